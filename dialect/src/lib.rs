@@ -1,0 +1,21 @@
+//! The IR of chainrt, one definition for each op of its dialects, and the verifier.
+//!
+//! This crate knows no text and no tensors. It is an implementation detail of the `chainrt` crate, which is the
+//! supported interface.
+#![forbid(unsafe_code)]
+
+mod attributes;
+mod blob;
+mod ids;
+mod location;
+mod module;
+pub mod ops;
+mod types;
+pub mod verify;
+
+pub use attributes::{AttrData, NamedAttr};
+pub use blob::{AlignedBytes, Blob};
+pub use ids::{Attr, Block, Name, Op, Region, Type, Value, ValueRange};
+pub use location::{Location, LocationData, Position};
+pub use module::{BlockData, Definition, Module, NewOp, Operation, Resource, ValueData};
+pub use types::{DYNAMIC, FloatKind, Signedness, TypeData};

@@ -1,0 +1,78 @@
+//! The op table: one definition for each op, read by the parser, the printer, the verifier and the passes.
+
+mod builtin;
+mod chainrt;
+mod corert;
+mod definition;
+mod fallback;
+mod scalars;
+mod tfrt;
+mod tfrt_test;
+
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
+pub use definition::{AttrDef, AttrKind, Effects, OpDef, Port, Rule, Syntax};
+
+pub const MODULE: &str = "builtin.module";
+pub const FUNC: &str = "func.func";
+pub const RETURN: &str = "tfrt.return";
+
+/// The dialects that accept any op name in generic form.
+const OPEN_DIALECTS: [&str; 4] = ["tfrt", "corert", "tfrt_test", "tfrt_fallback_async"];
+/// The dialects that have only the ops of the table.
+const CLOSED_DIALECTS: [&str; 4] = ["builtin", "func", "chainrt", "tfrt_fallback"];
+
+static TABLE: LazyLock<Vec<OpDef>> = LazyLock::new(|| {
+    [builtin::ops, fallback::ops, tfrt::ops, scalars::ops, corert::ops, tfrt_test::ops, chainrt::ops]
+        .iter()
+        .flat_map(|ops| ops())
+        .collect()
+});
+
+static BY_NAME: LazyLock<HashMap<&[u8], &OpDef>> =
+    LazyLock::new(|| TABLE.iter().map(|def| (def.name.as_bytes(), def)).collect());
+
+pub fn all() -> &'static [OpDef] {
+    &TABLE
+}
+
+pub fn find(name: &[u8]) -> Option<&'static OpDef> {
+    BY_NAME.get(name).copied()
+}
+
+/// The part of an op's, type's or attribute's name before the first `.` or `<`.
+pub fn dialect_of(name: &str) -> &str {
+    name.split(['.', '<']).next().unwrap_or(name)
+}
+
+pub fn is_known_dialect(dialect: &str) -> bool {
+    accepts_unknown_ops(dialect) || CLOSED_DIALECTS.contains(&dialect)
+}
+
+pub fn accepts_unknown_ops(dialect: &str) -> bool {
+    OPEN_DIALECTS.contains(&dialect)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_op_is_defined_once_in_a_known_dialect() {
+        assert_eq!(BY_NAME.len(), all().len());
+        for def in all() {
+            assert!(is_known_dialect(dialect_of(&def.name)), "{}", def.name);
+        }
+    }
+
+    #[test]
+    fn only_the_last_port_is_variadic() {
+        for def in all() {
+            for ports in [&def.operands, &def.results] {
+                assert!(ports.iter().rev().skip(1).all(|port| !port.variadic), "{}", def.name);
+            }
+        }
+    }
+}
