@@ -91,6 +91,15 @@ pub(crate) fn well_known() -> impl Iterator<Item = AttrData> {
     [AttrData::Dictionary([].into()), AttrData::Array([].into()), AttrData::Unit].into_iter()
 }
 
+impl AttrData {
+    /// Dense elements of `element_size` bytes each, as a splat if they are all the same.
+    pub fn dense(ty: Type, data: Blob, element_size: usize) -> Self {
+        let is_splat = data.len() > element_size && data[element_size..] == data[..data.len() - element_size];
+        let data = if is_splat { data.part(0..element_size).unwrap_or(data) } else { data };
+        Self::Dense { ty, data }
+    }
+}
+
 /// Making attributes.
 impl Module {
     pub fn integer_attr(&mut self, value: impl Into<i128>, ty: Type) -> Attr {

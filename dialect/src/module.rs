@@ -207,6 +207,14 @@ impl Module {
         self.blocks.len()
     }
 
+    pub fn all_attrs(&self) -> impl Iterator<Item = Attr> + use<> {
+        (0..self.attrs.len()).map(Attr::at)
+    }
+
+    pub fn all_types(&self) -> impl Iterator<Item = Type> + use<> {
+        (0..self.types.len()).map(Type::at)
+    }
+
     /// A name for a message; bytes that are not UTF-8 are replaced.
     pub fn text(&self, name: Name) -> Cow<'_, str> {
         String::from_utf8_lossy(&self[name])

@@ -165,19 +165,10 @@ impl OpDef {
         self.results.iter().filter(|port| !port.variadic).count()
     }
 
-    /// The port that operand `index` belongs to.
-    pub fn operand(&self, index: usize) -> Option<&Port> {
-        port_at(&self.operands, index)
+    /// Whether the op's regions have an argument for operand `index`: all but the condition, trip count or block size.
+    pub fn is_region_argument(&self, index: usize) -> bool {
+        index + 1 != self.fixed_operands()
     }
-
-    /// The port that result `index` belongs to.
-    pub fn result(&self, index: usize) -> Option<&Port> {
-        port_at(&self.results, index)
-    }
-}
-
-fn port_at(ports: &[Port], index: usize) -> Option<&Port> {
-    ports.get(index).or(ports.last().filter(|port| port.variadic))
 }
 
 /// Starts a definition: effectful, with no operands, results or attributes.

@@ -65,6 +65,17 @@ pub(super) fn ops() -> Vec<OpDef> {
             .rule(Rule::OpAttrs)
             .rule(Rule::BatchFunction)
             .pure(),
+        fallback(
+            "batch_function.2021",
+            Syntax::BatchFunction,
+            "The `batch_function` of 2021: on handles, with a chain.",
+        )
+        .takes([IN_OP_CHAIN, many("args", Type::TENSOR_HANDLE)])
+        .gives([OUT_OP_CHAIN, many("results", Type::TENSOR_HANDLE)])
+        .attr("f", AttrKind::Symbol)
+        .attr("op_attrs", AttrKind::Array)
+        .rule(Rule::OpAttrs)
+        .rule(Rule::BatchFunction),
         fallback("const_dense_tensor", Syntax::Literal, "A numeric or boolean constant.")
             .gives([TENSOR])
             .attr("value", AttrKind::Elements)

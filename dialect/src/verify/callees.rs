@@ -75,7 +75,12 @@ impl<'a> Subject<'a> {
         if !self.options.check_kernels {
             return Ok(());
         }
-        let with_chain = |types: Vec<Type>| [vec![Type::CHAIN], types].concat();
+        let with_chain = |mut types: Vec<Type>| {
+            if types.first() != Some(&Type::CHAIN) {
+                types.insert(0, Type::CHAIN);
+            }
+            types
+        };
         let wanted = (&*with_chain(self.operand_types_from(0)), &*with_chain(self.result_types()));
         self.check_callee(self.callee("f")?, wanted, "callee", "")
     }

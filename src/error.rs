@@ -1,0 +1,69 @@
+//! The error of the public interface.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::diagnostic::Diagnostics;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a program could not be read, loaded or run.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The program is wrong: it does not parse, verify or load.
+    #[error("{0}")]
+    Program(Diagnostics),
+    /// Ops failed while the program ran. There is a diagnostic for each that failed by itself.
+    #[error("{0}")]
+    Run(Diagnostics),
+    /// The run was cancelled.
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// The run was cancelled because it took longer than this.
+    #[error("the run timed out after {0:?}")]
+    TimedOut(Duration),
+    /// The caller's request is wrong: an unknown function, a missing argument, data that does not fit its shape.
+    #[error("{0}")]
+    Invalid(String),
+    /// A data file is damaged, or holds something that is not supported.
+    #[error("{}: {message}", path.display())]
+    #[non_exhaustive]
+    Format {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        message: String,
+    },
+    /// A file could not be read or written.
+    #[error("cannot {action} {}: {source}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// `read` or `write`.
+        action: &'static str,
+        /// The file.
+        path: PathBuf,
+        /// The system's reason.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn reading(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Io { action: "read", path: path.to_owned(), source }
+    }
+
+    pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |source| Self::Io { action: "write", path: path.to_owned(), source }
+    }
+
+    /// The located messages of [`Error::Program`] and [`Error::Run`].
+    pub fn diagnostics(&self) -> Option<&Diagnostics> {
+        match self {
+            Self::Program(diagnostics) | Self::Run(diagnostics) => Some(diagnostics),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! The limits past which input is refused. All lie far above real use; `docs/limits.md` lists them.
+
+/// Of regions, and of attributes and types. It bounds every recursion over the IR.
+pub(crate) const MAX_NESTING: usize = 256;
+/// Of one op.
+pub(crate) const MAX_RESULTS: usize = 1 << 16;
+/// How many values a file may define beyond one for each of its bytes: `: 65536` is short, but costs memory.
+pub(crate) const MAX_EXTRA_VALUES: usize = 1 << 22;
+/// How many bytes the uses of aliases may add to a file, beyond 16 times its size.
+pub(crate) const MAX_ALIAS_EXPANSION: usize = 1 << 28;
+/// Of an integer type, in bits.
+pub(crate) const MAX_INTEGER_WIDTH: u32 = 1 << 16;
+/// TensorFlow's own limit.
+pub(crate) const MAX_RANK: usize = 254;
+/// Of calls in progress, each inside the last.
+pub(crate) const MAX_CALL_DEPTH: u32 = 200_000;
+/// How many errors one file or one run reports.
+pub(crate) const MAX_ERRORS: usize = 100;

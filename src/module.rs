@@ -1,0 +1,73 @@
+//! A parsed and verified program, before it is lowered.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use chainrt_dialect as ir;
+
+use crate::diagnostic::Diagnostic;
+use crate::error::{Error, Result};
+use crate::limits::MAX_ERRORS;
+use crate::source::Source;
+use crate::syntax::{self, PrintOptions};
+
+/// How text is parsed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ParseOptions {
+    /// Accepts ops, types and attributes of any dialect, and keeps them as they are.
+    pub allow_unregistered_dialects: bool,
+}
+
+/// The IR of a program that has been parsed and verified. It displays as MLIR text.
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub(crate) ir: ir::Module,
+    /// Enough of the text for excerpts.
+    pub(crate) source: Source,
+}
+
+impl Module {
+    /// Reads, parses and verifies a file.
+    pub fn read(path: impl AsRef<Path>, options: &ParseOptions) -> Result<Self> {
+        Self::parse(Source::read(path)?, options)
+    }
+
+    /// Parses and verifies text. The error lists every fault found, up to a hundred.
+    pub fn parse(source: Source, options: &ParseOptions) -> Result<Self> {
+        let refuse = |diagnostics| Error::Program(source.annotate(diagnostics));
+        let ir = syntax::parse(&source, options.allow_unregistered_dialects).map_err(refuse)?;
+        verify(&ir, options.allow_unregistered_dialects, false).map_err(refuse)?;
+        Ok(Self { ir, source: source.abridged() })
+    }
+
+    /// Writes the module as MLIR text.
+    pub fn print(&self, options: &PrintOptions, mut out: impl io::Write) -> io::Result<()> {
+        syntax::print(&self.ir, options, &mut out)
+    }
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        self.print(&PrintOptions::default(), &mut text).map_err(|_| fmt::Error)?;
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+pub(crate) fn verify(
+    module: &ir::Module,
+    allow_unregistered_dialects: bool,
+    check_kernels: bool,
+) -> Result<(), Vec<Diagnostic>> {
+    let spell = &|ty| syntax::spell_type(module, ty);
+    let violations =
+        ir::verify::verify(module, ir::verify::Options { allow_unregistered_dialects, check_kernels, spell });
+    if violations.is_empty() {
+        return Ok(());
+    }
+    let located = |found: ir::verify::Violation| {
+        Diagnostic::error(&module.source_name, found.position, found.message).with_notes(found.note)
+    };
+    Err(violations.into_iter().take(MAX_ERRORS).map(located).collect())
+}

@@ -1,0 +1,130 @@
+//! Program text, and excerpts of it for diagnostics.
+
+use std::fmt::Write as _;
+use std::path::Path;
+
+use chainrt_dialect::Position;
+
+use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Severity};
+use crate::error::{Error, Result};
+
+/// The text of a program, with the name that diagnostics give it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    text: String,
+    /// The line of the file at which `text` starts.
+    first_line: u32,
+}
+
+impl Source {
+    /// Text that is already in memory.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let mut text = text.into();
+        if text.starts_with('\u{feff}') {
+            text.drain(..'\u{feff}'.len_utf8());
+        }
+        Self { name: name.into(), text, first_line: 1 }
+    }
+
+    /// Reads a file.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        Self::from_bytes(path.display().to_string(), std::fs::read(path).map_err(Error::reading(path))?)
+    }
+
+    /// Takes UTF-8. As in MLIR, comments and strings may hold other bytes too.
+    pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
+        let name = name.into();
+        if let Some(message) = foreign_format(&bytes) {
+            let start = Position { line: 1, column: 1 };
+            return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));
+        }
+        Ok(Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes()))))
+    }
+
+    /// The name that diagnostics show.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The text, without a byte-order mark.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The parts between `// -----` lines. Their diagnostics keep the line numbers of the whole.
+    pub fn split(&self) -> Vec<Source> {
+        let mut parts = vec![Self { name: self.name.clone(), text: String::new(), first_line: self.first_line }];
+        for (number, line) in (self.first_line..).zip(self.text.split_inclusive('\n')) {
+            if line.trim() == "// -----" {
+                parts.push(Self { name: self.name.clone(), text: String::new(), first_line: number + 1 });
+            } else if let Some(part) = parts.last_mut() {
+                part.text.push_str(line);
+            }
+        }
+        parts
+    }
+
+    pub(crate) fn first_line(&self) -> u32 {
+        self.first_line
+    }
+
+    /// Each line with its number.
+    pub(crate) fn lines(&self) -> impl Iterator<Item = (u32, &str)> {
+        let mut start = 0;
+        let ends = memchr::memchr_iter(b'\n', self.text.as_bytes()).chain([self.text.len()]);
+        let lines = ends.map(move |end| &self.text[std::mem::replace(&mut start, end + 1)..end]);
+        (self.first_line..=u32::MAX).zip(lines.map(|line| line.trim_end_matches('\r')))
+    }
+
+    /// A copy with long lines cut short: enough for excerpts, without the weights.
+    pub(crate) fn abridged(&self) -> Self {
+        const KEPT: usize = 400;
+        let mut text = String::new();
+        for (_, line) in self.lines() {
+            text.push_str(&line[..line.floor_char_boundary(KEPT)]);
+            text.push('\n');
+        }
+        Self { name: self.name.clone(), text, first_line: self.first_line }
+    }
+
+    /// Gives each diagnostic, and each of its notes, the text at its position.
+    pub(crate) fn annotate(&self, mut diagnostics: Vec<Diagnostic>) -> Diagnostics {
+        let wanted = diagnostics.iter().flat_map(|found| found.notes().iter().chain([found]));
+        let mut lines: foldhash::HashMap<u32, Option<&str>> = wanted.map(|found| (found.line(), None)).collect();
+        let last = lines.keys().max().copied().unwrap_or(0);
+        for (number, line) in self.lines().take_while(|line| line.0 <= last) {
+            lines.entry(number).and_modify(|slot| *slot = Some(line));
+        }
+        for diagnostic in &mut diagnostics {
+            diagnostic.set_excerpts(&|position| Excerpt::of(lines[&position.line]?, position.column));
+        }
+        diagnostics.into_iter().collect()
+    }
+}
+
+/// What to tell someone whose file is recognisably not UTF-8 text.
+fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..] => {
+            Some("the file is UTF-16 text; save it as UTF-8")
+        }
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some("the file is a NumPy array, not a program"),
+        [b'P', b'K', 3, 4, ..] => Some("the file is a zip or .npz archive, not a program"),
+        [0x1F, 0x8B, ..] => Some("the file is compressed with gzip; unpack it first"),
+        _ => None,
+    }
+}
+
+/// Inside a string the escape means the same byte, in a comment it is harmless, and elsewhere both are errors.
+fn escape_invalid(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        for byte in chunk.invalid() {
+            let _ = write!(text, "\\{byte:02X}");
+        }
+    }
+    text
+}
