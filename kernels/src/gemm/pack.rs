@@ -1,0 +1,62 @@
+//! The right operand, rearranged into panels that the micro-kernel reads from start to end.
+//!
+//! A panel is a tile's width of columns, row after row. The last is narrower, and padded to whole vectors.
+
+use crate::simd::{Simd, with_simd};
+use crate::{Cpu, Level};
+
+/// A matrix whose element `(row, column)` is `data[row * strides[0] + column * strides[1]]`.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    pub data: &'a [f32],
+    pub shape: [usize; 2],
+    pub strides: [usize; 2],
+}
+
+/// The result of [`pack`].
+#[derive(Clone, Copy)]
+pub struct Packed<'a> {
+    pub(super) data: &'a [f32],
+    pub(super) level: Level,
+    pub(super) depth: usize,
+    pub(super) columns: usize,
+}
+
+impl<'a> Packed<'a> {
+    /// `data` was filled by [`pack`] at this level, from a matrix of this shape.
+    pub fn new(level: Level, data: &'a [f32], shape: [usize; 2]) -> Self {
+        assert_eq!(data.len(), packed_len(level, shape));
+        Self { data, level, depth: shape[0], columns: shape[1] }
+    }
+}
+
+/// The lanes of a vector, and the columns of a full panel.
+pub(super) fn widths(level: Level) -> (usize, usize) {
+    with_simd!(level, S => (S::LANES, S::LANES * S::TILE_VECTORS))
+}
+
+/// Saturates.
+pub fn packed_len(level: Level, [depth, columns]: [usize; 2]) -> usize {
+    depth.saturating_mul(columns.next_multiple_of(widths(level).0))
+}
+
+pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {
+    let Matrix { data, shape: [depth, columns], strides: [row_stride, column_stride] } = source;
+    assert_eq!(out.len(), packed_len(cpu.level(), source.shape));
+    let panel_width = widths(cpu.level()).1;
+    cpu.for_rows(out, depth * panel_width, depth * panel_width, |first, panels| {
+        for (index, panel) in (first..).zip(panels.chunks_mut(depth * panel_width)) {
+            let (width, left) = (panel.len() / depth, index * panel_width);
+            let real = width.min(columns - left);
+            for (row, out) in panel.chunks_mut(width).enumerate() {
+                let source = &data[row * row_stride + left * column_stride..];
+                if column_stride == 1 {
+                    out[..real].copy_from_slice(&source[..real]);
+                } else {
+                    out[..real].iter_mut().enumerate().for_each(|(column, out)| *out = source[column * column_stride]);
+                }
+                out[real..].fill(0.0);
+            }
+        }
+    });
+}

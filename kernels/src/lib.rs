@@ -1,0 +1,21 @@
+//! SIMD numerics on plain slices, and the thread pool that runs them.
+//!
+//! This crate knows no IR, no TensorFlow and no tensors. Its functions are safe: they panic if the slices do not fit
+//! the sizes given. No result depends on the number of threads. It is an implementation detail of the `chainrt`
+//! crate, which is the supported interface.
+
+mod cpu;
+pub mod denormals;
+pub mod depthwise;
+pub mod elementwise;
+pub mod gemm;
+pub mod math;
+mod pool;
+pub mod reduce;
+mod simd;
+pub mod strided;
+pub mod window;
+
+pub use cpu::Cpu;
+pub use pool::Pool;
+pub use simd::Level;

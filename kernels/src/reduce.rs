@@ -1,0 +1,148 @@
+//! Reductions along one run of axes, and softmax.
+
+use crate::elementwise::Plain;
+use crate::{Cpu, math};
+
+/// Enough independent accumulators to fill the widest vectors twice.
+const LANES: usize = 32;
+/// A long row is reduced in pieces of at least this length, which keeps rounding errors small.
+const PIECE: usize = 4096;
+const MAX_PIECES: usize = 64;
+
+/// An associative and commutative way to combine elements, in accumulators of the type `A`.
+#[derive(Clone, Copy)]
+pub struct Reducer<A, L, C> {
+    pub identity: A,
+    pub lift: L,
+    pub combine: C,
+}
+
+impl<A: Plain, L, C: Fn(A, A) -> A> Reducer<A, L, C> {
+    #[inline(always)]
+    pub fn fold<T: Copy>(&self, row: &[T]) -> A
+    where
+        L: Fn(T) -> A,
+    {
+        let (chunks, rest) = row.as_chunks::<LANES>();
+        let mut total = self.identity;
+        if !chunks.is_empty() {
+            let mut lanes = [self.identity; LANES];
+            for chunk in chunks {
+                for lane in 0..LANES {
+                    lanes[lane] = (self.combine)(lanes[lane], (self.lift)(chunk[lane]));
+                }
+            }
+            let mut width = LANES / 2;
+            while width > 0 {
+                for lane in 0..width {
+                    lanes[lane] = (self.combine)(lanes[lane], lanes[lane + width]);
+                }
+                width /= 2;
+            }
+            total = lanes[0];
+        }
+        rest.iter().fold(total, |total, &element| (self.combine)(total, (self.lift)(element)))
+    }
+}
+
+/// Reduces the middle axis of `input`, whose shape is `[outer, reduced, inner]`, into `out` of `[outer, inner]`.
+pub fn reduce<T: Plain, A: Plain, O: Plain>(
+    cpu: Cpu<'_>,
+    input: &[T],
+    [reduced, inner]: [usize; 2],
+    reducer: Reducer<A, impl Fn(T) -> A + Sync, impl Fn(A, A) -> A + Sync>,
+    finish: impl Fn(A) -> O + Sync,
+    out: &mut [O],
+) {
+    assert_eq!(input.len(), out.len() * reduced);
+    if inner > 1 {
+        return reduce_columns(cpu, input, [reduced, inner], &reducer, &finish, out);
+    }
+    let fold = |row: &[T]| {
+        cpu.vectorized(
+            #[inline(always)]
+            || reducer.fold(row),
+        )
+    };
+    cpu.for_rows(out, 1, reduced, |first, part| {
+        for (index, out) in (first..).zip(part) {
+            let row = &input[index * reduced..][..reduced];
+            if reduced <= PIECE {
+                *out = finish(fold(row));
+                continue;
+            }
+            // The pieces depend on the length alone, so that the result does not depend on the threads.
+            let piece = reduced.div_ceil(MAX_PIECES).next_multiple_of(PIECE);
+            let mut totals = [reducer.identity; MAX_PIECES];
+            cpu.for_rows(&mut totals[..reduced.div_ceil(piece)], 1, piece, |first, totals| {
+                for (total, elements) in totals.iter_mut().zip(row[first * piece..].chunks(piece)) {
+                    *total = elements.chunks(PIECE).map(fold).fold(reducer.identity, &reducer.combine);
+                }
+            });
+            *out = finish(totals.into_iter().fold(reducer.identity, &reducer.combine));
+        }
+    });
+}
+
+fn reduce_columns<T: Plain, A: Plain, O: Plain>(
+    cpu: Cpu<'_>,
+    input: &[T],
+    [reduced, inner]: [usize; 2],
+    reducer: &Reducer<A, impl Fn(T) -> A + Sync, impl Fn(A, A) -> A + Sync>,
+    finish: &(impl Fn(A) -> O + Sync),
+    out: &mut [O],
+) {
+    const COLUMNS: usize = 256;
+    const ROWS: usize = 256;
+    cpu.for_rows(out, 16, 16 * reduced, |first, mut rest| {
+        let mut position = first * 16;
+        while !rest.is_empty() {
+            let (outer, column) = (position / inner, position % inner);
+            let part;
+            (part, rest) = rest.split_at_mut(rest.len().min(inner - column).min(COLUMNS));
+            let (start, width) = (outer * reduced * inner + column, part.len());
+            let mut totals = [reducer.identity; COLUMNS];
+            cpu.vectorized(
+                #[inline(always)]
+                || {
+                    for band in (0..reduced).step_by(ROWS) {
+                        let mut partial = [reducer.identity; COLUMNS];
+                        for row in band..reduced.min(band + ROWS) {
+                            for (sum, &element) in partial.iter_mut().zip(&input[start + row * inner..][..width]) {
+                                *sum = (reducer.combine)(*sum, (reducer.lift)(element));
+                            }
+                        }
+                        for (total, sum) in totals[..width].iter_mut().zip(partial) {
+                            *total = (reducer.combine)(*total, sum);
+                        }
+                    }
+                },
+            );
+            part.iter_mut().zip(totals).for_each(|(out, total)| *out = finish(total));
+            position += width;
+        }
+    });
+}
+
+/// Replaces each row of `len` logits by its softmax.
+pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
+    cpu.for_rows(rows, len, 8 * len, |_, rows| {
+        cpu.vectorized(
+            #[inline(always)]
+            || {
+                for row in rows.chunks_mut(len) {
+                    // A NaN is passed over here, but still reaches every result through the sum.
+                    let larger = |a: f32, b: f32| if b > a { b } else { a };
+                    let largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
+                    for x in row.iter_mut() {
+                        *x = math::exp(*x - largest);
+                    }
+                    let scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
+                    for x in row.iter_mut() {
+                        *x *= scale;
+                    }
+                }
+            },
+        );
+    });
+}

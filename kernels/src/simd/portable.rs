@@ -1,0 +1,42 @@
+//! Arrays of four floats, for processors that have nothing better. The compiler vectorises them if it can.
+
+use std::array::from_fn;
+
+use super::{Simd, intrinsics};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Portable([f32; 4]);
+
+impl Simd for Portable {
+    const LANES: usize = 4;
+    const TILE_VECTORS: usize = 2;
+
+    unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    intrinsics! {
+        fn load(from: *const f32) -> Self { Self(from.cast::<[f32; 4]>().read()) }
+        fn store(self, to: *mut f32) { to.cast::<[f32; 4]>().write(self.0) }
+    }
+
+    #[inline(always)]
+    unsafe fn splat(value: f32) -> Self {
+        Self([value; 4])
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] + other.0[lane]))
+    }
+
+    #[inline(always)]
+    unsafe fn add_product(self, a: Self, b: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] + a.0[lane] * b.0[lane]))
+    }
+
+    #[inline(always)]
+    unsafe fn clamp(self, low: Self, high: Self) -> Self {
+        Self(from_fn(|lane| crate::math::clamp(self.0[lane], low.0[lane], high.0[lane])))
+    }
+}

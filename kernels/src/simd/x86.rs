@@ -1,0 +1,80 @@
+//! AVX2 with FMA, and AVX-512. Their `max` and `min` give the second operand when either is NaN.
+
+use std::arch::x86_64::*;
+
+use super::{Simd, intrinsics};
+
+#[inline(always)]
+fn prefetch(address: *const f32) {
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx2(__m256);
+
+#[inline(always)]
+unsafe fn first_lanes(count: usize) -> __m256i {
+    // SAFETY: the callers require AVX2.
+    unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+}
+
+impl Simd for Avx2 {
+    const LANES: usize = 8;
+    const TILE_VECTORS: usize = 2;
+
+    #[target_feature(enable = "avx2,fma")]
+    unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm256_set1_ps(value)) }
+        fn load(from: *const f32) -> Self { Self(_mm256_loadu_ps(from)) }
+        fn store(self, to: *mut f32) { _mm256_storeu_ps(to, self.0) }
+        fn load_first(from: *const f32, count: usize) -> Self { Self(_mm256_maskload_ps(from, first_lanes(count))) }
+        fn store_first(self, to: *mut f32, count: usize) { _mm256_maskstore_ps(to, first_lanes(count), self.0) }
+        fn add(self, other: Self) -> Self { Self(_mm256_add_ps(self.0, other.0)) }
+        fn add_product(self, a: Self, b: Self) -> Self { Self(_mm256_fmadd_ps(a.0, b.0, self.0)) }
+        fn clamp(self, low: Self, high: Self) -> Self { Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))) }
+    }
+
+    #[inline(always)]
+    fn prefetch(address: *const f32) {
+        prefetch(address);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Avx512(__m512);
+
+#[inline(always)]
+fn first_bits(count: usize) -> u16 {
+    ((1_u32 << count) - 1) as u16
+}
+
+impl Simd for Avx512 {
+    const LANES: usize = 16;
+    const TILE_VECTORS: usize = 4;
+
+    #[target_feature(enable = "avx2,fma,avx512f,avx512vl,avx512bw,avx512dq")]
+    unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    intrinsics! {
+        fn splat(value: f32) -> Self { Self(_mm512_set1_ps(value)) }
+        fn load(from: *const f32) -> Self { Self(_mm512_loadu_ps(from)) }
+        fn store(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
+        fn load_first(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first_bits(count), from)) }
+        fn store_first(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first_bits(count), self.0) }
+        fn add(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
+        fn add_product(self, a: Self, b: Self) -> Self { Self(_mm512_fmadd_ps(a.0, b.0, self.0)) }
+        fn clamp(self, low: Self, high: Self) -> Self { Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))) }
+    }
+
+    #[inline(always)]
+    fn prefetch(address: *const f32) {
+        prefetch(address);
+    }
+}
