@@ -55,6 +55,15 @@ impl Diagnostic {
         self
     }
 
+    /// The error that it is for a file not to have announced this diagnostic.
+    pub(crate) fn unexpected(&self) -> Self {
+        Self {
+            severity: Severity::Error,
+            message: format!("unexpected {}: {}", self.severity, self.message),
+            ..self.clone()
+        }
+    }
+
     pub(crate) fn set_excerpts(&mut self, excerpt_at: &dyn Fn(Position) -> Option<Excerpt>) {
         self.excerpt = excerpt_at(self.position);
         for note in self.notes.iter_mut().filter(|note| note.position != self.position) {

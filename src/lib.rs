@@ -1,15 +1,58 @@
 //! A compiler and runtime for TensorFlow's `tfrt_fallback_async` MLIR dialect.
+//!
+//! A [`Source`] is parsed and verified into a [`Module`], which is lowered to a [`Program`]. A [`Session`] holds a
+//! program's variables and threads, and calls its functions with [`Tensor`]s.
+//!
+//! ```
+//! use chainrt::{Program, Session, Tensor};
+//!
+//! let program = Program::load("examples/executeop.mlir")?;
+//! let session = Session::new(&program)?;
+//! let outputs = session.call("hypotenuse", [Tensor::new(&[2], &[3.0_f32, 5.0])?, Tensor::new(&[2], &[4.0_f32, 12.0])?])?;
+//! assert_eq!(outputs[0].as_slice::<f32>().unwrap(), [5.0, 13.0]);
+//! # Ok::<(), chainrt::Error>(())
+//! ```
+//!
+//! [`kernel`] shows how to add an op of your own, and [`memory`] an allocator.
+#![warn(missing_docs)]
 
+#[cfg(target_endian = "big")]
+compile_error!("constants and .npy files are used where they lie, which needs a little-endian processor");
+
+mod analysis;
 mod diagnostic;
+mod driver;
 mod error;
+mod expectations;
+mod files;
+mod instructions;
+pub mod kernel;
 mod limits;
+mod lower;
+pub mod memory;
 mod module;
+mod ops;
+mod program;
+mod runtime;
+mod session;
+mod signature;
 mod source;
 mod suggest;
 mod syntax;
+mod tensor;
 
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use driver::{DriverOptions, DriverReport};
 pub use error::{Error, Result};
+pub use expectations::Expectations;
+pub use files::write_atomically;
 pub use module::{Module, ParseOptions};
+pub use program::{LoadOptions, Program};
+pub use runtime::Cancellation;
+pub use session::{RunOptions, Session, SessionOptions};
+pub use signature::{Parameter, Signature};
 pub use source::Source;
 pub use syntax::PrintOptions;
+pub use tensor::{ByteString, DType, DTypes, Element, Tensor, npy};
+/// The element types of `f16`, `bf16` and complex tensors.
+pub use {half, num_complex};

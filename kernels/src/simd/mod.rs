@@ -99,7 +99,7 @@ pub(crate) trait Simd: Copy {
     unsafe fn splat(value: f32) -> Self;
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
-    unsafe fn add(self, other: Self) -> Self;
+
     /// `self + a * b`
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
     /// A NaN stays a NaN.

@@ -26,11 +26,6 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
-    unsafe fn add(self, other: Self) -> Self {
-        Self(from_fn(|lane| self.0[lane] + other.0[lane]))
-    }
-
-    #[inline(always)]
     unsafe fn add_product(self, a: Self, b: Self) -> Self {
         Self(from_fn(|lane| self.0[lane] + a.0[lane] * b.0[lane]))
     }

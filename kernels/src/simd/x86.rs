@@ -34,7 +34,6 @@ impl Simd for Avx2 {
         fn store(self, to: *mut f32) { _mm256_storeu_ps(to, self.0) }
         fn load_first(from: *const f32, count: usize) -> Self { Self(_mm256_maskload_ps(from, first_lanes(count))) }
         fn store_first(self, to: *mut f32, count: usize) { _mm256_maskstore_ps(to, first_lanes(count), self.0) }
-        fn add(self, other: Self) -> Self { Self(_mm256_add_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm256_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))) }
     }
@@ -68,7 +67,6 @@ impl Simd for Avx512 {
         fn store(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
         fn load_first(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first_bits(count), from)) }
         fn store_first(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first_bits(count), self.0) }
-        fn add(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm512_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))) }
     }

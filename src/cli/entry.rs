@@ -1,0 +1,105 @@
+//! What `run` and `bench` share: loading a program, choosing its entry, and starting a session.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chainrt::memory::MemoryStats;
+use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOptions, Signature, Source};
+
+use super::inputs::Inputs;
+use super::{Failure, Outcome, note};
+
+#[derive(clap::Args)]
+pub struct Target {
+    /// The program; - is stdin
+    pub file: PathBuf,
+    /// The function to call [default: the only entry, or serving_default]
+    #[arg(long, value_name = "NAME")]
+    pub entry: Option<String>,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Functions to run once before the entry
+    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
+    pub init: Vec<String>,
+    /// All the threads that compute [default: the cores that the process may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Cancel a call that takes longer: seconds, or a number with the unit ms, s or m
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// -O0 dispatches every op as it is written
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
+    optimization: u8,
+    /// Show the count, bytes and peak of each allocator on stderr
+    #[arg(long)]
+    memory_stats: bool,
+    /// Always on; taken so that one command line serves `opt` too
+    #[arg(long, hide = true)]
+    allow_unregistered_dialect: bool,
+}
+
+fn parse_duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) = [("ms", 1e-3), ("s", 1.0), ("m", 60.0)]
+        .into_iter()
+        .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
+        .unwrap_or((text, 1.0));
+    let seconds = number.parse::<f64>().map_err(|_| "expected a time such as 2.5, 300ms or 1m")? * unit;
+    Duration::try_from_secs_f64(seconds).map_err(|error| error.to_string())
+}
+
+impl Target {
+    pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
+        let mut options = ParseOptions::default();
+        options.allow_unregistered_dialects = true;
+        Program::new(Module::parse(source, &options)?, &LoadOptions::default())
+    }
+
+    pub(super) fn entry<'a>(&self, program: &'a Program) -> Outcome<&'a Signature> {
+        if let Some(name) = &self.entry {
+            return Ok(program.function(name.strip_prefix('@').unwrap_or(name))?);
+        }
+        let mut entries = program.entries();
+        entries.retain(|entry| !self.init.iter().any(|name| name == entry.name()));
+        match (&entries[..], program.functions()) {
+            (&[only], _) | (_, [only]) => Ok(only),
+            _ => program.function("serving_default").map_err(|_| choose_an_entry(program)),
+        }
+    }
+
+    pub(super) fn run_options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        options.timeout = self.timeout;
+        options
+    }
+
+    pub(super) fn session_options(&self) -> SessionOptions {
+        let mut options = SessionOptions::default();
+        options.threads = self.threads.map(usize::from);
+        options.initializers.clone_from(&self.init);
+        options.initialization = self.run_options();
+        options
+    }
+
+    pub(super) fn show_memory(&self, stats: &[MemoryStats]) {
+        if self.memory_stats {
+            for MemoryStats { name, count, bytes, peak, .. } in stats {
+                note(format_args!("allocator '{}': count {count}, bytes {bytes}, peak {peak}", name.escape_debug()));
+            }
+        }
+    }
+}
+
+pub(super) fn choose_an_entry(program: &Program) -> Failure {
+    let describe = |entry: &&Signature| {
+        let inputs: Vec<_> = entry.inputs().iter().map(|input| input.name()).collect();
+        format!("\n  {}({})", entry.name().escape_debug(), inputs.join(", ").escape_debug())
+    };
+    let mut entries = program.entries();
+    if entries.is_empty() {
+        entries = program.functions().iter().collect();
+    }
+    Failure::Usage(match entries.iter().map(describe).collect::<String>() {
+        list if list.is_empty() => "the program has no function to run".to_owned(),
+        list => format!("choose a function with --entry, and give its inputs with --input:{list}"),
+    })
+}

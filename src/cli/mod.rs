@@ -1,0 +1,142 @@
+//! The command line: its subcommands, and how their failures become messages and exit statuses.
+
+mod bench;
+mod check;
+mod compare;
+mod entry;
+mod inputs;
+mod literal;
+mod ops;
+mod opt;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use chainrt::{Error, Source};
+use clap::{CommandFactory, Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about, max_term_width = 110)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Parse and verify programs
+    Check(check::Check),
+    /// Parse, verify and print a program
+    Opt(opt::Opt),
+    /// Run a function; or, without --entry or --input, every function that takes no arguments
+    Run(run::Run),
+    /// Time a function
+    Bench(bench::Bench),
+    /// List the TensorFlow ops that have kernels
+    Ops(ops::Ops),
+}
+
+/// Why a command did not succeed.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Library(#[from] Error),
+    /// The input is wrong.
+    #[error("{0}")]
+    Input(String),
+    /// The command line is wrong.
+    #[error("{0}")]
+    Usage(String),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+    /// The reasons are on stderr already.
+    #[error("see above")]
+    Reported,
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+impl Failure {
+    /// Writes it to stderr. Diagnostics say `error:` themselves, after their location.
+    fn report(&self) {
+        match self {
+            Self::Reported => {}
+            Self::Library(error) if error.diagnostics().is_some() => note(error),
+            _ => note(format_args!("error: {self}")),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse_from(with_two_dashes(std::env::args_os())).command {
+        Command::Check(command) => command.execute(),
+        Command::Opt(command) => command.execute(),
+        Command::Run(command) => command.execute(),
+        Command::Bench(command) => command.execute(),
+        Command::Ops(command) => command.execute(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader, `head` perhaps, has all that it wants.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(failure) => {
+            failure.report();
+            ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
+        }
+    }
+}
+
+/// LLVM's tools take a long option with one dash too, and their users' scripts rely on it.
+fn with_two_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = arguments.collect();
+    let command = Arguments::command();
+    let Some(subcommand) = arguments.get(1).and_then(|name| command.find_subcommand(name)) else { return arguments };
+    let names = subcommand
+        .get_arguments()
+        .flat_map(|option| option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default()));
+    let names: Vec<&str> = names.chain(["help"]).collect();
+    for argument in arguments.iter_mut().skip(2).take_while(|argument| *argument != "--") {
+        let option = argument.to_str().and_then(|text| text.strip_prefix('-'));
+        if let Some(option) = option.filter(|option| option.split('=').next().is_some_and(|name| names.contains(&name)))
+        {
+            *argument = format!("--{option}").into();
+        }
+    }
+    arguments
+}
+
+/// A line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
+fn note(line: impl std::fmt::Display) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn read_stdin() -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes).map_err(|error| Failure::Input(format!("cannot read stdin: {error}")))?;
+    Ok(bytes)
+}
+
+fn read_source(path: &Path) -> Outcome<Source> {
+    Ok(if is_standard_stream(path) { Source::from_bytes("<stdin>", read_stdin()?) } else { Source::read(path) }?)
+}
+
+/// To stdout for `-`; otherwise to a file, which appears whole or not at all.
+fn write_output(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+    if !is_standard_stream(path) {
+        return Ok(chainrt::write_atomically(path, write)?);
+    }
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
+    write_output(Path::new("-"), write)
+}

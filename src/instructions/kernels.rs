@@ -1,0 +1,211 @@
+//! `createop` and the four `executeop`s: TensorFlow kernels, found by key.
+
+use std::sync::{Arc, OnceLock};
+
+use chainrt_dialect::{Attr, Module, Name, Op};
+use chainrt_kernels::Cpu;
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+use super::{Choice, Subject, step};
+use crate::diagnostic::Diagnostic;
+use crate::kernel::{Attrs, Entry, Environment, Instance, KernelError, KernelResult, Kernels};
+use crate::limits::MAX_ERRORS;
+use crate::lower::Lowering;
+use crate::runtime::{Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
+use crate::suggest;
+
+const CREATE: &str = "tfrt_fallback_async.createop";
+
+/// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
+const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
+
+type Created = KernelResult<Arc<Instance>>;
+
+/// A kernel's name and attributes, shared by all the ops that spell them alike.
+pub(super) struct Recipe {
+    name: String,
+    entry: KernelResult<Entry>,
+    attrs: Attrs,
+    /// A pure kernel has no state, so one instance serves every key and every session.
+    shared: OnceLock<Created>,
+}
+
+impl Recipe {
+    fn is_pure(&self) -> bool {
+        self.entry.as_ref().ok().is_none_or(|entry| entry.def.is_pure())
+    }
+
+    fn instantiate(&self) -> Created {
+        self.entry.clone()?.instantiate(&self.attrs).map(Arc::new)
+    }
+
+    fn shared(&self) -> &Created {
+        self.shared.get_or_init(|| self.instantiate())
+    }
+
+    fn create(&self) -> Created {
+        if self.is_pure() { self.shared().clone() } else { self.instantiate() }
+    }
+
+    fn creation_error(&self, error: &KernelError) -> StepError {
+        format!("cannot create {}: {error}", self.name).into()
+    }
+}
+
+pub(super) struct Table<'a> {
+    module: &'a Module,
+    kernels: &'a Kernels,
+    /// The keys that some `createop` has. Which kernel a key stands for is known only in a session: a test driver
+    /// makes a new one for each function, and their keys clash.
+    keys: HashMap<i64, Slot<Arc<Instance>>>,
+    recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
+    /// For each name without a kernel: its first op, and how many there are.
+    missing: IndexMap<Name, (Op, usize)>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
+        let mut keys = HashMap::default();
+        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE)) {
+            if let Some(key) = module.attr(op, "op_key").and_then(|key| module.as_integer(key)) {
+                keys.entry(key).or_insert_with(|| layout.add());
+            }
+        }
+        Self { module, kernels, keys, recipes: HashMap::default(), missing: IndexMap::new() }
+    }
+
+    fn find(&self, name: &str) -> KernelResult<Entry> {
+        self.kernels.find(name).ok_or_else(|| {
+            let bare = name.strip_prefix("tf.").unwrap_or(name);
+            KernelError::new(if REFERENCE_OPS.contains(&bare) {
+                format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
+            } else {
+                format!(
+                    "there is no kernel for '{name}'{}",
+                    suggest::hint(name, self.kernels.iter().map(|def| def.name()))
+                )
+            })
+        })
+    }
+
+    pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
+        let name = self.module.as_name(subject.attr("op_name")).expect("the verifier requires a string");
+        let key = (name, subject.attr("op_attrs"), subject.attr("op_func_attrs"));
+        if let Some(recipe) = self.recipes.get(&key) {
+            return Arc::clone(recipe);
+        }
+        let name = self.module.text(name).into_owned();
+        let recipe = Arc::new(Recipe {
+            entry: self.find(&name),
+            name,
+            attrs: Attrs::from_ir(self.module, [key.1, key.2]),
+            shared: OnceLock::new(),
+        });
+        self.recipes.insert(key, Arc::clone(&recipe));
+        recipe
+    }
+
+    fn note_if_missing(&mut self, subject: Subject<'_>, recipe: &Recipe) {
+        if let (Err(_), Some(name)) = (&recipe.entry, self.module.as_name(subject.attr("op_name"))) {
+            self.missing.entry(name).or_insert((subject.op, 0)).1 += 1;
+        }
+    }
+
+    pub fn missing(&self) -> Vec<Diagnostic> {
+        let diagnostic = |(&name, &(op, count)): (&Name, &(Op, usize))| {
+            let error = self.find(&self.module.text(name)).err()?;
+            let uses = if count > 1 { format!(" (used {count} times)") } else { String::new() };
+            Some(Diagnostic::error(
+                &self.module.source_name,
+                self.module[op].location.position,
+                format!("{error}{uses}"),
+            ))
+        };
+        self.missing.iter().filter_map(diagnostic).take(MAX_ERRORS).collect()
+    }
+}
+
+pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
+    let (has_chain, has_allocator) = match subject.name.strip_prefix("tfrt_fallback_async.") {
+        Some("createop" | "executeop") => (false, false),
+        Some("executeop.seq") => (true, false),
+        Some("executeop.allocator") => (false, true),
+        Some("executeop.seq.allocator") => (true, true),
+        _ => return Ok(None),
+    };
+    let tables = &mut lowering.tables;
+    let recipe = tables.kernels.recipe(subject);
+    let keyed = subject.integer("op_key").and_then(|key| tables.kernels.keys.get(&key).copied());
+    if subject.name == CREATE || keyed.is_none() {
+        tables.kernels.note_if_missing(subject, &recipe);
+    }
+    if let (CREATE, Some(slot)) = (subject.name, keyed) {
+        let operand_count = subject.integer("num_args").unwrap_or(0);
+        return step(move |cx| create(cx, &recipe, slot, operand_count));
+    }
+    let kernel = KernelSite::new(recipe, keyed, &mut tables.layout);
+    let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
+    step(move |cx| {
+        let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
+        if has_chain {
+            cx.results.push(Value::Chain);
+        }
+        kernel.run(cx, first_tensor, explicit.as_ref())
+    })
+}
+
+fn create(cx: &mut StepContext<'_>, recipe: &Recipe, slot: Slot<Arc<Instance>>, operand_count: i64) -> StepResult {
+    let instance = recipe.create().map_err(|error| recipe.creation_error(&error))?;
+    let operand_count = usize::try_from(operand_count).map_err(|_| KernelError::new("num_args is negative"));
+    operand_count.and_then(|count| instance.def.check_arity(count)).map_err(|error| recipe.creation_error(&error))?;
+    if !cx.run.state.set(slot, instance) {
+        return Err(format!("KernelFallbackCreateOp: OpKernelRunner already exists: {}", recipe.name).into());
+    }
+    cx.give(Value::Chain)
+}
+
+/// How one op finds its kernel: under its key if a `createop` has put one there, and else from its own attributes.
+pub(super) struct KernelSite {
+    recipe: Arc<Recipe>,
+    keyed: Option<Slot<Arc<Instance>>>,
+    /// For a stateful kernel, which each session needs its own of.
+    own: Option<Slot<Created>>,
+}
+
+impl KernelSite {
+    pub fn new(recipe: Arc<Recipe>, keyed: Option<Slot<Arc<Instance>>>, layout: &mut SlotLayout) -> Self {
+        Self { own: (!recipe.is_pure()).then(|| layout.add()), recipe, keyed }
+    }
+
+    #[inline]
+    fn instance<'a>(&'a self, state: &'a State) -> StepResult<&'a Instance> {
+        if let Some(created) = self.keyed.and_then(|slot| state.get(slot)) {
+            return Ok(created);
+        }
+        let created = match self.own {
+            Some(slot) => state.get_or_init(slot, || self.recipe.instantiate()),
+            None => self.recipe.shared(),
+        };
+        created.as_deref().map_err(|error| self.recipe.creation_error(error))
+    }
+
+    /// Runs the kernel on the operands from `first_tensor` on, and gives its results.
+    #[inline]
+    pub fn run(&self, cx: &mut StepContext<'_>, first_tensor: usize, allocator: Option<&Value>) -> StepResult {
+        let state = &*cx.run.state;
+        let (instance, host) = (self.instance(state)?, &*state.host);
+        let allocator = if let Some(Value::Allocator(explicit)) = allocator { explicit } else { &host.allocator };
+        let environment = Environment { cpu: Cpu::new(&host.pool, host.level), allocator, resources: &state.resources };
+        let name = instance.def.name();
+        let results = instance
+            .run(environment, cx.operands.tensors_from(first_tensor))
+            .map_err(|error| format!("{name}: {error}"))?;
+        let wanted = cx.result_count - cx.results.len();
+        if results.len() != wanted {
+            return Err(format!("{name} has {} results, but the op says ': {wanted}'", results.len()).into());
+        }
+        cx.results.extend(results.0.into_iter().map(Value::Tensor));
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! What the dialects' ops do: for each op, the instruction that its step runs, or the constant that it is.
+
+mod allocators;
+mod control_flow;
+mod kernels;
+mod tensors;
+
+use chainrt_dialect::{Attr, Module, Op};
+use foldhash::HashMap;
+
+use crate::diagnostic::Diagnostic;
+use crate::kernel::Kernels;
+use crate::lower::Lowering;
+use crate::runtime::{Instruction, Slot, SlotLayout, StepContext, StepResult, Value};
+use crate::tensor::Tensor;
+
+pub(crate) enum Selection {
+    /// The op's one result is known at load time.
+    Constant(Value),
+    Step(Selected),
+}
+
+pub(crate) struct Selected {
+    pub instruction: Box<dyn Instruction>,
+    /// Whether it may leave its step pending.
+    pub may_wait: bool,
+}
+
+/// `None` if the op belongs to another family; an error if it cannot be loaded.
+type Choice = Result<Option<Selection>, String>;
+
+fn constant(value: impl Into<Value>) -> Choice {
+    Ok(Some(Selection::Constant(value.into())))
+}
+
+/// An instruction that has its results when it returns.
+fn step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false })))
+}
+
+/// An instruction that may defer its results.
+fn waiting_step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true })))
+}
+
+pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, String> {
+    let module = lowering.module;
+    let name = module.text(module[op].name);
+    let subject = Subject { module, op, name: &name };
+    for family in [kernels::select, tensors::select, allocators::select, control_flow::select] {
+        if let Some(selection) = family(lowering, subject)? {
+            return Ok(selection);
+        }
+    }
+    let known = chainrt_dialect::ops::all().iter().map(|def| &*def.name).filter(|known| *known != name);
+    Err(format!("unknown kernel name '{name}'{}", crate::suggest::hint(&name, known)))
+}
+
+/// The op that an instruction is wanted for. It has been verified, so its declared attributes are there.
+#[derive(Clone, Copy)]
+struct Subject<'a> {
+    module: &'a Module,
+    op: Op,
+    name: &'a str,
+}
+
+impl<'a> Subject<'a> {
+    fn attr(self, name: &str) -> Attr {
+        self.module.attr(self.op, name).expect("the verifier requires it")
+    }
+
+    fn integer(self, name: &str) -> Option<i64> {
+        self.module.as_integer(self.module.attr(self.op, name)?)
+    }
+
+    fn bytes(self, name: &str) -> Option<&'a [u8]> {
+        self.module.as_bytes(self.module.attr(self.op, name)?)
+    }
+
+    fn text(self, name: &str) -> Option<String> {
+        self.bytes(name).map(|bytes| String::from_utf8_lossy(bytes).into_owned())
+    }
+
+    fn items(self, name: &str) -> &'a [Attr] {
+        self.module.as_array(self.attr(name)).unwrap_or_default()
+    }
+
+    fn integers(self, name: &str) -> impl Iterator<Item = i64> {
+        self.items(name).iter().filter_map(|&item| self.module.as_integer(item))
+    }
+}
+
+/// What the instructions of one program share.
+pub(crate) struct Tables<'a> {
+    pub layout: SlotLayout,
+    kernels: kernels::Table<'a>,
+    /// The slots of `set_resource`, by index.
+    resources: HashMap<i64, Slot<Tensor>>,
+    /// So that a constant that stands in several functions is one tensor, and is packed once.
+    constants: HashMap<Attr, Tensor>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(module: &'a Module, kernels: &'a Kernels) -> Self {
+        let mut layout = SlotLayout::default();
+        Self {
+            kernels: kernels::Table::new(module, kernels, &mut layout),
+            layout,
+            resources: HashMap::default(),
+            constants: HashMap::default(),
+        }
+    }
+
+    pub fn missing_kernels(&self) -> Vec<Diagnostic> {
+        self.kernels.missing()
+    }
+}

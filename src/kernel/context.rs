@@ -1,0 +1,168 @@
+//! What a kernel is given when it runs.
+
+use std::borrow::Cow;
+use std::ops::Index;
+use std::sync::Arc;
+
+use chainrt_kernels::Cpu;
+use smallvec::SmallVec;
+
+use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
+use crate::memory::Metered;
+use crate::tensor::{DType, Tensor, cast, with_slot};
+
+static TAKEN: Tensor = Tensor::placeholder();
+
+/// The operands of one call, which have passed the kernel's shape rule. Index it to read one.
+pub struct Args<'a> {
+    /// An operand is owned if this is its last use.
+    pub(super) tensors: SmallVec<[Cow<'a, Tensor>; 4]>,
+    pub(super) def: &'static KernelDef,
+}
+
+impl<'a> Args<'a> {
+    /// The number of operands.
+    pub fn len(&self) -> usize {
+        self.tensors.len()
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.tensors.is_empty()
+    }
+
+    /// All the operands.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tensor> + Clone {
+        self.tensors.iter().map(|tensor| &**tensor)
+    }
+
+    /// Takes an operand, to return it or to keep it. It must not be read again.
+    pub fn take(&mut self, index: usize) -> Tensor {
+        std::mem::replace(&mut self.tensors[index], Cow::Borrowed(&TAKEN)).into_owned()
+    }
+
+    pub(crate) fn put(&mut self, index: usize, tensor: Tensor) {
+        self.tensors[index] = Cow::Owned(tensor);
+    }
+
+    /// An operand as the shape rule saw it, for helpers that serve both.
+    pub fn fact(&self, index: usize) -> Fact<'_> {
+        Fact::of(&self[index]).named(self.def.name_of(index, self.len()))
+    }
+
+    pub(crate) fn facts(&self) -> SmallVec<[Fact<'_>; 4]> {
+        (0..self.len()).map(|index| self.fact(index)).collect()
+    }
+}
+
+impl Index<usize> for Args<'_> {
+    type Output = Tensor;
+
+    fn index(&self, index: usize) -> &Tensor {
+        &self.tensors[index]
+    }
+}
+
+/// What the runtime lends to every kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Environment<'a> {
+    pub cpu: Cpu<'a>,
+    pub allocator: &'a Arc<Metered>,
+    pub resources: &'a Resources,
+}
+
+/// A kernel's way to memory and threads.
+pub struct Context<'a> {
+    pub(crate) cpu: Cpu<'a>,
+    pub(crate) resources: &'a Resources,
+    allocator: &'a Arc<Metered>,
+    results: &'a [TensorType],
+}
+
+impl<'a> Context<'a> {
+    pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
+        Self { cpu: environment.cpu, resources: environment.resources, allocator: environment.allocator, results }
+    }
+
+    /// A tensor of the type that the shape rule gave for result `index`. Every element must be written.
+    pub fn output(&self, index: usize) -> KernelResult<Tensor> {
+        self.allocate(self.results[index].dtype, self.output_shape(index)?)
+    }
+
+    /// The shape that the rule gave for result `index`. It is an error if the rule left a size unknown.
+    pub fn output_shape(&self, index: usize) -> KernelResult<&'a [usize]> {
+        self.results[index].sizes()
+    }
+
+    /// A temporary, or a result whose shape depends on the data, from the op's allocator. Its numbers are arbitrary.
+    pub fn allocate(&self, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
+        Ok(Tensor::allocate(dtype, shape, self.allocator)?)
+    }
+
+    /// Cuts `items` into runs of whole rows of `row_len`, and calls `task` on the session's threads with the index of
+    /// a run's first row and the run. `cost` is roughly the number of simple operations in one row.
+    pub fn for_rows<T: Send>(
+        &self,
+        items: &mut [T],
+        row_len: usize,
+        cost: usize,
+        task: impl Fn(usize, &mut [T]) + Sync,
+    ) {
+        self.cpu.for_rows(items, row_len, cost, task);
+    }
+
+    /// Result 0, which is the first of the `candidates` that nothing else refers to, if one has the right dtype and
+    /// size. Its index is given too; it has been taken from `args`, and still has its elements.
+    pub(crate) fn output_over(
+        &self,
+        args: &mut Args<'_>,
+        candidates: &[usize],
+    ) -> KernelResult<(Tensor, Option<usize>)> {
+        let (dtype, shape) = (self.results[0].dtype, self.output_shape(0)?);
+        let fits = |tensor: &Tensor| tensor.dtype() == dtype && tensor.shape() == shape && tensor.can_be_overwritten();
+        let is_free = |&index: &usize| matches!(&args.tensors[index], Cow::Owned(tensor) if fits(tensor));
+        match candidates.iter().copied().find(is_free).filter(|_| !self.allocator.is_explicit) {
+            Some(index) => Ok((args.take(index), Some(index))),
+            None => Ok((self.allocate(dtype, shape)?, None)),
+        }
+    }
+
+    /// `tensor` itself if nothing else refers to it, and otherwise a copy: either way it can be written.
+    pub(crate) fn writable(&self, tensor: Tensor) -> KernelResult<Tensor> {
+        if tensor.can_be_overwritten() && !self.allocator.is_explicit { Ok(tensor) } else { self.copy(&tensor) }
+    }
+
+    pub(crate) fn copy(&self, tensor: &Tensor) -> KernelResult<Tensor> {
+        let mut copy = self.allocate(tensor.dtype(), tensor.shape())?;
+        with_slot!(tensor.dtype(), T => {
+            let source = tensor.slots::<T>();
+            self.for_rows(copy.slots_mut::<T>(), 64, 16, |first, part| part.clone_from_slice(&source[first * 64..][..part.len()]));
+        });
+        Ok(copy)
+    }
+
+    /// `tensor` in another numeric dtype; itself if it has that dtype.
+    pub(crate) fn cast(&self, tensor: &Tensor, dtype: DType) -> KernelResult<Tensor> {
+        if tensor.dtype() == dtype {
+            return Ok(tensor.clone());
+        }
+        let mut out = self.allocate(dtype, tensor.shape())?;
+        let is_numeric = cast::convert(self.cpu, tensor, &mut out);
+        is_numeric
+            .then_some(out)
+            .ok_or_else(|| KernelError::new(format!("cannot convert {} to {dtype}", tensor.dtype())))
+    }
+
+    /// What `make` gives, kept for later calls if `source` is a weight. `transform` and `parameters` must identify
+    /// it. What is kept is no temporary, and so does not come from the op's allocator.
+    pub(crate) fn derived(
+        &self,
+        source: &Tensor,
+        transform: &'static str,
+        parameters: &[usize],
+        make: impl FnOnce(&Context<'_>) -> KernelResult<Tensor>,
+    ) -> KernelResult<Tensor> {
+        let allocator = if source.is_weight() { Metered::system() } else { self.allocator };
+        source.derived(transform, parameters, || make(&Context { allocator, ..*self }))
+    }
+}

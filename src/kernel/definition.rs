@@ -1,0 +1,169 @@
+//! The part of an op's definition that is data.
+
+use super::{Fact, KernelResult, bail, ensure};
+use crate::tensor::{DType, DTypes};
+
+/// One operand of a kernel, or a list of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    name: &'static str,
+    /// `None` for the op's main dtype.
+    dtypes: Option<DTypes>,
+    is_list: bool,
+}
+
+impl Input {
+    /// An operand of the op's main dtype, TensorFlow's `T`. All such operands must agree.
+    pub const fn main(name: &'static str) -> Self {
+        Self { name, dtypes: None, is_list: false }
+    }
+
+    /// An operand of any of these dtypes.
+    pub const fn of(name: &'static str, dtypes: DTypes) -> Self {
+        Self { name, dtypes: Some(dtypes), is_list: false }
+    }
+
+    /// An operand of `i32` or `i64`.
+    pub const fn index(name: &'static str) -> Self {
+        Self::of(name, DTypes::INDICES)
+    }
+
+    /// Any number of such operands. A kernel has at most one list.
+    pub const fn list(self) -> Self {
+        Self { is_list: true, ..self }
+    }
+}
+
+/// An op's name, operands and effects. The checks on operands and `chainrt ops` both read it.
+#[derive(Clone, Copy, Debug)]
+pub struct KernelDef {
+    name: &'static str,
+    summary: &'static str,
+    inputs: &'static [Input],
+    dtypes: DTypes,
+    pub(crate) dtype_attribute: &'static str,
+    is_pure: bool,
+    pub(super) widens_halves: bool,
+}
+
+impl KernelDef {
+    /// An op whose results depend on its operands alone. `name` is as programs spell it, such as `tf.AddV2`.
+    pub const fn pure(name: &'static str, summary: &'static str) -> Self {
+        Self {
+            name,
+            summary,
+            inputs: &[],
+            dtypes: DTypes::ANY,
+            dtype_attribute: "T",
+            is_pure: true,
+            widens_halves: false,
+        }
+    }
+
+    /// An op that has state or effects. Each session makes its own instance for each key.
+    pub const fn stateful(name: &'static str, summary: &'static str) -> Self {
+        Self { is_pure: false, ..Self::pure(name, summary) }
+    }
+
+    /// The operands, in order. The default is none.
+    pub const fn inputs(self, inputs: &'static [Input]) -> Self {
+        Self { inputs, ..self }
+    }
+
+    /// What the main dtype may be. The default is anything.
+    pub const fn dtypes(self, dtypes: DTypes) -> Self {
+        Self { dtypes, ..self }
+    }
+
+    /// As [`Self::dtypes`], but the kernel never computes with `f16` or `bf16`: it is given such operands as `f32`,
+    /// and its results are rounded once.
+    pub const fn computes(self, dtypes: DTypes) -> Self {
+        Self { dtypes, widens_halves: true, ..self }
+    }
+
+    /// The attribute that states the main dtype, if that is not `T`.
+    pub const fn dtype_attribute(self, dtype_attribute: &'static str) -> Self {
+        Self { dtype_attribute, ..self }
+    }
+
+    /// As programs spell it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// One line on what the op does.
+    pub fn summary(&self) -> &'static str {
+        self.summary
+    }
+
+    /// What the main dtype may be.
+    pub fn main_dtypes(&self) -> DTypes {
+        self.dtypes
+    }
+
+    /// Whether the results depend on the operands alone.
+    pub fn is_pure(&self) -> bool {
+        self.is_pure
+    }
+
+    pub(crate) fn check_arity(&self, count: usize) -> KernelResult<()> {
+        let has_list = self.inputs.iter().any(|input| input.is_list);
+        let fixed = self.inputs.len() - usize::from(has_list);
+        if count == fixed || (has_list && count > fixed) {
+            return Ok(());
+        }
+        let names: Vec<String> = self
+            .inputs
+            .iter()
+            .map(|input| format!("{}{}", input.name, if input.is_list { "..." } else { "" }))
+            .collect();
+        bail!(
+            "it takes {}{fixed} operands ({}), but has {count}",
+            if has_list { "at least " } else { "" },
+            names.join(", ")
+        )
+    }
+
+    /// The input that operand `index` of `count` belongs to. The arity has been checked.
+    fn input(&self, index: usize, count: usize) -> &Input {
+        let list = self.inputs.iter().position(|input| input.is_list).filter(|&list| list <= index);
+        &self.inputs[list.map_or(index, |list| (index + self.inputs.len()).saturating_sub(count).max(list))]
+    }
+
+    pub(super) fn name_of(&self, index: usize, count: usize) -> &'static str {
+        self.input(index, count).name
+    }
+
+    /// The dtype that an operand must have, if there is only one. `declared` is the main dtype that the op states.
+    pub(crate) fn required_dtype(&self, index: usize, count: usize, declared: Option<DType>) -> Option<DType> {
+        self.check_arity(count).ok()?;
+        match self.input(index, count).dtypes {
+            None => declared,
+            Some(dtypes) => dtypes.iter().next().filter(|&only| dtypes == DTypes::of(&[only])),
+        }
+    }
+
+    /// Checks the number and the dtypes of the operands, and names them.
+    pub(super) fn check(&self, args: &mut [Fact<'_>], declared: Option<DType>) -> KernelResult<()> {
+        let count = args.len();
+        self.check_arity(count)?;
+        let mut first_main: Option<Fact<'_>> = None;
+        for (index, arg) in args.iter_mut().enumerate() {
+            let input = self.input(index, count);
+            arg.name = input.name;
+            let allowed = input.dtypes.unwrap_or(self.dtypes);
+            if let (None, Some(first)) = (input.dtypes, first_main) {
+                ensure!(first.dtype() == arg.dtype(), "{first} and {arg} must have the same dtype");
+            } else if let (None, Some(declared)) = (input.dtypes, declared) {
+                ensure!(
+                    declared == arg.dtype(),
+                    "{arg} must be {declared}, as the attribute {} says",
+                    self.dtype_attribute
+                );
+            }
+            ensure!(allowed.contains(arg.dtype()), "the dtype of {arg} must be one of: {allowed}");
+            first_main = first_main.or(input.dtypes.is_none().then_some(*arg));
+        }
+        Ok(())
+    }
+}

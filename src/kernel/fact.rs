@@ -1,0 +1,191 @@
+//! What a shape rule knows of its operands, and says of its results.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use super::{Dim, Dims, KernelError, KernelResult, ensure};
+use crate::tensor::{Bracketed, DType, Tensor};
+
+pub(crate) type Ints = SmallVec<[i64; 6]>;
+
+/// A dtype, with as much of a shape as is known. It displays as `f32[?,3]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TensorType {
+    pub(crate) dtype: DType,
+    pub(crate) dims: Option<Dims>,
+}
+
+impl TensorType {
+    /// A type of known rank.
+    pub fn new(dtype: DType, dims: impl IntoIterator<Item = Dim>) -> Self {
+        Self { dtype, dims: Some(dims.into_iter().collect()) }
+    }
+
+    /// A type of unknown rank.
+    pub fn unranked(dtype: DType) -> Self {
+        Self { dtype, dims: None }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The sizes, if the rank is known.
+    pub fn dims(&self) -> Option<&[Dim]> {
+        self.dims.as_deref()
+    }
+
+    /// Whether the tensor is of this type.
+    pub fn admits(&self, tensor: &Tensor) -> bool {
+        let fits = |dims: &[Dim]| {
+            dims.len() == tensor.rank() && dims.iter().zip(tensor.shape()).all(|(dim, &size)| dim.may_be(size))
+        };
+        self.dtype == tensor.dtype() && self.dims().is_none_or(fits)
+    }
+
+    pub(crate) fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
+    }
+
+    pub(crate) fn sizes(&self) -> KernelResult<&[usize]> {
+        Dim::to_sizes(self.dims().ok_or(KernelError::UNKNOWN)?)
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.dims() {
+            Some(dims) => write!(f, "{}{}", self.dtype, Bracketed(dims)),
+            None => write!(f, "{}[...]", self.dtype),
+        }
+    }
+}
+
+/// What is known of one operand. Asking for more gives an error that a rule passes on with `?`: that leaves the
+/// results unknown, and is no failure. It displays as `bias (f32[3])`.
+#[derive(Clone, Copy, Debug)]
+pub struct Fact<'a> {
+    pub(super) name: &'static str,
+    dtype: DType,
+    dims: Option<&'a [Dim]>,
+    value: Option<&'a Tensor>,
+}
+
+impl<'a> Fact<'a> {
+    pub(crate) fn of(tensor: &'a Tensor) -> Self {
+        Self {
+            name: "the operand",
+            dtype: tensor.dtype(),
+            dims: Some(Dim::from_sizes(tensor.shape())),
+            value: Some(tensor),
+        }
+    }
+
+    pub(crate) fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
+    /// The type of the elements, which is always known.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The sizes, some of which may be unknown.
+    pub fn dims(&self) -> KernelResult<&'a [Dim]> {
+        self.dims.ok_or(KernelError::UNKNOWN)
+    }
+
+    /// The sizes of an operand that must have the rank `N`.
+    pub fn of_rank<const N: usize>(&self) -> KernelResult<[Dim; N]> {
+        let Some(dims) = self.dims else { return Ok([Dim::UNKNOWN; N]) };
+        dims.try_into().map_err(|_| KernelError::new(format!("{self} must have rank {N}")))
+    }
+
+    /// The operand itself.
+    pub fn value(&self) -> KernelResult<&'a Tensor> {
+        self.value.ok_or(KernelError::UNKNOWN)
+    }
+
+    /// The same dtype and shape, for a result.
+    pub fn to_type(&self) -> TensorType {
+        TensorType { dtype: self.dtype, dims: self.dims.map(Dims::from_slice) }
+    }
+
+    /// The same dtype with other sizes, for a result.
+    pub fn shaped(&self, dims: impl IntoIterator<Item = Dim>) -> TensorType {
+        TensorType::new(self.dtype, dims)
+    }
+
+    pub(crate) fn rank(&self) -> KernelResult<usize> {
+        self.dims().map(<[Dim]>::len)
+    }
+
+    pub(crate) fn of_rank_at_least(&self, rank: usize) -> KernelResult<&'a [Dim]> {
+        ensure!(self.rank()? >= rank, "{self} must have at least rank {rank}");
+        self.dims()
+    }
+
+    /// The elements of an integer operand of any shape.
+    pub(crate) fn ints(&self) -> KernelResult<Ints> {
+        let value = self.value()?;
+        match self.dtype {
+            DType::I32 => Ok(value.values::<i32>().iter().map(|&int| i64::from(int)).collect()),
+            _ => Ok(Ints::from_slice(value.cast(DType::I64)?.values())),
+        }
+    }
+
+    /// The elements of an integer operand that must be a vector.
+    pub(crate) fn vector(&self) -> KernelResult<Ints> {
+        self.of_rank::<1>()?;
+        self.ints()
+    }
+
+    /// As in TensorFlow, a vector of one will do.
+    pub(crate) fn check_scalar(&self) -> KernelResult<()> {
+        ensure!(
+            self.dims.is_none_or(|dims| dims.len() <= 1 && Dim::product(dims).may_be(1)),
+            "{self} must be a scalar"
+        );
+        Ok(())
+    }
+
+    /// The one element of an integer operand.
+    pub(crate) fn int(&self) -> KernelResult<i64> {
+        self.check_scalar()?;
+        Ok(self.ints()?[0])
+    }
+
+    /// An integer vector, read as a shape. If only its length is known, that is the rank.
+    pub(crate) fn as_shape(&self) -> KernelResult<Dims> {
+        let [rank] = self.of_rank()?;
+        ensure!(rank.known()? <= crate::limits::MAX_RANK, "{self} is too long for a shape");
+        if self.value.is_some() { self.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, rank.known()?)) }
+    }
+
+    /// The elements of an integer operand, none of which may be negative.
+    pub(crate) fn sizes(&self) -> KernelResult<Dims> {
+        let sizes = self.ints()?;
+        ensure!(sizes.iter().all(|&size| size >= 0), "{} has a negative size: {}", self.name, Bracketed(&sizes));
+        Ok(sizes.iter().map(|&size| Dim::from(size as usize)).collect())
+    }
+
+    /// An axis of this operand, which may count from the end.
+    pub(crate) fn axis(&self, axis: i64) -> KernelResult<usize> {
+        self.axis_among(axis, self.rank()?)
+    }
+
+    /// As [`Self::axis`], for a result with `count` axes.
+    pub(crate) fn axis_among(&self, axis: i64, count: usize) -> KernelResult<usize> {
+        let count = count as i64;
+        ensure!((-count..count).contains(&axis), "axis {axis} is not in [{}, {count}), as {self} requires", -count);
+        Ok(axis.rem_euclid(count) as usize)
+    }
+}
+
+impl fmt::Display for Fact<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.name, self.to_type())
+    }
+}

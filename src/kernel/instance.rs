@@ -1,0 +1,112 @@
+//! A kernel with its attributes read, and the steps that every call of one goes through.
+
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
+use super::{Args, Attrs, Context, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure};
+use crate::tensor::{DType, DTypes, Tensor};
+
+trait Erased: Send + Sync {
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
+}
+
+impl<K: Kernel> Erased for K {
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
+        Kernel::shapes(self, args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        Kernel::cpu(self, cx, args)
+    }
+}
+
+/// A kernel's line in a table.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub def: &'static KernelDef,
+    create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>,
+}
+
+pub(crate) const fn entry<K: Kernel>() -> Entry {
+    Entry { def: const { &K::DEF }, create: |attrs| Ok(Box::new(K::create(attrs)?)) }
+}
+
+impl Entry {
+    pub fn instantiate(&self, attrs: &Attrs) -> KernelResult<Instance> {
+        let (declared, allowed) = (self.declared_dtype(attrs), self.def.main_dtypes());
+        if let Some(dtype) = declared {
+            ensure!(allowed.contains(dtype), "{} is {dtype}, but must be one of: {allowed}", self.def.dtype_attribute);
+        }
+        Ok(Instance { def: self.def, declared, kernel: (self.create)(attrs)? })
+    }
+
+    /// For some ops `T` is a list, which states no main dtype.
+    pub fn declared_dtype(&self, attrs: &Attrs) -> Option<DType> {
+        attrs.optional(self.def.dtype_attribute).ok().flatten()
+    }
+}
+
+pub(crate) struct Instance {
+    pub def: &'static KernelDef,
+    declared: Option<DType>,
+    kernel: Box<dyn Erased>,
+}
+
+impl Instance {
+    pub fn result_types(&self, args: &mut [Fact<'_>]) -> KernelResult<List<TensorType>> {
+        self.def.check(args, self.declared)?;
+        self.kernel.shapes(args)
+    }
+
+    pub fn run(
+        &self,
+        environment: Environment<'_>,
+        tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
+    ) -> KernelResult<List<Tensor>> {
+        let types =
+            self.result_types(&mut tensors.iter().map(|tensor| Fact::of(tensor)).collect::<SmallVec<[_; 4]>>())?;
+        let (cx, args) = (Context::new(environment, &types), Args { tensors, def: self.def });
+        if self.def.is_pure() && types.iter().all(|ty| ty.sizes().is_ok_and(|sizes| sizes.contains(&0))) {
+            return (0..types.len()).map(|index| cx.output(index)).collect();
+        }
+        let has_halves = || args.iter().map(Tensor::dtype).chain(types.iter().map(TensorType::dtype)).any(is_half);
+        let results = if self.def.widens_halves && has_halves() {
+            self.run_in_f32(environment, args, &types)
+        } else {
+            self.kernel.cpu(&cx, args)
+        }?;
+        ensure!(
+            results.len() == types.len(),
+            "the kernel gave {} results, but its shape rule gave {}",
+            results.len(),
+            types.len()
+        );
+        for (result, ty) in results.iter().zip(types.iter()) {
+            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
+        }
+        Ok(results)
+    }
+
+    fn run_in_f32(
+        &self,
+        environment: Environment<'_>,
+        mut args: Args<'_>,
+        types: &[TensorType],
+    ) -> KernelResult<List<Tensor>> {
+        let widened: List<TensorType> = types
+            .iter()
+            .map(|ty| if is_half(ty.dtype) { ty.clone().with_dtype(DType::F32) } else { ty.clone() })
+            .collect();
+        let cx = Context::new(environment, &widened);
+        for tensor in args.tensors.iter_mut().filter(|tensor| is_half(tensor.dtype())) {
+            *tensor = Cow::Owned(cx.derived(tensor, "widened", tensor.shape(), |cx| cx.cast(tensor, DType::F32))?);
+        }
+        self.kernel.cpu(&cx, args)?.iter().zip(types).map(|(result, ty)| cx.cast(result, ty.dtype)).collect()
+    }
+}
+
+fn is_half(dtype: DType) -> bool {
+    DTypes::HALVES.contains(dtype)
+}

@@ -1,0 +1,162 @@
+//! An allocator as the runtime uses it: counted, limited, and held by every block that it gave.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+
+use super::{Allocator, Block, System};
+
+/// An allocation that was refused.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("out of memory: allocator '{allocator}' cannot give {requested} bytes, with {in_use}{} in use", of(*capacity))]
+pub struct OutOfMemory {
+    allocator: String,
+    requested: u128,
+    in_use: usize,
+    capacity: Option<usize>,
+}
+
+fn of(capacity: Option<usize>) -> String {
+    capacity.map_or(" bytes".to_owned(), |capacity| format!(" of its {capacity} bytes"))
+}
+
+/// What the allocators of one name have given since their session began.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryStats {
+    /// The allocator's name.
+    pub name: String,
+    /// The number of allocations.
+    pub count: usize,
+    /// Their total size.
+    pub bytes: usize,
+    /// The most bytes that were in use at once.
+    pub peak: usize,
+}
+
+/// The counters behind a [`MemoryStats`].
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    name: String,
+    count: AtomicUsize,
+    bytes: AtomicUsize,
+    in_use: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+impl Ledger {
+    pub fn new(name: &str) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), ..Self::default() })
+    }
+
+    pub fn stats(&self) -> MemoryStats {
+        MemoryStats {
+            name: self.name.clone(),
+            count: self.count.load(Relaxed),
+            bytes: self.bytes.load(Relaxed),
+            peak: self.peak.load(Relaxed),
+        }
+    }
+}
+
+pub(crate) struct Metered {
+    backing: Arc<dyn Allocator>,
+    ledger: Arc<Ledger>,
+    /// The capacity, and the bytes in use against it.
+    limit: Option<(usize, AtomicUsize)>,
+    /// Whether a program or a caller asked for this one. If so, every result of an op that is given it comes from
+    /// it, however small, and no other op takes over those bytes.
+    pub is_explicit: bool,
+}
+
+impl Metered {
+    pub fn explicit(backing: Arc<dyn Allocator>, ledger: Arc<Ledger>, capacity: Option<usize>) -> Arc<Self> {
+        Arc::new(Self { backing, ledger, limit: capacity.map(|bytes| (bytes, AtomicUsize::new(0))), is_explicit: true })
+    }
+
+    pub fn implicit(backing: Arc<dyn Allocator>, ledger: Arc<Ledger>) -> Arc<Self> {
+        Arc::new(Self { backing, ledger, limit: None, is_explicit: false })
+    }
+
+    /// The same memory and the same counters, as an allocator that ops are given.
+    pub fn made_explicit(&self) -> Arc<Self> {
+        Self::explicit(Arc::clone(&self.backing), Arc::clone(&self.ledger), None)
+    }
+
+    /// For tensors that belong to no session.
+    pub fn system() -> &'static Arc<Self> {
+        static SYSTEM: LazyLock<Arc<Metered>> =
+            LazyLock::new(|| Metered::implicit(Arc::new(System), Ledger::new("system")));
+        &SYSTEM
+    }
+
+    pub fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease, OutOfMemory> {
+        if let Some((capacity, in_use)) = &self.limit {
+            let grow = |in_use: usize| in_use.checked_add(bytes).filter(|total| total <= capacity);
+            in_use.fetch_update(Relaxed, Relaxed, grow).map_err(|_| self.refusal(bytes as u128))?;
+        }
+        // An allocator of the user's may give anything, and the elements are read in place.
+        let alignment = bytes.clamp(1, 8).next_power_of_two();
+        let is_usable = |block: &Block| block.len() >= bytes && block.as_ptr().addr().is_multiple_of(alignment);
+        let Some(block) = self.backing.allocate(bytes).filter(is_usable) else {
+            self.unreserve(bytes);
+            return Err(self.refusal(bytes as u128));
+        };
+        let ledger = &self.ledger;
+        ledger.count.fetch_add(1, Relaxed);
+        ledger.bytes.fetch_add(bytes, Relaxed);
+        let in_use = ledger.in_use.fetch_add(bytes, Relaxed) + bytes;
+        if in_use > ledger.peak.load(Relaxed) {
+            ledger.peak.fetch_max(in_use, Relaxed);
+        }
+        Ok(Lease { block: Some(block), bytes, allocator: Arc::clone(self) })
+    }
+
+    pub fn refusal(&self, requested: u128) -> OutOfMemory {
+        let in_use = self.limit.as_ref().map_or(&self.ledger.in_use, |limit| &limit.1).load(Relaxed);
+        OutOfMemory {
+            allocator: self.ledger.name.clone(),
+            requested,
+            in_use,
+            capacity: self.limit.as_ref().map(|limit| limit.0),
+        }
+    }
+
+    fn unreserve(&self, bytes: usize) {
+        if let Some((_, in_use)) = &self.limit {
+            in_use.fetch_sub(bytes, Relaxed);
+        }
+    }
+}
+
+/// A block that goes back to its allocator when it is dropped.
+pub(crate) struct Lease {
+    /// Taken only by `drop`.
+    block: Option<Block>,
+    bytes: usize,
+    allocator: Arc<Metered>,
+}
+
+impl Lease {
+    pub fn bytes(&self) -> &[u8] {
+        self.block.as_deref().unwrap_or_default()
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.block.as_deref_mut().unwrap_or_default()
+    }
+
+    pub fn is_from_explicit_allocator(&self) -> bool {
+        self.allocator.is_explicit
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            self.allocator.backing.release(block);
+        }
+        self.allocator.ledger.in_use.fetch_sub(self.bytes, Relaxed);
+        self.allocator.unreserve(self.bytes);
+    }
+}

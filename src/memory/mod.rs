@@ -1,0 +1,64 @@
+//! Where tensors get their memory: the [`Allocator`] trait, and the allocators that come with chainrt.
+//!
+//! An allocator of your own needs no `unsafe`:
+//!
+//! ```
+//! use std::sync::atomic::{AtomicUsize, Ordering};
+//! use chainrt::memory::{Allocator, Block};
+//!
+//! struct Counting(AtomicUsize);
+//!
+//! impl Allocator for Counting {
+//!     fn name(&self) -> &str {
+//!         "counting"
+//!     }
+//!
+//!     fn allocate(&self, bytes: usize) -> Option<Block> {
+//!         self.0.fetch_add(bytes, Ordering::Relaxed);
+//!         Block::zeroed(bytes)
+//!     }
+//! }
+//! ```
+//!
+//! Give it to a call with [`RunOptions::allocator`](crate::RunOptions::allocator), or to a whole session with
+//! [`SessionOptions::allocator`](crate::SessionOptions::allocator).
+
+mod arena;
+mod block;
+mod machine;
+mod metered;
+mod pool;
+
+pub use arena::Arena;
+pub use block::Block;
+pub(crate) use metered::{Lease, Ledger, Metered};
+pub use metered::{MemoryStats, OutOfMemory};
+pub use pool::Pool;
+
+/// A source of memory for tensors. A tensor keeps its allocator alive.
+pub trait Allocator: Send + Sync {
+    /// The name in errors and in [`MemoryStats`].
+    fn name(&self) -> &str;
+
+    /// A block of at least `bytes` bytes, or `None`, which fails the op that asked. It need not be cleared.
+    fn allocate(&self, bytes: usize) -> Option<Block>;
+
+    /// Takes back a block that [`Self::allocate`] gave. The default drops it.
+    fn release(&self, block: Block) {
+        drop(block);
+    }
+}
+
+/// Asks the system for every block, and gives each straight back.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct System;
+
+impl Allocator for System {
+    fn name(&self) -> &str {
+        "system"
+    }
+
+    fn allocate(&self, bytes: usize) -> Option<Block> {
+        Block::zeroed(bytes)
+    }
+}

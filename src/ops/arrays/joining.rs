@@ -1,0 +1,89 @@
+//! Joining tensors along an axis.
+
+use smallvec::SmallVec;
+
+use crate::ops::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[entry::<ConcatV2>(), entry::<Pack>()];
+
+/// Result 0 from parts that agree with it on the axes before `axis`.
+fn join<'a>(cx: &Context<'_>, parts: impl Iterator<Item = &'a Tensor>, axis: usize) -> Tensors {
+    let mut out = cx.output(0)?;
+    let rows: usize = out.shape()[..axis].iter().product();
+    let row_len = out.len() / rows;
+    with_slot!(out.dtype(), T => {
+        let parts: SmallVec<[(&[T], usize); 4]> = parts.map(|part| (part.slots(), part.len() / rows)).collect();
+        cx.for_rows(out.slots_mut::<T>(), row_len, row_len, |first, joined| {
+            for (row, mut rest) in (first..).zip(joined.chunks_mut(row_len)) {
+                for &(part, len) in &parts {
+                    let target;
+                    (target, rest) = rest.split_at_mut(len);
+                    target.clone_from_slice(&part[row * len..][..len]);
+                }
+            }
+        });
+    });
+    Ok(out.into())
+}
+
+struct ConcatV2;
+
+impl Kernel for ConcatV2 {
+    const DEF: KernelDef = KernelDef::pure("tf.ConcatV2", "Joins tensors along one of their axes.")
+        .inputs(&[Input::main("values").list(), Input::index("axis")]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let [first, rest @ .., axis] = args else { bail!("there must be at least one value") };
+        let axis = first.axis(axis.int()?)?;
+        let mut dims = Dims::from_slice(first.dims()?);
+        let mut total = std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
+        for value in rest {
+            let Some(merged) = Dim::merge_all(&dims, value.dims()?) else {
+                bail!("{first} and {value} must agree on every axis but {axis}")
+            };
+            dims = merged;
+            total = total + std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
+        }
+        dims[axis] = total;
+        Ok(first.shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let count = args.len() - 1;
+        join(cx, args.iter().take(count), args.fact(0).axis(args.fact(count).int()?)?)
+    }
+}
+
+struct Pack {
+    axis: i64,
+}
+
+impl Kernel for Pack {
+    const DEF: KernelDef = KernelDef::pure("tf.Pack", "Stacks tensors of one shape along a new axis.")
+        .inputs(&[Input::main("values").list()]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { axis: attrs.get_or("axis", 0)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let [first, rest @ ..] = args else { bail!("there must be at least one value") };
+        let mut dims = Dims::from_slice(first.dims()?);
+        for value in rest {
+            let Some(merged) = Dim::merge_all(&dims, value.dims()?) else {
+                bail!("{first} and {value} must have the same shape")
+            };
+            dims = merged;
+        }
+        dims.insert(first.axis_among(self.axis, dims.len() + 1)?, args.len().into());
+        Ok(first.shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        join(cx, args.iter(), args.fact(0).axis_among(self.axis, args[0].rank() + 1)?)
+    }
+}

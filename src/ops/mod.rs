@@ -1,0 +1,47 @@
+//! The TensorFlow ops, a module for each family. A family lists its kernels in `KERNELS`.
+
+mod arrays;
+mod elementwise;
+mod matmul;
+mod nn;
+mod numbers;
+mod product;
+mod reductions;
+mod stateful;
+
+use crate::kernel::Entry;
+
+/// What the file of a family needs.
+mod prelude {
+    pub(crate) use super::numbers::*;
+    pub(crate) use crate::kernel::{
+        Args, Attrs, Context, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult, List,
+        TensorType, bail, ensure, entry,
+    };
+    pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
+
+    pub(crate) type Types = KernelResult<List<TensorType>>;
+    pub(crate) type Tensors = KernelResult<List<Tensor>>;
+}
+
+pub(crate) fn all() -> impl Iterator<Item = Entry> {
+    let families = [
+        arrays::FAMILIES,
+        elementwise::FAMILIES,
+        nn::FAMILIES,
+        stateful::FAMILIES,
+        &[matmul::KERNELS, reductions::KERNELS],
+    ];
+    families.into_iter().flatten().copied().flatten().copied()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_op_is_defined_twice() {
+        let mut seen = std::collections::HashSet::new();
+        for entry in super::all() {
+            assert!(seen.insert(entry.def.name()), "{}", entry.def.name());
+        }
+    }
+}

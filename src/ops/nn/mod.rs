@@ -1,0 +1,14 @@
+//! Convolution, pooling and normalization.
+
+mod batch_norm;
+mod convolution;
+mod geometry;
+mod pooling;
+mod softmax;
+
+pub(super) use geometry::DataFormat;
+
+use crate::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] =
+    &[batch_norm::KERNELS, convolution::KERNELS, pooling::KERNELS, softmax::KERNELS];

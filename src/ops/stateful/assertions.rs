@@ -1,0 +1,31 @@
+//! Checks that a program makes of its own data.
+
+use crate::ops::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[entry::<Assert>()];
+
+struct Assert {
+    /// How many elements of each tensor the message shows; all, if negative.
+    summarize: i64,
+}
+
+impl Kernel for Assert {
+    const DEF: KernelDef = KernelDef::stateful("tf.Assert", "Fails, showing `data`, unless the condition holds.")
+        .inputs(&[Input::of("condition", DTypes::BOOL), Input::of("data", DTypes::ANY).list()]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { summarize: attrs.get_or("summarize", 3)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[0].of_rank::<0>()?;
+        Ok(List::default())
+    }
+
+    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
+        let limit = usize::try_from(self.summarize).unwrap_or(usize::MAX);
+        let data = || args.iter().skip(1).map(|tensor| format!(" [{}]", tensor.summary(limit))).collect::<String>();
+        ensure!(args[0].values::<bool>()[0], "assertion failed:{}", data());
+        Ok(List::default())
+    }
+}

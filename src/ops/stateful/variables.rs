@@ -1,0 +1,269 @@
+//! Resource variables.
+//!
+//! A variable holds a tensor. A read shares it, and an update writes in place only while nothing else does, so a
+//! read is a snapshot that costs nothing until the next write.
+
+use std::sync::Arc;
+
+use chainrt_kernels::elementwise::{self, Input as Source};
+use chainrt_kernels::strided::Layout;
+use parking_lot::Mutex;
+
+use super::{RESOURCE, resource, scalar_result, scalar_type};
+use crate::ops::arrays::{index_dtype, shape_tensor};
+use crate::ops::prelude::*;
+use crate::tensor::Object;
+
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<AssignAddVariableOp>(),
+    entry::<AssignSubVariableOp>(),
+    entry::<AssignVariableOp>(),
+    entry::<DestroyResourceOp>(),
+    entry::<ReadVariableOp>(),
+    entry::<VarHandleOp>(),
+    entry::<VarIsInitializedOp>(),
+    entry::<VariableShape>(),
+];
+
+pub(super) const HANDLE: Input = Input::of("resource", RESOURCE);
+
+/// The `shared_name` by which TensorFlow asks for a new variable at every call.
+const ANONYMOUS: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
+pub(super) struct Variable {
+    name: ByteString,
+    value: Mutex<Option<Tensor>>,
+}
+
+impl Variable {
+    pub fn of(handle: &Tensor) -> KernelResult<&Self> {
+        resource(handle, "a variable")
+    }
+
+    fn uninitialized(&self) -> KernelError {
+        KernelError::new(format!(
+            "the variable {:?} is uninitialized: nothing was assigned to it before this op on its chain",
+            self.name
+        ))
+    }
+
+    pub fn read(&self, dtype: DType) -> KernelResult<Tensor> {
+        let value = self.value.lock().clone().ok_or_else(|| self.uninitialized())?;
+        let (expected, got) = (value.dtype().tensorflow_name(), dtype.tensorflow_name());
+        ensure!(expected == got, "Trying to read variable with wrong dtype. Expected {expected} got {got}");
+        Ok(value)
+    }
+
+    /// Runs `change` on the value, which it may write, with every other access shut out.
+    pub fn update(
+        &self,
+        cx: &Context<'_>,
+        dtype: DType,
+        change: impl FnOnce(&mut Tensor) -> KernelResult<()>,
+    ) -> Tensors {
+        let mut slot = self.value.lock();
+        let value = slot.as_mut().ok_or_else(|| self.uninitialized())?;
+        ensure!(
+            value.dtype() == dtype,
+            "the variable {:?} holds {}, but the update is {dtype}",
+            self.name,
+            value.dtype()
+        );
+        if !value.can_be_overwritten() {
+            *value = cx.copy(value)?;
+        }
+        change(value)?;
+        value.mark_as_weight();
+        Ok(List::default())
+    }
+}
+
+struct VarHandleOp {
+    container: ByteString,
+    name: ByteString,
+}
+
+impl Kernel for VarHandleOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.VarHandleOp", "A handle to the variable called `shared_name`.")
+        .dtype_attribute("dtype");
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self {
+            container: attrs.get_or("container", ByteString::default())?,
+            name: attrs.get_or("shared_name", ByteString::default())?,
+        })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        scalar_type(DType::Resource)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
+        let create = || Variable { name: self.name.clone(), value: Mutex::new(None) };
+        let variable = if *self.name == *ANONYMOUS {
+            Arc::new(create())
+        } else {
+            cx.resources.get_or_create(&self.container, &self.name, create)
+        };
+        scalar_result(cx, Object::new(variable))
+    }
+}
+
+struct ReadVariableOp(DType);
+
+impl Kernel for ReadVariableOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.ReadVariableOp", "A snapshot of a variable's value.")
+        .inputs(&[HANDLE])
+        .dtype_attribute("dtype");
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.get("dtype").map(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::unranked(self.0).into())
+    }
+
+    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(Variable::of(&args[0])?.read(self.0)?.into())
+    }
+}
+
+struct AssignVariableOp {
+    keeps_shape: bool,
+}
+
+impl Kernel for AssignVariableOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.AssignVariableOp", "Gives a variable a value.")
+        .inputs(&[HANDLE, Input::main("value")])
+        .dtype_attribute("dtype");
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { keeps_shape: attrs.get_or("validate_shape", false)? })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(List::default())
+    }
+
+    fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        let value = args.take(1);
+        let mut slot = Variable::of(&args[0])?.value.lock();
+        if let Some(old) = &*slot {
+            let (expected, got) = (old.dtype().tensorflow_name(), value.dtype().tensorflow_name());
+            ensure!(expected == got, "Trying to assign variable with wrong dtype. Expected {expected} got {got}");
+            let (expected, got) = (Bracketed(old.shape()), Bracketed(value.shape()));
+            ensure!(
+                !self.keeps_shape || expected.0 == got.0,
+                "Trying to assign to variable with tensor with wrong shape. Expected {expected} got {got}"
+            );
+        }
+        value.mark_as_weight();
+        *slot = Some(value);
+        Ok(List::default())
+    }
+}
+
+macro_rules! accumulations {
+    ($($name:ident $summary:literal $operation:ident;)*) => {$(
+        struct $name;
+
+        impl Kernel for $name {
+            const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[HANDLE, Input::main("value")])
+                .dtypes(DTypes::NUMBERS)
+                .dtype_attribute("dtype");
+
+            fn create(_: &Attrs) -> KernelResult<Self> {
+                Ok(Self)
+            }
+
+            fn shapes(&self, _: &[Fact<'_>]) -> Types {
+                Ok(List::default())
+            }
+
+            fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+                let delta = &args[1];
+                Variable::of(&args[0])?.update(cx, delta.dtype(), |value| {
+                    ensure!(value.shape() == delta.shape(), "{} must have the variable's shape {}", args.fact(1), Bracketed(value.shape()));
+                    let layout = Layout::new([0; 2], [(delta.len(), [1; 2])]);
+                    with_type!(STORED_NUMBERS, delta.dtype(), T => {
+                        elementwise::zip(cx.cpu, &layout, [Source::Output, Source::Slice(delta.values())], value.values_mut(), 1, T::$operation);
+                        Ok(())
+                    })
+                })
+            }
+        }
+    )*};
+}
+
+accumulations! {
+    AssignAddVariableOp "Adds to a variable." plus;
+    AssignSubVariableOp "Subtracts from a variable." minus;
+}
+
+struct VarIsInitializedOp;
+
+impl Kernel for VarIsInitializedOp {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        scalar_type(DType::Bool)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        scalar_result(cx, Variable::of(&args[0])?.value.lock().is_some())
+    }
+}
+
+struct VariableShape(DType);
+
+impl Kernel for VariableShape {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.").inputs(&[HANDLE]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        index_dtype(attrs, "out_type").map(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(self.0, [Dim::UNKNOWN]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let variable = Variable::of(&args[0])?;
+        let value = variable.value.lock().clone().ok_or_else(|| variable.uninitialized())?;
+        Ok(shape_tensor(cx, self.0, &[value.rank()], value.shape())?.into())
+    }
+}
+
+struct DestroyResourceOp {
+    may_be_absent: bool,
+}
+
+impl Kernel for DestroyResourceOp {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.DestroyResourceOp", "Takes a variable's value away.").inputs(&[HANDLE]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { may_be_absent: attrs.get_or("ignore_lookup_error", true)? })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(List::default())
+    }
+
+    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
+        let variable = Variable::of(&args[0])?;
+        if variable.value.lock().take().is_some() || self.may_be_absent {
+            Ok(List::default())
+        } else {
+            Err(variable.uninitialized())
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! A program that is ready to run.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::kernel::Kernels;
+use crate::lower::{self, Listing};
+use crate::module::{self, Module, ParseOptions};
+use crate::runtime::code::{Code, FunctionId};
+use crate::signature::Signature;
+use crate::suggest;
+
+/// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
+pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
+pub(crate) const RESOURCE_INIT: &str = "_tfrt_resource_init";
+
+/// How a module becomes a [`Program`].
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The kernels that its ops may name.
+    pub kernels: Kernels,
+}
+
+/// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) module: Arc<Module>,
+    pub(crate) code: Arc<Code>,
+    /// By function id.
+    signatures: Arc<[Signature]>,
+}
+
+impl Program {
+    /// Reads a file and lowers it, with the built-in kernels.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(Module::read(path, &ParseOptions { allow_unregistered_dialects: true })?, &LoadOptions::default())
+    }
+
+    /// Lowers a module. It fails if an op of a dialect has no meaning here, or a constant cannot be made.
+    pub fn new(module: Module, options: &LoadOptions) -> Result<Self> {
+        let (ir, refuse) = (&module.ir, |diagnostics| Error::Program(module.source.annotate(diagnostics)));
+        module::verify(ir, true, true).map_err(refuse)?;
+        let code = lower::lower(ir, &options.kernels).map_err(refuse)?;
+        let signatures =
+            lower::defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
+        Ok(Self { module: Arc::new(module), code: Arc::new(code), signatures })
+    }
+
+    /// Every function, in the order of the text.
+    pub fn functions(&self) -> &[Signature] {
+        &self.signatures
+    }
+
+    /// The functions that are there to be called from outside: those that are public, that no op calls, and that
+    /// a session does not run by itself.
+    pub fn entries(&self) -> Vec<&Signature> {
+        let ir = &self.module.ir;
+        let values = ir
+            .walk(ir.root)
+            .flat_map(|op| ir.attrs(op))
+            .flat_map(|entry| ir.as_array(entry.1).unwrap_or(std::slice::from_ref(&entry.1)));
+        let called: foldhash::HashSet<&[u8]> =
+            values.filter_map(|&value| ir.as_symbol(value)).map(|name| &ir[name]).collect();
+        let is_entry = |function: &&Signature| {
+            function.is_public
+                && !called.contains(function.name().as_bytes())
+                && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
+        };
+        self.signatures.iter().filter(is_entry).collect()
+    }
+
+    /// The function of this name. The error names those that there are.
+    pub fn function(&self, name: &str) -> Result<&Signature> {
+        self.find(name).map(|found| found.1)
+    }
+
+    pub(crate) fn lookup(&self, name: &str) -> Option<(FunctionId, &Signature)> {
+        self.signatures
+            .iter()
+            .enumerate()
+            .find(|found| found.1.name() == name)
+            .map(|(index, signature)| (FunctionId(index), signature))
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<(FunctionId, &Signature)> {
+        self.lookup(name).ok_or_else(|| {
+            let mut advice = suggest::hint(name, self.signatures.iter().map(Signature::name));
+            if advice.is_empty() {
+                advice = format!(
+                    "; the entries are {:?}",
+                    self.entries().iter().map(|entry| entry.name()).take(20).collect::<Vec<_>>()
+                );
+            }
+            Error::Invalid(format!("{}: couldn't find function {name}{advice}", self.module.ir.source_name))
+        })
+    }
+
+    /// The lowered form as text: streams, steps and registers. It is for reading, and may change in any release.
+    pub fn listing(&self) -> impl fmt::Display {
+        Listing { module: &self.module.ir, code: &self.code }
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("functions", &self.signatures).finish_non_exhaustive()
+    }
+}

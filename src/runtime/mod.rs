@@ -1,0 +1,18 @@
+//! The executor: it runs lowered code, and knows no op by name.
+
+pub(crate) mod code;
+mod frame;
+mod run;
+mod scheduler;
+mod state;
+mod step;
+pub(crate) mod timer;
+mod value;
+
+pub(crate) use frame::{Deferred, Sink};
+pub use run::Cancellation;
+pub(crate) use run::Run;
+pub(crate) use scheduler::Scheduler;
+pub(crate) use state::{Host, Slot, SlotLayout, State};
+pub(crate) use step::{Instruction, StepContext, StepError, StepResult};
+pub(crate) use value::{Fault, Value};

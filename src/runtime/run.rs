@@ -1,0 +1,139 @@
+//! One call from outside: its cancellation, its failures, and waiting for its end.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use chainrt_dialect::{AttrData, LocationData, Op};
+use chainrt_kernels::denormals::Flush;
+use parking_lot::Mutex;
+
+use super::code::FunctionId;
+use super::{Fault, Scheduler, Sink, State, Value};
+use crate::diagnostic::Diagnostic;
+use crate::limits::MAX_ERRORS;
+use crate::syntax::spell_attr;
+
+/// A way to stop runs from another thread. Clones share their state.
+///
+/// Ops that are running finish; those that have not started never do.
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    /// Stops every run that was given this, now or later.
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    /// Whether [`Self::cancel`] has been called.
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+pub(crate) struct Run {
+    pub state: Arc<State>,
+    is_cancelled: AtomicBool,
+    has_timed_out: AtomicBool,
+    /// It may serve many runs, so a run never sets it.
+    callers_cancellation: Option<Cancellation>,
+    /// Whether cancellation has kept some op from running.
+    was_cut_short: AtomicBool,
+    /// At most one for each op, which may fail on every trip of a loop.
+    failures: Mutex<Vec<(Op, Arc<str>)>>,
+    results: Mutex<Vec<Value>>,
+    is_done: AtomicBool,
+}
+
+pub(crate) struct Outcome {
+    pub results: Vec<Value>,
+    /// Without excerpts.
+    pub failures: Vec<Diagnostic>,
+    pub was_cut_short: bool,
+}
+
+impl Run {
+    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>) -> Arc<Self> {
+        Arc::new(Self {
+            state,
+            is_cancelled: AtomicBool::new(false),
+            has_timed_out: AtomicBool::new(false),
+            callers_cancellation,
+            was_cut_short: AtomicBool::new(false),
+            failures: Mutex::default(),
+            results: Mutex::default(),
+            is_done: AtomicBool::new(false),
+        })
+    }
+
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, Release);
+    }
+
+    pub fn time_out(&self) {
+        self.has_timed_out.store(true, Relaxed);
+        self.cancel();
+    }
+
+    pub fn has_timed_out(&self) -> bool {
+        self.is_cancelled.load(Acquire) && self.has_timed_out.load(Relaxed)
+    }
+
+    /// The error that an op gives in place of running, if the run is cancelled.
+    #[inline]
+    pub fn cancellation(&self) -> Option<Fault> {
+        let is_cancelled = self.is_cancelled.load(Relaxed)
+            || self.callers_cancellation.as_ref().is_some_and(Cancellation::is_cancelled);
+        is_cancelled.then(|| {
+            self.was_cut_short.store(true, Relaxed);
+            Fault::Cancelled
+        })
+    }
+
+    /// Records that `op` has failed, and gives the error that its results become.
+    #[cold]
+    pub fn report(&self, op: Op, message: &str) -> Fault {
+        let (message, mut failures) = (Arc::<str>::from(message), self.failures.lock());
+        if failures.len() < MAX_ERRORS && failures.iter().all(|failure| failure.0 != op) {
+            failures.push((op, Arc::clone(&message)));
+        }
+        Fault::Failed(message)
+    }
+
+    /// Calls a function, and works on this thread until all its ops are done, also those that no result needs.
+    pub fn execute(self: &Arc<Self>, function: FunctionId, arguments: Vec<Value>) -> Outcome {
+        let _flush = Flush::begin();
+        let (run, caller) = (Arc::clone(self), std::thread::current().id());
+        let finish = move |results, _: &mut Scheduler| {
+            *run.results.lock() = results;
+            run.is_done.store(true, Release);
+            // The caller may be asleep in the pool, unless it is the one who says so.
+            if std::thread::current().id() != caller {
+                run.state.host.pool.notify();
+            }
+        };
+        let mut scheduler = Scheduler::new(&self.state.host);
+        scheduler.call(self, function, arguments, 0, Sink::collect(finish));
+        scheduler.drain();
+        if !self.is_done.load(Acquire) {
+            self.state.host.pool.work_until(|| self.is_done.load(Acquire));
+        }
+        let failures = self.failures.lock().iter().map(|(op, message)| self.diagnostic(*op, message)).collect();
+        Outcome {
+            results: std::mem::take(&mut self.results.lock()),
+            failures,
+            was_cut_short: self.was_cut_short.load(Relaxed),
+        }
+    }
+
+    fn diagnostic(&self, op: Op, message: &str) -> Diagnostic {
+        let module = &self.state.module.ir;
+        let location = module[op].location;
+        let stated = location.stated.filter(|&stated| module[stated] != AttrData::Location(LocationData::Unknown));
+        let note =
+            stated.map(|stated| (location.position, format!("the op comes from {}", spell_attr(module, stated))));
+        Diagnostic::error(&module.source_name, location.position, format!("runtime error: {message}")).with_notes(note)
+    }
+}

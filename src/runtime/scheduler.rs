@@ -1,0 +1,137 @@
+//! The work that one thread has in hand, and the loop that runs a stream.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use super::code::FunctionId;
+use super::frame::{Frame, Site};
+use super::step::{self, Progress};
+use super::{Host, Run, Sink, Value};
+
+/// Light work is kept on one thread. But a long loop of it shares what else is ready, after this many pieces.
+const SHARE_EVERY: usize = 256;
+
+pub(super) enum Work {
+    Stream {
+        frame: Arc<Frame>,
+        stream: u32,
+        next_step: u32,
+        registers: Vec<Value>,
+    },
+    /// A result of a pending step.
+    Deliver {
+        site: Site,
+        index: usize,
+        value: Value,
+    },
+    /// A pending step is done.
+    Finish(Arc<Frame>),
+}
+
+impl Work {
+    /// Bookkeeping comes first, since it only makes streams ready. Then callees come before their callers, which
+    /// keeps the number of frames small, and within a function the order is that of the text.
+    fn priority(&self) -> (u32, Reverse<u32>) {
+        match self {
+            Self::Stream { frame, stream, .. } => (frame.depth, Reverse(*stream)),
+            _ => (u32::MAX, Reverse(0)),
+        }
+    }
+}
+
+struct Prioritised((u32, Reverse<u32>), Work);
+
+impl Ord for Prioritised {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+}
+
+impl PartialOrd for Prioritised {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Prioritised {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
+
+impl Eq for Prioritised {}
+
+pub(crate) struct Scheduler {
+    host: Arc<Host>,
+    ready: BinaryHeap<Prioritised>,
+}
+
+impl Scheduler {
+    pub(super) fn new(host: &Arc<Host>) -> Self {
+        Self { host: Arc::clone(host), ready: BinaryHeap::new() }
+    }
+
+    /// Runs `begin`, and then all the work that it leads to, as a task of the pool.
+    pub(super) fn spawn(host: &Arc<Host>, begin: impl FnOnce(&mut Self) + Send + 'static) {
+        let mut scheduler = Self::new(host);
+        host.pool.spawn(move || {
+            begin(&mut scheduler);
+            scheduler.drain();
+        });
+    }
+
+    pub(super) fn push(&mut self, work: Work) {
+        self.ready.push(Prioritised(work.priority(), work));
+    }
+
+    pub(super) fn call(&mut self, run: &Arc<Run>, function: FunctionId, arguments: Vec<Value>, depth: u32, sink: Sink) {
+        Frame::start(run, function, arguments, depth, sink, self);
+    }
+
+    pub(super) fn drain(&mut self) {
+        let mut count = 0;
+        while let Some(Prioritised(_, work)) = self.ready.pop() {
+            count += 1;
+            if count % SHARE_EVERY == 0 {
+                self.share();
+            }
+            match work {
+                Work::Stream { frame, stream, next_step, registers } => {
+                    self.run_stream(frame, stream, next_step, registers)
+                }
+                Work::Deliver { site, index, value } => {
+                    site.frame.send(&site.step().results[index].targets, value, self);
+                    site.frame.finish_one(self);
+                }
+                Work::Finish(frame) => frame.finish_one(self),
+            }
+        }
+    }
+
+    /// Offers everything that is ready to the other threads, if there are any.
+    fn share(&mut self) {
+        if self.host.pool.threads() > 1 {
+            while let Some(Prioritised(_, work)) = self.ready.pop() {
+                Self::spawn(&self.host, move |scheduler| scheduler.push(work));
+            }
+        }
+    }
+
+    fn run_stream(&mut self, frame: Arc<Frame>, stream: u32, first_step: u32, mut registers: Vec<Value>) {
+        let code = &frame.function().streams[stream as usize];
+        registers.resize_with(code.register_count, Value::default);
+        let mut results = step::Results::new();
+        for next_step in first_step + 1..=code.steps.len() as u32 {
+            if code.is_heavy && !self.ready.is_empty() {
+                self.share();
+            }
+            let progress = step::execute(&frame, stream, next_step - 1, &mut registers, &mut results, self);
+            // What a call has made ready goes first; the rest of this stream may go to another thread meanwhile.
+            if progress == Progress::Pending && (next_step as usize) < code.steps.len() {
+                return self.push(Work::Stream { frame, stream, next_step, registers });
+            }
+        }
+        frame.finish_one(self);
+    }
+}

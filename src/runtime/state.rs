@@ -1,0 +1,109 @@
+//! What outlives a call: the threads and memory of a host, and the tables of a session.
+
+use std::any::Any;
+use std::io::Write;
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use chainrt_kernels::{Level, Pool};
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use super::code::Code;
+use crate::kernel::Resources;
+use crate::memory::{Allocator, Ledger, MemoryStats, Metered};
+use crate::module::Module;
+
+/// The machine, as programs see it.
+pub(crate) struct Host {
+    pub pool: Pool,
+    pub level: Level,
+    /// For ops that are given no allocator.
+    pub allocator: Arc<Metered>,
+    ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
+    output: Arc<Mutex<dyn Write + Send>>,
+}
+
+impl Host {
+    pub fn new(
+        pool: Pool,
+        level: Level,
+        allocator: Arc<dyn Allocator>,
+        name: &str,
+        output: Arc<Mutex<dyn Write + Send>>,
+    ) -> Self {
+        let ledger = Ledger::new(name);
+        let ledgers = Mutex::new(IndexMap::from([(name.to_owned(), Arc::clone(&ledger))]));
+        Self { pool, level, allocator: Metered::implicit(allocator, ledger), ledgers, output }
+    }
+
+    /// Allocators of one name are counted together.
+    pub fn ledger(&self, name: &str) -> Arc<Ledger> {
+        let mut ledgers = self.ledgers.lock();
+        ledgers
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Arc::clone(ledgers.entry(name.to_owned()).or_insert(Ledger::new(name))))
+    }
+
+    pub fn memory_stats(&self) -> Vec<MemoryStats> {
+        self.ledgers.lock().values().map(|ledger| ledger.stats()).collect()
+    }
+
+    /// Writes one whole line of the program's output. A reader that has gone away does not fail the program.
+    pub fn print(&self, line: impl AsRef<[u8]>) {
+        let _ = self.output.lock().write_all(&[line.as_ref(), b"\n"].concat());
+    }
+}
+
+/// A place in every session of a program, for a `T` that is set once. Lowering hands them out, so that a step finds
+/// its kernel or its resource without a search.
+pub(crate) struct Slot<T>(usize, PhantomData<fn() -> T>);
+
+impl<T> Clone for Slot<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Slot<T> {}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct SlotLayout(usize);
+
+impl SlotLayout {
+    pub fn add<T>(&mut self) -> Slot<T> {
+        self.0 += 1;
+        Slot(self.0 - 1, PhantomData)
+    }
+}
+
+/// One session of a program.
+pub(crate) struct State {
+    pub module: Arc<Module>,
+    pub code: Arc<Code>,
+    pub host: Arc<Host>,
+    pub resources: Resources,
+    slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
+}
+
+impl State {
+    pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
+        let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
+        Arc::new(Self { module, code, host, resources: Resources::default(), slots })
+    }
+
+    #[inline]
+    pub fn get<T: Any>(&self, slot: Slot<T>) -> Option<&T> {
+        self.slots[slot.0].get()?.downcast_ref()
+    }
+
+    /// `false` if the slot has a value already.
+    pub fn set<T: Any + Send + Sync>(&self, slot: Slot<T>, value: T) -> bool {
+        self.slots[slot.0].set(Box::new(value)).is_ok()
+    }
+
+    pub fn get_or_init<T: Any + Send + Sync>(&self, slot: Slot<T>, make: impl FnOnce() -> T) -> &T {
+        self.slots[slot.0].get_or_init(|| Box::new(make())).downcast_ref().expect("a slot has one type")
+    }
+}

@@ -1,0 +1,194 @@
+//! Running one step, and what an instruction sees of it.
+
+use std::borrow::Cow;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::code::Operand;
+use super::frame::{Frame, Site};
+use super::{Deferred, Run, Scheduler, Value};
+use crate::tensor::Tensor;
+
+/// What a step does. It is given no operand that is an error.
+pub(crate) trait Instruction: Send + Sync {
+    /// Gives every result, or takes a [`Deferred`] to give them later. On failure, all results become the error.
+    fn execute(&self, cx: &mut StepContext<'_>) -> StepResult;
+}
+
+impl<F: Fn(&mut StepContext<'_>) -> StepResult + Send + Sync> Instruction for F {
+    fn execute(&self, cx: &mut StepContext<'_>) -> StepResult {
+        self(cx)
+    }
+}
+
+/// Why a step failed. The executor adds the location.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct StepError(Box<str>);
+
+pub(crate) type StepResult<T = ()> = Result<T, StepError>;
+
+impl<T: Into<Box<str>>> From<T> for StepError {
+    fn from(message: T) -> Self {
+        Self(message.into())
+    }
+}
+
+pub(super) type Results = SmallVec<[Value; 2]>;
+
+pub(crate) struct Operands<'a> {
+    list: &'a [Operand],
+    registers: &'a mut [Value],
+    constants: &'a [Value],
+}
+
+impl Operands<'_> {
+    pub fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> &Value {
+        match self.list[index] {
+            Operand::Read(register) | Operand::Move(register) => &self.registers[register as usize],
+            Operand::Constant(constant) => &self.constants[constant as usize],
+        }
+    }
+
+    /// Moves the value if this is its last use, and otherwise clones it.
+    pub fn take(&mut self, index: usize) -> Value {
+        match self.list[index] {
+            Operand::Move(register) => std::mem::take(&mut self.registers[register as usize]),
+            _ => self.get(index).clone(),
+        }
+    }
+
+    /// Takes the operands from `start` on.
+    pub fn take_from(&mut self, start: usize) -> Vec<Value> {
+        (start..self.len()).map(|index| self.take(index)).collect()
+    }
+
+    /// The operands from `start` on, which the verifier has found to be tensors; owned at their last use.
+    #[inline]
+    pub fn tensors_from(&mut self, start: usize) -> SmallVec<[Cow<'_, Tensor>; 4]> {
+        static NOT_YET: Tensor = Tensor::placeholder();
+        let mut tensors = SmallVec::<[Cow<'_, Tensor>; 4]>::new();
+        for operand in &self.list[start..] {
+            tensors.push(match *operand {
+                Operand::Move(register) => {
+                    Cow::Owned(std::mem::take(&mut self.registers[register as usize]).into_tensor())
+                }
+                _ => Cow::Borrowed(&NOT_YET),
+            });
+        }
+        for (index, tensor) in (start..).zip(&mut tensors) {
+            if let Cow::Borrowed(borrowed) = tensor {
+                *borrowed = self.get(index).tensor();
+            }
+        }
+        tensors
+    }
+}
+
+/// The fields are separate, so that an instruction can borrow its operands and give its results at once.
+pub(crate) struct StepContext<'a> {
+    pub operands: Operands<'a>,
+    pub results: &'a mut Results,
+    pub run: &'a Run,
+    pub scheduler: &'a mut Scheduler,
+    /// How many results the op has.
+    pub result_count: usize,
+    frame: &'a Arc<Frame>,
+    position: (u32, u32),
+    is_deferred: bool,
+}
+
+impl StepContext<'_> {
+    /// Gives the next result.
+    pub fn give(&mut self, value: impl Into<Value>) -> StepResult {
+        self.results.push(value.into());
+        Ok(())
+    }
+
+    /// Makes the step pending. Only for an instruction that was selected as one that may wait.
+    pub fn defer(&mut self) -> Deferred {
+        self.is_deferred = true;
+        Deferred::new(Site { frame: Arc::clone(self.frame), stream: self.position.0, step: self.position.1 })
+    }
+}
+
+#[derive(PartialEq)]
+pub(super) enum Progress {
+    Done,
+    Pending,
+}
+
+#[inline]
+pub(super) fn execute(
+    frame: &Arc<Frame>,
+    stream: u32,
+    index: u32,
+    registers: &mut [Value],
+    results: &mut Results,
+    scheduler: &mut Scheduler,
+) -> Progress {
+    let (function, run) = (frame.function(), &*frame.run);
+    let step = &function.streams[stream as usize].steps[index as usize];
+    let operands = Operands { list: &step.operands, registers, constants: &function.constants };
+    let poison = (0..operands.len())
+        .rev()
+        .find_map(|index| if let Value::Error(fault) = operands.get(index) { Some(fault.clone()) } else { None });
+    let mut cx = StepContext {
+        operands,
+        results,
+        run,
+        scheduler,
+        result_count: step.results.len(),
+        frame,
+        position: (stream, index),
+        is_deferred: false,
+    };
+    let fault = poison.or_else(|| run.cancellation()).or_else(|| {
+        let error = match panic::catch_unwind(AssertUnwindSafe(|| step.instruction.execute(&mut cx))) {
+            Ok(Ok(())) if cx.is_deferred || cx.results.len() == cx.result_count => return None,
+            Ok(Ok(())) => {
+                format!("the op has {} results, but its kernel gave {}", cx.result_count, cx.results.len()).into()
+            }
+            Ok(Err(error)) => error,
+            Err(payload) => panic_error(&*payload),
+        };
+        Some(run.report(step.op, &error.0))
+    });
+    let is_deferred = cx.is_deferred;
+    for &register in &step.released {
+        registers[register as usize] = Value::Chain;
+    }
+    if is_deferred {
+        results.clear();
+        return Progress::Pending;
+    }
+    if let Some(fault) = fault {
+        results.clear();
+        results.resize(step.results.len(), Value::Error(fault));
+    }
+    for (value, destination) in results.drain(..).zip(&step.results) {
+        match destination.register {
+            Some(register) if destination.targets.is_empty() => registers[register as usize] = value,
+            Some(register) => {
+                registers[register as usize] = value.clone();
+                frame.send(&destination.targets, value, scheduler);
+            }
+            None => frame.send(&destination.targets, value, scheduler),
+        }
+    }
+    Progress::Done
+}
+
+/// A kernel that panics, a user's perhaps, fails its own op and no more.
+#[cold]
+fn panic_error(payload: &(dyn std::any::Any + Send)) -> StepError {
+    let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref::<&str>().copied());
+    format!("the kernel panicked: {}", text.unwrap_or("no message")).into()
+}

@@ -1,0 +1,85 @@
+//! What flows between steps.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::kernel::Fact;
+use crate::memory::Metered;
+use crate::tensor::{Element, Tensor};
+
+#[derive(Clone, Default)]
+pub(crate) enum Value {
+    /// It has no content: all that it says is that it is there. It is also what an empty register holds.
+    #[default]
+    Chain,
+    /// A `tf_tensor`. MLIR's scalars and `!tfrt.string` are tensors of rank 0 too, which are stored inline.
+    Tensor(Tensor),
+    Allocator(Arc<Metered>),
+
+    /// Stands in for a value of any type, and poisons whatever uses it.
+    Error(Fault),
+}
+
+/// The verifier has checked the types of operands, so these panic only on a fault of ours.
+impl Value {
+    #[inline]
+    pub fn tensor(&self) -> &Tensor {
+        if let Self::Tensor(tensor) = self { tensor } else { self.is_no_tensor() }
+    }
+
+    #[inline]
+    pub fn into_tensor(self) -> Tensor {
+        if let Self::Tensor(tensor) = self { tensor } else { self.is_no_tensor() }
+    }
+
+    pub fn scalar<T: Element>(&self) -> T {
+        self.tensor().values::<T>()[0].clone()
+    }
+
+    #[cold]
+    fn is_no_tensor(&self) -> ! {
+        panic!("expected a tensor, but the value is {self}")
+    }
+}
+
+impl From<Tensor> for Value {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(tensor)
+    }
+}
+
+impl<T: Element> From<T> for Value {
+    fn from(scalar: T) -> Self {
+        Self::Tensor(Tensor::scalar(scalar))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Fault {
+    /// The message of the op that failed, which has reported it.
+    Failed(Arc<str>),
+    Cancelled,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Failed(message) => message,
+            Self::Cancelled => "Cancelled",
+        })
+    }
+}
+
+impl fmt::Display for Value {
+    /// In brief.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Chain => f.write_str("chain"),
+            Self::Tensor(tensor) if tensor.len() <= 4 => write!(f, "{tensor:?}"),
+            Self::Tensor(tensor) => Fact::of(tensor).to_type().fmt(f),
+            Self::Allocator(_) => f.write_str("allocator"),
+
+            Self::Error(fault) => write!(f, "<<error: {fault}>>"),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! Calling a program's functions.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chainrt_kernels::{Level, Pool};
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+use crate::kernel::Fact;
+use crate::memory::{self, Allocator, MemoryStats, Metered};
+use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
+use crate::runtime::{Cancellation, Host, Run, State, Value, timer};
+use crate::signature::{Role, Signature};
+use crate::tensor::Tensor;
+
+/// Far more than any machine has cores; beyond it, starting the threads could exhaust the system.
+const MAX_THREADS: usize = 1024;
+
+/// How a [`Session`] is set up.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// How many threads compute, the caller among them. The default is the cores that the process may use.
+    pub threads: Option<usize>,
+    /// For the ops that are given no allocator. The default is a [`memory::Pool`].
+    pub allocator: Option<Arc<dyn Allocator>>,
+    /// Functions to run once, in order, after `_tfrt_fallback_init` and before `_tfrt_resource_init`.
+    pub initializers: Vec<String>,
+    /// How each of those is run.
+    pub initialization: RunOptions,
+    output: Option<Arc<Mutex<dyn Write + Send>>>,
+}
+
+impl SessionOptions {
+    /// Sends what the program prints to `output`, and not to stdout.
+    pub fn print_to(&mut self, output: impl Write + Send + 'static) -> &mut Self {
+        self.output = Some(Arc::new(Mutex::new(output)));
+        self
+    }
+
+    pub(crate) fn host(&self) -> Result<Arc<Host>> {
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::Invalid(format!(
+                "the number of threads is {threads}, but must be from 1 to {MAX_THREADS}"
+            )));
+        }
+        let pool =
+            Pool::new(threads).map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+        let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
+        let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
+        let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
+        Ok(Arc::new(Host::new(pool, instruction_set()?, allocator, name, output)))
+    }
+}
+
+/// The best that the processor has, unless `CHAINRT_SIMD` names another.
+fn instruction_set() -> Result<Level> {
+    let Some(wanted) = std::env::var_os("CHAINRT_SIMD").filter(|wanted| !wanted.is_empty()) else {
+        return Ok(Level::best());
+    };
+    let available = Level::available();
+    available.iter().copied().find(|level| wanted == level.name()).ok_or_else(|| {
+        let names: Vec<_> = available.iter().map(|level| level.name()).collect();
+        Error::Invalid(format!("CHAINRT_SIMD is {wanted:?}, but this processor has only: {}", names.join(", ")))
+    })
+}
+
+/// How one call is run.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Cancels the call after this long. An op that is running then still finishes.
+    pub timeout: Option<Duration>,
+    /// Lets another thread cancel the call.
+    pub cancellation: Option<Cancellation>,
+    /// For the function's `!tfrt_fallback.tf_allocator` arguments. The default is the session's.
+    pub allocator: Option<Arc<dyn Allocator>>,
+}
+
+/// A program with its state: kernels, variables and resources, and the threads that run it.
+///
+/// Any number of threads may call it at once. Clones share everything.
+#[derive(Clone)]
+pub struct Session {
+    program: Program,
+    state: Arc<State>,
+}
+
+impl Session {
+    /// [`Self::with_options`], with the defaults.
+    pub fn new(program: &Program) -> Result<Self> {
+        Self::with_options(program, &SessionOptions::default())
+    }
+
+    /// Starts the threads, and runs the program's initializers. If ops have no kernel, the error lists them all.
+    pub fn with_options(program: &Program, options: &SessionOptions) -> Result<Self> {
+        if !program.code.missing_kernels.is_empty() {
+            return Err(Error::Program(program.module.source.annotate(program.code.missing_kernels.clone())));
+        }
+        let state = State::new(Arc::clone(&program.module), Arc::clone(&program.code), options.host()?);
+        let session = Self { program: program.clone(), state };
+        let if_present = |name| program.lookup(name).map(|_| name);
+        let chosen =
+            options.initializers.iter().map(String::as_str).filter(|name| ![KERNEL_INIT, RESOURCE_INIT].contains(name));
+        for name in if_present(KERNEL_INIT).into_iter().chain(chosen).chain(if_present(RESOURCE_INIT)) {
+            session.call_with(name, [], &options.initialization)?;
+        }
+        Ok(session)
+    }
+
+    /// The program that it runs.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// How many threads compute.
+    pub fn threads(&self) -> usize {
+        self.state.host.pool.threads()
+    }
+
+    /// What each allocator has given so far. Constants, packed weights and tiny tensors come from none.
+    pub fn memory_stats(&self) -> Vec<MemoryStats> {
+        self.state.host.memory_stats()
+    }
+
+    /// [`Self::call_with`], with the defaults.
+    pub fn call(&self, function: &str, inputs: impl IntoIterator<Item = Tensor>) -> Result<Vec<Tensor>> {
+        self.call_with(function, inputs, &RunOptions::default())
+    }
+
+    /// Calls a function with the inputs of its [`Signature`], in order, and gives its outputs.
+    ///
+    /// It returns when every op is done. If any failed, even one that no output needs, the error lists them; the
+    /// effects of the others stay.
+    pub fn call_with(
+        &self,
+        function: &str,
+        inputs: impl IntoIterator<Item = Tensor>,
+        options: &RunOptions,
+    ) -> Result<Vec<Tensor>> {
+        let (id, signature) = self.program.find(function)?;
+        let arguments = self.arguments(signature, inputs.into_iter().collect(), options)?;
+        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone());
+        let alarm = options.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
+        let outcome = run.execute(id, arguments);
+        alarm.into_iter().for_each(timer::Alarm::cancel);
+        if !outcome.failures.is_empty() {
+            return Err(Error::Run(self.program.module.source.annotate(outcome.failures)));
+        }
+        if outcome.was_cut_short {
+            return Err(options.timeout.filter(|_| run.has_timed_out()).map_or(Error::Cancelled, Error::TimedOut));
+        }
+        let outputs =
+            outcome.results.into_iter().zip(&signature.result_roles).filter(|result| *result.1 == Role::Tensor);
+        Ok(outputs.map(|result| result.0.into_tensor()).collect())
+    }
+
+    fn arguments(&self, signature: &Signature, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Vec<Value>> {
+        let (name, host) = (signature.name(), &self.state.host);
+        if inputs.len() != signature.inputs().len() {
+            let names: Vec<_> = signature.inputs().iter().map(|input| input.name()).collect();
+            return Err(Error::Invalid(format!(
+                "@{name} takes {} inputs {names:?}, but was given {}",
+                names.len(),
+                inputs.len()
+            )));
+        }
+        for (input, parameter) in inputs.iter().zip(signature.inputs()) {
+            if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
+                return Err(Error::Invalid(format!(
+                    "the input '{}' of @{name} must be {ty}, but is {}",
+                    parameter.name(),
+                    Fact::of(input).to_type()
+                )));
+            }
+        }
+        let mut inputs = inputs.into_iter();
+        let argument = |role: &Role| match (role, &options.allocator) {
+            (Role::Chain, _) => Ok(Value::Chain),
+            (Role::Tensor, _) => Ok(inputs.next().map(Value::Tensor).unwrap_or_default()),
+            (Role::Allocator, Some(given)) => {
+                Ok(Value::Allocator(Metered::explicit(Arc::clone(given), host.ledger(given.name()), None)))
+            }
+            (Role::Allocator, None) => Ok(Value::Allocator(host.allocator.made_explicit())),
+            (Role::Other(ty), _) => {
+                Err(Error::Invalid(format!("@{name} has an argument of the type {ty}, which no caller can give")))
+            }
+        };
+        signature.argument_roles.iter().map(argument).collect()
+    }
+}
+
+pub(crate) fn cancel_after(run: &Arc<Run>, timeout: Duration) -> Result<timer::Alarm> {
+    if timeout.is_zero() {
+        run.time_out();
+    }
+    let run = Arc::downgrade(run);
+    let alarm = timer::after(timeout, move || run.upgrade().into_iter().for_each(|run| run.time_out()));
+    alarm.map_err(|error| Error::Invalid(format!("cannot start the thread that keeps the time: {error}")))
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session")
+            .field("program", &self.program)
+            .field("threads", &self.threads())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,315 @@
+//! Tensors: dtype, shape and elements, and the formats that they are read from.
+
+pub(crate) mod attribute;
+pub(crate) mod cast;
+mod dispatch;
+mod display;
+mod dtype;
+pub mod npy;
+pub(crate) mod proto;
+mod storage;
+pub(crate) mod summary;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use chainrt_dialect::Blob;
+use smallvec::SmallVec;
+
+pub(crate) use dispatch::{match_dtype, with_castable, with_slot};
+pub(crate) use display::Bracketed;
+pub use dtype::{DType, DTypes};
+pub(crate) use storage::Object;
+pub use storage::{ByteString, Element};
+use storage::{INLINE_BYTES, Memory, Storage};
+
+use crate::error::{Error, Result};
+use crate::limits::MAX_RANK;
+use crate::memory::{Metered, OutOfMemory};
+
+pub(crate) type Shape = SmallVec<[usize; 4]>;
+
+/// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Shape,
+    len: usize,
+    storage: Storage,
+}
+
+/// Why a tensor could not be made.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum AllocationError {
+    #[error("{0}")]
+    OutOfMemory(#[from] OutOfMemory),
+    #[error("a tensor of rank {0} is beyond the limit of {MAX_RANK}")]
+    Rank(usize),
+    #[error("out of memory: the shape {} has more elements than can be counted", Bracketed(.0))]
+    Overflow(Vec<usize>),
+}
+
+impl From<AllocationError> for Error {
+    fn from(error: AllocationError) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+/// The number of elements. Every product of some of the sizes also fits an `isize`, even when another size is 0.
+fn element_count(shape: &[usize]) -> Result<usize, AllocationError> {
+    if shape.len() > MAX_RANK {
+        return Err(AllocationError::Rank(shape.len()));
+    }
+    let product = shape.iter().try_fold(1_isize, |product, &size| product.checked_mul(size.max(1).try_into().ok()?));
+    let product = product.ok_or_else(|| AllocationError::Overflow(shape.to_vec()))?;
+    Ok(if shape.contains(&0) { 0 } else { product as usize })
+}
+
+impl Tensor {
+    /// A tensor of this shape, with a copy of `elements` in row-major order.
+    pub fn new<T: Element>(shape: &[usize], elements: &[T]) -> Result<Self> {
+        let wanted = element_count(shape)?;
+        if wanted != elements.len() {
+            return Err(Error::Invalid(format!(
+                "the shape {} has {wanted} elements, but {} were given",
+                Bracketed(shape),
+                elements.len()
+            )));
+        }
+        let mut tensor = Self::allocate(T::DTYPE, shape, Metered::system())?;
+        tensor.values_mut().clone_from_slice(elements);
+        Ok(tensor)
+    }
+
+    /// A tensor of zeros, `false` or empty strings.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Self> {
+        Ok(Self::allocate(dtype, shape, Metered::system())?)
+    }
+
+    /// A tensor of rank 0.
+    pub fn scalar<T: Element>(element: T) -> Self {
+        let storage = match T::DTYPE {
+            DType::String => Storage::Strings(Arc::new(vec![ByteString::default()])),
+            DType::Resource => Storage::Objects(Arc::new(vec![Object::default()])),
+            _ => Storage::Inline(Default::default()),
+        };
+        let mut tensor = Self { dtype: T::DTYPE, shape: Shape::new(), len: 1, storage };
+        tensor.values_mut()[0] = element;
+        tensor
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether some axis has the size 0.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The elements, if they are of the type `T`. Quantized elements are read as their integers.
+    #[inline]
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        if self.dtype.stored_as() == T::DTYPE { T::view(&self.storage, self.len) } else { None }
+    }
+
+    /// The elements, if they are of the type `T` and no other tensor shares them.
+    #[inline]
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        if self.dtype.stored_as() == T::DTYPE { T::view_mut(&mut self.storage, self.len) } else { None }
+    }
+
+    /// The same elements in another shape, without a copy.
+    pub fn reshaped(self, shape: &[usize]) -> Result<Self> {
+        if element_count(shape)? != self.len {
+            return Err(Error::Invalid(format!("cannot reshape {} to {}", Bracketed(&self.shape), Bracketed(shape))));
+        }
+        Ok(Self { shape: Shape::from_slice(shape), ..self })
+    }
+}
+
+/// What kernels use. The accessors panic on a wrong type: a kernel's shape rule has checked it by then.
+impl Tensor {
+    /// Holds the place of an operand that was taken.
+    pub(crate) const fn placeholder() -> Self {
+        Self { dtype: DType::Bool, shape: Shape::new_const(), len: 1, storage: Storage::Inline([0; INLINE_BYTES / 8]) }
+    }
+
+    /// Numbers are left as the allocator had them; everything else gets its default.
+    pub(crate) fn allocate(dtype: DType, shape: &[usize], allocator: &Arc<Metered>) -> Result<Self, AllocationError> {
+        let len = element_count(shape)?;
+        let storage = match dtype.size() {
+            None if dtype == DType::String => Storage::Strings(defaults(len, allocator)?),
+            None => Storage::Objects(defaults(len, allocator)?),
+            Some(size) => match len.checked_mul(size).ok_or_else(|| allocator.refusal(len as u128 * size as u128))? {
+                bytes if bytes == 0 || (bytes <= INLINE_BYTES && !allocator.is_explicit) => {
+                    Storage::Inline(Default::default())
+                }
+                bytes => {
+                    let mut lease = allocator.lease(bytes)?;
+                    if dtype == DType::Bool {
+                        lease.bytes_mut()[..bytes].fill(0);
+                    }
+                    Storage::buffer(Memory::Leased(lease))
+                }
+            },
+        };
+        Ok(Self { dtype, shape: Shape::from_slice(shape), len, storage })
+    }
+
+    /// A numeric or bool tensor whose bytes `fill` writes.
+    pub(crate) fn from_bytes<E: From<AllocationError>>(
+        dtype: DType,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let mut tensor = Self::allocate(dtype, shape, Metered::system())?;
+        let size = tensor.byte_len();
+        let bytes = &mut tensor.storage.bytes_mut().unwrap_or_default()[..size];
+        fill(bytes)?;
+        if dtype == DType::Bool {
+            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+        }
+        Ok(tensor)
+    }
+
+    /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.
+    pub(crate) fn from_blob(dtype: DType, shape: &[usize], blob: &Blob) -> Result<Self, AllocationError> {
+        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(8) {
+            return Self::from_bytes(dtype, shape, |bytes| {
+                bytes.copy_from_slice(blob);
+                Ok(())
+            });
+        }
+        Ok(Self {
+            dtype,
+            shape: shape.into(),
+            len: element_count(shape)?,
+            storage: Storage::buffer(Memory::Constant(blob.clone())),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn values<T: Element>(&self) -> &[T] {
+        self.as_slice().unwrap_or_else(|| self.misread(T::DTYPE))
+    }
+
+    #[inline]
+    pub(crate) fn values_mut<T: Element>(&mut self) -> &mut [T] {
+        let dtype = self.dtype;
+        self.as_mut_slice().unwrap_or_else(|| panic!("a tensor of {dtype} is shared, or written as {}", T::DTYPE))
+    }
+
+    /// The elements as any type of their size, for ops that only move them. See [`with_slot`].
+    pub(crate) fn slots<T: Element>(&self) -> &[T] {
+        T::view(&self.storage, self.len).filter(|_| self.has_slots::<T>()).unwrap_or_else(|| self.misread(T::DTYPE))
+    }
+
+    pub(crate) fn slots_mut<T: Element>(&mut self) -> &mut [T] {
+        assert!(self.has_slots::<T>());
+        T::view_mut(&mut self.storage, self.len).expect("the tensor is not shared")
+    }
+
+    fn has_slots<T: Element>(&self) -> bool {
+        self.dtype.size() == T::DTYPE.size() && T::DTYPE != DType::Bool
+    }
+
+    #[cold]
+    fn misread(&self, wanted: DType) -> ! {
+        panic!("a tensor of {} is read as {wanted}", self.dtype)
+    }
+
+    /// The bytes of a numeric or bool tensor; nothing for any other.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.storage.bytes().unwrap_or_default()[..self.byte_len()]
+    }
+
+    fn byte_len(&self) -> usize {
+        self.len * self.dtype.size().unwrap_or(0)
+    }
+
+    /// Whether an op that owns this tensor may write its result over it.
+    pub(crate) fn can_be_overwritten(&self) -> bool {
+        match &self.storage {
+            Storage::Inline(_) => true,
+            Storage::Buffer(buffer, _) => {
+                Arc::strong_count(buffer) == 1
+                    && matches!(&buffer.memory, Memory::Leased(lease) if !lease.is_from_explicit_allocator())
+            }
+            Storage::Strings(items) => Arc::strong_count(items) == 1,
+            Storage::Objects(items) => Arc::strong_count(items) == 1,
+        }
+    }
+
+    /// Says that the tensor outlives the call, so that [`Self::derived`] keeps what is made from it.
+    pub(crate) fn mark_as_weight(&self) {
+        if let Storage::Buffer(buffer, _) = &self.storage {
+            buffer.is_weight.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn is_weight(&self) -> bool {
+        matches!(&self.storage, Storage::Buffer(buffer, _) if buffer.is_weight.load(Relaxed))
+    }
+
+    /// The result of `make`, which for a weight runs once for each `transform` and `parameters`, and is then kept
+    /// for as long as the weight is unchanged.
+    pub(crate) fn derived<E>(
+        &self,
+        transform: &'static str,
+        parameters: &[usize],
+        make: impl FnOnce() -> Result<Self, E>,
+    ) -> Result<Self, E> {
+        let (Storage::Buffer(buffer, offset), true) = (&self.storage, self.is_weight()) else { return make() };
+        let key = (transform, [*offset, self.len, self.dtype as usize].iter().chain(parameters).copied().collect());
+        // The lock is held while `make` runs, so that concurrent first calls do not each make a copy.
+        let mut derived = buffer.derived.lock();
+        if let Some((_, found)) = derived.iter().find(|entry| entry.0 == key) {
+            return Ok(found.clone());
+        }
+        let made = make()?;
+        made.mark_as_weight();
+        derived.push((key, made.clone()));
+        Ok(made)
+    }
+}
+
+/// The handles of strings and objects live on the heap, but must fit the machine like any tensor.
+fn defaults<T: Clone + Default>(len: usize, allocator: &Arc<Metered>) -> Result<Arc<Vec<T>>, AllocationError> {
+    let mut items = Vec::new();
+    let refusal = || allocator.refusal(len as u128 * size_of::<T>() as u128);
+    let bytes = len.checked_mul(size_of::<T>()).ok_or_else(refusal)?;
+    if bytes >= 1 << 26 {
+        drop(Metered::system().lease(bytes)?);
+    }
+    items.try_reserve_exact(len).map_err(|_| refusal())?;
+    items.resize(len, T::default());
+    Ok(Arc::new(items))
+}
+
+impl PartialEq for Tensor {
+    /// Compares bits, so a NaN equals itself and the two zeros differ. Resources and variants are never equal.
+    fn eq(&self, other: &Self) -> bool {
+        let same_elements = match self.dtype {
+            DType::String => self.as_slice::<ByteString>() == other.as_slice(),
+            dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
+        };
+        self.dtype == other.dtype && self.shape == other.shape && same_elements
+    }
+}

@@ -1,0 +1,135 @@
+//! TensorFlow's `TensorProto`, declared with just the fields that are read.
+
+use half::{bf16, f16};
+use num_complex::Complex;
+use prost::Message;
+
+use super::{AllocationError, ByteString, DType, Element, Tensor};
+use crate::memory::Metered;
+
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct TensorProto {
+    #[prost(int32, tag = "1")]
+    dtype: i32,
+    #[prost(message, optional, tag = "2")]
+    shape: Option<ShapeProto>,
+    #[prost(bytes = "vec", tag = "4")]
+    content: Vec<u8>,
+    #[prost(float, repeated, tag = "5")]
+    floats: Vec<f32>,
+    #[prost(double, repeated, tag = "6")]
+    doubles: Vec<f64>,
+    #[prost(int32, repeated, tag = "7")]
+    ints: Vec<i32>,
+    #[prost(bytes = "vec", repeated, tag = "8")]
+    strings: Vec<Vec<u8>>,
+    #[prost(float, repeated, tag = "9")]
+    complex_floats: Vec<f32>,
+    #[prost(int64, repeated, tag = "10")]
+    int64s: Vec<i64>,
+    #[prost(bool, repeated, tag = "11")]
+    bools: Vec<bool>,
+    #[prost(double, repeated, tag = "12")]
+    complex_doubles: Vec<f64>,
+    #[prost(int32, repeated, tag = "13")]
+    half_bits: Vec<i32>,
+    #[prost(uint32, repeated, tag = "16")]
+    uint32s: Vec<u32>,
+    #[prost(uint64, repeated, tag = "17")]
+    uint64s: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct ShapeProto {
+    #[prost(message, repeated, tag = "2")]
+    dims: Vec<DimProto>,
+    #[prost(bool, tag = "3")]
+    unknown_rank: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct DimProto {
+    #[prost(int64, tag = "1")]
+    size: i64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ProtoError {
+    #[error("its dtype {0} is not supported")]
+    DType(i32),
+    #[error("its shape is not fully known")]
+    Shape,
+    #[error("its content has {found} bytes, but its shape needs {wanted}")]
+    Content { found: usize, wanted: usize },
+    #[error("the lengths of its strings do not match its content")]
+    Strings,
+    #[error("{0}")]
+    Allocation(#[from] AllocationError),
+}
+
+impl TensorProto {
+    pub fn to_tensor(&self) -> Result<Tensor, ProtoError> {
+        let dtype = DType::from_number(self.dtype).ok_or(ProtoError::DType(self.dtype))?;
+        let sizes = self.shape.iter().flat_map(|shape| &shape.dims).map(|dim| usize::try_from(dim.size).ok());
+        let is_ranked = self.shape.as_ref().is_none_or(|shape| !shape.unknown_rank);
+        let shape: Vec<usize> = sizes.collect::<Option<_>>().filter(|_| is_ranked).ok_or(ProtoError::Shape)?;
+        if let Some(size) = dtype.size().filter(|_| !self.content.is_empty()) {
+            let (found, wanted) = (self.content.len(), super::element_count(&shape)?.saturating_mul(size));
+            if found != wanted {
+                return Err(ProtoError::Content { found, wanted });
+            }
+            return Tensor::from_bytes(dtype, &shape, |bytes| {
+                bytes.copy_from_slice(&self.content);
+                Ok(())
+            });
+        }
+        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system())?;
+        let (out, ints) = (&mut tensor, self.ints.iter());
+        match dtype.stored_as() {
+            DType::F32 => fill(out, self.floats.iter().copied()),
+            DType::F64 => fill(out, self.doubles.iter().copied()),
+            DType::F16 => fill(out, self.half_bits.iter().map(|&bits| f16::from_bits(bits as u16))),
+            DType::BF16 => fill(out, self.half_bits.iter().map(|&bits| bf16::from_bits(bits as u16))),
+            DType::I8 => fill(out, ints.map(|&value| value as i8)),
+            DType::I16 => fill(out, ints.map(|&value| value as i16)),
+            DType::I32 => fill(out, ints.copied()),
+            DType::I64 => fill(out, self.int64s.iter().copied()),
+            DType::U8 => fill(out, ints.map(|&value| value as u8)),
+            DType::U16 => fill(out, ints.map(|&value| value as u16)),
+            DType::U32 => fill(out, self.uint32s.iter().copied()),
+            DType::U64 => fill(out, self.uint64s.iter().copied()),
+            DType::Bool => fill(out, self.bools.iter().copied()),
+            DType::Complex64 => {
+                fill(out, self.complex_floats.as_chunks().0.iter().map(|&[re, im]| Complex::new(re, im)))
+            }
+            DType::Complex128 => {
+                fill(out, self.complex_doubles.as_chunks().0.iter().map(|&[re, im]| Complex::new(re, im)))
+            }
+            DType::String if self.content.is_empty() => {
+                fill(out, self.strings.iter().map(|bytes| ByteString::from(&bytes[..])))
+            }
+            DType::String => packed_strings(&self.content, out.values_mut()).ok_or(ProtoError::Strings)?,
+            _ => return Err(ProtoError::DType(self.dtype)),
+        }
+        Ok(tensor)
+    }
+}
+
+/// A list that is too short is padded with its last value, and an empty one with zeros.
+fn fill<T: Element>(tensor: &mut Tensor, mut values: impl Iterator<Item = T>) {
+    let mut last = T::default();
+    for slot in tensor.values_mut() {
+        last = values.next().unwrap_or(last);
+        *slot = last.clone();
+    }
+}
+
+/// All the lengths as varints, then all the bytes.
+fn packed_strings(mut content: &[u8], out: &mut [ByteString]) -> Option<()> {
+    let lengths: Vec<usize> =
+        out.iter().map(|_| prost::decode_length_delimiter(&mut content).ok()).collect::<Option<_>>()?;
+    for (slot, length) in out.iter_mut().zip(lengths) {
+        *slot = content.split_off(..length)?.into();
+    }
+    content.is_empty().then_some(())
+}
