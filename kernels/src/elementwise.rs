@@ -94,16 +94,7 @@ pub fn zip<A: Plain, O: Plain>(
                         inputs[side].pointer(block.row_start(side, row), if advances[side] { len } else { 1 }, out)
                     };
                     // SAFETY: each pointer is valid for what it advances over, and equal to `out` or apart from it.
-                    unsafe {
-                        run(
-                            [pointer(0), pointer(1)],
-                            advances,
-                            out,
-                            len,
-                            #[inline(always)]
-                            |a, b| f(a, b),
-                        )
-                    };
+                    unsafe { run([pointer(0), pointer(1)], advances, out, len, &f) };
                 }
             },
         );

@@ -34,7 +34,7 @@ fn explore(scenario: fn()) {
 
 fn visit_each_once(pool: &Pool, count: usize) {
     let visits: Vec<_> = (0..count).map(|_| AtomicUsize::new(0)).collect();
-    pool.for_each(count, &|index| drop(visits[index].fetch_add(1, SeqCst)));
+    pool.for_each(count, &|index| assert_eq!(visits[index].fetch_add(1, SeqCst), 0));
     assert!(visits.iter().all(|visits| visits.load(SeqCst) == 1));
 }
 

@@ -31,8 +31,9 @@ pub(crate) trait Number: Element + Copy + PartialEq {
 
 /// The extremes let a NaN through, unlike `f32::max`.
 pub(crate) trait Real: Number + PartialOrd {
-    /// An infinity, for floats.
+    /// These are the infinities, for floats.
     const LOWEST: Self;
+    const HIGHEST: Self;
 
     fn magnitude(self) -> Self;
 
@@ -81,6 +82,7 @@ macro_rules! integers {
 
         impl Real for $ty {
             const LOWEST: Self = Self::MIN;
+            const HIGHEST: Self = Self::MAX;
 
             methods! { fn magnitude(self) -> Self { self.abs_diff(0) as Self } }
         }
@@ -122,6 +124,7 @@ macro_rules! floats {
     ($($ty:ty: $exp:path, $erf:path, $erfc:path;)*) => {$(
         impl Real for $ty {
             const LOWEST: Self = Self::NEG_INFINITY;
+            const HIGHEST: Self = Self::INFINITY;
 
             methods! { fn magnitude(self) -> Self { self.abs() } }
         }

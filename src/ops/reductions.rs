@@ -7,7 +7,17 @@ use smallvec::SmallVec;
 use super::arrays::transposed;
 use super::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<All>(), entry::<Mean>(), entry::<Prod>(), entry::<Sum>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<All>(),
+    entry::<Any>(),
+    entry::<ArgMax>(),
+    entry::<ArgMin>(),
+    entry::<Max>(),
+    entry::<Min>(),
+    entry::<Mean>(),
+    entry::<Prod>(),
+    entry::<Sum>(),
+];
 
 type Mask = SmallVec<[bool; 8]>;
 
@@ -111,8 +121,8 @@ fn folding<T, C: Fn(T, T) -> T>(identity: T, combine: C) -> Reducer<T, impl Fn(T
     Reducer { identity, lift: |element| element, combine }
 }
 
-fn totalling<T: Number>() -> Reducer<T::Total, impl Fn(T) -> T::Total, impl Fn(T::Total, T::Total) -> T::Total> {
-    Reducer { identity: T::Total::ZERO, lift: T::to_total, combine: T::Total::plus }
+fn totalling<A: Number, T: Number<Total = A>>() -> Reducer<A, impl Fn(T) -> A, impl Fn(A, A) -> A> {
+    Reducer { identity: A::ZERO, lift: T::to_total, combine: A::plus }
 }
 
 fn as_it_is<T>(total: T, _count: usize) -> T {
@@ -124,4 +134,61 @@ reductions! {
     Prod NUMBERS, "The product over some axes.", folding(T::ONE, T::times), as_it_is;
     Mean NUMBERS, "The mean over some axes.", totalling(), T::mean;
     All BOOL, "Whether all are true, over some axes.", folding(true, |a, b| a & b), as_it_is;
+    Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is;
+    Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is;
+    Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is;
+}
+
+macro_rules! positions {
+    ($($name:ident $summary:literal $beats:ident;)*) => {$(
+        struct $name(DType);
+
+        impl Kernel for $name {
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[Input::main("input"), Input::of("dimension", DTypes::SIGNED)])
+                .computes(DTypes::REALS.or(DTypes::BOOL));
+
+            fn create(attrs: &Attrs) -> KernelResult<Self> {
+                let dtype = attrs.get_or("output_type", DType::I64)?;
+                ensure!(DTypes::INTEGERS.contains(dtype), "output_type is {dtype}, but must be an integer");
+                Ok(Self(dtype))
+            }
+
+            fn shapes(&self, args: &[Fact<'_>]) -> Types {
+                let (axis, mut dims) = (args[0].axis(args[1].int()?)?, Dims::from_slice(args[0].dims()?));
+                ensure!(dims.remove(axis) != 0.into(), "axis {axis} of {} is empty", args[0]);
+                Ok(TensorType::new(self.0, dims).into())
+            }
+
+            fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+                let axis = args.fact(0).axis(args.fact(1).int()?)?;
+                let input = if args[0].dtype() == DType::Bool { &cx.cast(&args[0], DType::U8)? } else { &args[0] };
+                let positions = with_type!(REALS, input.dtype(), T => best_positions(cx, input, axis, T::$beats))?;
+                Ok(cx.cast(&positions, self.0)?.into())
+            }
+        }
+    )*};
+}
+
+positions! {
+    ArgMax "Where the greatest lies along an axis; the first, of equals." gt;
+    ArgMin "Where the least lies along an axis; the first, of equals." lt;
+}
+
+fn best_positions<T: Real>(
+    cx: &Context<'_>,
+    input: &Tensor,
+    axis: usize,
+    beats: impl Fn(&T, &T) -> bool + Sync,
+) -> KernelResult<Tensor> {
+    let (size, inner) = (input.shape()[axis], input.shape()[axis + 1..].iter().product::<usize>());
+    let (values, mut out) = (input.values::<T>(), cx.allocate(DType::I64, cx.output_shape(0)?)?);
+    cx.for_rows(out.values_mut::<i64>(), 1, size, |first, part| {
+        for (index, out) in (first..).zip(part) {
+            let line = values[index / inner * size * inner + index % inner..].iter().step_by(inner).take(size);
+            let best = line.copied().zip(0..).reduce(|best, next| if beats(&next.0, &best.0) { next } else { best });
+            *out = best.map_or(0, |best| best.1);
+        }
+    });
+    Ok(out)
 }

@@ -43,7 +43,7 @@ impl<'s> Parser<'s> {
 
     fn array(&mut self, token: Pair<'s>) -> Parsed<AttrData> {
         let (mut tokens, mut items) = (token.into_inner(), Vec::new());
-        while tokens.len() > 0 {
+        while !tokens.is_empty() {
             items.push(self.attribute(&mut tokens)?);
         }
         Ok(AttrData::Array(items.into()))
@@ -147,7 +147,7 @@ impl<'s> Parser<'s> {
         let id = id.parse().map_err(|_| self.error(id, "expected an unsigned 64-bit integer"))?;
         Ok(AttrData::Distinct {
             id,
-            referenced: if parts.len() == 0 { Attr::UNIT } else { self.attribute(&mut parts)? },
+            referenced: if parts.is_empty() { Attr::UNIT } else { self.attribute(&mut parts)? },
         })
     }
 }

@@ -91,7 +91,7 @@ impl Printer<'_> {
             Scalar::Integer(format) if format.width == 1 => printer.put(if bytes[0] == 0 { "false" } else { "true" }),
             Scalar::Integer(format) => write!(printer, "{}", format.load(bytes)),
             Scalar::Float(kind) => {
-                drop(floats::push(&mut printer.out, kind, little_endian(bytes) & (u128::MAX >> (128 - kind.width()))))
+                floats::push(&mut printer.out, kind, little_endian(bytes) & (u128::MAX >> (128 - kind.width())));
             }
         };
         if format.is_complex {

@@ -1,0 +1,98 @@
+//! What the test files share.
+#![allow(dead_code, reason = "each test file uses some of it")]
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use chainrt::kernel::Kernels;
+use chainrt::{Element, LoadOptions, Module, ParseOptions, Program, Session, SessionOptions, Source, Tensor};
+
+pub struct Finished {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// Its stdout, if it succeeded.
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.status, 0, "{}", self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, status: i32, message: &str) {
+        assert!(self.status == status && self.stderr.contains(message), "status {}: {}", self.status, self.stderr);
+    }
+
+    /// Everything, for a snapshot.
+    pub fn transcript(&self) -> String {
+        format!("status: {}\n--- stdout\n{}--- stderr\n{}", self.status, self.stdout, self.stderr)
+    }
+}
+
+/// Runs the command in `folder`.
+pub fn chainrt_in(folder: &Path, arguments: &[&str], stdin: impl AsRef<[u8]>) -> Finished {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_chainrt"));
+    command.args(arguments).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // A command that refuses its arguments exits without reading.
+    let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Finished {
+        status: output.status.code().expect("no signal"),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+/// Runs the command at the top of the repository.
+pub fn chainrt(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Finished {
+    chainrt_in(Path::new(env!("CARGO_MANIFEST_DIR")), arguments, stdin)
+}
+
+pub fn tensor<T: Element>(shape: &[usize], elements: &[T]) -> Tensor {
+    Tensor::new(shape, elements).unwrap()
+}
+
+pub fn vector<T: Element>(elements: &[T]) -> Tensor {
+    tensor(&[elements.len()], elements)
+}
+
+/// Expands a shorthand: `!T`, `!C` and `!A` are the types, `const` is a dense constant, and `exec`, with the suffixes
+/// of `executeop`, is one of those with its clauses; each has a key of its own, and is dear enough for a stream.
+pub fn expand(text: &str) -> String {
+    let mut expanded = "!T = !tfrt_fallback.tf_tensor !C = !tfrt.chain !A = !tfrt_fallback.tf_allocator ".to_owned();
+    for (key, line) in text.lines().enumerate() {
+        let line = line.replace("= const ", "= tfrt_fallback_async.const_dense_tensor ");
+        expanded += &match line.split_once(" exec").and_then(|(before, rest)| Some((before, rest.split_once(" \"")?))) {
+            Some((before, (form, rest))) => {
+                format!(
+                    "{before} tfrt_fallback_async.executeop{form} key({key}) cost(5000) device(\"CPU:0\") \"{rest}\n"
+                )
+            }
+            None => line + "\n",
+        };
+    }
+    expanded
+}
+
+pub fn program_with(text: &str, kernels: Kernels) -> Program {
+    let module = Module::parse(Source::new("test.mlir", expand(text)), &ParseOptions::default());
+    let mut options = LoadOptions::default();
+    options.kernels = kernels;
+    module.and_then(|module| Program::new(module, &options)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn program(text: &str) -> Program {
+    program_with(text, Kernels::default())
+}
+
+pub fn session(program: &Program, threads: usize) -> Session {
+    let mut options = SessionOptions::default();
+    options.threads = Some(threads);
+    Session::with_options(program, &options).unwrap_or_else(|error| panic!("{error}"))
+}

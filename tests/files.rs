@@ -1,0 +1,56 @@
+//! Snapshots of what the command does with each file under `tests/files`. Review changes with `cargo insta review`.
+
+mod common;
+
+use std::path::Path;
+
+use common::{Finished, chainrt, chainrt_in};
+
+/// Runs in the file's folder, so that messages hold no path. A line `// flags: ...` adds arguments.
+fn on_file(path: &Path, arguments: &[&str]) -> Finished {
+    let text = std::fs::read_to_string(path).unwrap();
+    let flags = text.lines().find_map(|line| line.strip_prefix("// flags: ")).unwrap_or_default().split_whitespace();
+    let all: Vec<&str> =
+        arguments.iter().copied().chain([path.file_name().unwrap().to_str().unwrap()]).chain(flags).collect();
+    chainrt_in(path.parent().unwrap(), &all, "")
+}
+
+#[test]
+fn round_trip() {
+    insta::glob!("files/round_trip/*.mlir", |path| {
+        let opt = ["opt", "--allow-unregistered-dialect"];
+        let custom = on_file(path, &opt).success();
+        let generic = on_file(path, &[opt[0], opt[1], "--mlir-print-op-generic"]).success();
+        for printed in [&custom, &generic] {
+            assert_eq!(chainrt(&opt, printed).success(), custom);
+        }
+        let located = on_file(path, &[opt[0], opt[1], "--mlir-print-debuginfo"]).success();
+        assert_eq!(chainrt(&[opt[0], opt[1], "--mlir-print-op-generic"], located).success(), generic);
+        insta::assert_snapshot!(format!("{custom}// ----- generic\n{generic}"));
+    });
+}
+
+#[test]
+fn diagnostics() {
+    insta::glob!("files/diagnostics/*.mlir", |path| {
+        let finished = on_file(path, &["opt", "--split-input-file"]);
+        assert_eq!(finished.status, 1);
+        insta::assert_snapshot!(finished.stderr);
+    });
+}
+
+#[test]
+fn lowering() {
+    insta::glob!("files/lowering/*.mlir", |path| insta::assert_snapshot!(
+        on_file(path, &["opt", "--print-lowered"]).success()
+    ));
+}
+
+#[test]
+fn run() {
+    insta::glob!("files/run/*.mlir", |path| {
+        let transcript = on_file(path, &["run", "--threads", "1"]).transcript();
+        assert_eq!(on_file(path, &["run", "--threads", "4"]).transcript(), transcript);
+        insta::assert_snapshot!(transcript);
+    });
+}
