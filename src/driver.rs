@@ -13,7 +13,7 @@ use crate::runtime::code::FunctionId;
 use crate::runtime::{Fault, Host, Run, State, Value, timer};
 use crate::session::{RunOptions, SessionOptions, cancel_after};
 use crate::syntax::spell_type;
-use crate::tensor::{DType, summary};
+use crate::tensor::summary;
 
 /// What [`Program::run_functions`] runs, and how.
 #[derive(Clone, Default)]
@@ -103,12 +103,8 @@ impl Program {
             }
             (Value::Error(_), _) => value.to_string(),
             (Value::Tensor(scalar), Type::I1 | Type::I32 | Type::I64) => scalar.summary(1),
-            (Value::Tensor(scalar), Type::F32) if scalar.dtype() == DType::F32 => {
-                summary::exponential(value.scalar::<f32>().into(), 6)
-            }
-            (Value::Tensor(scalar), Type::F64) if scalar.dtype() == DType::F64 => {
-                summary::exponential(value.scalar(), 6)
-            }
+            (_, Type::F32) => summary::exponential(value.scalar::<f32>().into(), 6),
+            (_, Type::F64) => summary::exponential(value.scalar(), 6),
             _ => format!("{} value", spell_type(&self.module.ir, ty)),
         }
     }

@@ -20,6 +20,8 @@
 compile_error!("constants and .npy files are used where they lie, which needs a little-endian processor");
 
 mod analysis;
+mod crt;
+mod devices;
 mod diagnostic;
 mod driver;
 mod error;
@@ -32,6 +34,7 @@ mod lower;
 pub mod memory;
 mod module;
 mod ops;
+mod passes;
 mod program;
 mod runtime;
 mod session;
@@ -47,6 +50,7 @@ pub use error::{Error, Result};
 pub use expectations::Expectations;
 pub use files::write_atomically;
 pub use module::{Module, ParseOptions};
+pub use passes::Pass;
 pub use program::{LoadOptions, Program};
 pub use runtime::Cancellation;
 pub use session::{RunOptions, Session, SessionOptions};

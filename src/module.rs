@@ -5,9 +5,11 @@ use std::{fmt, io};
 
 use chainrt_dialect as ir;
 
+use crate::crt;
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::limits::MAX_ERRORS;
+use crate::passes::Pass;
 use crate::source::Source;
 use crate::syntax::{self, PrintOptions};
 
@@ -36,9 +38,20 @@ impl Module {
     /// Parses and verifies text. The error lists every fault found, up to a hundred.
     pub fn parse(source: Source, options: &ParseOptions) -> Result<Self> {
         let refuse = |diagnostics| Error::Program(source.annotate(diagnostics));
+        if let Some(file) = &source.compiled {
+            let ir = crt::read(file)
+                .map_err(|error| Error::Format { path: source.name().into(), message: error.to_string() })?;
+            verify(&ir, true, false).map_err(refuse)?;
+            return Ok(Self { ir, source: source.abridged() });
+        }
         let ir = syntax::parse(&source, options.allow_unregistered_dialects).map_err(refuse)?;
         verify(&ir, options.allow_unregistered_dialects, false).map_err(refuse)?;
         Ok(Self { ir, source: source.abridged() })
+    }
+
+    /// Rewrites the module.
+    pub fn run_pass(&mut self, pass: Pass) {
+        pass.run(&mut self.ir);
     }
 
     /// Writes the module as MLIR text.

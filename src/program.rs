@@ -1,16 +1,22 @@
 //! A program that is ready to run.
 
-use std::fmt;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, io};
 
+use chainrt_dialect::Op;
+use chainrt_dialect::ops::Syntax;
+
+use crate::analysis::calls::CallGraph;
+use crate::diagnostic::Diagnostics;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
 use crate::lower::{self, Listing};
 use crate::module::{self, Module, ParseOptions};
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
-use crate::suggest;
+use crate::{crt, devices, suggest};
 
 /// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
 pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
@@ -58,18 +64,37 @@ impl Program {
     /// a session does not run by itself.
     pub fn entries(&self) -> Vec<&Signature> {
         let ir = &self.module.ir;
-        let values = ir
-            .walk(ir.root)
-            .flat_map(|op| ir.attrs(op))
-            .flat_map(|entry| ir.as_array(entry.1).unwrap_or(std::slice::from_ref(&entry.1)));
-        let called: foldhash::HashSet<&[u8]> =
-            values.filter_map(|&value| ir.as_symbol(value)).map(|name| &ir[name]).collect();
-        let is_entry = |function: &&Signature| {
-            function.is_public
-                && !called.contains(function.name().as_bytes())
-                && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
+        let called = CallGraph::of(ir, ir.root).referenced();
+        let is_entry = |(op, function): &(Op, &Signature)| {
+            function.is_public && !called.contains(op) && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
         };
-        self.signatures.iter().filter(is_entry).collect()
+        lower::defined_functions(ir).zip(self.functions()).filter(is_entry).map(|entry| entry.1).collect()
+    }
+
+    /// The TensorFlow ops that the program runs, sorted by name, and in how many places each stands.
+    pub fn op_counts(&self) -> Vec<(String, usize)> {
+        let (ir, mut counts) = (&self.module.ir, BTreeMap::new());
+        let executes =
+            |&op: &Op| ir[op].def.is_some_and(|def| matches!(def.syntax, Syntax::Execute | Syntax::CoreExecute));
+        for name in ir.walk(ir.root).filter(executes).filter_map(|op| ir.as_name(ir.attr(op, "op_name")?)) {
+            *counts.entry(ir.text(name).into_owned()).or_default() += 1;
+        }
+        counts.into_iter().collect()
+    }
+
+    /// An error for each TensorFlow op that has no kernel. A session starts only if there is none.
+    pub fn missing_kernels(&self) -> Diagnostics {
+        self.module.source.annotate(self.code.missing_kernels.clone())
+    }
+
+    /// What may not be as the program's author meant, such as a device that does not exist.
+    pub fn warnings(&self) -> Diagnostics {
+        self.module.source.annotate(devices::warnings(&self.module.ir))
+    }
+
+    /// Writes the program as a `.crt` file, which loads at once, and which every later release reads.
+    pub fn write_compiled(&self, mut out: impl io::Write) -> io::Result<()> {
+        crt::write(&self.module.ir, &mut out)
     }
 
     /// The function of this name. The error names those that there are.

@@ -100,7 +100,7 @@ impl Session {
     /// Starts the threads, and runs the program's initializers. If ops have no kernel, the error lists them all.
     pub fn with_options(program: &Program, options: &SessionOptions) -> Result<Self> {
         if !program.code.missing_kernels.is_empty() {
-            return Err(Error::Program(program.module.source.annotate(program.code.missing_kernels.clone())));
+            return Err(Error::Program(program.missing_kernels()));
         }
         let state = State::new(Arc::clone(&program.module), Arc::clone(&program.code), options.host()?);
         let session = Self { program: program.clone(), state };

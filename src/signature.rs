@@ -121,6 +121,11 @@ fn role(module: &Module, ty: Type) -> Role {
     }
 }
 
+/// Whether the runtime relies on what a value of this type is.
+pub(crate) fn has_fixed_meaning(module: &Module, ty: Type) -> bool {
+    !matches!(role(module, ty), Role::Other(_))
+}
+
 /// MLIR's scalars are passed as tensors of rank 0.
 fn scalar_type(module: &Module, ty: Type) -> Option<TensorType> {
     let dtype = if ty == Type::STRING {

@@ -1,20 +1,25 @@
 //! Program text, and excerpts of it for diagnostics.
 
 use std::fmt::Write as _;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
-use chainrt_dialect::Position;
+use chainrt_dialect::{Blob, Position};
 
+use crate::crt;
 use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Severity};
 use crate::error::{Error, Result};
 
-/// The text of a program, with the name that diagnostics give it.
+/// The text or the compiled form of a program, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
 pub struct Source {
     name: String,
     text: String,
     /// The line of the file at which `text` starts.
     first_line: u32,
+    /// The bytes of a `.crt` file, which has no text.
+    pub(crate) compiled: Option<Blob>,
 }
 
 impl Source {
@@ -24,18 +29,43 @@ impl Source {
         if text.starts_with('\u{feff}') {
             text.drain(..'\u{feff}'.len_utf8());
         }
-        Self { name: name.into(), text, first_line: 1 }
+        Self { name: name.into(), text, first_line: 1, compiled: None }
     }
 
-    /// Reads a file.
+    /// Reads a file: MLIR text, or a compiled program. They are told apart by content.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         Self::from_bytes(path.display().to_string(), std::fs::read(path).map_err(Error::reading(path))?)
     }
 
-    /// Takes UTF-8. As in MLIR, comments and strings may hold other bytes too.
+    /// As [`Self::read`], but a compiled program is mapped, so that its weights are not copied.
+    ///
+    /// Nothing may write into the file, or truncate it, while anything made from it is alive. Replacing it by
+    /// renaming another over it, as `chainrt compile` does, is safe.
+    pub fn map(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let mapped = || {
+            let (mut file, mut start) = (File::open(path).ok()?, [0; 4]);
+            file.read_exact(&mut start).ok().filter(|()| crt::is_compiled(&start))?;
+            crate::memory::mapping::map(&file).ok()
+        };
+        // Looking at the start of a pipe would consume it.
+        match path.is_file().then(mapped).flatten() {
+            Some(blob) => Ok(Self::of_compiled(path.display().to_string(), blob)),
+            None => Self::read(path),
+        }
+    }
+
+    fn of_compiled(name: String, blob: Blob) -> Self {
+        Self { compiled: Some(blob), ..Self::new(name, "") }
+    }
+
+    /// Takes a compiled program, or UTF-8. As in MLIR, comments and strings may hold other bytes too.
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
         let name = name.into();
+        if crt::is_compiled(&bytes) {
+            return Ok(Self::of_compiled(name, Blob::new(bytes)));
+        }
         if let Some(message) = foreign_format(&bytes) {
             let start = Position { line: 1, column: 1 };
             return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));
@@ -55,10 +85,19 @@ impl Source {
 
     /// The parts between `// -----` lines. Their diagnostics keep the line numbers of the whole.
     pub fn split(&self) -> Vec<Source> {
-        let mut parts = vec![Self { name: self.name.clone(), text: String::new(), first_line: self.first_line }];
+        if self.compiled.is_some() {
+            return vec![self.clone()];
+        }
+        let mut parts =
+            vec![Self { name: self.name.clone(), text: String::new(), first_line: self.first_line, compiled: None }];
         for (number, line) in (self.first_line..).zip(self.text.split_inclusive('\n')) {
             if line.trim() == "// -----" {
-                parts.push(Self { name: self.name.clone(), text: String::new(), first_line: number + 1 });
+                parts.push(Self {
+                    name: self.name.clone(),
+                    text: String::new(),
+                    first_line: number + 1,
+                    compiled: None,
+                });
             } else if let Some(part) = parts.last_mut() {
                 part.text.push_str(line);
             }
@@ -86,7 +125,7 @@ impl Source {
             text.push_str(&line[..line.floor_char_boundary(KEPT)]);
             text.push('\n');
         }
-        Self { name: self.name.clone(), text, first_line: self.first_line }
+        Self { name: self.name.clone(), text, first_line: self.first_line, compiled: None }
     }
 
     /// Gives each diagnostic, and each of its notes, the text at its position.

@@ -34,7 +34,7 @@ fn milliseconds(duration: Duration) -> f64 {
 impl Bench {
     pub(super) fn execute(self) -> Outcome {
         let start = Instant::now();
-        let program = self.target.load(read_source(&self.target.file)?)?;
+        let program = self.target.loading.load(read_source(&self.target.file)?)?;
         let entry = self.target.entry(&program)?;
         let session = Session::with_options(&program, self.target.session_options().print_to(std::io::stderr()))?;
         let load_ms = milliseconds(start.elapsed());

@@ -1,4 +1,4 @@
-//! What `run` and `bench` share: loading a program, choosing its entry, and starting a session.
+//! What the commands that load a program share: loading a program, choosing its entry, and starting a session.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,15 +27,32 @@ pub struct Target {
     /// Cancel a call that takes longer: seconds, or a number with the unit ms, s or m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// -O0 dispatches every op as it is written
-    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
-    optimization: u8,
+    #[command(flatten)]
+    pub loading: Loading,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Loading {
+    /// -O0 dispatches every op as it is written
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
+    optimization: u8,
     /// Always on; taken so that one command line serves `opt` too
     #[arg(long, hide = true)]
     allow_unregistered_dialect: bool,
+}
+
+impl Loading {
+    /// Also shows the program's warnings.
+    pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
+        let mut options = ParseOptions::default();
+        options.allow_unregistered_dialects = true;
+        let program = Program::new(Module::parse(source, &options)?, &LoadOptions::default())?;
+        program.warnings().iter().for_each(note);
+        Ok(program)
+    }
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -48,12 +65,6 @@ fn parse_duration(text: &str) -> Result<Duration, String> {
 }
 
 impl Target {
-    pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
-        let mut options = ParseOptions::default();
-        options.allow_unregistered_dialects = true;
-        Program::new(Module::parse(source, &options)?, &LoadOptions::default())
-    }
-
     pub(super) fn entry<'a>(&self, program: &'a Program) -> Outcome<&'a Signature> {
         if let Some(name) = &self.entry {
             return Ok(program.function(name.strip_prefix('@').unwrap_or(name))?);

@@ -3,12 +3,15 @@
 mod bench;
 mod check;
 mod compare;
+mod compile;
 mod entry;
 mod inputs;
 mod literal;
 mod ops;
 mod opt;
+mod passes;
 mod run;
+mod show;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -29,8 +32,12 @@ struct Arguments {
 enum Command {
     /// Parse and verify programs
     Check(check::Check),
-    /// Parse, verify and print a program
+    /// Show a program's entries, the ops that it uses, and any that have no kernel
+    Show(show::Show),
+    /// Parse, verify, run passes and print
     Opt(opt::Opt),
+    /// Write a program as a .crt file, which loads at once
+    Compile(compile::Compile),
     /// Run a function; or, without --entry or --input, every function that takes no arguments
     Run(run::Run),
     /// Time a function
@@ -74,6 +81,8 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse_from(with_two_dashes(std::env::args_os())).command {
         Command::Check(command) => command.execute(),
         Command::Opt(command) => command.execute(),
+        Command::Show(command) => command.execute(),
+        Command::Compile(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Ops(command) => command.execute(),
@@ -124,7 +133,7 @@ fn read_stdin() -> Outcome<Vec<u8>> {
 }
 
 fn read_source(path: &Path) -> Outcome<Source> {
-    Ok(if is_standard_stream(path) { Source::from_bytes("<stdin>", read_stdin()?) } else { Source::read(path) }?)
+    Ok(if is_standard_stream(path) { Source::from_bytes("<stdin>", read_stdin()?) } else { Source::map(path) }?)
 }
 
 /// To stdout for `-`; otherwise to a file, which appears whole or not at all.

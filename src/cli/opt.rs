@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use chainrt::{Error, Expectations, LoadOptions, Module, ParseOptions, PrintOptions, Program, Source};
 
+use super::passes::Passes;
 use super::{Failure, Outcome, is_standard_stream, read_source, write_output};
 
 #[derive(clap::Args)]
@@ -15,6 +16,8 @@ pub struct Opt {
     /// Where to write; - is stdout
     #[arg(short, long, default_value = "-", value_name = "FILE")]
     output: PathBuf,
+    #[command(flatten)]
+    passes: Passes,
     /// Print every op in the generic form, which any MLIR tool reads
     #[arg(long)]
     mlir_print_op_generic: bool,
@@ -73,7 +76,8 @@ impl Opt {
     fn transform(&self, source: Source) -> Result<Product, Error> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
-        let module = Module::parse(source, &options)?;
+        let mut module = Module::parse(source, &options)?;
+        self.passes.0.iter().for_each(|&pass| module.run_pass(pass));
         Ok(if self.print_lowered {
             Product::Lowered(Program::new(module, &LoadOptions::default())?)
         } else {

@@ -68,7 +68,7 @@ impl Run {
     }
 
     fn call_entry(&self, source: Source) -> Outcome {
-        let program = self.target.load(source)?;
+        let program = self.target.loading.load(source)?;
         let entry = self.target.entry(&program)?;
         let inputs = self.target.inputs.read(entry)?;
         let mut options = self.target.session_options();
@@ -91,7 +91,7 @@ impl Run {
 
     fn run_functions(&self, source: Source) -> Outcome {
         let expectations = Expectations::of(&source);
-        let program = match self.target.load(source) {
+        let program = match self.target.loading.load(source) {
             Err(Error::Program(diagnostics)) if !expectations.is_empty() => {
                 return Ok(expectations.check(&diagnostics)?);
             }

@@ -9,10 +9,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     match subject.name {
         "tfrt.new.chain" => constant(Value::Chain),
         "tfrt.merge.chains" => step(|cx| cx.give(Value::Chain)),
-        "tfrt.alias.value" => step(|cx| {
-            let value = cx.operands.take(1);
-            cx.give(value)
-        }),
+        "tfrt.alias.value" => subject.forward_operands(1),
         "tfrt.call" => {
             let callee = lowering.callee(subject.attr("callee"))?;
             waiting_step(move |cx| call(cx, callee, 0))

@@ -36,6 +36,10 @@ impl Recipe {
         self.entry.as_ref().ok().is_none_or(|entry| entry.def.is_pure())
     }
 
+    pub fn has_pure_kernel(&self) -> bool {
+        self.entry.is_ok() && self.is_pure()
+    }
+
     fn instantiate(&self) -> Created {
         self.entry.clone()?.instantiate(&self.attrs).map(Arc::new)
     }

@@ -1,9 +1,15 @@
 //! What the dialects' ops do: for each op, the instruction that its step runs, or the constant that it is.
 
 mod allocators;
+mod batching;
 mod control_flow;
+mod corert;
 mod kernels;
+mod loops;
+mod once;
+mod scalars;
 mod tensors;
+mod tfrt_test;
 
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
@@ -29,6 +35,22 @@ pub(crate) struct Selected {
 /// `None` if the op belongs to another family; an error if it cannot be loaded.
 type Choice = Result<Option<Selection>, String>;
 
+type Family = fn(&mut Lowering<'_>, Subject<'_>) -> Choice;
+
+const FAMILIES: &[Family] = &[
+    tfrt_test::async_identity,
+    kernels::select,
+    tensors::select,
+    allocators::select,
+    control_flow::select,
+    loops::select,
+    once::select,
+    scalars::select,
+    batching::select,
+    corert::select,
+    tfrt_test::select,
+];
+
 fn constant(value: impl Into<Value>) -> Choice {
     Ok(Some(Selection::Constant(value.into())))
 }
@@ -47,7 +69,7 @@ pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, S
     let module = lowering.module;
     let name = module.text(module[op].name);
     let subject = Subject { module, op, name: &name };
-    for family in [kernels::select, tensors::select, allocators::select, control_flow::select] {
+    for family in FAMILIES {
         if let Some(selection) = family(lowering, subject)? {
             return Ok(selection);
         }
@@ -85,6 +107,18 @@ impl<'a> Subject<'a> {
         self.module.as_array(self.attr(name)).unwrap_or_default()
     }
 
+    /// The instruction of an op whose results are its operands from `first` on.
+    fn forward_operands(self, first: usize) -> Choice {
+        let results = self.module.result_types(self.op);
+        if !self.module.operand_types(self.op).skip(first).take(results.len()).eq(results) {
+            return Err(format!("the results of '{}' must have the types of its operands", self.name));
+        }
+        step(move |cx| {
+            cx.results.extend((first..first + cx.result_count).map(|index| cx.operands.take(index)));
+            Ok(())
+        })
+    }
+
     fn integers(self, name: &str) -> impl Iterator<Item = i64> {
         self.items(name).iter().filter_map(|&item| self.module.as_integer(item))
     }
@@ -94,6 +128,7 @@ impl<'a> Subject<'a> {
 pub(crate) struct Tables<'a> {
     pub layout: SlotLayout,
     kernels: kernels::Table<'a>,
+    once: once::Table,
     /// The slots of `set_resource`, by index.
     resources: HashMap<i64, Slot<Tensor>>,
     /// So that a constant that stands in several functions is one tensor, and is packed once.
@@ -106,6 +141,7 @@ impl<'a> Tables<'a> {
         Self {
             kernels: kernels::Table::new(module, kernels, &mut layout),
             layout,
+            once: once::Table::default(),
             resources: HashMap::default(),
             constants: HashMap::default(),
         }

@@ -26,6 +26,7 @@
 mod arena;
 mod block;
 mod machine;
+pub(crate) mod mapping;
 mod metered;
 mod pool;
 

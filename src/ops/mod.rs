@@ -9,6 +9,8 @@ mod product;
 mod reductions;
 mod stateful;
 
+pub(crate) use numbers::Number;
+
 use crate::kernel::Entry;
 
 /// What the file of a family needs.

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
 use parking_lot::Mutex;
 
-use super::code::{Function, FunctionId, Step, Target};
+use super::code::{Function, FunctionId, Target};
 use super::scheduler::{Scheduler, Work};
-use super::{Fault, Run, Value};
+use super::{Deferred, Run, Value};
 
 pub(super) struct Frame {
     pub run: Arc<Run>,
@@ -132,102 +132,6 @@ impl Frame {
             Some(Sink::Forward(deferred)) => deferred.finish(scheduler),
             Some(Sink::Collect(results, then)) => then(results, scheduler),
             None => unreachable!("a frame ends once"),
-        }
-    }
-}
-
-/// A step of a running frame.
-#[derive(Clone)]
-pub(super) struct Site {
-    pub frame: Arc<Frame>,
-    pub stream: u32,
-    pub step: u32,
-}
-
-impl Site {
-    pub fn step(&self) -> &Step {
-        &self.frame.function().streams[self.stream as usize].steps[self.step as usize]
-    }
-}
-
-/// The duty to give a pending step its results. Its frame, and so its run, does not end until that is done.
-pub(crate) struct Deferred(Option<Site>);
-
-impl Deferred {
-    pub(super) fn new(site: Site) -> Self {
-        site.frame.hold();
-        Self(Some(site))
-    }
-
-    fn site(&self) -> &Site {
-        self.0.as_ref().expect("only finishing takes the site")
-    }
-
-    pub fn run(&self) -> &Arc<Run> {
-        &self.site().frame.run
-    }
-
-    /// Results travel as work of their own: passed on directly, they could climb a deep recursion on the stack.
-    fn give(&self, index: usize, value: Value, scheduler: &mut Scheduler) {
-        let site = self.site();
-        if !site.step().results[index].targets.is_empty() {
-            site.frame.hold();
-            scheduler.push(Work::Deliver { site: site.clone(), index, value });
-        }
-    }
-
-    fn finish(mut self, scheduler: &mut Scheduler) {
-        self.0.take().into_iter().for_each(|site| scheduler.push(Work::Finish(site.frame)));
-    }
-
-    pub fn resolve(self, results: impl IntoIterator<Item = Value>, scheduler: &mut Scheduler) {
-        for (index, value) in (0..self.site().step().results.len()).zip(results) {
-            self.give(index, value, scheduler);
-        }
-        self.finish(scheduler);
-    }
-
-    /// Makes every result an error that is already reported.
-    pub fn poison(self, fault: Fault, scheduler: &mut Scheduler) {
-        self.resolve(std::iter::repeat(Value::Error(fault)), scheduler);
-    }
-
-    /// Reports a failure at the step's op, and makes it every result.
-    pub fn fail(self, message: &str, scheduler: &mut Scheduler) {
-        let fault = self.run().report(self.site().step().op, message);
-        self.poison(fault, scheduler);
-    }
-
-    /// Goes on as a task of the pool. It is also the way back from a thread that is not the pool's.
-    pub fn spawn(self, then: impl FnOnce(Self, &mut Scheduler) + Send + 'static) {
-        let host = Arc::clone(&self.run().state.host);
-        Scheduler::spawn(&host, move |scheduler| then(self, scheduler));
-    }
-
-    /// Calls a function from the step. `sink` says where the results go: [`Sink::Forward`] makes them the step's.
-    pub fn call(
-        self,
-        function: FunctionId,
-        arguments: Vec<Value>,
-        sink: impl FnOnce(Self) -> Sink,
-        scheduler: &mut Scheduler,
-    ) {
-        let (run, depth) = (Arc::clone(self.run()), self.site().frame.depth + 1);
-        if depth > crate::limits::MAX_CALL_DEPTH {
-            return self.fail(
-                &format!("calls are nested deeper than the limit of {}", crate::limits::MAX_CALL_DEPTH),
-                scheduler,
-            );
-        }
-        scheduler.call(&run, function, arguments, depth, sink(self));
-    }
-}
-
-impl Drop for Deferred {
-    /// Without this, a duty that is lost, as in a panic, would leave its run waiting for ever.
-    fn drop(&mut self) {
-        if let Some(site) = self.0.take() {
-            Self(Some(site)).spawn(|deferred, scheduler| deferred.fail("the op never gave its results", scheduler));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The executor: it runs lowered code, and knows no op by name.
 
 pub(crate) mod code;
+mod deferred;
 mod frame;
 mod run;
 mod scheduler;
@@ -9,7 +10,8 @@ mod step;
 pub(crate) mod timer;
 mod value;
 
-pub(crate) use frame::{Deferred, Sink};
+pub(crate) use deferred::{Caller, Deferred};
+pub(crate) use frame::Sink;
 pub use run::Cancellation;
 pub(crate) use run::Run;
 pub(crate) use scheduler::Scheduler;

@@ -9,6 +9,7 @@ use chainrt_kernels::denormals::Flush;
 use parking_lot::Mutex;
 
 use super::code::FunctionId;
+use super::frame::Frame;
 use super::{Fault, Scheduler, Sink, State, Value};
 use crate::diagnostic::Diagnostic;
 use crate::limits::MAX_ERRORS;
@@ -81,15 +82,20 @@ impl Run {
         self.is_cancelled.load(Acquire) && self.has_timed_out.load(Relaxed)
     }
 
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(Relaxed) || self.callers_cancellation.as_ref().is_some_and(Cancellation::is_cancelled)
+    }
+
     /// The error that an op gives in place of running, if the run is cancelled.
     #[inline]
     pub fn cancellation(&self) -> Option<Fault> {
-        let is_cancelled = self.is_cancelled.load(Relaxed)
-            || self.callers_cancellation.as_ref().is_some_and(Cancellation::is_cancelled);
-        is_cancelled.then(|| {
-            self.was_cut_short.store(true, Relaxed);
-            Fault::Cancelled
-        })
+        self.is_cancelled().then(|| self.cut_short())
+    }
+
+    pub(super) fn cut_short(&self) -> Fault {
+        self.was_cut_short.store(true, Relaxed);
+        Fault::Cancelled
     }
 
     /// Records that `op` has failed, and gives the error that its results become.
@@ -99,7 +105,7 @@ impl Run {
         if failures.len() < MAX_ERRORS && failures.iter().all(|failure| failure.0 != op) {
             failures.push((op, Arc::clone(&message)));
         }
-        Fault::Failed(message)
+        Fault::Failed(op, message)
     }
 
     /// Calls a function, and works on this thread until all its ops are done, also those that no result needs.
@@ -115,7 +121,7 @@ impl Run {
             }
         };
         let mut scheduler = Scheduler::new(&self.state.host);
-        scheduler.call(self, function, arguments, 0, Sink::collect(finish));
+        Frame::start(self, function, arguments, 0, Sink::collect(finish), &mut scheduler);
         scheduler.drain();
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));

@@ -4,10 +4,10 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use super::code::FunctionId;
-use super::frame::{Frame, Site};
+use super::deferred::Site;
+use super::frame::Frame;
 use super::step::{self, Progress};
-use super::{Host, Run, Sink, Value};
+use super::{Host, Value};
 
 /// Light work is kept on one thread. But a long loop of it shares what else is ready, after this many pieces.
 const SHARE_EVERY: usize = 256;
@@ -73,7 +73,7 @@ impl Scheduler {
     }
 
     /// Runs `begin`, and then all the work that it leads to, as a task of the pool.
-    pub(super) fn spawn(host: &Arc<Host>, begin: impl FnOnce(&mut Self) + Send + 'static) {
+    pub fn spawn(host: &Arc<Host>, begin: impl FnOnce(&mut Self) + Send + 'static) {
         let mut scheduler = Self::new(host);
         host.pool.spawn(move || {
             begin(&mut scheduler);
@@ -83,10 +83,6 @@ impl Scheduler {
 
     pub(super) fn push(&mut self, work: Work) {
         self.ready.push(Prioritised(work.priority(), work));
-    }
-
-    pub(super) fn call(&mut self, run: &Arc<Run>, function: FunctionId, arguments: Vec<Value>, depth: u32, sink: Sink) {
-        Frame::start(run, function, arguments, depth, sink, self);
     }
 
     pub(super) fn drain(&mut self) {

@@ -20,6 +20,8 @@ pub(crate) struct Host {
     pub level: Level,
     /// For ops that are given no allocator.
     pub allocator: Arc<Metered>,
+    /// What instructions keep for longer than a session.
+    pub resources: Resources,
     ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
     output: Arc<Mutex<dyn Write + Send>>,
 }
@@ -34,7 +36,14 @@ impl Host {
     ) -> Self {
         let ledger = Ledger::new(name);
         let ledgers = Mutex::new(IndexMap::from([(name.to_owned(), Arc::clone(&ledger))]));
-        Self { pool, level, allocator: Metered::implicit(allocator, ledger), ledgers, output }
+        Self {
+            pool,
+            level,
+            allocator: Metered::implicit(allocator, ledger),
+            resources: Resources::default(),
+            ledgers,
+            output,
+        }
     }
 
     /// Allocators of one name are counted together.

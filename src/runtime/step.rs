@@ -7,8 +7,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::code::Operand;
-use super::frame::{Frame, Site};
-use super::{Deferred, Run, Scheduler, Value};
+use super::deferred::Site;
+use super::frame::Frame;
+use super::{Caller, Deferred, Run, Scheduler, Value};
 use crate::tensor::Tensor;
 
 /// What a step does. It is given no operand that is an error.
@@ -112,6 +113,10 @@ impl StepContext<'_> {
         Ok(())
     }
 
+    pub fn caller(&self) -> StepResult<Caller> {
+        Caller::from(self.frame)
+    }
+
     /// Makes the step pending. Only for an instruction that was selected as one that may wait.
     pub fn defer(&mut self) -> Deferred {
         self.is_deferred = true;
@@ -137,9 +142,7 @@ pub(super) fn execute(
     let (function, run) = (frame.function(), &*frame.run);
     let step = &function.streams[stream as usize].steps[index as usize];
     let operands = Operands { list: &step.operands, registers, constants: &function.constants };
-    let poison = (0..operands.len())
-        .rev()
-        .find_map(|index| if let Value::Error(fault) = operands.get(index) { Some(fault.clone()) } else { None });
+    let poison = Value::last_fault((0..operands.len()).map(|index| operands.get(index)));
     let mut cx = StepContext {
         operands,
         results,

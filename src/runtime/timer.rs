@@ -46,6 +46,20 @@ pub(crate) fn after(delay: Duration, action: impl FnOnce() + Send + 'static) -> 
     Ok(Alarm(Some(key)))
 }
 
+/// Runs `action` after `delay`, or soon after `is_moot` turns true. If there can be no timer, `action` is dropped.
+pub(crate) fn after_or_when(
+    delay: Duration,
+    is_moot: impl Fn() -> bool + Send + 'static,
+    action: impl FnOnce() + Send + 'static,
+) {
+    const POLL: Duration = Duration::from_millis(20);
+    let start = Instant::now();
+    let _ = after(delay.min(POLL), move || match delay.checked_sub(start.elapsed()) {
+        Some(left) if !is_moot() => after_or_when(left, is_moot, action),
+        _ => action(),
+    });
+}
+
 fn watch() {
     let mut alarms = ALARMS.lock();
     loop {

@@ -1,5 +1,6 @@
 //! What flows between steps.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -14,7 +15,11 @@ pub(crate) enum Value {
     Chain,
     /// A `tf_tensor`. MLIR's scalars and `!tfrt.string` are tensors of rank 0 too, which are stored inline.
     Tensor(Tensor),
+    /// A tensor handle that `corert` made itself. It differs from any other only in how it prints.
+    HostTensor(Tensor),
     Allocator(Arc<Metered>),
+    /// A value of a type that only its own dialect's instructions look into.
+    Opaque(Arc<dyn Any + Send + Sync>),
 
     /// Stands in for a value of any type, and poisons whatever uses it.
     Error(Fault),
@@ -24,12 +29,12 @@ pub(crate) enum Value {
 impl Value {
     #[inline]
     pub fn tensor(&self) -> &Tensor {
-        if let Self::Tensor(tensor) = self { tensor } else { self.is_no_tensor() }
+        if let Self::Tensor(tensor) | Self::HostTensor(tensor) = self { tensor } else { self.is_no_tensor() }
     }
 
     #[inline]
     pub fn into_tensor(self) -> Tensor {
-        if let Self::Tensor(tensor) = self { tensor } else { self.is_no_tensor() }
+        if let Self::Tensor(tensor) | Self::HostTensor(tensor) = self { tensor } else { self.is_no_tensor() }
     }
 
     pub fn scalar<T: Element>(&self) -> T {
@@ -39,6 +44,27 @@ impl Value {
     #[cold]
     fn is_no_tensor(&self) -> ! {
         panic!("expected a tensor, but the value is {self}")
+    }
+}
+
+impl Value {
+    pub fn opaque(value: impl Any + Send + Sync) -> Self {
+        Self::Opaque(Arc::new(value))
+    }
+
+    /// `noun` is for the error: "a counter".
+    pub fn downcast<T: Any>(&self, noun: &str) -> Result<&T, String> {
+        let opaque = if let Self::Opaque(opaque) = self { opaque.downcast_ref() } else { None };
+        opaque.ok_or_else(|| format!("the operand is not {noun}"))
+    }
+
+    /// The last of the values that is an error.
+    #[inline]
+    pub fn last_fault<'a>(values: impl IntoIterator<Item = &'a Self, IntoIter: DoubleEndedIterator>) -> Option<Fault> {
+        values
+            .into_iter()
+            .rev()
+            .find_map(|value| if let Self::Error(fault) = value { Some(fault.clone()) } else { None })
     }
 }
 
@@ -56,15 +82,15 @@ impl<T: Element> From<T> for Value {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Fault {
-    /// The message of the op that failed, which has reported it.
-    Failed(Arc<str>),
+    /// The op that failed, and the message that it has reported.
+    Failed(chainrt_dialect::Op, Arc<str>),
     Cancelled,
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Failed(message) => message,
+            Self::Failed(_, message) => message,
             Self::Cancelled => "Cancelled",
         })
     }
@@ -75,8 +101,9 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chain => f.write_str("chain"),
-            Self::Tensor(tensor) if tensor.len() <= 4 => write!(f, "{tensor:?}"),
-            Self::Tensor(tensor) => Fact::of(tensor).to_type().fmt(f),
+            Self::Tensor(tensor) | Self::HostTensor(tensor) if tensor.len() <= 4 => write!(f, "{tensor:?}"),
+            Self::Opaque(_) => f.write_str("opaque"),
+            Self::Tensor(tensor) | Self::HostTensor(tensor) => Fact::of(tensor).to_type().fmt(f),
             Self::Allocator(_) => f.write_str("allocator"),
 
             Self::Error(fault) => write!(f, "<<error: {fault}>>"),

@@ -55,6 +55,10 @@ pub(crate) struct StaticShape {
 }
 
 impl StaticShape {
+    /// The bytes of one element in a dense attribute, if it is numeric.
+    pub fn element_size(&self, module: &Module) -> Option<usize> {
+        ElementFormat::of(module, self.element).map(ElementFormat::bytes)
+    }
     pub fn of(module: &Module, ty: Type) -> Option<Self> {
         let (sizes, element): (Vec<i64>, _) = match &module[ty] {
             TypeData::Tensor { shape, element, .. } | TypeData::MemRef { shape, element, .. } => {

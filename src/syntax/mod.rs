@@ -10,6 +10,6 @@ mod print;
 mod strings;
 
 pub(crate) use element_format::StaticShape;
-pub(crate) use parse::parse;
+pub(crate) use parse::{parse, parse_attribute};
 pub use print::PrintOptions;
-pub(crate) use print::{print, spell_attr, spell_type};
+pub(crate) use print::{attribute_text, print, spell_attr, spell_type, type_text};

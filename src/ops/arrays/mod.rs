@@ -4,6 +4,7 @@ mod constants;
 mod gather;
 mod joining;
 mod padding;
+mod repeating;
 mod shapes;
 mod strided_slice;
 mod transpose;
@@ -22,6 +23,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     gather::KERNELS,
     joining::KERNELS,
     padding::KERNELS,
+    repeating::KERNELS,
     shapes::KERNELS,
     strided_slice::KERNELS,
     transpose::KERNELS,

@@ -7,6 +7,7 @@ pub(super) const KERNELS: &[Entry] = &[
     entry::<Abs>(),
     entry::<AddV2>(),
     entry::<Less>(),
+    entry::<LogicalAnd>(),
     entry::<Maximum>(),
     entry::<Minimum>(),
     entry::<Mul>(),
@@ -29,4 +30,5 @@ elementwise_ops! {
     Maximum REALS, CHEAP, "The greater of the two, or NaN if either is.", |x, y| x.greater_of(y);
     Minimum REALS, CHEAP, "The lesser of the two, or NaN if either is.", |x, y| x.lesser_of(y);
     Less REALS -> Bool, CHEAP, "Whether `x < y`.", |x, y| x < y;
+    LogicalAnd BOOL, CHEAP, "Whether both are true.", |x, y| x & y;
 }

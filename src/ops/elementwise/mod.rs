@@ -4,6 +4,7 @@ mod activations;
 mod arithmetic;
 mod cast;
 mod functions;
+mod select;
 
 use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::strided::Layout;
@@ -11,7 +12,7 @@ use chainrt_kernels::strided::Layout;
 use super::prelude::*;
 
 pub(super) const FAMILIES: &[&[Entry]] =
-    &[activations::KERNELS, arithmetic::KERNELS, cast::KERNELS, functions::KERNELS];
+    &[activations::KERNELS, arithmetic::KERNELS, cast::KERNELS, functions::KERNELS, select::KERNELS];
 
 /// The cost of an arithmetic operation, and of an elementary function, for deciding when threads pay.
 pub(super) const CHEAP: usize = 1;

@@ -107,9 +107,7 @@ impl<'s> Parser<'s> {
             }),
             _ => {
                 let noun = if is_decimal_float { "floating point value" } else { "integer literal" };
-                return Err(
-                    self.error(literal, format!("{noun} not valid for type '{}'", spell_type(&self.module, ty)))
-                );
+                return Err(self.error(literal, format!("{noun} not valid for type '{}'", spell_type(self.module, ty))));
             }
         };
         let data = data.map_err(|message| self.error(literal, message))?;

@@ -63,7 +63,7 @@ impl<'s> Parser<'s> {
         let (body, type_token) = (child(&mut parts).as_str(), child(&mut parts));
         let type_text = type_token.as_str();
         let ty = self.any_type(type_token)?;
-        let shape = StaticShape::of(&self.module, ty);
+        let shape = StaticShape::of(self.module, ty);
         let shape = shape
             .ok_or_else(|| self.error(type_text, "elements literal type must be a tensor or vector of static shape"))?;
         let mut words = Words(body);
@@ -76,7 +76,7 @@ impl<'s> Parser<'s> {
     }
 
     fn dense(&mut self, words: &mut Words<'s>, ty: Type, shape: &StaticShape) -> Parsed<AttrData> {
-        let format = ElementFormat::of(&self.module, shape.element);
+        let format = ElementFormat::of(self.module, shape.element);
         let first = words.peek();
         if let Some(format) = format.filter(|_| first.starts_with('"')) {
             let data = self.hex_elements(words.word(), format, shape.count)?;
@@ -228,7 +228,7 @@ impl<'s> Parser<'s> {
     fn dense_array(&mut self, type_token: Pair<'s>, elements: Option<&'s str>) -> Parsed<AttrData> {
         let type_text = type_token.as_str();
         let element = self.any_type(type_token)?;
-        let format = ElementFormat::of(&self.module, element).filter(|format| !format.is_complex);
+        let format = ElementFormat::of(self.module, element).filter(|format| !format.is_complex);
         let format = format.ok_or_else(|| self.error(type_text, "expected an integer or float type"))?;
         let mut bytes = Vec::new();
         if let Some(mut words) = elements.map(Words) {
@@ -243,7 +243,7 @@ impl<'s> Parser<'s> {
 
     fn sparse(&mut self, words: &mut Words<'s>, ty: Type, shape: &StaticShape) -> Parsed<AttrData> {
         let (start, rank) = (words.0, shape.sizes.len());
-        let index_format = ElementFormat::of(&self.module, Type::I64);
+        let index_format = ElementFormat::of(self.module, Type::I64);
         let mut collected = Collected::default();
         let index_sizes = match words.peek() {
             "" => vec![0, rank],
@@ -261,7 +261,7 @@ impl<'s> Parser<'s> {
             .take(index_sizes[0] * rank)
             .any(|(index, &size)| index >= size as u64)
         {
-            return Err(self.error(start, format!("a sparse index lies outside '{}'", spell_type(&self.module, ty))));
+            return Err(self.error(start, format!("a sparse index lies outside '{}'", spell_type(self.module, ty))));
         }
         if index_sizes[0] > 0 {
             self.expect(words, ',', "expected ','")?;

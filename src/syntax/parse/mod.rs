@@ -13,7 +13,7 @@ mod resources;
 mod scopes;
 mod types;
 
-use chainrt_dialect::{Module, Position, ops};
+use chainrt_dialect::{Attr, Module, Position, ops};
 use pest::Parser as _;
 use pest::error::{ErrorVariant, InputLocation};
 
@@ -25,25 +25,25 @@ use crate::source::Source;
 
 /// Parses a file. Ops outside any module are put in one. The result is not verified.
 pub(crate) fn parse(source: &Source, allow_unregistered_dialects: bool) -> Result<Module, Vec<Diagnostic>> {
-    let mut parser = Parser {
-        text: source.text(),
-        cursor: 0,
-        lines: Lines { offset: 0, line: source.first_line(), line_start: 0 },
-        module: Module::new(source.name()),
-        allow_unregistered_dialects,
-        errors: Vec::new(),
-        nesting: 0,
-        aliases: aliases::Aliases::default(),
-        scopes: scopes::Scopes::default(),
-    };
+    let mut module = Module::new(source.name());
+    let mut parser = Parser::new(source.text(), source.first_line(), &mut module, allow_unregistered_dialects);
     parser.file();
     if parser.errors.is_empty() {
-        return Ok(parser.module);
+        return Ok(module);
     }
     let mut errors = std::mem::take(&mut parser.errors);
     errors.sort_by_key(|error| error.offset);
     errors.truncate(MAX_ERRORS);
     Err(errors.into_iter().map(|error| parser.diagnostic(*error)).collect())
+}
+
+/// Parses the whole of `text` as one attribute or type, of any dialect.
+pub(crate) fn parse_attribute(module: &mut Module, text: &str) -> Result<Attr, String> {
+    let mut parser = Parser::new(text, 1, module, true);
+    parser
+        .read(Rule::whole_attribute)
+        .and_then(|mut tokens| parser.attribute(&mut tokens))
+        .map_err(|error| error.message)
 }
 
 /// A fault in the text, at a byte offset.
@@ -79,7 +79,7 @@ struct Parser<'s> {
     text: &'s str,
     cursor: usize,
     lines: Lines,
-    module: Module,
+    module: &'s mut Module,
     allow_unregistered_dialects: bool,
     #[expect(clippy::vec_box, reason = "errors are boxed to keep `Parsed` small")]
     errors: Vec<Box<SyntaxError>>,
@@ -90,6 +90,20 @@ struct Parser<'s> {
 }
 
 impl<'s> Parser<'s> {
+    fn new(text: &'s str, first_line: u32, module: &'s mut Module, allow_unregistered_dialects: bool) -> Self {
+        Self {
+            text,
+            cursor: 0,
+            lines: Lines { offset: 0, line: first_line, line_start: 0 },
+            module,
+            allow_unregistered_dialects,
+            errors: Vec::new(),
+            nesting: 0,
+            aliases: aliases::Aliases::default(),
+            scopes: scopes::Scopes::default(),
+        }
+    }
+
     fn file(&mut self) {
         let implicit = self.module.root;
         let body = self.module.body(implicit).expect("a new module has a body");
@@ -113,7 +127,7 @@ impl<'s> Parser<'s> {
         {
             self.module.root = only;
         }
-        self.scopes.patch_forward_uses(&mut self.module);
+        self.scopes.patch_forward_uses(self.module);
         self.resolve_deferred_locations();
     }
 

@@ -110,7 +110,7 @@ impl Parser<'_> {
         if found == ty {
             return Ok(binding.value);
         }
-        let (wanted, found) = (spell_type(&self.module, ty), spell_type(&self.module, found));
+        let (wanted, found) = (spell_type(self.module, ty), spell_type(self.module, found));
         let message = format!("use of value '{token}' expects different type than prior uses: '{wanted}' vs '{found}'");
         Err(error_at(offset, message).with_note(binding.offset, "prior use here"))
     }
@@ -131,7 +131,7 @@ impl Parser<'_> {
         }
         let (defined, used) = (self.module[value].ty, self.module[earlier.value].ty);
         if defined != used {
-            let (defined, used) = (spell_type(&self.module, defined), spell_type(&self.module, used));
+            let (defined, used) = (spell_type(self.module, defined), spell_type(self.module, used));
             let message = format!("definition of SSA value '%{name}#{}' has type '{defined}', not '{used}'", key.1);
             return Err(error_at(offset, message).with_note(earlier.offset, "prior use here"));
         }

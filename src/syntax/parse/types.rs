@@ -113,7 +113,7 @@ impl<'s> Parser<'s> {
         };
         if !is_valid {
             return Err(
-                self.error(text, format!("invalid {container} element type: '{}'", spell_type(&self.module, element)))
+                self.error(text, format!("invalid {container} element type: '{}'", spell_type(self.module, element)))
             );
         }
         Ok(element)

@@ -53,6 +53,24 @@ pub(crate) fn spell_attr(module: &Module, attr: Attr) -> String {
     spell(module, |printer| printer.attr(attr))
 }
 
+/// A type in full, without aliases.
+pub(crate) fn type_text(module: &Module, ty: Type) -> String {
+    in_full(module, |printer| printer.ty(ty))
+}
+
+/// An attribute in full, without aliases.
+pub(crate) fn attribute_text(module: &Module, attr: Attr) -> String {
+    in_full(module, |printer| printer.attr(attr))
+}
+
+fn in_full(module: &Module, print: impl FnOnce(&mut Printer<'_>)) -> String {
+    let (options, mut text) = (PrintOptions::default(), Vec::new());
+    let mut printer = Printer::new(module, &options, &mut text);
+    print(&mut printer);
+    printer.flush();
+    String::from_utf8_lossy(&text).into_owned()
+}
+
 fn spell(module: &Module, print: impl FnOnce(&mut Printer<'_>)) -> String {
     let (options, mut sink) = (PrintOptions { elide_larger_than: Some(16), ..PrintOptions::default() }, io::sink());
     let mut printer = Printer::new(module, &options, &mut sink);

@@ -1,0 +1,99 @@
+//! `tfrt.once`: a function that a session calls a single time.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+
+use super::{Choice, Subject, waiting_step};
+use crate::analysis::calls::CallGraph;
+use crate::lower::Lowering;
+use crate::runtime::code::FunctionId;
+use crate::runtime::{Deferred, Fault, Scheduler, Sink, Slot, Value};
+
+#[derive(Default)]
+enum Once {
+    #[default]
+    NotCalled,
+    /// With the steps that wait for it, and their arguments.
+    Running(Vec<(Deferred, Vec<Value>)>),
+    Done(Vec<Value>),
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    slots: HashMap<FunctionId, Slot<Mutex<Once>>>,
+    /// The ops whose callee can lead back to them. It is worked out for the first `tfrt.once`.
+    recursive: Option<HashSet<chainrt_dialect::Op>>,
+}
+
+pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
+    if subject.name != "tfrt.once" {
+        return Ok(None);
+    }
+    let (function, tables) = (lowering.callee(subject.attr("function"))?, &mut lowering.tables);
+    let recursive = tables
+        .once
+        .recursive
+        .get_or_insert_with(|| CallGraph::of(subject.module, subject.module.root).recursive_references());
+    if recursive.contains(&subject.op) {
+        return Err(
+            "this 'tfrt.once' can be reached from the function that it calls, and would wait for itself".to_owned()
+        );
+    }
+    let slot = *tables.once.slots.entry(function).or_insert_with(|| tables.layout.add());
+    waiting_step(move |cx| {
+        let arguments = cx.operands.take_from(0);
+        request(cx.defer(), arguments, function, slot, cx.scheduler);
+        Ok(())
+    })
+}
+
+fn request(
+    deferred: Deferred,
+    arguments: Vec<Value>,
+    function: FunctionId,
+    slot: Slot<Mutex<Once>>,
+    scheduler: &mut Scheduler,
+) {
+    let state = Arc::clone(&deferred.run().state);
+    let mut once = state.get_or_init(slot, Mutex::default).lock();
+    match &mut *once {
+        Once::Done(results) => give(deferred, results, scheduler),
+        Once::Running(waiting) => waiting.push((deferred, arguments)),
+        Once::NotCalled => {
+            let start = |deferred| {
+                *once = Once::Running(Vec::new());
+                Sink::collect(move |results, scheduler| finish(deferred, results, function, slot, scheduler))
+            };
+            deferred.call(function, arguments, start, scheduler);
+        }
+    }
+}
+
+/// A call that was cancelled does not count, so that one caller's timeout does not fail all later ones.
+fn finish(
+    deferred: Deferred,
+    results: Vec<Value>,
+    function: FunctionId,
+    slot: Slot<Mutex<Once>>,
+    scheduler: &mut Scheduler,
+) {
+    let was_cancelled = results.iter().any(|result| matches!(result, Value::Error(Fault::Cancelled)));
+    let next = if was_cancelled { Once::NotCalled } else { Once::Done(results.clone()) };
+    let earlier = std::mem::replace(&mut *deferred.run().state.get_or_init(slot, Mutex::default).lock(), next);
+    deferred.resolve(results, scheduler);
+    if let Once::Running(waiting) = earlier {
+        waiting.into_iter().for_each(|(deferred, arguments)| request(deferred, arguments, function, slot, scheduler));
+    }
+}
+
+/// An error that another run reported is reported to this one too.
+fn give(deferred: Deferred, results: &[Value], scheduler: &mut Scheduler) {
+    for result in results {
+        if let Value::Error(fault) = result {
+            deferred.adopt(fault);
+        }
+    }
+    deferred.resolve(results.iter().cloned(), scheduler);
+}

@@ -1,0 +1,41 @@
+//! Common subexpression elimination, within each block.
+
+use std::collections::hash_map::Entry;
+
+use chainrt_dialect::{Module, Op, Type};
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::rewrite::{self, Replacements};
+
+pub(super) fn run(module: &mut Module) {
+    share_equal_ops(module, rewrite::is_pure);
+    rewrite::drop_dead_ops(module);
+}
+
+/// Replaces each op that `may_share` by an earlier one with the same name, operands, attributes and result types.
+pub(super) fn share_equal_ops(module: &mut Module, may_share: fn(&Module, Op) -> bool) {
+    let mut replacements = Replacements::default();
+    for block in rewrite::blocks(module, module.root) {
+        let mut seen = HashMap::default();
+        let mut ops = std::mem::take(&mut module[block].ops);
+        ops.retain(|&op| {
+            if !may_share(module, op) {
+                return true;
+            }
+            replacements.apply_to(module, op);
+            let types: SmallVec<[Type; 4]> = module.result_types(op).collect();
+            match seen.entry((module[op].name, module[op].operands.clone(), module[op].attributes, types)) {
+                Entry::Vacant(first) => *first.insert(op) == op,
+                Entry::Occupied(first) => {
+                    for (old, new) in module[op].results.iter().zip(module[*first.get()].results.iter()) {
+                        replacements.insert(old, new);
+                    }
+                    false
+                }
+            }
+        });
+        module[block].ops = ops;
+    }
+    replacements.apply_within(module, module.root);
+}

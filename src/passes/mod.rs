@@ -1,0 +1,56 @@
+//! Rewrites of the IR, with the names and the effects of MLIR's passes.
+
+mod canonicalize;
+mod cse;
+mod inline;
+mod pipeline;
+mod rewrite;
+
+use chainrt_dialect::{Module, Op, ops};
+
+use crate::analysis::calls::CallGraph;
+
+/// A rewrite of a [`Module`](crate::Module).
+///
+/// As in MLIR, all but [`Pass::SymbolDce`] drop pure ops whose results are not used, and with them any error that
+/// such an op would have reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pass {
+    /// Removes needless conversions and merges, shares equal constants, and moves them to the top.
+    Canonicalize,
+    /// Shares equal pure ops.
+    Cse,
+    /// Replaces each `tfrt.call` by its callee's ops, canonicalizes, and drops private functions that are left unused.
+    Inline,
+    /// Drops private functions that nothing public leads to.
+    SymbolDce,
+}
+
+impl Pass {
+    pub(crate) fn run(self, module: &mut Module) {
+        match self {
+            Self::Canonicalize => canonicalize::run(module),
+            Self::Cse => cse::run(module),
+            Self::Inline => {
+                scopes(module).into_iter().for_each(|scope| inline::run(module, scope));
+                Self::Canonicalize.run(module);
+                Self::SymbolDce.run(module);
+            }
+            Self::SymbolDce => scopes(module).into_iter().for_each(|scope| drop_unused_symbols(module, scope)),
+        }
+    }
+}
+
+/// Each `builtin.module`, which is the scope of the symbols in it.
+fn scopes(module: &Module) -> Vec<Op> {
+    module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
+}
+
+fn drop_unused_symbols(module: &mut Module, scope: Op) {
+    let is_private = |op| module.attr(op, "sym_visibility").and_then(|attr| module.as_bytes(attr)) == Some(b"private");
+    let live = CallGraph::of(module, scope).reachable(|op| !is_private(op) || !module[op].results.is_empty());
+    if let Some(body) = module.body(scope) {
+        module[body].ops.retain(|op| live.contains(op));
+    }
+}

@@ -1,0 +1,68 @@
+//! What the passes share. There are no use lists: a pass notes replacements as it goes, and applies them in one sweep.
+
+use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::{Block, Module, Op, Value};
+use foldhash::{HashMap, HashSet};
+
+/// Every block, outer ones first.
+pub(super) fn blocks(module: &Module, root: Op) -> Vec<Block> {
+    module.walk(root).flat_map(|op| &module[op].regions).flat_map(|&region| &module[region]).copied().collect()
+}
+
+/// Upstream has no ops for the bare kernels, and so leaves them alone.
+pub(super) fn is_pure(module: &Module, op: Op) -> bool {
+    module[op].def.is_some_and(|def| def.is_pure() && def.syntax != Syntax::Kernel)
+}
+
+#[derive(Default)]
+pub(super) struct Replacements(HashMap<Value, Value>);
+
+impl Replacements {
+    /// A value is never replaced by itself, which only a graph region could ask for.
+    pub fn insert(&mut self, old: Value, new: Value) -> bool {
+        let new = self.resolve(new);
+        old != new && self.0.insert(old, new).is_none()
+    }
+
+    pub fn resolve(&self, mut value: Value) -> Value {
+        while let Some(&next) = self.0.get(&value) {
+            value = next;
+        }
+        value
+    }
+
+    pub fn apply_to(&self, module: &mut Module, op: Op) {
+        module[op].operands.iter_mut().for_each(|operand| *operand = self.resolve(*operand));
+    }
+
+    pub fn apply_within(&self, module: &mut Module, root: Op) {
+        if !self.0.is_empty() {
+            module.walk(root).collect::<Vec<_>>().into_iter().for_each(|op| self.apply_to(module, op));
+        }
+    }
+}
+
+/// Indexed by value.
+pub(super) fn use_counts(module: &Module) -> Vec<u32> {
+    let mut counts = vec![0; module.value_count()];
+    module.walk(module.root).flat_map(|op| &module[op].operands).for_each(|operand| counts[operand.index()] += 1);
+    counts
+}
+
+/// Drops the pure ops whose results are unused, and those that only they used.
+pub(super) fn drop_dead_ops(module: &mut Module) {
+    let (mut counts, mut dead) = (use_counts(module), HashSet::default());
+    let mut candidates: Vec<Op> = module.walk(module.root).collect();
+    while let Some(op) = candidates.pop() {
+        if is_pure(module, op) && module[op].results.iter().all(|result| counts[result.index()] == 0) && dead.insert(op)
+        {
+            for &operand in &module[op].operands {
+                counts[operand.index()] -= 1;
+                candidates.extend(module.defining_op(operand).filter(|_| counts[operand.index()] == 0));
+            }
+        }
+    }
+    for block in blocks(module, module.root) {
+        module[block].ops.retain(|op| !dead.contains(op));
+    }
+}
