@@ -40,6 +40,15 @@ fn diagnostics() {
 }
 
 #[test]
+fn passes() {
+    insta::glob!("files/passes/*.mlir", |path| {
+        let rewritten = on_file(path, &["opt"]).success();
+        chainrt(&["check", "-"], &rewritten).success();
+        insta::assert_snapshot!(rewritten);
+    });
+}
+
+#[test]
 fn lowering() {
     insta::glob!("files/lowering/*.mlir", |path| insta::assert_snapshot!(
         on_file(path, &["opt", "--print-lowered"]).success()
