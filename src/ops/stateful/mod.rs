@@ -1,6 +1,7 @@
 //! Ops with state or effects, which chains order.
 
 mod assertions;
+mod tensor_arrays;
 mod variable_slices;
 mod variables;
 
@@ -9,7 +10,8 @@ use std::any::Any;
 use super::prelude::*;
 use crate::tensor::Object;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[assertions::KERNELS, variable_slices::KERNELS, variables::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] =
+    &[assertions::KERNELS, tensor_arrays::KERNELS, variable_slices::KERNELS, variables::KERNELS];
 
 const RESOURCE: DTypes = DTypes::of(&[DType::Resource]);
 
