@@ -2,6 +2,7 @@
 
 mod arrays;
 mod elementwise;
+mod examples;
 mod matmul;
 mod nn;
 mod numbers;
@@ -30,7 +31,7 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         elementwise::FAMILIES,
         nn::FAMILIES,
         stateful::FAMILIES,
-        &[matmul::KERNELS, reductions::KERNELS],
+        &[examples::KERNELS, matmul::KERNELS, reductions::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()
 }
