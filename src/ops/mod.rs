@@ -7,6 +7,7 @@ mod matmul;
 mod nn;
 mod numbers;
 mod product;
+mod random;
 mod reductions;
 mod stateful;
 
@@ -31,7 +32,7 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         elementwise::FAMILIES,
         nn::FAMILIES,
         stateful::FAMILIES,
-        &[examples::KERNELS, matmul::KERNELS, reductions::KERNELS],
+        &[examples::KERNELS, matmul::KERNELS, random::KERNELS, reductions::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()
 }
