@@ -7,6 +7,7 @@ mod matmul;
 mod nn;
 mod numbers;
 mod product;
+mod quantization;
 mod random;
 mod reductions;
 mod stateful;
@@ -31,6 +32,7 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         arrays::FAMILIES,
         elementwise::FAMILIES,
         nn::FAMILIES,
+        quantization::FAMILIES,
         stateful::FAMILIES,
         &[examples::KERNELS, matmul::KERNELS, random::KERNELS, reductions::KERNELS],
     ];
