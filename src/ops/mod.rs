@@ -2,10 +2,13 @@
 
 mod arrays;
 mod elementwise;
+mod examples;
 mod matmul;
 mod nn;
 mod numbers;
 mod product;
+mod quantization;
+mod random;
 mod reductions;
 mod stateful;
 
@@ -31,8 +34,9 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         arrays::FAMILIES,
         elementwise::FAMILIES,
         nn::FAMILIES,
+        quantization::FAMILIES,
         stateful::FAMILIES,
-        &[matmul::KERNELS, reductions::KERNELS],
+        &[examples::KERNELS, matmul::KERNELS, random::KERNELS, reductions::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()
 }
