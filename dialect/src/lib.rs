@@ -6,6 +6,7 @@
 
 mod attributes;
 mod blob;
+pub mod generate;
 mod ids;
 mod location;
 mod module;

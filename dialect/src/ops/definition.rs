@@ -228,7 +228,7 @@ impl OpDef {
 }
 
 /// The suffix that stands for a scalar type in op names such as `tfrt.add.i32`.
-pub(super) fn suffix(ty: Type) -> &'static str {
+pub(crate) fn suffix(ty: Type) -> &'static str {
     match ty {
         Type::COMPLEX64 => "complex64",
         Type::COMPLEX128 => "complex128",

@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+pub(crate) use definition::suffix;
 pub use definition::{AttrDef, AttrKind, Effects, OpDef, Port, Rule, Syntax};
 
 pub const MODULE: &str = "builtin.module";
