@@ -30,6 +30,7 @@ pub mod kernel;
 mod limits;
 mod lower;
 pub mod memory;
+mod mlir;
 mod module;
 mod ops;
 mod program;

@@ -7,6 +7,7 @@ use chainrt_dialect::Position;
 
 use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Severity};
 use crate::error::{Error, Result};
+use crate::mlir;
 
 /// The text of a program, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
@@ -34,8 +35,11 @@ impl Source {
     }
 
     /// Takes UTF-8. As in MLIR, comments and strings may hold other bytes too.
+    ///
+    /// With the `mlir` feature it also takes MLIR bytecode; the text is then its generic form, with locations.
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
         let name = name.into();
+        let bytes = if mlir::is_bytecode(&bytes) { mlir::text_of_bytecode(&name, &bytes)? } else { bytes };
         if let Some(message) = foreign_format(&bytes) {
             let start = Position { line: 1, column: 1 };
             return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));

@@ -27,6 +27,12 @@ pub struct Opt {
     /// Print the lowered program: streams, steps and registers
     #[arg(long)]
     print_lowered: bool,
+    /// Write MLIR bytecode instead of text (needs the `mlir` feature)
+    #[arg(long, conflicts_with_all = ["print_lowered", "split_input_file", "mlir_elide_elementsattrs_if_larger"])]
+    emit_bytecode: bool,
+    /// Run MLIR's own passes, such as 'builtin.module(symbol-dce)' (needs the `mlir` feature)
+    #[arg(long, value_name = "PIPELINE")]
+    mlir_pipeline: Option<String>,
     /// Treat the parts between `// -----` lines as separate programs
     #[arg(long)]
     split_input_file: bool,
@@ -41,6 +47,7 @@ pub struct Opt {
 enum Product {
     Module(Box<Module>),
     Lowered(Program),
+    Bytecode(Vec<u8>),
     /// The part has just the errors that it expects.
     Nothing,
 }
@@ -74,7 +81,11 @@ impl Opt {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
         let module = Module::parse(source, &options)?;
-        Ok(if self.print_lowered {
+        let module =
+            self.mlir_pipeline.iter().try_fold(module, |module, passes| module.run_mlir_pipeline(passes, &options))?;
+        Ok(if self.emit_bytecode {
+            Product::Bytecode(module.to_bytecode()?)
+        } else if self.print_lowered {
             Product::Lowered(Program::new(module, &LoadOptions::default())?)
         } else {
             Product::Module(module.into())
@@ -92,6 +103,7 @@ impl Opt {
                 // As `mlir-opt` does, it ends with an empty line.
                 Some(Product::Module(module)) => module.print(&options, &mut *out).and_then(|()| writeln!(out))?,
                 Some(Product::Lowered(program)) => write!(out, "{}", program.listing())?,
+                Some(Product::Bytecode(bytes)) => out.write_all(bytes)?,
                 Some(Product::Nothing) | None => {}
             }
         }
