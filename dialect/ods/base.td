@@ -8,14 +8,14 @@ include "mlir/IR/OpBase.td"
 
 def TfrtFallbackAsync_Dialect : Dialect {
   let name = "tfrt_fallback_async";
-  let cppNamespace = "::tfrt_fallback_async";
+  let cppNamespace = "::mlir::tfrt_fallback_async";
   let summary = "TensorFlow's kernels, run asynchronously.";
   let description = "Its `initialize` must call `allowUnknownOperations` and `allowUnknownTypes`.";
 }
 
 def TfrtFallback_Dialect : Dialect {
   let name = "tfrt_fallback";
-  let cppNamespace = "::tfrt_fallback";
+  let cppNamespace = "::mlir::tfrt_fallback";
   let summary = "The types that TensorFlow's kernels work on.";
   let useDefaultTypePrinterParser = 1;
 }
@@ -34,7 +34,7 @@ def TfrtFallback_TfAllocatorType : TypeDef<TfrtFallback_Dialect, "TfAllocator"> 
 
 def Tfrt_Dialect : Dialect {
   let name = "tfrt";
-  let cppNamespace = "::tfrt";
+  let cppNamespace = "::mlir::tfrt";
   let summary = "Chains, control flow and scalar arithmetic.";
   let description = "Its `initialize` must call `allowUnknownOperations` and `allowUnknownTypes`.";
   let useDefaultTypePrinterParser = 1;
@@ -66,7 +66,7 @@ def Tfrt_TensorTypeType : TypeDef<Tfrt_Dialect, "TensorType"> {
 
 def Corert_Dialect : Dialect {
   let name = "corert";
-  let cppNamespace = "::corert";
+  let cppNamespace = "::mlir::corert";
   let summary = "Ops on tensor handles, dispatched by name to an op handler.";
   let description = "Its `initialize` must call `allowUnknownOperations` and `allowUnknownTypes`.";
   let useDefaultTypePrinterParser = 1;
@@ -86,15 +86,23 @@ def Corert_OphandlerType : TypeDef<Corert_Dialect, "Ophandler"> {
 
 def TfrtTest_Dialect : Dialect {
   let name = "tfrt_test";
-  let cppNamespace = "::tfrt_test";
+  let cppNamespace = "::mlir::tfrt_test";
   let summary = "The kernels that TFRT's own test files use.";
   let description = "Its `initialize` must call `allowUnknownOperations` and `allowUnknownTypes`.";
 }
 
 def Chainrt_Dialect : Dialect {
   let name = "chainrt";
-  let cppNamespace = "::chainrt";
+  let cppNamespace = "::mlir::chainrt";
   let summary = "The ops that chainrt adds.";
+}
+
+// MLIR's library has no constraint for an attribute of type f16 or bf16.
+class ShortFloatAttr<Type type> : TypedAttrBase<type, "FloatAttr",
+    And<[CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">,
+         SubstLeaves<"$_self", "::llvm::cast<::mlir::FloatAttr>($_self).getType()", type.predicate>]>,
+    type.summary # " attribute"> {
+  let returnType = "::llvm::APFloat";
 }
 
 #endif // CHAINRT_BASE_TD

@@ -241,7 +241,7 @@ def Tfrt_ConstantUi64Op : Op<Tfrt_Dialect, "constant.ui64", [ConstantLike, Pure]
 def Tfrt_ConstantF16Op : Op<Tfrt_Dialect, "constant.f16", [ConstantLike, Pure]> {
   let summary = "A constant.";
   let arguments = (ins
-    Attr<And<[CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">, CPred<"::llvm::cast<::mlir::FloatAttr>($_self).getType().isF16()">]>, "f16 attribute">:$value);
+    ShortFloatAttr<F16>:$value);
   let results = (outs
     F16:$result);
   let hasCustomAssemblyFormat = 1;
@@ -251,7 +251,7 @@ def Tfrt_ConstantF16Op : Op<Tfrt_Dialect, "constant.f16", [ConstantLike, Pure]> 
 def Tfrt_ConstantBf16Op : Op<Tfrt_Dialect, "constant.bf16", [ConstantLike, Pure]> {
   let summary = "A constant.";
   let arguments = (ins
-    Attr<And<[CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">, CPred<"::llvm::cast<::mlir::FloatAttr>($_self).getType().isBF16()">]>, "bf16 attribute">:$value);
+    ShortFloatAttr<BF16>:$value);
   let results = (outs
     BF16:$result);
   let hasCustomAssemblyFormat = 1;

@@ -7,12 +7,21 @@ use super::{
 use crate::Type;
 use crate::ops::{self, AttrDef, AttrKind, Effects, OpDef, Port, Syntax};
 
+const SHORT_FLOAT_ATTRIBUTE: &str = r#"// MLIR's library has no constraint for an attribute of type f16 or bf16.
+class ShortFloatAttr<Type type> : TypedAttrBase<type, "FloatAttr",
+    And<[CPred<"::llvm::isa<::mlir::FloatAttr>($_self)">,
+         SubstLeaves<"$_self", "::llvm::cast<::mlir::FloatAttr>($_self).getType()", type.predicate>]>,
+    type.summary # " attribute"> {
+  let returnType = "::llvm::APFloat";
+}
+"#;
+
 /// The dialects and their types, which every file of ops includes.
 pub(super) fn base() -> String {
     let records = words::DIALECTS.iter().flat_map(|&(name, summary)| {
         std::iter::once(dialect(name, summary)).chain(types_of(name).map(|(ty, name)| type_definition(ty, name)))
     });
-    file("base", &["mlir/IR/AttrTypeBase.td", "mlir/IR/OpBase.td"], records)
+    file("base", &["mlir/IR/AttrTypeBase.td", "mlir/IR/OpBase.td"], records.chain([SHORT_FLOAT_ATTRIBUTE.to_owned()]))
 }
 
 pub(super) fn ops(dialect: &str) -> String {
@@ -33,8 +42,11 @@ fn record(name: &str, class: &str, fields: &[(&str, String)]) -> String {
 }
 
 fn dialect(name: &str, summary: &str) -> String {
-    let mut fields =
-        vec![("name", quoted(name)), ("cppNamespace", quoted(&format!("::{name}"))), ("summary", quoted(summary))];
+    let mut fields = vec![
+        ("name", quoted(name)),
+        ("cppNamespace", quoted(&format!("::mlir::{name}"))),
+        ("summary", quoted(summary)),
+    ];
     if ops::accepts_unknown_ops(name) {
         let advice = "Its `initialize` must call `allowUnknownOperations` and `allowUnknownTypes`.";
         fields.push(("description", quoted(advice)));
@@ -107,7 +119,7 @@ fn type_constraint(ty: Type) -> String {
 
 fn attribute(def: &OpDef, attribute: &AttrDef) -> String {
     let constraint = match attribute.kind {
-        AttrKind::Number(ty @ (Type::F16 | Type::BF16)) => &short_float_attribute(ty),
+        AttrKind::Number(ty @ (Type::F16 | Type::BF16)) => &format!("ShortFloatAttr<{}>", type_constraint(ty)),
         AttrKind::Number(ty) => &format!("{}Attr", type_constraint(ty)),
         AttrKind::String => "StrAttr",
         AttrKind::Array => "ArrayAttr",
@@ -126,14 +138,6 @@ fn attribute(def: &OpDef, attribute: &AttrDef) -> String {
     } else {
         format!("OptionalAttr<{constraint}>:${}", attribute.name)
     }
-}
-
-/// MLIR's library has no constraint for these.
-fn short_float_attribute(ty: Type) -> String {
-    let (record, name) = (type_constraint(ty), spelling(ty));
-    let is_float = "CPred<\"::llvm::isa<::mlir::FloatAttr>($_self)\">";
-    let has_type = format!("CPred<\"::llvm::cast<::mlir::FloatAttr>($_self).getType().is{record}()\">");
-    format!("Attr<And<[{is_float}, {has_type}]>, \"{name} attribute\">")
 }
 
 /// The record of the dialect that `name` is, or is in.
