@@ -32,6 +32,7 @@ pub mod kernel;
 mod limits;
 mod lower;
 pub mod memory;
+mod mlir;
 mod module;
 mod ops;
 mod passes;

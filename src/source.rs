@@ -10,6 +10,7 @@ use chainrt_dialect::{Blob, Position};
 use crate::crt;
 use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Severity};
 use crate::error::{Error, Result};
+use crate::mlir;
 
 /// The text or the compiled form of a program, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
@@ -61,11 +62,14 @@ impl Source {
     }
 
     /// Takes a compiled program, or UTF-8. As in MLIR, comments and strings may hold other bytes too.
+    ///
+    /// With the `mlir` feature it also takes MLIR bytecode; the text is then its generic form, with locations.
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
         let name = name.into();
         if crt::is_compiled(&bytes) {
             return Ok(Self::of_compiled(name, Blob::new(bytes)));
         }
+        let bytes = if mlir::is_bytecode(&bytes) { mlir::text_of_bytecode(&name, &bytes)? } else { bytes };
         if let Some(message) = foreign_format(&bytes) {
             let start = Position { line: 1, column: 1 };
             return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));

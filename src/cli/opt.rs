@@ -30,6 +30,12 @@ pub struct Opt {
     /// Print the lowered program: streams, steps and registers
     #[arg(long)]
     print_lowered: bool,
+    /// Write MLIR bytecode instead of text (needs the `mlir` feature)
+    #[arg(long, conflicts_with_all = ["print_lowered", "split_input_file", "mlir_elide_elementsattrs_if_larger"])]
+    emit_bytecode: bool,
+    /// Run MLIR's own passes, such as 'builtin.module(symbol-dce)' (needs the `mlir` feature)
+    #[arg(long, value_name = "PIPELINE")]
+    mlir_pipeline: Option<String>,
     /// Treat the parts between `// -----` lines as separate programs
     #[arg(long)]
     split_input_file: bool,
@@ -44,6 +50,7 @@ pub struct Opt {
 enum Product {
     Module(Box<Module>),
     Lowered(Program),
+    Bytecode(Vec<u8>),
     /// The part has just the errors that it expects.
     Nothing,
 }
@@ -78,7 +85,11 @@ impl Opt {
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
         let mut module = Module::parse(source, &options)?;
         self.passes.0.iter().for_each(|&pass| module.run_pass(pass));
-        Ok(if self.print_lowered {
+        let module =
+            self.mlir_pipeline.iter().try_fold(module, |module, passes| module.run_mlir_pipeline(passes, &options))?;
+        Ok(if self.emit_bytecode {
+            Product::Bytecode(module.to_bytecode()?)
+        } else if self.print_lowered {
             Product::Lowered(Program::new(module, &LoadOptions::default())?)
         } else {
             Product::Module(module.into())
@@ -96,6 +107,7 @@ impl Opt {
                 // As `mlir-opt` does, it ends with an empty line.
                 Some(Product::Module(module)) => module.print(&options, &mut *out).and_then(|()| writeln!(out))?,
                 Some(Product::Lowered(program)) => write!(out, "{}", program.listing())?,
+                Some(Product::Bytecode(bytes)) => out.write_all(bytes)?,
                 Some(Product::Nothing) | None => {}
             }
         }

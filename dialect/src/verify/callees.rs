@@ -110,6 +110,7 @@ impl<'a> Subject<'a> {
         let (inputs, results) = self.callee("callee")?;
         let passed = self.operand_types_from(3);
         self.require(inputs.len() == passed.len() + 2, "incorrect number of callee operands")?;
+        // The misspelling is upstream's, and its tests match on it.
         self.require(inputs[..2] == [Type::I32; 2], "callee must take stard and end indices first")?;
         self.require(inputs[2..] == passed, "operand type mismatch")?;
         self.require(results.len() <= 1, "invalid callee result type")?;
