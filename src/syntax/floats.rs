@@ -41,8 +41,9 @@ pub(super) fn push(out: &mut String, kind: FloatKind, bits: u128) -> bool {
     let reads_back = |text: &str| text.parse().is_ok_and(|value| encode(kind, value) == bits);
     let decimal = match kind {
         FloatKind::F64 => decimal(Double::from_bits(bits), Double::PRECISION, reads_back),
-        FloatKind::F80 => wide_decimal::<X87DoubleExtended>(bits),
-        FloatKind::F128 => wide_decimal::<Quad>(bits),
+        // What is no double would change when read back. MLIR lets it; here it is printed in hexadecimal.
+        FloatKind::F80 => wide_decimal::<X87DoubleExtended>(bits).filter(|text| reads_back(text)),
+        FloatKind::F128 => wide_decimal::<Quad>(bits).filter(|text| reads_back(text)),
         _ => {
             let format = Narrow::of(kind);
             let double = Double::from_bits(format.decode(bits as u32).to_bits().into());
