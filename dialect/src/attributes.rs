@@ -119,12 +119,18 @@ impl Module {
         self.intern_attr(AttrData::Array(items.into()))
     }
 
+    pub fn dictionary_attr(&mut self, entries: Vec<NamedAttr>) -> Attr {
+        self.intern_attr(AttrData::Dictionary(self.sorted(entries)))
+    }
+
     /// Of two entries with one name, the later stays.
-    pub fn dictionary_attr(&mut self, mut entries: Vec<NamedAttr>) -> Attr {
-        entries.reverse();
-        entries.sort_by(|a, b| self[a.0].cmp(&self[b.0]));
-        entries.dedup_by_key(|entry| entry.0);
-        self.intern_attr(AttrData::Dictionary(entries.into()))
+    pub(crate) fn sorted(&self, mut entries: Vec<NamedAttr>) -> Box<[NamedAttr]> {
+        if !entries.is_sorted_by(|a, b| self[a.0] < self[b.0]) {
+            entries.reverse();
+            entries.sort_by(|a, b| self[a.0].cmp(&self[b.0]));
+            entries.dedup_by_key(|entry| entry.0);
+        }
+        entries[..].into()
     }
 
     /// The `[[name, value], ...]` form of `op_attrs`, which keeps the order of `entries`.
@@ -205,7 +211,10 @@ impl Module {
 
     /// The entry `name` of a dictionary.
     pub fn lookup(&self, dictionary: Attr, name: &str) -> Option<Attr> {
-        let entries = self.as_dictionary(dictionary)?;
+        self.find_entry(self.as_dictionary(dictionary)?, name)
+    }
+
+    pub(crate) fn find_entry(&self, entries: &[NamedAttr], name: &str) -> Option<Attr> {
         entries.iter().find(|entry| &self[entry.0] == name.as_bytes()).map(|entry| entry.1)
     }
 }

@@ -21,8 +21,9 @@ pub struct Operation {
     pub def: Option<&'static OpDef>,
     pub operands: SmallVec<[Value; 4]>,
     pub results: ValueRange,
-    /// A dictionary. For a registered op it also holds those that print as properties.
-    pub attributes: Attr,
+    /// Sorted by name, and not interned: most ops have a key of their own. For a registered op it also holds those
+    /// that print as properties.
+    pub attributes: Box<[NamedAttr]>,
     /// The `<...>` of an unregistered op, kept as written.
     pub properties: Option<Attr>,
     pub regions: SmallVec<[Region; 2]>,
@@ -156,7 +157,7 @@ impl Module {
         for &ty in &new.result_types {
             self.create_value(ty, Definition::Result(op));
         }
-        let attributes = self.dictionary_attr(new.attributes);
+        let attributes = self.sorted(new.attributes);
         self.ops.push(Operation {
             name: new.name,
             def: ops::find(&self[new.name]),
@@ -225,18 +226,18 @@ impl Module {
     }
 
     pub fn attr(&self, op: Op, name: &str) -> Option<Attr> {
-        self.lookup(self[op].attributes, name)
+        self.find_entry(self.attrs(op), name)
     }
 
     /// The entries of an operation's dictionary.
     pub fn attrs(&self, op: Op) -> &[NamedAttr] {
-        self.as_dictionary(self[op].attributes).unwrap_or_default()
+        &self[op].attributes
     }
 
     pub fn set_attr(&mut self, op: Op, name: &str, value: Attr) {
         let mut entries = self.attrs(op).to_vec();
         entries.push((self.intern_name(name), value));
-        self[op].attributes = self.dictionary_attr(entries);
+        self[op].attributes = self.sorted(entries);
     }
 
     pub fn operand_types(&self, op: Op) -> impl ExactSizeIterator<Item = Type> + Clone {

@@ -67,6 +67,8 @@ impl Opt {
         if !has_failed || is_standard_stream(&self.output) {
             write_output(&self.output, |out| self.write(&products, out))?;
         }
+        // The process is about to end, and freeing millions of ops one by one would only delay that.
+        std::mem::forget(products);
         if has_failed { Err(Failure::Reported) } else { Ok(()) }
     }
 

@@ -2,7 +2,9 @@
 
 use std::io::{self, Write};
 
-use chainrt_dialect::{Attr, AttrData, Blob, Block, Location, LocationData, Module, Name, Op, Resource, Type, Value};
+use chainrt_dialect::{
+    Attr, AttrData, Blob, Block, Location, LocationData, Module, Name, NamedAttr, Op, Resource, Type, Value,
+};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -110,11 +112,12 @@ impl Encoder<'_> {
     fn operation(&mut self, op: Op) {
         let (module, operation) = (self.module, &self.module[op]);
         let result_names: Option<Vec<Name>> = operation.results.iter().map(|result| module[result].name).collect();
+        let entries = self.entries(&operation.attributes);
         let stored = schema::Operation {
             name: self.name(operation.name),
             operands: Vec::new(),
             result_types: module.result_types(op).map(|ty| self.ty(ty)).collect(),
-            attributes: self.attribute(operation.attributes),
+            attributes: self.push(Kind::Dictionary, entries, 0, String::new()),
             properties: operation.properties.map(|properties| self.attribute(properties)),
             regions: operation.regions.iter().map(|&region| module[region].len() as u32).collect(),
             successors: operation.successors.iter().map(|successor| self.positions[successor]).collect(),
@@ -157,11 +160,7 @@ impl Encoder<'_> {
             &AttrData::Integer { value, ty: Type::I64 } => (Kind::Integer, Vec::new(), value as i64),
             &AttrData::String { value, ty: None } => (Kind::String, vec![self.name(value)], 0),
             AttrData::Array(items) => (Kind::Array, self.attributes(items), 0),
-            AttrData::Dictionary(entries) => (
-                Kind::Dictionary,
-                entries.iter().flat_map(|&(name, value)| [self.name(name), self.attribute(value)]).collect(),
-                0,
-            ),
+            AttrData::Dictionary(entries) => (Kind::Dictionary, self.entries(entries), 0),
             AttrData::Dense { ty, data } => (Kind::Dense, vec![self.ty(*ty), self.blob(data)], 0),
             AttrData::Distinct { id, referenced } => (Kind::Distinct, self.attributes([referenced]), id.cast_signed()),
             AttrData::Location(LocationData::Named { name, child }) => {
@@ -179,10 +178,18 @@ impl Encoder<'_> {
             _ => (Kind::Text, Vec::new(), 0),
         };
         let text = if kind == Kind::Text { attribute_text(self.module, attr) } else { String::new() };
-        let index = self.metadata.attributes.len() as u32;
-        self.metadata.attributes.push(schema::Attribute { kind: kind.into(), parts, number, text });
+        let index = self.push(kind, parts, number, text);
         self.attributes.insert(attr, index);
         index
+    }
+
+    fn entries(&mut self, entries: &[NamedAttr]) -> Vec<u32> {
+        entries.iter().flat_map(|&(name, value)| [self.name(name), self.attribute(value)]).collect()
+    }
+
+    fn push(&mut self, kind: Kind, parts: Vec<u32>, number: i64, text: String) -> u32 {
+        self.metadata.attributes.push(schema::Attribute { kind: kind.into(), parts, number, text });
+        self.metadata.attributes.len() as u32 - 1
     }
 
     fn resource(&mut self, group: Option<Name>, key: Name, resource: &Resource) {

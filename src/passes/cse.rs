@@ -25,7 +25,7 @@ pub(super) fn share_equal_ops(module: &mut Module, may_share: fn(&Module, Op) ->
             }
             replacements.apply_to(module, op);
             let types: SmallVec<[Type; 4]> = module.result_types(op).collect();
-            match seen.entry((module[op].name, module[op].operands.clone(), module[op].attributes, types)) {
+            match seen.entry((module[op].name, module[op].operands.clone(), module[op].attributes.clone(), types)) {
                 Entry::Vacant(first) => *first.insert(op) == op,
                 Entry::Occupied(first) => {
                     for (old, new) in module[op].results.iter().zip(module[*first.get()].results.iter()) {

@@ -68,7 +68,7 @@ fn without_untyped_values(module: &mut Module, op: Op, def: &OpDef) -> Op {
     copy.result_types = module.result_types(op).take(kept(&def.results)).collect();
     copy.attributes = module.attrs(op).to_vec();
     copy.regions = std::mem::take(&mut module[op].regions);
-    module[op].attributes = chainrt_dialect::Attr::EMPTY_DICTIONARY;
+    module[op].attributes = Box::default();
     module.create_op(copy)
 }
 

@@ -22,6 +22,7 @@ impl<'s> Parser<'s> {
             child_if(tokens, Rule::attribute_type).map(|ty| self.any_type(child(&mut ty.into_inner()))).transpose()?;
         let data = match token.as_rule() {
             Rule::string => return self.string_attribute(text, stated),
+            Rule::usual_pairs => return self.shortcut(text),
             Rule::number => return self.number(text, stated.or(implied)),
             Rule::dialect_attribute => return self.dialect_attribute(text, stated),
             Rule::keyword_attribute if text == "unit" => AttrData::Unit,

@@ -14,6 +14,7 @@ mod scopes;
 mod types;
 
 use chainrt_dialect::{Attr, Module, Position, ops};
+use foldhash::HashMap;
 use pest::Parser as _;
 use pest::error::{ErrorVariant, InputLocation};
 
@@ -87,6 +88,8 @@ struct Parser<'s> {
     nesting: usize,
     aliases: aliases::Aliases<'s>,
     scopes: scopes::Scopes,
+    /// What the text of each of the grammar's shortcuts has been read as.
+    shortcuts: HashMap<&'s str, Attr>,
 }
 
 impl<'s> Parser<'s> {
@@ -101,6 +104,7 @@ impl<'s> Parser<'s> {
             nesting: 0,
             aliases: aliases::Aliases::default(),
             scopes: scopes::Scopes::default(),
+            shortcuts: HashMap::default(),
         }
     }
 
@@ -146,6 +150,20 @@ impl<'s> Parser<'s> {
         let whole = child(&mut { matched });
         self.cursor += whole.as_str().len();
         Ok(whole.into_inner())
+    }
+
+    /// The attribute that a shortcut's text stands for. The first time, it is read in full.
+    fn shortcut(&mut self, text: &'s str) -> Parsed<Attr> {
+        if let Some(&known) = self.shortcuts.get(text) {
+            return Ok(known);
+        }
+        let start = self.offset_of(text);
+        let resume = std::mem::replace(&mut self.cursor, start);
+        let tokens = self.read(Rule::as_attribute);
+        self.cursor = resume;
+        let attr = self.attribute(&mut tokens?)?;
+        self.shortcuts.insert(text, attr);
+        Ok(attr)
     }
 
     fn mismatch(&self, error: &pest::error::Error<Rule>) -> Box<SyntaxError> {

@@ -101,8 +101,15 @@ impl<'s> Parser<'s> {
             }
         };
         let signature = inputs.as_str();
-        let input_types = self.types(inputs)?;
-        new.result_types = self.types(child(&mut tokens))?;
+        let input_types;
+        (input_types, new.result_types) = if inputs.as_rule() == Rule::usual_signature {
+            let function = self.shortcut(signature)?;
+            let (inputs, results) =
+                self.module.as_type(function).and_then(|ty| self.module.as_signature(ty)).unwrap_or_default();
+            (SmallVec::from_slice(inputs), SmallVec::from_slice(results))
+        } else {
+            (self.types(inputs)?, self.types(child(&mut tokens))?)
+        };
         new.location.stated = tokens.next().map(|location| self.trailing_location(location)).transpose()?;
         self.resolve_operands(&mut new, &operands, &input_types, signature)?;
         self.recognise_2021_op(&mut new);
