@@ -30,7 +30,7 @@ pub struct SessionOptions {
     pub initializers: Vec<String>,
     /// How each of those is run.
     pub initialization: RunOptions,
-    output: Option<Arc<Mutex<dyn Write + Send>>>,
+    pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
 }
 
 impl SessionOptions {

@@ -30,6 +30,10 @@ impl Source {
         if text.starts_with('\u{feff}') {
             text.drain(..'\u{feff}'.len_utf8());
         }
+        // With lines that end in a lone CR, the first comment would swallow the file.
+        if !text.contains('\n') && text.contains('\r') {
+            text = text.replace('\r', "\n");
+        }
         Self { name: name.into(), text, first_line: 1, compiled: None }
     }
 

@@ -81,6 +81,7 @@ fn how_text_was_saved_changes_nothing() {
     let wanted = parse(SEQUENCE.as_bytes()).unwrap().to_string();
     let variants = [
         SEQUENCE.replace('\n', "\r\n").into_bytes(),
+        SEQUENCE.replace('\n', "\r").into_bytes(),
         format!("\u{feff}{SEQUENCE}").into_bytes(),
         SEQUENCE.replace("  ", "\t").trim_end().into(),
         SEQUENCE.replace("snapshot", "スナップ").into_bytes(),

@@ -15,6 +15,11 @@ impl KernelError {
     /// Not a failure: a shape rule has asked for more than is known before the program runs.
     pub(crate) const UNKNOWN: Self = Self(None);
 
+    #[cfg(test)]
+    pub(crate) fn is_unknown(&self) -> bool {
+        self.0.is_none()
+    }
+
     /// The message should name the values at fault.
     pub fn new(message: impl Into<String>) -> Self {
         Self(Some(message.into().into()))

@@ -83,6 +83,11 @@ impl<'a> Fact<'a> {
         }
     }
 
+    #[cfg(test)]
+    pub(crate) fn of_type(ty: &'a TensorType) -> Self {
+        Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None }
+    }
+
     pub(crate) fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }

@@ -51,3 +51,6 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod conformance;

@@ -96,3 +96,13 @@ pub fn session(program: &Program, threads: usize) -> Session {
     options.threads = Some(threads);
     Session::with_options(program, &options).unwrap_or_else(|error| panic!("{error}"))
 }
+
+/// Holds a generated file to `text`, or with `CHAINRT_REGENERATE` set, rewrites it.
+pub fn assert_current(file: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
+    if std::env::var_os("CHAINRT_REGENERATE").is_some() {
+        std::fs::write(&path, text).unwrap();
+    }
+    let is_current = std::fs::read_to_string(path).is_ok_and(|found| found == text);
+    assert!(is_current, "{file} is stale; run `CHAINRT_REGENERATE=1 cargo test`");
+}

@@ -70,10 +70,15 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// In the generic form, the `batch_function` of 2021 is the one that starts with a chain.
+    /// Brings a generic op of 2021 up to date. Its `batch_function` is the one that starts with a chain.
     pub(super) fn recognise_2021_op(&mut self, new: &mut NewOp) {
         match &self.module[new.name] {
             b"func" => new.name = self.module.intern_name(ops::FUNC),
+            b"tfrt.while" => {
+                // Of two entries with one name the later stays, so this is only a default.
+                let default = (self.module.intern_name("parallel_iterations"), self.module.integer_attr(1, Type::I64));
+                new.attributes.insert(0, default);
+            }
             name if name == ops::BATCH_FUNCTION.as_bytes() && new.result_types.first() == Some(&Type::CHAIN) => {
                 new.name = self.module.intern_name(ops::BATCH_FUNCTION_2021);
             }

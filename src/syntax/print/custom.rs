@@ -29,6 +29,17 @@ impl<'a> Printer<'a> {
             Syntax::CreateOp | Syntax::Execute | Syntax::CoreExecute | Syntax::BatchFunction => {
                 only_declared() && fits_dictionary("op_attrs") && fits_dictionary("op_func_attrs")
             }
+            Syntax::Module | Syntax::Function => {
+                let is_only_empty = |name| {
+                    let all = module.attr(op, name).and_then(|all| module.as_array(all));
+                    all.is_some_and(|all| all.iter().all(|&dictionary| dictionary == Attr::EMPTY_DICTIONARY))
+                };
+                let is_plain = |name| module.attr(op, name).is_none_or(is_plain_string);
+                is_plain("sym_name")
+                    && is_plain("sym_visibility")
+                    && !is_only_empty("arg_attrs")
+                    && !is_only_empty("res_attrs")
+            }
             Syntax::ParallelCall => only_declared(),
             Syntax::ParallelFor => only_declared() && distinct_arguments(),
             Syntax::If | Syntax::Repeat | Syntax::DoAsync => distinct_arguments(),
