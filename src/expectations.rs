@@ -1,7 +1,7 @@
 //! `// expected-error {{...}}` comments, as MLIR's test files use them.
 
 use chainrt_dialect::Position;
-use regex_lite::Regex;
+use regex::Regex;
 
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::error::{Error, Result};
@@ -115,13 +115,13 @@ fn parse_comment(comment: &str) -> Option<(&'static str, bool, &str, &str)> {
     Some((kind, is_regex, offset, rest.rsplit_once("}}")?.0))
 }
 
-fn pattern(mut text: &str) -> Result<Regex, regex_lite::Error> {
+fn pattern(mut text: &str) -> Result<Regex, regex::Error> {
     let mut pattern = String::new();
     while let Some((literal, (expression, rest))) =
         text.split_once("{{").and_then(|(literal, rest)| Some((literal, rest.split_once("}}")?)))
     {
-        pattern += &format!("{}({expression})", regex_lite::escape(literal));
+        pattern += &format!("{}({expression})", regex::escape(literal));
         text = rest;
     }
-    Regex::new(&(pattern + &regex_lite::escape(text)))
+    Regex::new(&(pattern + &regex::escape(text)))
 }

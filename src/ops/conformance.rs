@@ -1,6 +1,6 @@
 //! Replays the sample of TensorFlow's answers that `tools/sample.py` made, and then spoils its inputs.
 
-use std::io::{Cursor, Read};
+use std::io::Read;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -33,9 +33,11 @@ fn arrays(bytes: &[u8]) -> Vec<(String, Tensor)> {
     }
 }
 
+/// `CHAINRT_SAMPLE` names another archive, for trying new cases.
 fn cases() -> Vec<Case> {
-    let mut archive =
-        zip::ZipArchive::new(Cursor::new(include_bytes!("../../tests/data/tensorflow_answers.zip"))).unwrap();
+    let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tensorflow_answers.zip");
+    let path = std::env::var_os("CHAINRT_SAMPLE").unwrap_or(committed.into());
+    let mut archive = zip::ZipArchive::new(std::fs::File::open(path).unwrap()).unwrap();
     let (mut cases, options) = (Vec::new(), LoadOptions::default());
     for index in 0..archive.len() {
         let (mut entry, mut content) = (archive.by_index(index).unwrap(), Vec::new());
@@ -142,6 +144,11 @@ fn every_op_agrees_with_tensorflow() {
     assert_none(
         cases.iter().filter_map(|case| Some(format!("{} {}: {}", case.op, case.record["name"], case.problem()?))),
     );
+}
+
+#[test]
+fn every_op_has_cases() {
+    let cases = cases();
     let has_cases = |name: &str| NOT_IN_THE_SAMPLE.contains(&name) || cases.iter().any(|case| case.op == name);
     assert_none(
         Kernels::default()

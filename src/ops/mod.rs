@@ -3,6 +3,8 @@
 mod arrays;
 mod elementwise;
 mod examples;
+mod image;
+mod lists;
 mod matmul;
 mod nn;
 mod numbers;
@@ -10,7 +12,10 @@ mod product;
 mod quantization;
 mod random;
 mod reductions;
+mod sparse;
 mod stateful;
+mod strings;
+mod tables;
 
 pub(crate) use numbers::Number;
 
@@ -33,9 +38,14 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
     let families = [
         arrays::FAMILIES,
         elementwise::FAMILIES,
+        image::FAMILIES,
+        lists::FAMILIES,
         nn::FAMILIES,
         quantization::FAMILIES,
+        sparse::FAMILIES,
         stateful::FAMILIES,
+        strings::FAMILIES,
+        tables::FAMILIES,
         &[examples::KERNELS, matmul::KERNELS, random::KERNELS, reductions::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()

@@ -97,7 +97,10 @@ impl Kernel for Reshape {
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let (tensor, shape) = (args[0], args[1]);
         ensure!(shape.rank()? <= 1, "{shape} must be a vector");
-        let Ok(sizes) = shape.ints() else { return Ok(tensor.shaped(shape.as_shape()?).into()) };
+        let Ok(sizes) = shape.ints() else {
+            let dims = if shape.rank()? == 0 { Dims::from_elem(Dim::UNKNOWN, 1) } else { shape.as_shape()? };
+            return Ok(tensor.shaped(dims).into());
+        };
         let refusal =
             |reason: &str| KernelError::new(format!("cannot reshape {tensor} to {}: {reason}", Bracketed(&sizes)));
         let mut dims: Dims = sizes.iter().map(|&size| usize::try_from(size).map_or(Dim::UNKNOWN, Dim::from)).collect();

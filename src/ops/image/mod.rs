@@ -1,0 +1,5 @@
+//! Boxes, patches, resizing and decoding.
+
+use crate::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[];

@@ -1,0 +1,5 @@
+//! Tensor lists.
+
+use crate::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[];

@@ -1,0 +1,5 @@
+//! Text.
+
+use crate::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[];

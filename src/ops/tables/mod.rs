@@ -1,0 +1,5 @@
+//! Lookup tables.
+
+use crate::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[];
