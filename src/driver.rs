@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use chainrt_dialect::Type;
 
+use crate::device::transfer_guard::Levels;
 use crate::diagnostic::{Diagnostic, Diagnostics};
 use crate::error::{Error, Result};
 use crate::lower::defined_functions;
@@ -63,7 +64,7 @@ impl Program {
                 }
             }
         }
-        Ok(DriverReport { failures: self.module.source.annotate(failures), memory: host.memory_stats() })
+        Ok(DriverReport { failures: self.module.source.annotate(failures), memory: host.memory.stats() })
     }
 
     fn run_function(
@@ -77,8 +78,7 @@ impl Program {
         host.print(format!("--- Running '{name}':"));
         let run = Run::new(
             State::new(Arc::clone(&self.module), Arc::clone(&self.code), Arc::clone(host)),
-            options.run.cancellation.clone(),
-        );
+            options.run.cancellation.clone(), Levels::current());
         let alarm = options.run.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
         let outcome = run.execute(id, Vec::new());
         alarm.into_iter().for_each(timer::Alarm::cancel);

@@ -28,6 +28,9 @@ pub enum Error {
     /// The caller's request is wrong: an unknown function, a missing argument, data that does not fit its shape.
     #[error("{0}")]
     Invalid(String),
+    /// A device is absent or has failed, or the transfer guard has refused a copy.
+    #[error("{0}")]
+    Device(String),
     /// A data file is damaged, or holds something that is not supported.
     #[error("{}: {message}", path.display())]
     #[non_exhaustive]

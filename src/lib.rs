@@ -21,7 +21,7 @@ compile_error!("constants and .npy files are used where they lie, which needs a 
 
 mod analysis;
 mod crt;
-mod devices;
+mod device;
 mod diagnostic;
 mod driver;
 mod error;
@@ -45,6 +45,7 @@ mod suggest;
 mod syntax;
 mod tensor;
 
+pub use device::{Device, transfer_guard};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use driver::{DriverOptions, DriverReport};
 pub use error::{Error, Result};

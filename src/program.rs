@@ -16,7 +16,7 @@ use crate::lower::{self, Listing};
 use crate::module::{self, Module, ParseOptions};
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
-use crate::{crt, devices, suggest};
+use crate::{crt, suggest};
 
 /// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
 pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
@@ -87,10 +87,7 @@ impl Program {
         self.module.source.annotate(self.code.missing_kernels.clone())
     }
 
-    /// What may not be as the program's author meant, such as a device that does not exist.
-    pub fn warnings(&self) -> Diagnostics {
-        self.module.source.annotate(devices::warnings(&self.module.ir))
-    }
+    
 
     /// Writes the program as a `.crt` file, which loads at once, and which every later release reads.
     pub fn write_compiled(&self, mut out: impl io::Write) -> io::Result<()> {

@@ -2,16 +2,21 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use chainrt_kernels::{Level, Pool};
 use parking_lot::Mutex;
 
+use crate::Device;
+use crate::device::placement::Policy;
+use crate::device::transfer::Intent;
+use crate::device::transfer_guard::Levels;
 use crate::error::{Error, Result};
-use crate::kernel::Fact;
-use crate::memory::{self, Allocator, MemoryStats, Metered};
+use crate::kernel::{Fact, Resources};
+use crate::memory::{self, Allocator, Allocators, MemoryStats, Metered};
 use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
-use crate::runtime::{Cancellation, Host, Run, State, Value, timer};
+use crate::runtime::{Cancellation, Host, Log, Run, State, Value, timer};
 use crate::signature::{Role, Signature};
 use crate::tensor::Tensor;
 
@@ -30,13 +35,29 @@ pub struct SessionOptions {
     pub initializers: Vec<String>,
     /// How each of those is run.
     pub initialization: RunOptions,
+    /// Runs the ops that are placed on `CPU:0`, shape arithmetic aside. Put the inputs there with
+    /// [`Tensor::device_put`]; the outputs stay there.
+    pub device: Device,
+    /// Makes `CPU:1` to `CPU:N-1` exist. The default is 1.
+    pub cpu_devices: Option<usize>,
+    /// Fails an op whose device is absent or has no kernel for it. Otherwise it runs on the host, with one warning.
+    pub strict_placement: bool,
+    /// Logs where each op runs.
+    pub log_placement: bool,
     pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
+    log: Option<Arc<Mutex<dyn Write + Send>>>,
 }
 
 impl SessionOptions {
     /// Sends what the program prints to `output`, and not to stdout.
     pub fn print_to(&mut self, output: impl Write + Send + 'static) -> &mut Self {
         self.output = Some(Arc::new(Mutex::new(output)));
+        self
+    }
+
+    /// Sends warnings and the log of placements to `log`, and not to stderr.
+    pub fn log_to(&mut self, log: impl Write + Send + 'static) -> &mut Self {
+        self.log = Some(Arc::new(Mutex::new(log)));
         self
     }
 
@@ -54,12 +75,16 @@ impl SessionOptions {
         let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
-        Ok(Arc::new(Host::new(pool, instruction_set()?, allocator, name, output)))
+        let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
+        let placement = Policy { default: self.device, cpu_count: self.cpu_devices.unwrap_or(1).max(1), is_strict: self.strict_placement, is_logged: self.log_placement };
+        placement.check_exists(self.device)?;
+        let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
+        Ok(Arc::new(Host { pool, level, memory, placement, resources: Resources::default(), output, log }))
     }
 }
 
 /// The best that the processor has, unless `CHAINRT_SIMD` names another.
-fn instruction_set() -> Result<Level> {
+pub(crate) fn instruction_set() -> Result<Level> {
     let Some(wanted) = std::env::var_os("CHAINRT_SIMD").filter(|wanted| !wanted.is_empty()) else {
         return Ok(Level::best());
     };
@@ -125,7 +150,7 @@ impl Session {
 
     /// What each allocator has given so far. Constants, packed weights and tiny tensors come from none.
     pub fn memory_stats(&self) -> Vec<MemoryStats> {
-        self.state.host.memory_stats()
+        self.state.host.memory.stats()
     }
 
     /// [`Self::call_with`], with the defaults.
@@ -145,7 +170,7 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let (id, signature) = self.program.find(function)?;
         let arguments = self.arguments(signature, inputs.into_iter().collect(), options)?;
-        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone());
+        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current());
         let alarm = options.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
         let outcome = run.execute(id, arguments);
         alarm.into_iter().for_each(timer::Alarm::cancel);
@@ -157,7 +182,9 @@ impl Session {
         }
         let outputs =
             outcome.results.into_iter().zip(&signature.result_roles).filter(|result| *result.1 == Role::Tensor);
-        Ok(outputs.map(|result| result.0.into_tensor()).collect())
+        let mut outputs: Vec<Tensor> = outputs.map(|result| result.0.into_tensor()).collect();
+        outputs.iter_mut().for_each(|output| output.set_from_constants(false));
+        Ok(outputs)
     }
 
     fn arguments(&self, signature: &Signature, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Vec<Value>> {
@@ -179,14 +206,17 @@ impl Session {
                 )));
             }
         }
-        let mut inputs = inputs.into_iter();
+        if inputs.iter().any(|input| input.device() != Device::HOST) { self.state.uses_devices.store(true, Relaxed); }
+        let mut inputs = inputs.into_iter().zip(signature.inputs()).map(|(input, parameter)| {
+            if parameter.may_be_on_device { Ok(input) } else { input.copy_for_caller(Device::HOST, Intent::Unguarded) }
+        });
         let argument = |role: &Role| match (role, &options.allocator) {
             (Role::Chain, _) => Ok(Value::Chain),
-            (Role::Tensor, _) => Ok(inputs.next().map(Value::Tensor).unwrap_or_default()),
+            (Role::Tensor, _) => Ok(inputs.next().transpose()?.map(Value::Tensor).unwrap_or_default()),
             (Role::Allocator, Some(given)) => {
-                Ok(Value::Allocator(Metered::explicit(Arc::clone(given), host.ledger(given.name()), None)))
+                Ok(Value::Allocator(Metered::explicit(Arc::clone(given), host.memory.ledger(given.name()), None)))
             }
-            (Role::Allocator, None) => Ok(Value::Allocator(host.allocator.made_explicit())),
+            (Role::Allocator, None) => Ok(Value::Allocator(host.memory.host.made_explicit())),
             (Role::Other(ty), _) => {
                 Err(Error::Invalid(format!("@{name} has an argument of the type {ty}, which no caller can give")))
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use chainrt::memory::MemoryStats;
 use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOptions, Signature, Source};
 
+use super::devices::Placement;
 use super::inputs::Inputs;
 use super::{Failure, Outcome, note};
 
@@ -29,6 +30,8 @@ pub struct Target {
     timeout: Option<Duration>,
     #[command(flatten)]
     pub loading: Loading,
+#[command(flatten)]
+pub placement: Placement,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
@@ -45,13 +48,11 @@ pub struct Loading {
 }
 
 impl Loading {
-    /// Also shows the program's warnings.
+    
     pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = true;
-        let program = Program::new(Module::parse(source, &options)?, &LoadOptions::default())?;
-        program.warnings().iter().for_each(note);
-        Ok(program)
+        Program::new(Module::parse(source, &options)?, &LoadOptions::default())
     }
 }
 
@@ -88,6 +89,7 @@ impl Target {
         options.threads = self.threads.map(usize::from);
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
+self.placement.apply(&mut options);
         options
     }
 

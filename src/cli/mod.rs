@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod compare;
 mod compile;
+mod devices;
 mod entry;
 mod inputs;
 mod literal;
@@ -44,6 +45,8 @@ enum Command {
     Bench(bench::Bench),
     /// List the TensorFlow ops that have kernels
     Ops(ops::Ops),
+/// List the devices, or say why there is no GPU
+Devices(devices::Devices),
 }
 
 /// Why a command did not succeed.
@@ -86,6 +89,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Ops(command) => command.execute(),
+Command::Devices(command) => command.execute(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -14,8 +14,12 @@ pub struct Ops {
 }
 
 fn describe(def: &KernelDef) -> Value {
-    let dtypes: Vec<_> = def.main_dtypes().iter().map(DType::name).collect();
-    json!({ "name": def.name(), "summary": def.summary(), "devices": ["CPU"], "dtypes": dtypes, "pure": def.is_pure() })
+    let [dtypes, gpu_dtypes] = [def.main_dtypes(), def.cuda_dtypes()].map(|set| set.iter().map(DType::name).collect::<Vec<_>>());
+    let devices = if gpu_dtypes.is_empty() { &["CPU"][..] } else { &["CPU", "GPU"] };
+    json!({
+        "name": def.name(), "summary": def.summary(), "devices": devices, "dtypes": dtypes, "gpu_dtypes": gpu_dtypes,
+        "pure": def.is_pure(),
+    })
 }
 
 impl Ops {
@@ -26,7 +30,9 @@ impl Ops {
             true => writeln!(out, "{:#}", kernels.iter().map(describe).collect::<Value>()),
             false => kernels
                 .iter()
-                .try_for_each(|def| writeln!(out, "{:width$}  {} [{}]", def.name(), def.summary(), def.main_dtypes())),
+                .try_for_each(|def| {
+ let gpu = if def.cuda_dtypes().is_empty() { String::new() } else { format!("; on GPU: {}", def.cuda_dtypes()) };
+ writeln!(out, "{:width$}  {} [{}{gpu}]", def.name(), def.summary(), def.main_dtypes()) }),
         })
     }
 }

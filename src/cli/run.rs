@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use chainrt::{DriverOptions, Error, Expectations, Session, Source, Tensor, npy};
 
 use super::compare::Comparison;
+use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
 use super::{Failure, Outcome, is_standard_stream, print, read_source};
 
@@ -76,9 +77,10 @@ impl Run {
             options.print_to(std::io::stderr());
         }
         let session = Session::with_options(&program, &options)?;
-        let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
+        let inputs = self.target.placement.feed(inputs)?;
+let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
-        let outputs = outputs?;
+        let outputs = Placement::fetch(outputs?)?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();
         match &self.output {
             Some(path) => write_results(path, &named)?,

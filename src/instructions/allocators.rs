@@ -23,15 +23,16 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                         format!("out of memory: the machine cannot give {bytes} bytes for the arena '{name}'")
                     })?),
                     "pool" => state.get_or_init(pool, Arc::default).clone(),
+"pinned" => state.get_or_init(pool, || Arc::new(Pool::pinned())).clone(),
                     _ => Arc::new(System),
                 };
-                cx.give(Value::Allocator(Metered::explicit(backing, state.host.ledger(&name), capacity)))
+                cx.give(Value::Allocator(Metered::explicit(backing, state.host.memory.ledger(&name), capacity)))
             })
         }
         "tfrt_fallback_async.get_test_allocator" => step(|cx| {
             let host = &cx.run.state.host;
             let allocator = Arc::new(TestAllocator(Arc::downgrade(host)));
-            let ledger = host.ledger(allocator.name());
+            let ledger = host.memory.ledger(allocator.name());
             cx.give(Value::Allocator(Metered::explicit(allocator, ledger, None)))
         }),
         _ => Ok(None),

@@ -1,15 +1,17 @@
 //! `createop` and the four `executeop`s: TensorFlow kernels, found by key.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use chainrt_dialect::{Attr, Module, Name, Op};
-use chainrt_kernels::Cpu;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
-use super::{Choice, Subject, step};
-use crate::diagnostic::Diagnostic;
-use crate::kernel::{Attrs, Entry, Environment, Instance, KernelError, KernelResult, Kernels};
+use super::{Choice, Subject, devices, step};
+use crate::Device;
+use crate::device::placement::Request;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels};
 use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;
 use crate::runtime::{Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
@@ -21,6 +23,9 @@ const CREATE: &str = "tfrt_fallback_async.createop";
 const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
 
 type Created = KernelResult<Arc<Instance>>;
+
+/// What a `createop` leaves under its key. Its device overrides that of the ops that use the key.
+type Keyed = (Arc<Instance>, Request);
 
 /// A kernel's name and attributes, shared by all the ops that spell them alike.
 pub(super) struct Recipe {
@@ -62,7 +67,7 @@ pub(super) struct Table<'a> {
     kernels: &'a Kernels,
     /// The keys that some `createop` has. Which kernel a key stands for is known only in a session: a test driver
     /// makes a new one for each function, and their keys clash.
-    keys: HashMap<i64, Slot<Arc<Instance>>>,
+    keys: HashMap<i64, Slot<Keyed>>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
     /// For each name without a kernel: its first op, and how many there are.
     missing: IndexMap<Name, (Op, usize)>,
@@ -139,16 +144,16 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         _ => return Ok(None),
     };
     let tables = &mut lowering.tables;
-    let recipe = tables.kernels.recipe(subject);
+    let (recipe, request) = (tables.kernels.recipe(subject), tables.request(subject));
     let keyed = subject.integer("op_key").and_then(|key| tables.kernels.keys.get(&key).copied());
     if subject.name == CREATE || keyed.is_none() {
         tables.kernels.note_if_missing(subject, &recipe);
     }
     if let (CREATE, Some(slot)) = (subject.name, keyed) {
         let operand_count = subject.integer("num_args").unwrap_or(0);
-        return step(move |cx| create(cx, &recipe, slot, operand_count));
+        return step(move |cx| create(cx, &recipe, &request, slot, operand_count));
     }
-    let kernel = KernelSite::new(recipe, keyed, &mut tables.layout);
+    let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
     let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
     step(move |cx| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
@@ -159,52 +164,54 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     })
 }
 
-fn create(cx: &mut StepContext<'_>, recipe: &Recipe, slot: Slot<Arc<Instance>>, operand_count: i64) -> StepResult {
+fn create(cx: &mut StepContext<'_>, recipe: &Recipe, request: &Request, slot: Slot<Keyed>, operand_count: i64) -> StepResult {
     let instance = recipe.create().map_err(|error| recipe.creation_error(&error))?;
     let operand_count = usize::try_from(operand_count).map_err(|_| KernelError::new("num_args is negative"));
     operand_count.and_then(|count| instance.def.check_arity(count)).map_err(|error| recipe.creation_error(&error))?;
-    if !cx.run.state.set(slot, instance) {
+    if !cx.run.state.set(slot, (instance, request.clone())) {
         return Err(format!("KernelFallbackCreateOp: OpKernelRunner already exists: {}", recipe.name).into());
     }
     cx.give(Value::Chain)
 }
 
 /// How one op finds its kernel: under its key if a `createop` has put one there, and else from its own attributes.
-pub(super) struct KernelSite {
-    recipe: Arc<Recipe>,
-    keyed: Option<Slot<Arc<Instance>>>,
+pub(super) struct KernelSite { recipe: Arc<Recipe>,
+/// `None` for an op of `corert`, whose tensors are always on the host.
+request: Option<Request>,
+    keyed: Option<Slot<Keyed>>,
     /// For a stateful kernel, which each session needs its own of.
     own: Option<Slot<Created>>,
 }
 
 impl KernelSite {
-    pub fn new(recipe: Arc<Recipe>, keyed: Option<Slot<Arc<Instance>>>, layout: &mut SlotLayout) -> Self {
-        Self { own: (!recipe.is_pure()).then(|| layout.add()), recipe, keyed }
+    pub fn new(recipe: Arc<Recipe>, request: Option<Request>, keyed: Option<Slot<Keyed>>, layout: &mut SlotLayout) -> Self {
+        Self { own: (!recipe.is_pure()).then(|| layout.add()), recipe, request, keyed }
     }
 
     #[inline]
-    fn instance<'a>(&'a self, state: &'a State) -> StepResult<&'a Instance> {
-        if let Some(created) = self.keyed.and_then(|slot| state.get(slot)) {
-            return Ok(created);
-        }
+    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Instance, Option<&'a Request>)> { if let Some((created, request)) = self.keyed.and_then(|slot| state.get(slot)) { return Ok((created, Some(request))); }
         let created = match self.own {
             Some(slot) => state.get_or_init(slot, || self.recipe.instantiate()),
             None => self.recipe.shared(),
         };
-        created.as_deref().map_err(|error| self.recipe.creation_error(error))
+        Ok((created.as_deref().map_err(|error| self.recipe.creation_error(error))?, self.request.as_ref()))
     }
 
     /// Runs the kernel on the operands from `first_tensor` on, and gives its results.
     #[inline]
     pub fn run(&self, cx: &mut StepContext<'_>, first_tensor: usize, allocator: Option<&Value>) -> StepResult {
-        let state = &*cx.run.state;
-        let (instance, host) = (self.instance(state)?, &*state.host);
-        let allocator = if let Some(Value::Allocator(explicit)) = allocator { explicit } else { &host.allocator };
-        let environment = Environment { cpu: Cpu::new(&host.pool, host.level), allocator, resources: &state.resources };
+        let (run, op) = (cx.run, cx.op);
+        let (instance, request) = self.instance(&run.state)?;
+        let explicit = if let Some(Value::Allocator(explicit)) = allocator { Some(explicit) } else { None };
         let name = instance.def.name();
-        let results = instance
-            .run(environment, cx.operands.tensors_from(first_tensor))
-            .map_err(|error| format!("{name}: {error}"))?;
+        let results = match request.filter(|_| run.state.uses_devices.load(Relaxed)) {
+            Some(request) => devices::run_placed(cx, instance, request, first_tensor, explicit)?,
+            None => {
+                let warn = |message: &str| run.log(op, Severity::Warning, message);
+                let environment = run.environment(Device::HOST, explicit.unwrap_or(&run.state.host.memory.host), &warn);
+                instance.run(environment, cx.operands.tensors_from(first_tensor)).map_err(|error| format!("{name}: {error}"))?
+            }
+        };
         let wanted = cx.result_count - cx.results.len();
         if results.len() != wanted {
             return Err(format!("{name} has {} results, but the op says ': {wanted}'", results.len()).into());

@@ -4,6 +4,7 @@ mod allocators;
 mod batching;
 mod control_flow;
 mod corert;
+mod devices;
 mod kernels;
 mod loops;
 mod once;
@@ -14,6 +15,7 @@ mod tfrt_test;
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
 
+use crate::device::placement::Request;
 use crate::diagnostic::Diagnostic;
 use crate::kernel::Kernels;
 use crate::lower::Lowering;
@@ -42,6 +44,7 @@ const FAMILIES: &[Family] = &[
     kernels::select,
     tensors::select,
     allocators::select,
+devices::select,
     control_flow::select,
     loops::select,
     once::select,
@@ -52,7 +55,9 @@ const FAMILIES: &[Family] = &[
 ];
 
 fn constant(value: impl Into<Value>) -> Choice {
-    Ok(Some(Selection::Constant(value.into())))
+    let mut value = value.into();
+if let Value::Tensor(tensor) | Value::HostTensor(tensor) = &mut value { tensor.set_from_constants(true); }
+Ok(Some(Selection::Constant(value)))
 }
 
 /// An instruction that has its results when it returns.
@@ -127,6 +132,7 @@ impl<'a> Subject<'a> {
 /// What the instructions of one program share.
 pub(crate) struct Tables<'a> {
     pub layout: SlotLayout,
+pub names_devices: bool,
     kernels: kernels::Table<'a>,
     once: once::Table,
     /// The slots of `set_resource`, by index.
@@ -140,11 +146,16 @@ impl<'a> Tables<'a> {
         let mut layout = SlotLayout::default();
         Self {
             kernels: kernels::Table::new(module, kernels, &mut layout),
-            layout,
-            once: once::Table::default(),
+            layout, names_devices: false, once: once::Table::default(),
             resources: HashMap::default(),
             constants: HashMap::default(),
         }
+    }
+
+    fn request(&mut self, subject: Subject<'_>) -> Request {
+        let request = Request::new(&subject.text("device").unwrap_or_default());
+        self.names_devices |= !request.is_host();
+        request
     }
 
     pub fn missing_kernels(&self) -> Vec<Diagnostic> {

@@ -2,6 +2,7 @@
 
 use prost::Message;
 
+use super::devices::host_operand;
 use super::{Choice, Subject, constant, step};
 use crate::lower::Lowering;
 use crate::runtime::{StepResult, Value};
@@ -22,7 +23,13 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             Ok(tensor) => constant(tensor),
             Err(message) => step(move |_| Err(message.as_str().into())),
         },
-        "predicate" => step(|cx| cx.give(predicate(cx.operands.get(0).tensor())?)),
+        "predicate" => step(|cx| {
+            let verdict = match cx.operands.get(0).tensor() {
+                tensor if tensor.rank() > 0 => !tensor.is_empty(),
+                _ => is_true(&host_operand(cx, 0)?)?,
+            };
+            cx.give(verdict)
+        }),
         "copy_if_small" => step(|cx| {
             cx.results.resize(cx.result_count, cx.operands.take(0));
             Ok(())
@@ -55,7 +62,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             })
         }
         "print_tensor" => step(|cx| {
-            cx.run.state.host.print(debug_string(cx.operands.get(0).tensor()));
+            cx.run.state.host.print(debug_string(&host_operand(cx, 0)?));
             cx.give(Value::Chain)
         }),
         _ => Ok(None),
@@ -86,9 +93,7 @@ fn proto_constant(serialized: &[u8]) -> Result<Tensor, String> {
     Ok(tensor)
 }
 
-fn predicate(tensor: &Tensor) -> StepResult<bool> {
-    match tensor.dtype() {
-        _ if tensor.rank() > 0 => Ok(!tensor.is_empty()),
+fn is_true(tensor: &Tensor) -> StepResult<bool> { match tensor.dtype() {
         DType::String => Ok(!tensor.values::<ByteString>()[0].is_empty()),
         dtype => {
             match_dtype!(dtype, [Bool bool, I32 i32, I64 i64, F32 f32, F64 f64, U8 u8, I8 i8, I16 i16], T => Ok(tensor.values::<T>()[0].cast()), else {

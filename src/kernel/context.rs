@@ -8,7 +8,9 @@ use chainrt_kernels::Cpu;
 use smallvec::SmallVec;
 
 use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
-use crate::memory::Metered;
+use crate::Device;
+use crate::device::transfer::{Intent, Transfers};
+use crate::memory::{Allocators, Metered};
 use crate::tensor::{DType, Tensor, cast, with_slot};
 
 static TAKEN: Tensor = Tensor::placeholder();
@@ -67,21 +69,38 @@ impl Index<usize> for Args<'_> {
 #[derive(Clone, Copy)]
 pub(crate) struct Environment<'a> {
     pub cpu: Cpu<'a>,
-    pub allocator: &'a Arc<Metered>,
-    pub resources: &'a Resources,
-}
+    pub device: Device,
+pub allocator: &'a Arc<Metered>,
+pub devices: &'a Allocators,
+pub transfers: Transfers<'a>,
+pub resources: &'a Resources, }
 
 /// A kernel's way to memory and threads.
 pub struct Context<'a> {
     pub(crate) cpu: Cpu<'a>,
     pub(crate) resources: &'a Resources,
-    allocator: &'a Arc<Metered>,
-    results: &'a [TensorType],
-}
+    device: Device,
+allocator: &'a Arc<Metered>,
+devices: &'a Allocators,
+transfers: Transfers<'a>,
+results: &'a [TensorType], }
 
 impl<'a> Context<'a> {
     pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
-        Self { cpu: environment.cpu, resources: environment.resources, allocator: environment.allocator, results }
+        let Environment { cpu, device, allocator, devices, transfers, resources } = environment;
+        Self { cpu, resources, device, allocator, devices, transfers, results }
+    }
+
+    /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.
+    pub fn device(&self) -> Device { self.device }
+
+    /// A tensor that is no operand, such as one that the kernel keeps, on the op's device. If that takes a copy, the
+    /// transfer guard sees it as implicit.
+    pub fn fetch(&self, tensor: &Tensor) -> KernelResult<Tensor> { self.send(tensor, self.device, Intent::Implicit) }
+
+    pub(crate) fn send(&self, tensor: &Tensor, to: Device, intent: Intent) -> KernelResult<Tensor> {
+        if tensor.device() == to { return Ok(tensor.clone()); }
+        Ok(self.transfers.copy(tensor, to, intent, &self.devices.allocator(to))?)
     }
 
     /// A tensor of the type that the shape rule gave for result `index`. Every element must be written.
@@ -96,7 +115,7 @@ impl<'a> Context<'a> {
 
     /// A temporary, or a result whose shape depends on the data, from the op's allocator. Its numbers are arbitrary.
     pub fn allocate(&self, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
-        Ok(Tensor::allocate(dtype, shape, self.allocator)?)
+        Ok(Tensor::allocate_on(self.device, dtype, shape, self.allocator)?)
     }
 
     /// Cuts `items` into runs of whole rows of `row_len`, and calls `task` on the session's threads with the index of
@@ -119,7 +138,7 @@ impl<'a> Context<'a> {
         candidates: &[usize],
     ) -> KernelResult<(Tensor, Option<usize>)> {
         let (dtype, shape) = (self.results[0].dtype, self.output_shape(0)?);
-        let fits = |tensor: &Tensor| tensor.dtype() == dtype && tensor.shape() == shape && tensor.can_be_overwritten();
+        let fits = |tensor: &Tensor| tensor.dtype() == dtype && tensor.shape() == shape && tensor.device() == self.device && tensor.can_be_overwritten();
         let is_free = |&index: &usize| matches!(&args.tensors[index], Cow::Owned(tensor) if fits(tensor));
         match candidates.iter().copied().find(is_free).filter(|_| !self.allocator.is_explicit) {
             Some(index) => Ok((args.take(index), Some(index))),
@@ -134,6 +153,10 @@ impl<'a> Context<'a> {
 
     pub(crate) fn copy(&self, tensor: &Tensor) -> KernelResult<Tensor> {
         let mut copy = self.allocate(tensor.dtype(), tensor.shape())?;
+        if let (Some((gpu, from)), Some((_, to))) = (tensor.on_card(), copy.on_card()) {
+            gpu.copy(from, to)?;
+            return Ok(copy);
+        }
         with_slot!(tensor.dtype(), T => {
             let source = tensor.slots::<T>();
             self.for_rows(copy.slots_mut::<T>(), 64, 16, |first, part| part.clone_from_slice(&source[first * 64..][..part.len()]));

@@ -10,28 +10,44 @@ pub struct Input {
     /// `None` for the op's main dtype.
     dtypes: Option<DTypes>,
     is_list: bool,
+/// Whether it says what the op is to do, like a shape or an axis, and so is needed on the host.
+steers: bool,
 }
 
 impl Input {
     /// An operand of the op's main dtype, TensorFlow's `T`. All such operands must agree.
     pub const fn main(name: &'static str) -> Self {
-        Self { name, dtypes: None, is_list: false }
+        Self { name, dtypes: None, is_list: false, steers: false }
     }
 
     /// An operand of any of these dtypes.
     pub const fn of(name: &'static str, dtypes: DTypes) -> Self {
-        Self { name, dtypes: Some(dtypes), is_list: false }
+        Self { name, dtypes: Some(dtypes), is_list: false, steers: false }
     }
 
-    /// An operand of `i32` or `i64`.
-    pub const fn index(name: &'static str) -> Self {
-        Self::of(name, DTypes::INDICES)
-    }
+    /// An operand of `i32` or `i64` that steers the op, such as a shape or an axis. It stays on the host.
+    pub const fn index(name: &'static str) -> Self { Self::of(name, DTypes::INDICES).steering() }
+
+    /// The same, kept on the host wherever the op runs.
+    pub(crate) const fn steering(self) -> Self { Self { steers: true, ..self } }
 
     /// Any number of such operands. A kernel has at most one list.
     pub const fn list(self) -> Self {
         Self { is_list: true, ..self }
     }
+}
+
+/// How an op gets its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Locality {
+    /// From its resource operands, if it has any.
+    WithResources,
+    /// As it is placed, wherever its resources are.
+    Anywhere,
+    /// It reads no elements, so it runs on the host and its operands stay where they are.
+    ShapesOnly,
+    /// From its first operand. The kernel fetches what it needs to read.
+    FirstOperand,
 }
 
 /// An op's name, operands and effects. The checks on operands and `chainrt ops` both read it.
@@ -44,6 +60,8 @@ pub struct KernelDef {
     pub(crate) dtype_attribute: &'static str,
     is_pure: bool,
     pub(super) widens_halves: bool,
+pub(crate) locality: Locality,
+cuda_dtypes: DTypes,
 }
 
 impl KernelDef {
@@ -57,6 +75,8 @@ impl KernelDef {
             dtype_attribute: "T",
             is_pure: true,
             widens_halves: false,
+locality: Locality::WithResources,
+cuda_dtypes: DTypes::of(&[]),
         }
     }
 
@@ -85,6 +105,16 @@ impl KernelDef {
     pub const fn dtype_attribute(self, dtype_attribute: &'static str) -> Self {
         Self { dtype_attribute, ..self }
     }
+
+    /// For an op that only hands its resources on: they may be on several devices, and it does not go to them.
+    pub const fn exempt_from_colocation(self) -> Self { self.locality(Locality::Anywhere) }
+
+    pub(crate) const fn locality(self, locality: Locality) -> Self { Self { locality, ..self } }
+
+    pub(super) const fn on_cuda(self, dtypes: DTypes) -> Self { Self { cuda_dtypes: dtypes.and(self.dtypes), ..self } }
+
+/// The main dtypes for which the op has a kernel on a GPU.
+    pub fn cuda_dtypes(&self) -> DTypes { self.cuda_dtypes }
 
     /// As programs spell it.
     pub fn name(&self) -> &'static str {
@@ -132,6 +162,14 @@ impl KernelDef {
 
     pub(super) fn name_of(&self, index: usize, count: usize) -> &'static str {
         self.input(index, count).name
+    }
+
+    pub(crate) fn steers(&self, index: usize, count: usize) -> bool { self.input(index, count).steers }
+
+    /// The first operand that is of the main dtype.
+    pub(super) fn main_operand(&self, count: usize) -> Option<usize> {
+        self.check_arity(count).ok()?;
+        (0..count).find(|&index| self.input(index, count).dtypes.is_none())
     }
 
     /// The dtype that an operand must have, if there is only one. `declared` is the main dtype that the op states.

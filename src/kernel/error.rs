@@ -36,7 +36,7 @@ macro_rules! from_errors {
     )*};
 }
 
-from_errors!(crate::Error, OutOfMemory, AllocationError);
+from_errors!(crate::Error, OutOfMemory, AllocationError, chainrt_kernels::cuda::Error);
 
 /// Returns a [`KernelError`] with a formatted message.
 macro_rules! bail {

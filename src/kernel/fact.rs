@@ -79,7 +79,7 @@ impl<'a> Fact<'a> {
             name: "the operand",
             dtype: tensor.dtype(),
             dims: Some(Dim::from_sizes(tensor.shape())),
-            value: Some(tensor),
+            value: tensor.on_card().is_none().then_some(tensor),
         }
     }
 

@@ -4,12 +4,17 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Args, Attrs, Context, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure};
+use super::{Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure};
+use crate::device::placement;
 use crate::tensor::{DType, DTypes, Tensor};
 
 trait Erased: Send + Sync {
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
+
+    fn accepts_on_cuda(&self, _: &[Fact<'_>]) -> bool { true }
+
+    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { self.cpu(cx, args) }
 }
 
 impl<K: Kernel> Erased for K {
@@ -22,6 +27,18 @@ impl<K: Kernel> Erased for K {
     }
 }
 
+struct WithCuda<K>(K);
+
+impl<K: CudaKernel> Erased for WithCuda<K> {
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> { Kernel::shapes(&self.0, args) }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { Kernel::cpu(&self.0, cx, args) }
+
+    fn accepts_on_cuda(&self, args: &[Fact<'_>]) -> bool { self.0.accepts(args) }
+
+    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { CudaKernel::cuda(&self.0, cx, args) }
+}
+
 /// A kernel's line in a table.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
@@ -31,6 +48,17 @@ pub(crate) struct Entry {
 
 pub(crate) const fn entry<K: Kernel>() -> Entry {
     Entry { def: const { &K::DEF }, create: |attrs| Ok(Box::new(K::create(attrs)?)) }
+}
+
+pub(crate) const fn cuda_entry<K: CudaKernel>() -> Entry {
+    let def = const { &K::DEF.on_cuda(K::CUDA_DTYPES) };
+    Entry { def, create: |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))) }
+}
+
+/// For a kernel whose [`Kernel::cpu`] touches elements only through functions that work on every device, and so
+/// serves GPUs too.
+pub(crate) const fn portable_entry<K: Kernel>() -> Entry {
+    Entry { def: const { &K::DEF.on_cuda(DTypes::NUMBERS.or(DTypes::BOOL)) }, ..entry::<K>() }
 }
 
 impl Entry {
@@ -55,6 +83,18 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
+    pub fn main_dtype(&self, operands: &[Cow<'_, Tensor>]) -> Option<DType> {
+        self.def.main_operand(operands.len()).map(|index| operands[index].dtype()).or(self.declared)
+    }
+
+    pub fn runs_on_cuda(&self, operands: &[Cow<'_, Tensor>]) -> bool {
+        let (dtypes, facts) = (self.def.cuda_dtypes(), operands.iter().map(|tensor| Fact::of(tensor)));
+        !dtypes.is_empty()
+            && self.def.check_arity(operands.len()).is_ok()
+            && self.main_dtype(operands).is_none_or(|dtype| dtypes.contains(dtype))
+            && self.kernel.accepts_on_cuda(&facts.collect::<SmallVec<[_; 4]>>())
+    }
+
     pub fn result_types(&self, args: &mut [Fact<'_>]) -> KernelResult<List<TensorType>> {
         self.def.check(args, self.declared)?;
         self.kernel.shapes(args)
@@ -74,7 +114,7 @@ impl Instance {
             return (0..types.len()).map(|index| cx.output(index)).collect();
         }
         let has_halves = || args.iter().map(Tensor::dtype).chain(types.iter().map(TensorType::dtype)).any(is_half);
-        let results = if self.def.widens_halves && has_halves() {
+        let results = if environment.device.is_gpu() { self.kernel.cuda(&cx, args) } else if self.def.widens_halves && has_halves() {
             self.run_in_f32(environment, args, &types)
         } else {
             self.kernel.cpu(&cx, args)
@@ -86,9 +126,9 @@ impl Instance {
             types.len()
         );
         for (result, ty) in results.iter().zip(types.iter()) {
-            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
-        }
-        Ok(results)
+            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type()); }
+ placement::check_results(environment.device, &results)?;
+ Ok(results)
     }
 
     fn run_in_f32(

@@ -60,6 +60,7 @@ pub use attrs::{Attrs, FromAttr};
 
 pub(crate) use context::Environment;
 pub use context::{Args, Context};
+pub(crate) use definition::Locality;
 pub use definition::{Input, KernelDef};
 pub use dim::Dim;
 pub(crate) use dim::Dims;
@@ -67,7 +68,7 @@ pub use error::{KernelError, KernelResult};
 pub(crate) use error::{bail, ensure};
 pub use fact::{Fact, TensorType};
 
-pub(crate) use instance::{Entry, Instance, entry};
+pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry};
 pub use list::List;
 pub use registry::Kernels;
 pub(crate) use resources::Resources;
@@ -90,4 +91,18 @@ pub trait Kernel: Sized + Send + Sync + 'static {
 
     /// Computes the results. For a pure op it is not called if they are all empty.
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
+}
+
+/// An op that runs on GPUs too.
+pub(crate) trait CudaKernel: Kernel {
+    /// The main dtypes that [`Self::cuda`] takes. Halves are given to it as they are.
+    const CUDA_DTYPES: crate::DTypes;
+
+    /// For what the main dtype does not decide. The operands have not been checked, and may be on any device.
+    fn accepts(&self, _args: &[Fact<'_>]) -> bool {
+        true
+    }
+
+    /// As [`Kernel::cpu`]. It queues work, and waits only if it needs a value.
+    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
 }

@@ -49,7 +49,8 @@ pub(crate) fn lower(module: &Module, kernels: &Kernels) -> Result<Code, Vec<Diag
         lowering.errors.truncate(MAX_ERRORS);
         return Err(lowering.errors);
     }
-    Ok(Code { functions, layout: lowering.tables.layout, missing_kernels: lowering.tables.missing_kernels() })
+    let tables = lowering.tables;
+Ok(Code { functions, layout: tables.layout, names_devices: tables.names_devices, missing_kernels: tables.missing_kernels() })
 }
 
 /// The `func.func`s that [`lower`] gives the first ids.

@@ -4,6 +4,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
+use chainrt_kernels::cuda::{self, Allocation, Gpu};
+
 use super::{Allocator, Block, System};
 
 /// An allocation that was refused.
@@ -14,6 +16,17 @@ pub struct OutOfMemory {
     requested: u128,
     in_use: usize,
     capacity: Option<usize>,
+}
+
+/// Why a GPU gave no memory.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CardError {
+    #[error(transparent)]
+    OutOfMemory(#[from] OutOfMemory),
+    #[error(transparent)]
+    Failed(#[from] cuda::Error),
+    #[error(transparent)]
+    Absent(#[from] cuda::Unavailable),
 }
 
 fn of(capacity: Option<usize>) -> String {
@@ -91,14 +104,26 @@ impl Metered {
     }
 
     pub fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease, OutOfMemory> {
+        // An allocator of the user's may give anything, and the elements are read in place.
+        let alignment = bytes.clamp(1, 8).next_power_of_two();
+        let is_usable = |block: &Block| block.len() >= bytes && block.as_ptr().addr().is_multiple_of(alignment);
+        let (block, charge) = self.charge(bytes, || self.backing.allocate(bytes).filter(is_usable))?;
+        Ok(Lease { block: Some(block), charge })
+    }
+
+    /// The memory comes from the card's own cache, and counts against this allocator.
+    pub fn lease_on(self: &Arc<Self>, gpu: &'static Gpu, bytes: usize) -> Result<CardLease, CardError> {
+        let take = || Some(gpu.allocate(bytes)).filter(|taken| !taken.as_ref().is_err_and(cuda::Error::is_out_of_memory));
+        let (allocation, charge) = self.charge(bytes, take)?;
+        Ok(CardLease { gpu, allocation: allocation?, charge })
+    }
+
+    fn charge<T>(self: &Arc<Self>, bytes: usize, take: impl FnOnce() -> Option<T>) -> Result<(T, Charge), OutOfMemory> {
         if let Some((capacity, in_use)) = &self.limit {
             let grow = |in_use: usize| in_use.checked_add(bytes).filter(|total| total <= capacity);
             in_use.fetch_update(Relaxed, Relaxed, grow).map_err(|_| self.refusal(bytes as u128))?;
         }
-        // An allocator of the user's may give anything, and the elements are read in place.
-        let alignment = bytes.clamp(1, 8).next_power_of_two();
-        let is_usable = |block: &Block| block.len() >= bytes && block.as_ptr().addr().is_multiple_of(alignment);
-        let Some(block) = self.backing.allocate(bytes).filter(is_usable) else {
+        let Some(taken) = take() else {
             self.unreserve(bytes);
             return Err(self.refusal(bytes as u128));
         };
@@ -109,7 +134,7 @@ impl Metered {
         if in_use > ledger.peak.load(Relaxed) {
             ledger.peak.fetch_max(in_use, Relaxed);
         }
-        Ok(Lease { block: Some(block), bytes, allocator: Arc::clone(self) })
+        Ok((taken, Charge { bytes, allocator: Arc::clone(self) }))
     }
 
     pub fn refusal(&self, requested: u128) -> OutOfMemory {
@@ -129,12 +154,24 @@ impl Metered {
     }
 }
 
+/// Bytes that count against an allocator until this is dropped.
+struct Charge {
+    bytes: usize,
+    allocator: Arc<Metered>,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.allocator.ledger.in_use.fetch_sub(self.bytes, Relaxed);
+        self.allocator.unreserve(self.bytes);
+    }
+}
+
 /// A block that goes back to its allocator when it is dropped.
 pub(crate) struct Lease {
     /// Taken only by `drop`.
     block: Option<Block>,
-    bytes: usize,
-    allocator: Arc<Metered>,
+    charge: Charge,
 }
 
 impl Lease {
@@ -147,16 +184,27 @@ impl Lease {
     }
 
     pub fn is_from_explicit_allocator(&self) -> bool {
-        self.allocator.is_explicit
+        self.charge.allocator.is_explicit
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
-            self.allocator.backing.release(block);
+            self.charge.allocator.backing.release(block);
         }
-        self.allocator.ledger.in_use.fetch_sub(self.bytes, Relaxed);
-        self.allocator.unreserve(self.bytes);
+    }
+}
+
+/// Memory on a GPU.
+pub(crate) struct CardLease {
+    pub gpu: &'static Gpu,
+    pub allocation: Allocation,
+    charge: Charge,
+}
+
+impl CardLease {
+    pub fn is_from_explicit_allocator(&self) -> bool {
+        self.charge.allocator.is_explicit
     }
 }

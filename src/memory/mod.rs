@@ -25,6 +25,7 @@
 
 mod arena;
 mod block;
+mod devices;
 mod machine;
 pub(crate) mod mapping;
 mod metered;
@@ -32,7 +33,8 @@ mod pool;
 
 pub use arena::Arena;
 pub use block::Block;
-pub(crate) use metered::{Lease, Ledger, Metered};
+pub(crate) use devices::Allocators;
+pub(crate) use metered::{CardError, CardLease, Lease, Ledger, Metered};
 pub use metered::{MemoryStats, OutOfMemory};
 pub use pool::Pool;
 

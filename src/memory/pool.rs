@@ -1,7 +1,9 @@
 //! An allocator that keeps released blocks for the next request.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use chainrt_kernels::cuda::Gpu;
 use parking_lot::Mutex;
 
 use super::{Allocator, Block};
@@ -12,7 +14,24 @@ const ALWAYS_KEPT: usize = 16 << 20;
 /// Reuses released blocks, the most recent first, so that a tensor's pages are mapped and often still in the cache.
 /// It is a session's default. When a request finds no block and more lies idle than was ever in use, that is freed.
 #[derive(Debug, Default)]
-pub struct Pool(Mutex<State>);
+pub struct Pool {
+    state: Mutex<State>,
+    is_pinned: bool,
+}
+
+impl Pool {
+    /// A pool of page-locked memory, which a GPU copies to and from fastest. Without a GPU it is ordinary memory.
+    pub fn pinned() -> Self {
+        Self { is_pinned: true, ..Self::default() }
+    }
+
+    fn new_block(&self, bytes: usize) -> Option<Block> {
+        let Some(gpu) = self.is_pinned.then(|| Gpu::get(0).ok()).flatten() else { return Block::zeroed(bytes) };
+        let pinned = gpu.pinned(bytes).ok()?;
+        // SAFETY: the bytes are zeroed, live as long as `pinned`, and are known to nothing else.
+        Some(unsafe { Block::from_raw(pinned.as_ptr(), bytes, Arc::new(pinned)) })
+    }
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -38,20 +57,17 @@ impl State {
 
 impl Allocator for Pool {
     fn name(&self) -> &str {
-        "pool"
-    }
+        if self.is_pinned { "pinned" } else { "pool" } }
 
     fn allocate(&self, bytes: usize) -> Option<Block> {
         // Eight sizes to each power of two, so that tensors of varying length share blocks.
         let bytes = bytes.checked_next_multiple_of((bytes.checked_next_power_of_two()? / 16).max(64))?;
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         let block = state.reuse(bytes).or_else(|| {
             if state.idle_bytes > state.most_used.max(ALWAYS_KEPT) {
                 state.free_idle();
             }
-            Block::zeroed(bytes).or_else(|| {
-                state.free_idle();
-                Block::zeroed(bytes)
+            self.new_block(bytes).or_else(|| { state.free_idle(); self.new_block(bytes)
             })
         })?;
         state.used_bytes += block.len();
@@ -60,7 +76,7 @@ impl Allocator for Pool {
     }
 
     fn release(&self, block: Block) {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.used_bytes = state.used_bytes.saturating_sub(block.len());
         state.idle_bytes += block.len();
         state.idle.entry(block.len()).or_default().push(block);

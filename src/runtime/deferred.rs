@@ -40,7 +40,9 @@ impl Deferred {
         &self.site().frame.run
     }
 
-    /// Results travel as work of their own: passed on directly, they could climb a deep recursion on the stack.
+    pub fn op(&self) -> chainrt_dialect::Op { self.site().step().op }
+
+/// Results travel as work of their own: passed on directly, they could climb a deep recursion on the stack.
     pub(super) fn give(&self, index: usize, value: Value, scheduler: &mut Scheduler) {
         let site = self.site();
         if !site.step().results[index].targets.is_empty() {
@@ -67,7 +69,7 @@ impl Deferred {
 
     /// Reports a failure at the step's op, and makes it every result.
     pub fn fail(self, message: &str, scheduler: &mut Scheduler) {
-        let fault = self.run().report(self.site().step().op, message);
+        let fault = self.run().report(self.op(), message);
         self.poison(fault, scheduler);
     }
 

@@ -3,6 +3,7 @@
 pub(crate) mod code;
 mod deferred;
 mod frame;
+mod log;
 mod run;
 mod scheduler;
 mod state;
@@ -12,6 +13,7 @@ mod value;
 
 pub(crate) use deferred::{Caller, Deferred};
 pub(crate) use frame::Sink;
+pub(crate) use log::Log;
 pub use run::Cancellation;
 pub(crate) use run::Run;
 pub(crate) use scheduler::Scheduler;

@@ -5,13 +5,19 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use chainrt_dialect::{AttrData, LocationData, Op};
+use chainrt_kernels::Cpu;
 use chainrt_kernels::denormals::Flush;
 use parking_lot::Mutex;
 
 use super::code::FunctionId;
 use super::frame::Frame;
 use super::{Fault, Scheduler, Sink, State, Value};
-use crate::diagnostic::Diagnostic;
+use crate::Device;
+use crate::device::transfer::Transfers;
+use crate::device::transfer_guard::Levels;
+use crate::diagnostic::{Diagnostic, Severity};
+use crate::kernel::Environment;
+use crate::memory::Metered;
 use crate::limits::MAX_ERRORS;
 use crate::syntax::spell_attr;
 
@@ -36,7 +42,11 @@ impl Cancellation {
 
 pub(crate) struct Run {
     pub state: Arc<State>,
-    is_cancelled: AtomicBool,
+/// Those of the thread that made the call.
+pub guard: Levels,
+/// Each GPU that has been given work, and the op that gave it last.
+busy_gpus: Mutex<Vec<(Device, Op)>>,
+is_cancelled: AtomicBool,
     has_timed_out: AtomicBool,
     /// It may serve many runs, so a run never sets it.
     callers_cancellation: Option<Cancellation>,
@@ -56,9 +66,7 @@ pub(crate) struct Outcome {
 }
 
 impl Run {
-    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>) -> Arc<Self> {
-        Arc::new(Self {
-            state,
+    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels) -> Arc<Self> { Arc::new(Self { state, guard, busy_gpus: Mutex::default(),
             is_cancelled: AtomicBool::new(false),
             has_timed_out: AtomicBool::new(false),
             callers_cancellation,
@@ -108,6 +116,38 @@ impl Run {
         Fault::Failed(op, message)
     }
 
+    pub fn log(&self, op: Op, severity: Severity, message: &str) {
+        self.state.host.log.write(&self.diagnostic(op, severity, message));
+    }
+
+    /// What a kernel of this run is lent.
+    #[inline]
+    pub fn environment<'a>(&'a self, device: Device, allocator: &'a Arc<Metered>, warn: &'a (dyn Fn(&str) + Sync)) -> Environment<'a> {
+        let (host, transfers) = (&*self.state.host, Transfers { levels: self.guard, warn });
+        let cpu = Cpu::new(&host.pool, host.level);
+        Environment { cpu, device, allocator, devices: &host.memory, transfers, resources: &self.state.resources }
+    }
+
+    /// Says that `op` may queue work on `device`, which the run then waits for at its end.
+    pub fn uses(&self, device: Device, op: Op) {
+        if device.is_gpu() {
+            let mut busy = self.busy_gpus.lock();
+            busy.retain(|entry| entry.0 != device);
+            busy.push((device, op));
+        }
+    }
+
+    /// A fault in queued work shows only now, if no op has waited for a value since.
+    fn wait_for_gpus(&self) {
+        let has_failed = !self.failures.lock().is_empty();
+        for (device, op) in std::mem::take(&mut *self.busy_gpus.lock()) {
+            let fault = device.card().ok().flatten().and_then(|gpu| gpu.synchronize().err());
+            if let Some(fault) = fault.filter(|_| !has_failed) {
+                self.report(op, &format!("{device} failed in this op or an earlier one: {fault}"));
+            }
+        }
+    }
+
     /// Calls a function, and works on this thread until all its ops are done, also those that no result needs.
     pub fn execute(self: &Arc<Self>, function: FunctionId, arguments: Vec<Value>) -> Outcome {
         let _flush = Flush::begin();
@@ -126,7 +166,9 @@ impl Run {
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));
         }
-        let failures = self.failures.lock().iter().map(|(op, message)| self.diagnostic(*op, message)).collect();
+        if self.state.uses_devices.load(Relaxed) { self.wait_for_gpus(); }
+        let describe = |(op, message): &(Op, Arc<str>)| self.diagnostic(*op, Severity::Error, &format!("runtime error: {message}"));
+        let failures = self.failures.lock().iter().map(describe).collect();
         Outcome {
             results: std::mem::take(&mut self.results.lock()),
             failures,
@@ -134,12 +176,12 @@ impl Run {
         }
     }
 
-    fn diagnostic(&self, op: Op, message: &str) -> Diagnostic {
+    fn diagnostic(&self, op: Op, severity: Severity, message: &str) -> Diagnostic {
         let module = &self.state.module.ir;
         let location = module[op].location;
         let stated = location.stated.filter(|&stated| module[stated] != AttrData::Location(LocationData::Unknown));
         let note =
             stated.map(|stated| (location.position, format!("the op comes from {}", spell_attr(module, stated))));
-        Diagnostic::error(&module.source_name, location.position, format!("runtime error: {message}")).with_notes(note)
+        Diagnostic::new(severity, &module.source_name, location.position, message).with_notes(note)
     }
 }

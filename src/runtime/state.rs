@@ -3,62 +3,33 @@
 use std::any::Any;
 use std::io::Write;
 use std::marker::PhantomData;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use chainrt_kernels::{Level, Pool};
-use indexmap::IndexMap;
 use parking_lot::Mutex;
 
+use super::Log;
 use super::code::Code;
+use crate::Device;
+use crate::device::placement::Policy;
 use crate::kernel::Resources;
-use crate::memory::{Allocator, Ledger, MemoryStats, Metered};
+use crate::memory::Allocators;
 use crate::module::Module;
 
 /// The machine, as programs see it.
 pub(crate) struct Host {
     pub pool: Pool,
     pub level: Level,
-    /// For ops that are given no allocator.
-    pub allocator: Arc<Metered>,
+    pub memory: Allocators,
+    pub placement: Policy,
     /// What instructions keep for longer than a session.
     pub resources: Resources,
-    ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
-    output: Arc<Mutex<dyn Write + Send>>,
+    pub output: Arc<Mutex<dyn Write + Send>>,
+    pub log: Log,
 }
 
 impl Host {
-    pub fn new(
-        pool: Pool,
-        level: Level,
-        allocator: Arc<dyn Allocator>,
-        name: &str,
-        output: Arc<Mutex<dyn Write + Send>>,
-    ) -> Self {
-        let ledger = Ledger::new(name);
-        let ledgers = Mutex::new(IndexMap::from([(name.to_owned(), Arc::clone(&ledger))]));
-        Self {
-            pool,
-            level,
-            allocator: Metered::implicit(allocator, ledger),
-            resources: Resources::default(),
-            ledgers,
-            output,
-        }
-    }
-
-    /// Allocators of one name are counted together.
-    pub fn ledger(&self, name: &str) -> Arc<Ledger> {
-        let mut ledgers = self.ledgers.lock();
-        ledgers
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| Arc::clone(ledgers.entry(name.to_owned()).or_insert(Ledger::new(name))))
-    }
-
-    pub fn memory_stats(&self) -> Vec<MemoryStats> {
-        self.ledgers.lock().values().map(|ledger| ledger.stats()).collect()
-    }
-
     /// Writes one whole line of the program's output. A reader that has gone away does not fail the program.
     pub fn print(&self, line: impl AsRef<[u8]>) {
         let _ = self.output.lock().write_all(&[line.as_ref(), b"\n"].concat());
@@ -93,13 +64,16 @@ pub(crate) struct State {
     pub code: Arc<Code>,
     pub host: Arc<Host>,
     pub resources: Resources,
-    slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
+/// Until this is set, every tensor is on the host, and ops skip placement.
+pub uses_devices: AtomicBool,
+slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
 }
 
 impl State {
     pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
-        Arc::new(Self { module, code, host, resources: Resources::default(), slots })
+        let uses_devices = (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
+Arc::new(Self { module, code, host, resources: Resources::default(), uses_devices, slots })
     }
 
     #[inline]

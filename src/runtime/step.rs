@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 use super::code::Operand;
@@ -99,7 +100,9 @@ pub(crate) struct StepContext<'a> {
     pub results: &'a mut Results,
     pub run: &'a Run,
     pub scheduler: &'a mut Scheduler,
-    /// How many results the op has.
+    /// For its location.
+pub op: Op,
+/// How many results the op has.
     pub result_count: usize,
     frame: &'a Arc<Frame>,
     position: (u32, u32),
@@ -148,7 +151,8 @@ pub(super) fn execute(
         results,
         run,
         scheduler,
-        result_count: step.results.len(),
+        op: step.op,
+result_count: step.results.len(),
         frame,
         position: (stream, index),
         is_deferred: false,

@@ -99,7 +99,8 @@ impl Tensor {
         if dtype == self.dtype() {
             return Ok(self.clone());
         }
-        let mut out = Self::allocate(dtype, self.shape(), Metered::system())?;
+        self.check_readable().map_err(Error::Device)?;
+let mut out = Self::allocate_on(self.device(), dtype, self.shape(), Metered::system())?;
         if !convert(Cpu::serial(Level::best()), self, &mut out) {
             return Err(Error::Invalid(format!("cannot convert {} to {dtype}", self.dtype())));
         }

@@ -3,6 +3,7 @@
 pub(crate) mod attribute;
 pub(crate) mod cast;
 mod dispatch;
+mod devices;
 mod display;
 mod dtype;
 pub mod npy;
@@ -16,6 +17,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use chainrt_dialect::Blob;
 use smallvec::SmallVec;
 
+use devices::Whereabouts;
 pub(crate) use dispatch::{match_dtype, with_castable, with_slot};
 pub(crate) use display::Bracketed;
 pub use dtype::{DType, DTypes};
@@ -25,14 +27,15 @@ use storage::{INLINE_BYTES, Memory, Storage};
 
 use crate::error::{Error, Result};
 use crate::limits::MAX_RANK;
-use crate::memory::{Metered, OutOfMemory};
+use crate::memory::{CardError, Metered, OutOfMemory};
 
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 
 /// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
 #[derive(Clone)]
 pub struct Tensor {
-    dtype: DType,
+ dtype: DType,
+ whereabouts: Whereabouts,
     shape: Shape,
     len: usize,
     storage: Storage,
@@ -43,6 +46,8 @@ pub struct Tensor {
 pub(crate) enum AllocationError {
     #[error("{0}")]
     OutOfMemory(#[from] OutOfMemory),
+#[error("{0}")]
+Card(#[from] CardError),
     #[error("a tensor of rank {0} is beyond the limit of {MAX_RANK}")]
     Rank(usize),
     #[error("out of memory: the shape {} has more elements than can be counted", Bracketed(.0))]
@@ -93,7 +98,7 @@ impl Tensor {
             DType::Resource => Storage::Objects(Arc::new(vec![Object::default()])),
             _ => Storage::Inline(Default::default()),
         };
-        let mut tensor = Self { dtype: T::DTYPE, shape: Shape::new(), len: 1, storage };
+        let mut tensor = Self { dtype: T::DTYPE, whereabouts: Whereabouts::HOST, shape: Shape::new(), len: 1, storage };
         tensor.values_mut()[0] = element;
         tensor
     }
@@ -123,7 +128,7 @@ impl Tensor {
         self.len == 0
     }
 
-    /// The elements, if they are of the type `T`. Quantized elements are read as their integers.
+    /// The elements, if they are of the type `T` and not on a GPU. Quantized elements are read as their integers.
     #[inline]
     pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
         if self.dtype.stored_as() == T::DTYPE { T::view(&self.storage, self.len) } else { None }
@@ -148,7 +153,7 @@ impl Tensor {
 impl Tensor {
     /// Holds the place of an operand that was taken.
     pub(crate) const fn placeholder() -> Self {
-        Self { dtype: DType::Bool, shape: Shape::new_const(), len: 1, storage: Storage::Inline([0; INLINE_BYTES / 8]) }
+        Self { dtype: DType::Bool, whereabouts: Whereabouts::HOST, shape: Shape::new_const(), len: 1, storage: Storage::Inline([0; INLINE_BYTES / 8]) }
     }
 
     /// Numbers are left as the allocator had them; everything else gets its default.
@@ -170,7 +175,7 @@ impl Tensor {
                 }
             },
         };
-        Ok(Self { dtype, shape: Shape::from_slice(shape), len, storage })
+        Ok(Self { dtype, whereabouts: Whereabouts::HOST, shape: Shape::from_slice(shape), len, storage })
     }
 
     /// A numeric or bool tensor whose bytes `fill` writes.
@@ -180,13 +185,19 @@ impl Tensor {
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<Self, E> {
         let mut tensor = Self::allocate(dtype, shape, Metered::system())?;
-        let size = tensor.byte_len();
-        let bytes = &mut tensor.storage.bytes_mut().unwrap_or_default()[..size];
-        fill(bytes)?;
-        if dtype == DType::Bool {
+        tensor.fill_bytes(fill)?;
+        Ok(tensor)
+    }
+
+    /// Lets `fill` write anything over the bytes of a numeric or bool tensor that is not shared.
+    pub(crate) fn fill_bytes<E>(&mut self, fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<(), E> {
+        let size = self.byte_len();
+        let bytes = &mut self.storage.bytes_mut().unwrap_or_default()[..size];
+        let outcome = fill(bytes);
+        if self.dtype == DType::Bool {
             bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Ok(tensor)
+        outcome
     }
 
     /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.
@@ -197,9 +208,7 @@ impl Tensor {
                 Ok(())
             });
         }
-        Ok(Self {
-            dtype,
-            shape: shape.into(),
+        Ok(Self { dtype, whereabouts: Whereabouts::HOST, shape: shape.into(),
             len: element_count(shape)?,
             storage: Storage::buffer(Memory::Constant(blob.clone())),
         })
@@ -232,7 +241,7 @@ impl Tensor {
 
     #[cold]
     fn misread(&self, wanted: DType) -> ! {
-        panic!("a tensor of {} is read as {wanted}", self.dtype)
+        panic!("a tensor of {} on {} is read as {wanted}", self.dtype, self.device())
     }
 
     /// The bytes of a numeric or bool tensor; nothing for any other.
@@ -249,8 +258,12 @@ impl Tensor {
         match &self.storage {
             Storage::Inline(_) => true,
             Storage::Buffer(buffer, _) => {
-                Arc::strong_count(buffer) == 1
-                    && matches!(&buffer.memory, Memory::Leased(lease) if !lease.is_from_explicit_allocator())
+                let is_ours = match &buffer.memory {
+                    Memory::Leased(lease) => !lease.is_from_explicit_allocator(),
+                    Memory::Card(lease) => !lease.is_from_explicit_allocator(),
+                    Memory::Constant(_) => false,
+                };
+                is_ours && Arc::strong_count(buffer) == 1
             }
             Storage::Strings(items) => Arc::strong_count(items) == 1,
             Storage::Objects(items) => Arc::strong_count(items) == 1,
@@ -304,11 +317,13 @@ fn defaults<T: Clone + Default>(len: usize, allocator: &Arc<Metered>) -> Result<
 }
 
 impl PartialEq for Tensor {
-    /// Compares bits, so a NaN equals itself and the two zeros differ. Resources and variants are never equal.
+    /// Compares bits, so a NaN equals itself and the two zeros differ. Resources, variants and tensors on a GPU
+/// are never equal.
     fn eq(&self, other: &Self) -> bool {
         let same_elements = match self.dtype {
             DType::String => self.as_slice::<ByteString>() == other.as_slice(),
-            dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
+            _ if self.on_card().or(other.on_card()).is_some() => false,
+ dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
         };
         self.dtype == other.dtype && self.shape == other.shape && same_elements
     }

@@ -12,7 +12,7 @@ use num_complex::Complex;
 use parking_lot::Mutex;
 
 use super::{DType, Tensor};
-use crate::memory::Lease;
+use crate::memory::{CardLease, Lease};
 
 /// A tensor of up to this many bytes needs no allocation.
 pub(super) const INLINE_BYTES: usize = 32;
@@ -38,6 +38,7 @@ pub(super) enum Memory {
     Leased(Lease),
     /// Shared with the program, and never written.
     Constant(Blob),
+    Card(CardLease),
 }
 
 /// Names a transform of a weight, with whatever else decides the result.
@@ -49,7 +50,7 @@ impl Storage {
         Self::Buffer(Arc::new(Buffer { memory, is_weight, derived: Mutex::default() }), 0)
     }
 
-    /// From the tensor's first byte to the end of what holds it.
+    /// From the tensor's first byte to the end of what holds it, if the host can read that.
     #[inline]
     pub(super) fn bytes(&self) -> Option<&[u8]> {
         match self {
@@ -57,6 +58,7 @@ impl Storage {
             Self::Buffer(buffer, offset) => match &buffer.memory {
                 Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
                 Memory::Constant(blob) => Some(&blob[*offset..]),
+Memory::Card(_) => None,
             },
             _ => None,
         }

@@ -61,8 +61,8 @@ impl Subject<'_> {
         let kind = self.module.attr(self.op, "kind").and_then(|kind| self.module.as_name(kind));
         let kind = kind.map(|kind| self.module.text(kind)).unwrap_or_default();
         self.require(
-            ["system", "pool", "arena"].contains(&&*kind),
-            format_args!("kind is {kind:?}, but must be \"system\", \"pool\" or \"arena\""),
+            ["system", "pool", "arena", "pinned"].contains(&&*kind),
+            format_args!("kind is {kind:?}, but must be \"system\", \"pool\", \"arena\" or \"pinned\""),
         )?;
         match self.integer("capacity") {
             Some(capacity) => {

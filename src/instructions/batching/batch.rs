@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Policy, Task};
+use crate::instructions::devices::on_host;
 use crate::runtime::{Caller, Fault, Host, Run, Scheduler, Sink, Value};
 use crate::tensor::{Bracketed, Shape, Tensor, with_slot};
 
@@ -29,7 +30,7 @@ pub(super) fn run(policy: Arc<Policy>, tasks: Vec<Task>, scheduler: &mut Schedul
     let caller = match first.caller() {
         // The calls of several runs get a run of their own, so that none can cancel the others.
         Ok(caller) if live.iter().all(|task| Arc::ptr_eq(task.deferred.run(), first.run())) => caller,
-        Ok(caller) => caller.within(Run::new(Arc::clone(&first.run().state), None)),
+        Ok(caller) => caller.within(Run::new(Arc::clone(&first.run().state), None, first.run().guard)),
         Err(error) => return live.into_iter().for_each(|task| task.deferred.fail(&error.to_string(), scheduler)),
     };
     let rows = live.iter().map(Task::rows).sum();
@@ -70,7 +71,12 @@ impl Batch {
         if let Some(fault) = Value::last_fault(&results) {
             return self.poison(&fault, scheduler);
         }
-        let outputs: Vec<Tensor> = results.into_iter().skip(1).map(Value::into_tensor).collect();
+        let first = &self.tasks[0].deferred;
+        let outputs = results.into_iter().skip(1).map(|output| on_host(first.run(), first.op(), output.into_tensor()));
+        let outputs: Vec<Tensor> = match outputs.collect() {
+            Ok(outputs) => outputs,
+            Err(error) => return self.fail(&error.to_string(), scheduler),
+        };
         if let Some(odd) = outputs.iter().find(|output| output.shape().first() != Some(&given)) {
             return self.fail(
                 &format!(
@@ -124,7 +130,7 @@ fn take_rows(host: &Host, parts: &[(&Tensor, usize)], rows: Range<usize>, padded
     }
     let row_len: usize = shape[1..].iter().product();
     shape[0] = padded;
-    let mut out = Tensor::allocate(first.dtype(), &shape, &host.allocator).map_err(|error| error.to_string())?;
+    let mut out = Tensor::allocate(first.dtype(), &shape, &host.memory.host).map_err(|error| error.to_string())?;
     if !out.is_empty() {
         with_slot!(first.dtype(), T => {
             let wanted = parts.iter().flat_map(|(part, real)| part.slots::<T>().chunks(row_len).take(*real)).skip(rows.start).take(rows.len());

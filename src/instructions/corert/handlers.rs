@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
-use crate::devices;
+use crate::Device;
 use crate::instructions::kernels::KernelSite;
 use crate::instructions::{Choice, Subject, step, tfrt_test};
 use crate::lower::Lowering;
@@ -68,7 +68,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         "tfrt.get_device" => {
             let name = subject.text("device_name").unwrap_or_default();
             step(move |cx| {
-                match devices::cpu_ordinal(&name)
+                match name.parse().ok().filter(|_| name.contains("CPU:") || name.contains("/cpu:")).and_then(Device::cpu_ordinal)
                     .filter(|ordinal| *ordinal == 0 || registry(cx).lock().cpu_ordinals.contains(ordinal))
                 {
                     Some(ordinal) => cx.give(Value::opaque(ordinal)),
@@ -76,7 +76,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                 }
             })
         }
-        // Every device here is the host, and tensors have one representation.
+        // A tensor handle is always on the host, and has one representation.
         "corert.get_dst_tensor_type" => step(|cx| cx.give(Value::opaque(()))),
         "corert.transfer" | "corert.transfer_inferred_tensortype" => step(|cx| {
             let handle = cx.operands.take(0);
@@ -90,7 +90,7 @@ fn execute(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let (name, has_chain) = (subject.text("op_name").unwrap_or_default(), subject.name.ends_with(".seq"));
     let (test_op, recipe) = (tfrt_test::handler_op(subject, &name), lowering.tables.kernels.recipe(subject));
     let (is_native, first_tensor) = (recipe.has_pure_kernel(), 1 + usize::from(has_chain));
-    let kernel = KernelSite::new(recipe, None, &mut lowering.tables.layout);
+    let kernel = KernelSite::new(recipe, None, None, &mut lowering.tables.layout);
     step(move |cx| {
         let handler: Handler = *cx.operands.get(0).downcast("an op handler")?;
         cx.results.extend(has_chain.then_some(Value::Chain));

@@ -6,6 +6,7 @@ mod printing;
 pub(super) use printing::describe;
 
 use super::control_flow::call;
+use super::devices::host_operand;
 use super::loops::trip;
 use super::tensors::{dense_constant, string_constant};
 use super::{Choice, Subject, constant, scalars, step, waiting_step};
@@ -20,8 +21,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         "tfrt_fallback_async.corert_tensorhandle_to_fallback_tensor"
         | "tfrt_fallback_async.fallback_tensor_to_corert_tensorhandle" => step(|cx| {
             (0..cx.operands.len()).try_for_each(|index| {
-                let tensor = cx.operands.take(index).into_tensor();
-                cx.give(tensor)
+                let tensor = host_operand(cx, index)?; cx.give(tensor)
             })
         }),
         "corert.const_dense_tensor" => constant(Value::HostTensor(dense_constant(lowering, subject)?)),

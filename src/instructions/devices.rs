@@ -1,0 +1,89 @@
+//! Instructions and devices: `chainrt.device_put` and `device_get`, and running a kernel where it belongs.
+
+use super::{Choice, Subject, step};
+use crate::Device;
+use crate::device::placement::{self, Placement, Request};
+use crate::device::transfer::{Intent, Transfers};
+use crate::diagnostic::Severity;
+use crate::kernel::{Instance, List, Locality};
+use crate::lower::Lowering;
+use crate::memory::Metered;
+use crate::runtime::{Run, StepContext, StepResult};
+use crate::tensor::Tensor;
+
+use chainrt_dialect::Op;
+use std::sync::Arc;
+
+pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
+    match subject.name {
+        "chainrt.device_put" => {
+            let request = lowering.tables.request(subject);
+            step(move |cx| {
+                let device = accept(cx.run, cx.op, cx.run.state.host.placement.resolve(&request))?;
+                let copy = transfer(cx.run, cx.op, cx.operands.get(0).tensor(), device, Intent::Put)?;
+                cx.give(copy)
+            })
+        }
+        "chainrt.device_get" => step(|cx| {
+            let copy = transfer(cx.run, cx.op, cx.operands.get(0).tensor(), Device::HOST, Intent::Get)?;
+            cx.give(copy)
+        }),
+        _ => Ok(None),
+    }
+}
+
+fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: Intent) -> StepResult<Tensor> {
+    let transfers = Transfers { levels: run.guard, warn: &|message| run.log(op, Severity::Warning, message) };
+    run.uses(to, op);
+    Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(|error| error.to_string())?)
+}
+
+/// For an instruction that reads a tensor's elements itself.
+#[inline]
+pub(super) fn on_host(run: &Run, op: Op, tensor: Tensor) -> StepResult<Tensor> {
+    if tensor.device() == Device::HOST { Ok(tensor) } else { transfer(run, op, &tensor, Device::HOST, Intent::Implicit) }
+}
+
+/// Takes an operand, and brings it to the host.
+pub(super) fn host_operand(cx: &mut StepContext<'_>, index: usize) -> StepResult<Tensor> {
+    on_host(cx.run, cx.op, cx.operands.take(index).into_tensor())
+}
+
+/// Falling back to the host is worth one warning, or under strict placement an error.
+fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
+    let host = &run.state.host;
+    match placement.shortfall {
+        Some(shortfall) if host.placement.is_strict => return Err(shortfall.into()),
+        Some(shortfall) if host.log.is_first_on(&shortfall) => {
+            run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));
+        }
+        _ => {}
+    }
+    Ok(placement.device)
+}
+
+/// Runs a kernel on the operands from `first_tensor` on, in a session that has more devices than the host.
+pub(super) fn run_placed(
+    cx: &mut StepContext<'_>,
+    kernel: &Instance,
+    request: &Request,
+    first_tensor: usize,
+    allocator: Option<&Arc<Metered>>,
+) -> StepResult<List<Tensor>> {
+    let (run, op, def) = (cx.run, cx.op, kernel.def);
+    let (host, mut operands) = (&run.state.host, cx.operands.tensors_from(first_tensor));
+    let blame = |error| format!("{}: {error}", def.name());
+    let device = accept(run, op, host.placement.place(kernel, request, &operands).map_err(blame)?)?;
+    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
+        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
+    }
+    run.uses(device, op);
+    let is_from_constants = def.locality == Locality::ShapesOnly
+        || def.is_pure() && operands.iter().all(|operand| operand.is_from_constants());
+    let (default, warn) = (host.memory.allocator(device), |message: &str| run.log(op, Severity::Warning, message));
+    let environment = run.environment(device, allocator.unwrap_or(&default), &warn);
+    placement::bring_operands(kernel, environment, &mut operands).map_err(blame)?;
+    let mut results = kernel.run(environment, operands).map_err(blame)?;
+    results.iter_mut().for_each(|result| result.set_from_constants(is_from_constants));
+    Ok(results)
+}

@@ -1,0 +1,78 @@
+//! Tensors that are not on the host.
+
+use std::sync::Arc;
+
+use chainrt_kernels::cuda::{Gpu, Span};
+
+use super::storage::{Memory, Storage};
+use super::{AllocationError, DType, Shape, Tensor, element_count};
+use crate::Device;
+use crate::memory::{CardError, Metered};
+
+#[derive(Clone, Copy)]
+pub(super) struct Whereabouts {
+    /// For a handle, the device of what it refers to.
+    device: Device,
+    is_from_constants: bool,
+}
+
+impl Whereabouts {
+    pub const HOST: Self = Self { device: Device::HOST, is_from_constants: false };
+}
+
+impl Tensor {
+    /// Where the elements are.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.whereabouts.device
+    }
+
+    /// As [`Self::allocate`]. Strings are on the host whatever the device.
+    #[inline]
+    pub(crate) fn allocate_on(
+        device: Device,
+        dtype: DType,
+        shape: &[usize],
+        allocator: &Arc<Metered>,
+    ) -> Result<Self, AllocationError> {
+        let mut tensor = match dtype.size() {
+            Some(size) if device.is_gpu() && !shape.contains(&0) => {
+                let len = element_count(shape)?;
+                let bytes = len.checked_mul(size).ok_or_else(|| allocator.refusal(len as u128 * size as u128))?;
+                let gpu = device.card().map_err(CardError::from)?.expect("the device is a GPU");
+                let storage = Storage::buffer(Memory::Card(allocator.lease_on(gpu, bytes)?));
+                Self { dtype, whereabouts: Whereabouts::HOST, shape: Shape::from_slice(shape), len, storage }
+            }
+            _ => Self::allocate(dtype, shape, allocator)?,
+        };
+        if dtype != DType::String {
+            tensor.whereabouts.device = device;
+        }
+        Ok(tensor)
+    }
+
+    /// The card and the memory of a tensor that has elements on a GPU.
+    #[inline]
+    pub(crate) fn on_card(&self) -> Option<(&'static Gpu, Span<'_>)> {
+        let Storage::Buffer(buffer, offset) = &self.storage else { return None };
+        let Memory::Card(lease) = &buffer.memory else { return None };
+        Some((lease.gpu, lease.allocation.span().part(*offset..offset + self.byte_len())))
+    }
+
+    pub(super) fn check_readable(&self) -> Result<(), String> {
+        if self.device().is_gpu() {
+            return Err(format!("the tensor is on {}; bring it to the host with device_get", self.device()));
+        }
+        Ok(())
+    }
+
+    /// Whether the program's constants and the shapes of its tensors decide the elements. The transfer guard lets
+    /// such a tensor pass. This is kept up only in sessions that use devices.
+    pub(crate) fn is_from_constants(&self) -> bool {
+        self.whereabouts.is_from_constants
+    }
+
+    pub(crate) fn set_from_constants(&mut self, is_from_constants: bool) {
+        self.whereabouts.is_from_constants = is_from_constants;
+    }
+}
