@@ -64,17 +64,19 @@ pub fn vector<T: Element>(elements: &[T]) -> Tensor {
 
 /// Expands a shorthand: `!T`, `!C` and `!A` are the types, `const` is a dense constant, and `exec`, with the suffixes
 /// of `executeop`, is one of those with its clauses; each has a key of its own, and is dear enough for a stream.
+/// It is on the host, unless its line ends in ` @ ` and another device.
 pub fn expand(text: &str) -> String {
     let mut expanded = "!T = !tfrt_fallback.tf_tensor !C = !tfrt.chain !A = !tfrt_fallback.tf_allocator ".to_owned();
     for (key, line) in text.lines().enumerate() {
         let line = line.replace("= const ", "= tfrt_fallback_async.const_dense_tensor ");
+        let (line, device) = line.rsplit_once(" @ ").unwrap_or((&line, "CPU:0"));
         expanded += &match line.split_once(" exec").and_then(|(before, rest)| Some((before, rest.split_once(" \"")?))) {
             Some((before, (form, rest))) => {
                 format!(
-                    "{before} tfrt_fallback_async.executeop{form} key({key}) cost(5000) device(\"CPU:0\") \"{rest}\n"
+                    "{before} tfrt_fallback_async.executeop{form} key({key}) cost(5000) device(\"{device}\") \"{rest}\n"
                 )
             }
-            None => line + "\n",
+            None => format!("{line}\n"),
         };
     }
     expanded
@@ -105,4 +107,33 @@ pub fn assert_current(file: &str, text: &str) {
     }
     let is_current = std::fs::read_to_string(path).is_ok_and(|found| found == text);
     assert!(is_current, "{file} is stale; run `CHAINRT_REGENERATE=1 cargo test`");
+}
+
+/// What a session prints or logs.
+#[derive(Clone, Default)]
+pub struct Captured(std::sync::Arc<std::sync::Mutex<Vec<u8>>>);
+
+impl Captured {
+    /// All that was written since the last time.
+    pub fn take(&self) -> String {
+        String::from_utf8(std::mem::take(&mut self.0.lock().unwrap())).unwrap()
+    }
+}
+
+impl Write for Captured {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A session with `CPU:0` to `CPU:2`, and its log.
+pub fn on_three_cpus(program: &Program, adjust: impl FnOnce(&mut SessionOptions)) -> (Session, Captured) {
+    let (mut options, log) = (SessionOptions::default(), Captured::default());
+    (options.threads, options.cpu_devices) = (Some(3), Some(3));
+    adjust(options.log_to(log.clone()));
+    (Session::with_options(program, &options).unwrap_or_else(|error| panic!("{error}")), log)
 }
