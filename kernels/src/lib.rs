@@ -1,10 +1,11 @@
-//! SIMD numerics on plain slices, and the thread pool that runs them.
+//! SIMD numerics on plain slices, the thread pool that runs them, and their counterparts for CUDA.
 //!
 //! This crate knows no IR, no TensorFlow and no tensors. Its functions are safe: they panic if the slices do not fit
 //! the sizes given. No result depends on the number of threads. It is an implementation detail of the `chainrt`
 //! crate, which is the supported interface.
 
 mod cpu;
+pub mod cuda;
 pub mod denormals;
 pub mod depthwise;
 pub mod elementwise;

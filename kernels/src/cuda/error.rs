@@ -1,0 +1,83 @@
+//! Why there is no GPU, and what can go wrong on one.
+
+use cudarc::cublas::sys::cublasStatus_t;
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::CUresult;
+
+/// What is missing, and how to get it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("no usable NVIDIA driver: {reason}; install a driver for CUDA 12 or later (version 525 and up)")]
+    Driver { reason: String },
+    /// `cuda` is the major version of CUDA that suits the driver and the card.
+    #[error(
+        "no usable NVRTC: {reason}; run `pip install {}` in the active Python environment, or set CUDA_HOME to a \
+         CUDA {cuda} toolkit",
+        wheel("nvidia-cuda-nvrtc", *cuda)
+    )]
+    Nvrtc { reason: String, cuda: u32 },
+    #[error(
+        "no usable cuBLAS: {reason}; run `pip install {}` in the active Python environment, or set CUDA_HOME to a \
+         CUDA {cuda} toolkit",
+        wheel("nvidia-cublas", *cuda)
+    )]
+    Cublas { reason: String, cuda: u32 },
+    #[error("no usable NVIDIA card: {reason}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
+    Card { reason: String },
+}
+
+fn wheel(name: &str, cuda: u32) -> String {
+    if cuda == 12 { format!("{name}-cu12") } else { name.to_owned() }
+}
+
+/// A failure on a GPU. Work is queued, so a kernel's fault is reported by some later call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("out of {memory} while allocating {bytes} bytes")]
+    OutOfMemory { memory: &'static str, bytes: usize },
+    #[error("{call} failed: {} ({code:?})", describe(*code))]
+    Driver { call: &'static str, code: CUresult },
+    #[error("{call} failed with {status:?}")]
+    Cublas { call: &'static str, status: cublasStatus_t },
+    #[error("NVRTC could not compile {module}: {log}")]
+    Compilation { module: &'static str, log: String },
+    #[error("too large for the GPU kernels: {what} exceeds 2^31 - 1")]
+    TooLarge { what: &'static str },
+}
+
+impl Error {
+    pub fn is_out_of_memory(&self) -> bool {
+        matches!(
+            self,
+            Self::OutOfMemory { .. }
+                | Self::Driver { code: CUresult::CUDA_ERROR_OUT_OF_MEMORY, .. }
+                | Self::Cublas { status: cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED, .. }
+        )
+    }
+}
+
+fn describe(code: CUresult) -> String {
+    DriverError(code).error_string().map_or("unknown error".into(), |text| text.to_string_lossy().into_owned())
+}
+
+/// Calls the driver, and names the function in the error.
+macro_rules! driver {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        match cudarc::driver::sys::$function($($argument),*) {
+            cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
+            code => Err($crate::cuda::Error::Driver { call: stringify!($function), code }),
+        }
+    };
+}
+
+/// Calls cuBLAS, and names the function in the error.
+macro_rules! cublas {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        match cudarc::cublas::sys::$function($($argument),*) {
+            cudarc::cublas::sys::cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
+            status => Err($crate::cuda::Error::Cublas { call: stringify!($function), status }),
+        }
+    };
+}
+
+pub(super) use {cublas, driver};
