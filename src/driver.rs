@@ -78,7 +78,9 @@ impl Program {
         host.print(format!("--- Running '{name}':"));
         let run = Run::new(
             State::new(Arc::clone(&self.module), Arc::clone(&self.code), Arc::clone(host)),
-            options.run.cancellation.clone(), Levels::current());
+            options.run.cancellation.clone(),
+            Levels::current(),
+        );
         let alarm = options.run.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
         let outcome = run.execute(id, Vec::new());
         alarm.into_iter().for_each(timer::Alarm::cancel);

@@ -87,8 +87,6 @@ impl Program {
         self.module.source.annotate(self.code.missing_kernels.clone())
     }
 
-    
-
     /// Writes the program as a `.crt` file, which loads at once, and which every later release reads.
     pub fn write_compiled(&self, mut out: impl io::Write) -> io::Result<()> {
         crt::write(&self.module.ir, &mut out)

@@ -76,7 +76,12 @@ impl SessionOptions {
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
         let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
-        let placement = Policy { default: self.device, cpu_count: self.cpu_devices.unwrap_or(1).max(1), is_strict: self.strict_placement, is_logged: self.log_placement };
+        let placement = Policy {
+            default: self.device,
+            cpu_count: self.cpu_devices.unwrap_or(1).max(1),
+            is_strict: self.strict_placement,
+            is_logged: self.log_placement,
+        };
         placement.check_exists(self.device)?;
         let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
         Ok(Arc::new(Host { pool, level, memory, placement, resources: Resources::default(), output, log }))
@@ -206,7 +211,9 @@ impl Session {
                 )));
             }
         }
-        if inputs.iter().any(|input| input.device() != Device::HOST) { self.state.uses_devices.store(true, Relaxed); }
+        if inputs.iter().any(|input| input.device() != Device::HOST) {
+            self.state.uses_devices.store(true, Relaxed);
+        }
         let mut inputs = inputs.into_iter().zip(signature.inputs()).map(|(input, parameter)| {
             if parameter.may_be_on_device { Ok(input) } else { input.copy_for_caller(Device::HOST, Intent::Unguarded) }
         });

@@ -28,8 +28,9 @@ pub struct Signature {
 pub struct Parameter {
     name: String,
     ty: Option<TensorType>,
-/// Only a `tf_tensor` may.
-pub(crate) may_be_on_device: bool, }
+    /// Only a `tf_tensor` may.
+    pub(crate) may_be_on_device: bool,
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Role {
@@ -80,13 +81,13 @@ impl Signature {
             Parameter {
                 name,
                 ty: scalar_type(module, inputs[index]).or(demanded[&arguments[index]].map(TensorType::unranked)),
-may_be_on_device: inputs[index] == Type::TENSOR,
+                may_be_on_device: inputs[index] == Type::TENSOR,
             }
         };
         let output = |(position, index): (usize, usize)| Parameter {
             name: stated_name("res_attrs", index).unwrap_or_else(|| format!("arr_{position}")),
             ty: scalar_type(module, results[index]),
-may_be_on_device: results[index] == Type::TENSOR,
+            may_be_on_device: results[index] == Type::TENSOR,
         };
         Self {
             name: module.symbol_name(function).map(|name| module.text(name).into_owned()).unwrap_or_default(),

@@ -48,7 +48,10 @@ fn the_default_device_takes_everything_but_shape_arithmetic_and_strings() {
         assert_eq!(outputs.iter().map(Tensor::device).collect::<Vec<_>>(), [0, 2, 0].map(Device::cpu));
     }
     let log = log.take();
-    assert!(log.contains("test.mlir:3:16: note: tf.AddV2 runs on CPU:0\n") && log.contains("tf.Neg runs on CPU:2"), "{log}");
+    assert!(
+        log.contains("test.mlir:3:16: note: tf.AddV2 runs on CPU:0\n") && log.contains("tf.Neg runs on CPU:2"),
+        "{log}"
+    );
     assert_eq!(log.lines().count(), 4);
     assert!(session.memory_stats().iter().any(|stats| stats.name == "CPU:2" && stats.peak >= 200));
 }
@@ -138,7 +141,8 @@ fn an_allocator_counts_on_any_device_and_a_pinned_one_needs_no_gpu() {
         )
     };
     for kind in ["arena", "pinned"] {
-        let call = |capacity| on_three_cpus(&program(&text(kind, capacity)), |_| ()).0.call("main", [vector(&[1.0_f32; 32])]);
+        let call =
+            |capacity| on_three_cpus(&program(&text(kind, capacity)), |_| ()).0.call("main", [vector(&[1.0_f32; 32])]);
         assert_eq!(call(128).unwrap(), [vector(&[-1.0_f32; 32])]);
         assert!(call(64).unwrap_err().to_string().contains(&format!("out of memory: allocator '{kind}'")));
     }

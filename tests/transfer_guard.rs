@@ -36,7 +36,10 @@ fn on(device: u8) -> Tensor {
 }
 
 fn is_refused(session: &Session, function: &str, input: Tensor) -> bool {
-    session.call(function, [input]).inspect_err(|error| assert!(error.to_string().contains("Disallowed"), "{error}")).is_err()
+    session
+        .call(function, [input])
+        .inspect_err(|error| assert!(error.to_string().contains("Disallowed"), "{error}"))
+        .is_err()
 }
 
 #[test]
@@ -64,8 +67,16 @@ fn every_level_direction_and_explicitness() {
             let verdict = match (session.call(functions[is_explicit], [on(from)]), log.take()) {
                 (Ok(outputs), _) if outputs[0].device() != Device::cpu(to) => "misplaced",
                 (Ok(_), logged) if logged.is_empty() => "allow",
-                (Ok(_), logged) if logged.starts_with("test.mlir:") && logged.ends_with(&format!(": warning: {detail}\n")) => "log",
-                (Err(error), _) if error.diagnostics().unwrap()[0].message().ends_with(&format!("Disallowed {detail}")) => "refuse",
+                (Ok(_), logged)
+                    if logged.starts_with("test.mlir:") && logged.ends_with(&format!(": warning: {detail}\n")) =>
+                {
+                    "log"
+                }
+                (Err(error), _)
+                    if error.diagnostics().unwrap()[0].message().ends_with(&format!("Disallowed {detail}")) =>
+                {
+                    "refuse"
+                }
                 other => panic!("{other:?}"),
             };
             assert_eq!(verdict, verdicts[is_explicit], "{level}, {words}, explicit: {is_explicit}");

@@ -30,8 +30,8 @@ pub struct Target {
     timeout: Option<Duration>,
     #[command(flatten)]
     pub loading: Loading,
-#[command(flatten)]
-pub placement: Placement,
+    #[command(flatten)]
+    pub placement: Placement,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
@@ -48,7 +48,6 @@ pub struct Loading {
 }
 
 impl Loading {
-    
     pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = true;
@@ -89,7 +88,7 @@ impl Target {
         options.threads = self.threads.map(usize::from);
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
-self.placement.apply(&mut options);
+        self.placement.apply(&mut options);
         options
     }
 

@@ -45,8 +45,8 @@ enum Command {
     Bench(bench::Bench),
     /// List the TensorFlow ops that have kernels
     Ops(ops::Ops),
-/// List the devices, or say why there is no GPU
-Devices(devices::Devices),
+    /// List the devices, or say why there is no GPU
+    Devices(devices::Devices),
 }
 
 /// Why a command did not succeed.
@@ -89,7 +89,7 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Ops(command) => command.execute(),
-Command::Devices(command) => command.execute(),
+        Command::Devices(command) => command.execute(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -14,7 +14,8 @@ pub struct Ops {
 }
 
 fn describe(def: &KernelDef) -> Value {
-    let [dtypes, gpu_dtypes] = [def.main_dtypes(), def.cuda_dtypes()].map(|set| set.iter().map(DType::name).collect::<Vec<_>>());
+    let [dtypes, gpu_dtypes] =
+        [def.main_dtypes(), def.cuda_dtypes()].map(|set| set.iter().map(DType::name).collect::<Vec<_>>());
     let devices = if gpu_dtypes.is_empty() { &["CPU"][..] } else { &["CPU", "GPU"] };
     json!({
         "name": def.name(), "summary": def.summary(), "devices": devices, "dtypes": dtypes, "gpu_dtypes": gpu_dtypes,
@@ -28,11 +29,14 @@ impl Ops {
         let width = kernels.iter().map(|def| def.name().len()).max().unwrap_or(0);
         print(|out| match self.json {
             true => writeln!(out, "{:#}", kernels.iter().map(describe).collect::<Value>()),
-            false => kernels
-                .iter()
-                .try_for_each(|def| {
- let gpu = if def.cuda_dtypes().is_empty() { String::new() } else { format!("; on GPU: {}", def.cuda_dtypes()) };
- writeln!(out, "{:width$}  {} [{}{gpu}]", def.name(), def.summary(), def.main_dtypes()) }),
+            false => kernels.iter().try_for_each(|def| {
+                let gpu = if def.cuda_dtypes().is_empty() {
+                    String::new()
+                } else {
+                    format!("; on GPU: {}", def.cuda_dtypes())
+                };
+                writeln!(out, "{:width$}  {} [{}{gpu}]", def.name(), def.summary(), def.main_dtypes())
+            }),
         })
     }
 }

@@ -78,7 +78,7 @@ impl Run {
         }
         let session = Session::with_options(&program, &options)?;
         let inputs = self.target.placement.feed(inputs)?;
-let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
+        let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
         let outputs = Placement::fetch(outputs?)?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();

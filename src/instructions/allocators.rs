@@ -23,7 +23,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                         format!("out of memory: the machine cannot give {bytes} bytes for the arena '{name}'")
                     })?),
                     "pool" => state.get_or_init(pool, Arc::default).clone(),
-"pinned" => state.get_or_init(pool, || Arc::new(Pool::pinned())).clone(),
+                    "pinned" => state.get_or_init(pool, || Arc::new(Pool::pinned())).clone(),
                     _ => Arc::new(System),
                 };
                 cx.give(Value::Allocator(Metered::explicit(backing, state.host.memory.ledger(&name), capacity)))

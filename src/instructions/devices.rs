@@ -41,7 +41,11 @@ fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: Intent) -> S
 /// For an instruction that reads a tensor's elements itself.
 #[inline]
 pub(super) fn on_host(run: &Run, op: Op, tensor: Tensor) -> StepResult<Tensor> {
-    if tensor.device() == Device::HOST { Ok(tensor) } else { transfer(run, op, &tensor, Device::HOST, Intent::Implicit) }
+    if tensor.device() == Device::HOST {
+        Ok(tensor)
+    } else {
+        transfer(run, op, &tensor, Device::HOST, Intent::Implicit)
+    }
 }
 
 /// Takes an operand, and brings it to the host.

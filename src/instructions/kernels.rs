@@ -164,7 +164,13 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     })
 }
 
-fn create(cx: &mut StepContext<'_>, recipe: &Recipe, request: &Request, slot: Slot<Keyed>, operand_count: i64) -> StepResult {
+fn create(
+    cx: &mut StepContext<'_>,
+    recipe: &Recipe,
+    request: &Request,
+    slot: Slot<Keyed>,
+    operand_count: i64,
+) -> StepResult {
     let instance = recipe.create().map_err(|error| recipe.creation_error(&error))?;
     let operand_count = usize::try_from(operand_count).map_err(|_| KernelError::new("num_args is negative"));
     operand_count.and_then(|count| instance.def.check_arity(count)).map_err(|error| recipe.creation_error(&error))?;
@@ -175,21 +181,30 @@ fn create(cx: &mut StepContext<'_>, recipe: &Recipe, request: &Request, slot: Sl
 }
 
 /// How one op finds its kernel: under its key if a `createop` has put one there, and else from its own attributes.
-pub(super) struct KernelSite { recipe: Arc<Recipe>,
-/// `None` for an op of `corert`, whose tensors are always on the host.
-request: Option<Request>,
+pub(super) struct KernelSite {
+    recipe: Arc<Recipe>,
+    /// `None` for an op of `corert`, whose tensors are always on the host.
+    request: Option<Request>,
     keyed: Option<Slot<Keyed>>,
     /// For a stateful kernel, which each session needs its own of.
     own: Option<Slot<Created>>,
 }
 
 impl KernelSite {
-    pub fn new(recipe: Arc<Recipe>, request: Option<Request>, keyed: Option<Slot<Keyed>>, layout: &mut SlotLayout) -> Self {
+    pub fn new(
+        recipe: Arc<Recipe>,
+        request: Option<Request>,
+        keyed: Option<Slot<Keyed>>,
+        layout: &mut SlotLayout,
+    ) -> Self {
         Self { own: (!recipe.is_pure()).then(|| layout.add()), recipe, request, keyed }
     }
 
     #[inline]
-    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Instance, Option<&'a Request>)> { if let Some((created, request)) = self.keyed.and_then(|slot| state.get(slot)) { return Ok((created, Some(request))); }
+    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Instance, Option<&'a Request>)> {
+        if let Some((created, request)) = self.keyed.and_then(|slot| state.get(slot)) {
+            return Ok((created, Some(request)));
+        }
         let created = match self.own {
             Some(slot) => state.get_or_init(slot, || self.recipe.instantiate()),
             None => self.recipe.shared(),
@@ -209,7 +224,9 @@ impl KernelSite {
             None => {
                 let warn = |message: &str| run.log(op, Severity::Warning, message);
                 let environment = run.environment(Device::HOST, explicit.unwrap_or(&run.state.host.memory.host), &warn);
-                instance.run(environment, cx.operands.tensors_from(first_tensor)).map_err(|error| format!("{name}: {error}"))?
+                instance
+                    .run(environment, cx.operands.tensors_from(first_tensor))
+                    .map_err(|error| format!("{name}: {error}"))?
             }
         };
         let wanted = cx.result_count - cx.results.len();

@@ -44,7 +44,7 @@ const FAMILIES: &[Family] = &[
     kernels::select,
     tensors::select,
     allocators::select,
-devices::select,
+    devices::select,
     control_flow::select,
     loops::select,
     once::select,
@@ -56,8 +56,10 @@ devices::select,
 
 fn constant(value: impl Into<Value>) -> Choice {
     let mut value = value.into();
-if let Value::Tensor(tensor) | Value::HostTensor(tensor) = &mut value { tensor.set_from_constants(true); }
-Ok(Some(Selection::Constant(value)))
+    if let Value::Tensor(tensor) | Value::HostTensor(tensor) = &mut value {
+        tensor.set_from_constants(true);
+    }
+    Ok(Some(Selection::Constant(value)))
 }
 
 /// An instruction that has its results when it returns.
@@ -132,7 +134,7 @@ impl<'a> Subject<'a> {
 /// What the instructions of one program share.
 pub(crate) struct Tables<'a> {
     pub layout: SlotLayout,
-pub names_devices: bool,
+    pub names_devices: bool,
     kernels: kernels::Table<'a>,
     once: once::Table,
     /// The slots of `set_resource`, by index.
@@ -146,7 +148,9 @@ impl<'a> Tables<'a> {
         let mut layout = SlotLayout::default();
         Self {
             kernels: kernels::Table::new(module, kernels, &mut layout),
-            layout, names_devices: false, once: once::Table::default(),
+            layout,
+            names_devices: false,
+            once: once::Table::default(),
             resources: HashMap::default(),
             constants: HashMap::default(),
         }

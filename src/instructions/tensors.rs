@@ -93,7 +93,8 @@ fn proto_constant(serialized: &[u8]) -> Result<Tensor, String> {
     Ok(tensor)
 }
 
-fn is_true(tensor: &Tensor) -> StepResult<bool> { match tensor.dtype() {
+fn is_true(tensor: &Tensor) -> StepResult<bool> {
+    match tensor.dtype() {
         DType::String => Ok(!tensor.values::<ByteString>()[0].is_empty()),
         dtype => {
             match_dtype!(dtype, [Bool bool, I32 i32, I64 i64, F32 f32, F64 f64, U8 u8, I8 i8, I16 i16], T => Ok(tensor.values::<T>()[0].cast()), else {

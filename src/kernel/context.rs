@@ -70,20 +70,22 @@ impl Index<usize> for Args<'_> {
 pub(crate) struct Environment<'a> {
     pub cpu: Cpu<'a>,
     pub device: Device,
-pub allocator: &'a Arc<Metered>,
-pub devices: &'a Allocators,
-pub transfers: Transfers<'a>,
-pub resources: &'a Resources, }
+    pub allocator: &'a Arc<Metered>,
+    pub devices: &'a Allocators,
+    pub transfers: Transfers<'a>,
+    pub resources: &'a Resources,
+}
 
 /// A kernel's way to memory and threads.
 pub struct Context<'a> {
     pub(crate) cpu: Cpu<'a>,
     pub(crate) resources: &'a Resources,
     device: Device,
-allocator: &'a Arc<Metered>,
-devices: &'a Allocators,
-transfers: Transfers<'a>,
-results: &'a [TensorType], }
+    allocator: &'a Arc<Metered>,
+    devices: &'a Allocators,
+    transfers: Transfers<'a>,
+    results: &'a [TensorType],
+}
 
 impl<'a> Context<'a> {
     pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
@@ -92,14 +94,20 @@ impl<'a> Context<'a> {
     }
 
     /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.
-    pub fn device(&self) -> Device { self.device }
+    pub fn device(&self) -> Device {
+        self.device
+    }
 
     /// A tensor that is no operand, such as one that the kernel keeps, on the op's device. If that takes a copy, the
     /// transfer guard sees it as implicit.
-    pub fn fetch(&self, tensor: &Tensor) -> KernelResult<Tensor> { self.send(tensor, self.device, Intent::Implicit) }
+    pub fn fetch(&self, tensor: &Tensor) -> KernelResult<Tensor> {
+        self.send(tensor, self.device, Intent::Implicit)
+    }
 
     pub(crate) fn send(&self, tensor: &Tensor, to: Device, intent: Intent) -> KernelResult<Tensor> {
-        if tensor.device() == to { return Ok(tensor.clone()); }
+        if tensor.device() == to {
+            return Ok(tensor.clone());
+        }
         Ok(self.transfers.copy(tensor, to, intent, &self.devices.allocator(to))?)
     }
 
@@ -138,7 +146,12 @@ impl<'a> Context<'a> {
         candidates: &[usize],
     ) -> KernelResult<(Tensor, Option<usize>)> {
         let (dtype, shape) = (self.results[0].dtype, self.output_shape(0)?);
-        let fits = |tensor: &Tensor| tensor.dtype() == dtype && tensor.shape() == shape && tensor.device() == self.device && tensor.can_be_overwritten();
+        let fits = |tensor: &Tensor| {
+            tensor.dtype() == dtype
+                && tensor.shape() == shape
+                && tensor.device() == self.device
+                && tensor.can_be_overwritten()
+        };
         let is_free = |&index: &usize| matches!(&args.tensors[index], Cow::Owned(tensor) if fits(tensor));
         match candidates.iter().copied().find(is_free).filter(|_| !self.allocator.is_explicit) {
             Some(index) => Ok((args.take(index), Some(index))),

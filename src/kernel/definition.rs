@@ -10,8 +10,8 @@ pub struct Input {
     /// `None` for the op's main dtype.
     dtypes: Option<DTypes>,
     is_list: bool,
-/// Whether it says what the op is to do, like a shape or an axis, and so is needed on the host.
-steers: bool,
+    /// Whether it says what the op is to do, like a shape or an axis, and so is needed on the host.
+    steers: bool,
 }
 
 impl Input {
@@ -26,10 +26,14 @@ impl Input {
     }
 
     /// An operand of `i32` or `i64` that steers the op, such as a shape or an axis. It stays on the host.
-    pub const fn index(name: &'static str) -> Self { Self::of(name, DTypes::INDICES).steering() }
+    pub const fn index(name: &'static str) -> Self {
+        Self::of(name, DTypes::INDICES).steering()
+    }
 
     /// The same, kept on the host wherever the op runs.
-    pub(crate) const fn steering(self) -> Self { Self { steers: true, ..self } }
+    pub(crate) const fn steering(self) -> Self {
+        Self { steers: true, ..self }
+    }
 
     /// Any number of such operands. A kernel has at most one list.
     pub const fn list(self) -> Self {
@@ -60,8 +64,8 @@ pub struct KernelDef {
     pub(crate) dtype_attribute: &'static str,
     is_pure: bool,
     pub(super) widens_halves: bool,
-pub(crate) locality: Locality,
-cuda_dtypes: DTypes,
+    pub(crate) locality: Locality,
+    cuda_dtypes: DTypes,
 }
 
 impl KernelDef {
@@ -75,8 +79,8 @@ impl KernelDef {
             dtype_attribute: "T",
             is_pure: true,
             widens_halves: false,
-locality: Locality::WithResources,
-cuda_dtypes: DTypes::of(&[]),
+            locality: Locality::WithResources,
+            cuda_dtypes: DTypes::of(&[]),
         }
     }
 
@@ -107,14 +111,22 @@ cuda_dtypes: DTypes::of(&[]),
     }
 
     /// For an op that only hands its resources on: they may be on several devices, and it does not go to them.
-    pub const fn exempt_from_colocation(self) -> Self { self.locality(Locality::Anywhere) }
+    pub const fn exempt_from_colocation(self) -> Self {
+        self.locality(Locality::Anywhere)
+    }
 
-    pub(crate) const fn locality(self, locality: Locality) -> Self { Self { locality, ..self } }
+    pub(crate) const fn locality(self, locality: Locality) -> Self {
+        Self { locality, ..self }
+    }
 
-    pub(super) const fn on_cuda(self, dtypes: DTypes) -> Self { Self { cuda_dtypes: dtypes.and(self.dtypes), ..self } }
+    pub(super) const fn on_cuda(self, dtypes: DTypes) -> Self {
+        Self { cuda_dtypes: dtypes.and(self.dtypes), ..self }
+    }
 
-/// The main dtypes for which the op has a kernel on a GPU.
-    pub fn cuda_dtypes(&self) -> DTypes { self.cuda_dtypes }
+    /// The main dtypes for which the op has a kernel on a GPU.
+    pub fn cuda_dtypes(&self) -> DTypes {
+        self.cuda_dtypes
+    }
 
     /// As programs spell it.
     pub fn name(&self) -> &'static str {
@@ -164,7 +176,9 @@ cuda_dtypes: DTypes::of(&[]),
         self.input(index, count).name
     }
 
-    pub(crate) fn steers(&self, index: usize, count: usize) -> bool { self.input(index, count).steers }
+    pub(crate) fn steers(&self, index: usize, count: usize) -> bool {
+        self.input(index, count).steers
+    }
 
     /// The first operand that is of the main dtype.
     pub(super) fn main_operand(&self, count: usize) -> Option<usize> {

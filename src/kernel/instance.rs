@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::{Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure};
+use super::{
+    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure,
+};
 use crate::device::placement;
 use crate::tensor::{DType, DTypes, Tensor};
 
@@ -12,9 +14,13 @@ trait Erased: Send + Sync {
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
 
-    fn accepts_on_cuda(&self, _: &[Fact<'_>]) -> bool { true }
+    fn accepts_on_cuda(&self, _: &[Fact<'_>]) -> bool {
+        true
+    }
 
-    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { self.cpu(cx, args) }
+    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        self.cpu(cx, args)
+    }
 }
 
 impl<K: Kernel> Erased for K {
@@ -30,13 +36,21 @@ impl<K: Kernel> Erased for K {
 struct WithCuda<K>(K);
 
 impl<K: CudaKernel> Erased for WithCuda<K> {
-    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> { Kernel::shapes(&self.0, args) }
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
+        Kernel::shapes(&self.0, args)
+    }
 
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { Kernel::cpu(&self.0, cx, args) }
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        Kernel::cpu(&self.0, cx, args)
+    }
 
-    fn accepts_on_cuda(&self, args: &[Fact<'_>]) -> bool { self.0.accepts(args) }
+    fn accepts_on_cuda(&self, args: &[Fact<'_>]) -> bool {
+        self.0.accepts(args)
+    }
 
-    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> { CudaKernel::cuda(&self.0, cx, args) }
+    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        CudaKernel::cuda(&self.0, cx, args)
+    }
 }
 
 /// A kernel's line in a table.
@@ -114,7 +128,9 @@ impl Instance {
             return (0..types.len()).map(|index| cx.output(index)).collect();
         }
         let has_halves = || args.iter().map(Tensor::dtype).chain(types.iter().map(TensorType::dtype)).any(is_half);
-        let results = if environment.device.is_gpu() { self.kernel.cuda(&cx, args) } else if self.def.widens_halves && has_halves() {
+        let results = if environment.device.is_gpu() {
+            self.kernel.cuda(&cx, args)
+        } else if self.def.widens_halves && has_halves() {
             self.run_in_f32(environment, args, &types)
         } else {
             self.kernel.cpu(&cx, args)
@@ -126,9 +142,10 @@ impl Instance {
             types.len()
         );
         for (result, ty) in results.iter().zip(types.iter()) {
-            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type()); }
- placement::check_results(environment.device, &results)?;
- Ok(results)
+            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
+        }
+        placement::check_results(environment.device, &results)?;
+        Ok(results)
     }
 
     fn run_in_f32(

@@ -50,7 +50,12 @@ pub(crate) fn lower(module: &Module, kernels: &Kernels) -> Result<Code, Vec<Diag
         return Err(lowering.errors);
     }
     let tables = lowering.tables;
-Ok(Code { functions, layout: tables.layout, names_devices: tables.names_devices, missing_kernels: tables.missing_kernels() })
+    Ok(Code {
+        functions,
+        layout: tables.layout,
+        names_devices: tables.names_devices,
+        missing_kernels: tables.missing_kernels(),
+    })
 }
 
 /// The `func.func`s that [`lower`] gives the first ids.

@@ -113,7 +113,8 @@ impl Metered {
 
     /// The memory comes from the card's own cache, and counts against this allocator.
     pub fn lease_on(self: &Arc<Self>, gpu: &'static Gpu, bytes: usize) -> Result<CardLease, CardError> {
-        let take = || Some(gpu.allocate(bytes)).filter(|taken| !taken.as_ref().is_err_and(cuda::Error::is_out_of_memory));
+        let take =
+            || Some(gpu.allocate(bytes)).filter(|taken| !taken.as_ref().is_err_and(cuda::Error::is_out_of_memory));
         let (allocation, charge) = self.charge(bytes, take)?;
         Ok(CardLease { gpu, allocation: allocation?, charge })
     }

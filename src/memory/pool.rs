@@ -57,7 +57,8 @@ impl State {
 
 impl Allocator for Pool {
     fn name(&self) -> &str {
-        if self.is_pinned { "pinned" } else { "pool" } }
+        if self.is_pinned { "pinned" } else { "pool" }
+    }
 
     fn allocate(&self, bytes: usize) -> Option<Block> {
         // Eight sizes to each power of two, so that tensors of varying length share blocks.
@@ -67,7 +68,9 @@ impl Allocator for Pool {
             if state.idle_bytes > state.most_used.max(ALWAYS_KEPT) {
                 state.free_idle();
             }
-            self.new_block(bytes).or_else(|| { state.free_idle(); self.new_block(bytes)
+            self.new_block(bytes).or_else(|| {
+                state.free_idle();
+                self.new_block(bytes)
             })
         })?;
         state.used_bytes += block.len();

@@ -9,8 +9,8 @@ use crate::diagnostic::Diagnostic;
 pub(crate) struct Code {
     pub functions: Vec<Function>,
     pub layout: SlotLayout,
-/// Whether some op is placed elsewhere than on the host.
-pub names_devices: bool,
+    /// Whether some op is placed elsewhere than on the host.
+    pub names_devices: bool,
     /// An error for each TensorFlow op that has no kernel.
     pub missing_kernels: Vec<Diagnostic>,
 }

@@ -40,9 +40,11 @@ impl Deferred {
         &self.site().frame.run
     }
 
-    pub fn op(&self) -> chainrt_dialect::Op { self.site().step().op }
+    pub fn op(&self) -> chainrt_dialect::Op {
+        self.site().step().op
+    }
 
-/// Results travel as work of their own: passed on directly, they could climb a deep recursion on the stack.
+    /// Results travel as work of their own: passed on directly, they could climb a deep recursion on the stack.
     pub(super) fn give(&self, index: usize, value: Value, scheduler: &mut Scheduler) {
         let site = self.site();
         if !site.step().results[index].targets.is_empty() {

@@ -17,8 +17,8 @@ use crate::device::transfer::Transfers;
 use crate::device::transfer_guard::Levels;
 use crate::diagnostic::{Diagnostic, Severity};
 use crate::kernel::Environment;
-use crate::memory::Metered;
 use crate::limits::MAX_ERRORS;
+use crate::memory::Metered;
 use crate::syntax::spell_attr;
 
 /// A way to stop runs from another thread. Clones share their state.
@@ -42,11 +42,11 @@ impl Cancellation {
 
 pub(crate) struct Run {
     pub state: Arc<State>,
-/// Those of the thread that made the call.
-pub guard: Levels,
-/// Each GPU that has been given work, and the op that gave it last.
-busy_gpus: Mutex<Vec<(Device, Op)>>,
-is_cancelled: AtomicBool,
+    /// Those of the thread that made the call.
+    pub guard: Levels,
+    /// Each GPU that has been given work, and the op that gave it last.
+    busy_gpus: Mutex<Vec<(Device, Op)>>,
+    is_cancelled: AtomicBool,
     has_timed_out: AtomicBool,
     /// It may serve many runs, so a run never sets it.
     callers_cancellation: Option<Cancellation>,
@@ -66,7 +66,11 @@ pub(crate) struct Outcome {
 }
 
 impl Run {
-    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels) -> Arc<Self> { Arc::new(Self { state, guard, busy_gpus: Mutex::default(),
+    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels) -> Arc<Self> {
+        Arc::new(Self {
+            state,
+            guard,
+            busy_gpus: Mutex::default(),
             is_cancelled: AtomicBool::new(false),
             has_timed_out: AtomicBool::new(false),
             callers_cancellation,
@@ -122,7 +126,12 @@ impl Run {
 
     /// What a kernel of this run is lent.
     #[inline]
-    pub fn environment<'a>(&'a self, device: Device, allocator: &'a Arc<Metered>, warn: &'a (dyn Fn(&str) + Sync)) -> Environment<'a> {
+    pub fn environment<'a>(
+        &'a self,
+        device: Device,
+        allocator: &'a Arc<Metered>,
+        warn: &'a (dyn Fn(&str) + Sync),
+    ) -> Environment<'a> {
         let (host, transfers) = (&*self.state.host, Transfers { levels: self.guard, warn });
         let cpu = Cpu::new(&host.pool, host.level);
         Environment { cpu, device, allocator, devices: &host.memory, transfers, resources: &self.state.resources }
@@ -166,8 +175,12 @@ impl Run {
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));
         }
-        if self.state.uses_devices.load(Relaxed) { self.wait_for_gpus(); }
-        let describe = |(op, message): &(Op, Arc<str>)| self.diagnostic(*op, Severity::Error, &format!("runtime error: {message}"));
+        if self.state.uses_devices.load(Relaxed) {
+            self.wait_for_gpus();
+        }
+        let describe = |(op, message): &(Op, Arc<str>)| {
+            self.diagnostic(*op, Severity::Error, &format!("runtime error: {message}"))
+        };
         let failures = self.failures.lock().iter().map(describe).collect();
         Outcome {
             results: std::mem::take(&mut self.results.lock()),

@@ -64,16 +64,17 @@ pub(crate) struct State {
     pub code: Arc<Code>,
     pub host: Arc<Host>,
     pub resources: Resources,
-/// Until this is set, every tensor is on the host, and ops skip placement.
-pub uses_devices: AtomicBool,
-slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
+    /// Until this is set, every tensor is on the host, and ops skip placement.
+    pub uses_devices: AtomicBool,
+    slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
 }
 
 impl State {
     pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
-        let uses_devices = (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
-Arc::new(Self { module, code, host, resources: Resources::default(), uses_devices, slots })
+        let uses_devices =
+            (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
+        Arc::new(Self { module, code, host, resources: Resources::default(), uses_devices, slots })
     }
 
     #[inline]

@@ -101,8 +101,8 @@ pub(crate) struct StepContext<'a> {
     pub run: &'a Run,
     pub scheduler: &'a mut Scheduler,
     /// For its location.
-pub op: Op,
-/// How many results the op has.
+    pub op: Op,
+    /// How many results the op has.
     pub result_count: usize,
     frame: &'a Arc<Frame>,
     position: (u32, u32),
@@ -152,7 +152,7 @@ pub(super) fn execute(
         run,
         scheduler,
         op: step.op,
-result_count: step.results.len(),
+        result_count: step.results.len(),
         frame,
         position: (stream, index),
         is_deferred: false,

@@ -100,7 +100,7 @@ impl Tensor {
             return Ok(self.clone());
         }
         self.check_readable().map_err(Error::Device)?;
-let mut out = Self::allocate_on(self.device(), dtype, self.shape(), Metered::system())?;
+        let mut out = Self::allocate_on(self.device(), dtype, self.shape(), Metered::system())?;
         if !convert(Cpu::serial(Level::best()), self, &mut out) {
             return Err(Error::Invalid(format!("cannot convert {} to {dtype}", self.dtype())));
         }

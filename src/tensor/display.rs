@@ -65,7 +65,13 @@ impl Tensor {
 impl fmt::Display for Tensor {
     /// The elements as nested lists, such as `[[1, 2], [3, 4]]`, with the middle of a large tensor left out.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.on_card().is_some() { write!(f, "<on {}>", self.device()) } else if self.is_empty() { f.write_str("[]") } else { self.write_part(f, 0, 0, &mut { MOST_SHOWN }) }
+        if self.on_card().is_some() {
+            write!(f, "<on {}>", self.device())
+        } else if self.is_empty() {
+            f.write_str("[]")
+        } else {
+            self.write_part(f, 0, 0, &mut { MOST_SHOWN })
+        }
     }
 }
 

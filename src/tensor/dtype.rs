@@ -121,12 +121,18 @@ impl DTypes {
     }
 
     /// The union.
-    pub const fn or(self, other: Self) -> Self { Self(self.0 | other.0) }
+    pub const fn or(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 
-pub(crate) const fn and(self, other: Self) -> Self { Self(self.0 & other.0) }
+    pub(crate) const fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
 
-/// Whether it has no dtype.
-pub const fn is_empty(self) -> bool { self.0 == 0 }
+    /// Whether it has no dtype.
+    pub const fn is_empty(self) -> bool {
+        self.0 == 0
+    }
 
     /// Whether `dtype` is a member.
     pub const fn contains(self, dtype: DType) -> bool {

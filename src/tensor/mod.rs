@@ -2,8 +2,8 @@
 
 pub(crate) mod attribute;
 pub(crate) mod cast;
-mod dispatch;
 mod devices;
+mod dispatch;
 mod display;
 mod dtype;
 pub mod npy;
@@ -34,8 +34,8 @@ pub(crate) type Shape = SmallVec<[usize; 4]>;
 /// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
 #[derive(Clone)]
 pub struct Tensor {
- dtype: DType,
- whereabouts: Whereabouts,
+    dtype: DType,
+    whereabouts: Whereabouts,
     shape: Shape,
     len: usize,
     storage: Storage,
@@ -46,8 +46,8 @@ pub struct Tensor {
 pub(crate) enum AllocationError {
     #[error("{0}")]
     OutOfMemory(#[from] OutOfMemory),
-#[error("{0}")]
-Card(#[from] CardError),
+    #[error("{0}")]
+    Card(#[from] CardError),
     #[error("a tensor of rank {0} is beyond the limit of {MAX_RANK}")]
     Rank(usize),
     #[error("out of memory: the shape {} has more elements than can be counted", Bracketed(.0))]
@@ -153,7 +153,13 @@ impl Tensor {
 impl Tensor {
     /// Holds the place of an operand that was taken.
     pub(crate) const fn placeholder() -> Self {
-        Self { dtype: DType::Bool, whereabouts: Whereabouts::HOST, shape: Shape::new_const(), len: 1, storage: Storage::Inline([0; INLINE_BYTES / 8]) }
+        Self {
+            dtype: DType::Bool,
+            whereabouts: Whereabouts::HOST,
+            shape: Shape::new_const(),
+            len: 1,
+            storage: Storage::Inline([0; INLINE_BYTES / 8]),
+        }
     }
 
     /// Numbers are left as the allocator had them; everything else gets its default.
@@ -208,7 +214,10 @@ impl Tensor {
                 Ok(())
             });
         }
-        Ok(Self { dtype, whereabouts: Whereabouts::HOST, shape: shape.into(),
+        Ok(Self {
+            dtype,
+            whereabouts: Whereabouts::HOST,
+            shape: shape.into(),
             len: element_count(shape)?,
             storage: Storage::buffer(Memory::Constant(blob.clone())),
         })
@@ -318,12 +327,12 @@ fn defaults<T: Clone + Default>(len: usize, allocator: &Arc<Metered>) -> Result<
 
 impl PartialEq for Tensor {
     /// Compares bits, so a NaN equals itself and the two zeros differ. Resources, variants and tensors on a GPU
-/// are never equal.
+    /// are never equal.
     fn eq(&self, other: &Self) -> bool {
         let same_elements = match self.dtype {
             DType::String => self.as_slice::<ByteString>() == other.as_slice(),
             _ if self.on_card().or(other.on_card()).is_some() => false,
- dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
+            dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
         };
         self.dtype == other.dtype && self.shape == other.shape && same_elements
     }

@@ -58,7 +58,7 @@ impl Storage {
             Self::Buffer(buffer, offset) => match &buffer.memory {
                 Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
                 Memory::Constant(blob) => Some(&blob[*offset..]),
-Memory::Card(_) => None,
+                Memory::Card(_) => None,
             },
             _ => None,
         }

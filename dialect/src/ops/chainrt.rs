@@ -17,12 +17,20 @@ pub(super) fn ops() -> Vec<OpDef> {
         .optional_attr("capacity", AttrKind::Number(Type::I64))
         .optional_attr("name", AttrKind::String)
         .rule(Rule::Allocator),
-        op("chainrt.device_put", Syntax::Generic, "The tensor on `device`. To the transfer guard the copy is explicit.")
-            .takes([one("tensor", Type::TENSOR)])
-            .gives([one("copy", Type::TENSOR)])
-            .attr("device", AttrKind::String),
-        op("chainrt.device_get", Syntax::Generic, "The tensor on the host. To the transfer guard the copy is explicit.")
-            .takes([one("tensor", Type::TENSOR)])
-            .gives([one("copy", Type::TENSOR)]),
+        op(
+            "chainrt.device_put",
+            Syntax::Generic,
+            "The tensor on `device`. To the transfer guard the copy is explicit.",
+        )
+        .takes([one("tensor", Type::TENSOR)])
+        .gives([one("copy", Type::TENSOR)])
+        .attr("device", AttrKind::String),
+        op(
+            "chainrt.device_get",
+            Syntax::Generic,
+            "The tensor on the host. To the transfer guard the copy is explicit.",
+        )
+        .takes([one("tensor", Type::TENSOR)])
+        .gives([one("copy", Type::TENSOR)]),
     ]
 }

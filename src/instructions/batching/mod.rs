@@ -45,7 +45,9 @@ impl Task {
 
     fn can_join(&self, other: &Self) -> bool {
         let is_alike = |(a, b): (&Tensor, &Tensor)| a.dtype() == b.dtype() && a.shape()[1..] == b.shape()[1..];
-        self.deferred.run().guard == other.deferred.run().guard && self.inputs.len() == other.inputs.len() && self.inputs.iter().zip(&other.inputs).all(is_alike)
+        self.deferred.run().guard == other.deferred.run().guard
+            && self.inputs.len() == other.inputs.len()
+            && self.inputs.iter().zip(&other.inputs).all(is_alike)
     }
 }
 
@@ -116,7 +118,7 @@ fn enqueue(cx: &mut StepContext<'_>, policy: &Arc<Policy>) -> StepResult {
     let mut operands = cx.operands.take_from(policy.has_chain.into());
     let captured = operands.split_off(policy.batched);
     let inputs = operands.into_iter().map(|input| on_host(cx.run, cx.op, input.into_tensor()));
-let inputs: Vec<Tensor> = inputs.collect::<StepResult<_>>()?;
+    let inputs: Vec<Tensor> = inputs.collect::<StepResult<_>>()?;
     if inputs.iter().any(|input| input.rank() == 0) {
         return Err("Batching input tensors must have at least one dimension.".into());
     }

@@ -68,7 +68,11 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         "tfrt.get_device" => {
             let name = subject.text("device_name").unwrap_or_default();
             step(move |cx| {
-                match name.parse().ok().filter(|_| name.contains("CPU:") || name.contains("/cpu:")).and_then(Device::cpu_ordinal)
+                match name
+                    .parse()
+                    .ok()
+                    .filter(|_| name.contains("CPU:") || name.contains("/cpu:"))
+                    .and_then(Device::cpu_ordinal)
                     .filter(|ordinal| *ordinal == 0 || registry(cx).lock().cpu_ordinals.contains(ordinal))
                 {
                     Some(ordinal) => cx.give(Value::opaque(ordinal)),

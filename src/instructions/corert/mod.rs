@@ -21,7 +21,8 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         "tfrt_fallback_async.corert_tensorhandle_to_fallback_tensor"
         | "tfrt_fallback_async.fallback_tensor_to_corert_tensorhandle" => step(|cx| {
             (0..cx.operands.len()).try_for_each(|index| {
-                let tensor = host_operand(cx, index)?; cx.give(tensor)
+                let tensor = host_operand(cx, index)?;
+                cx.give(tensor)
             })
         }),
         "corert.const_dense_tensor" => constant(Value::HostTensor(dense_constant(lowering, subject)?)),

@@ -101,7 +101,7 @@ fn axes_reversed(tensor: &Tensor) -> Result<Tensor, ArrayError> {
 
 /// The header and the data.
 pub(super) fn encode(tensor: &Tensor) -> Result<[Cow<'_, [u8]>; 2], ArrayError> {
-tensor.check_readable().map_err(ArrayError::Format)?;
+    tensor.check_readable().map_err(ArrayError::Format)?;
     let dtype = tensor.dtype().stored_as();
     let (descriptor, data) = match (tensor.as_slice::<ByteString>(), kind_of(dtype).zip(dtype.size())) {
         (Some(strings), _) => {
