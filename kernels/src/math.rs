@@ -1,7 +1,7 @@
 //! Elementary functions without branches or calls, so that a loop over them vectorises.
 //!
-//! The polynomials are minimax fits for relative error over the ranges that their callers reduce to. Each function
-//! is within 8 epsilons of the true value; `tests/math.rs` holds them to that.
+//! The polynomials are series, or minimax fits for relative error over the ranges that their callers reduce to. Each
+//! function is within 8 epsilons of the true value; `tests/math.rs` holds them to that.
 
 /// Unlike `f32::clamp`, it has no assertion to keep a loop from vectorising. A NaN stays a NaN.
 #[inline(always)]
@@ -82,4 +82,120 @@ pub fn erf(x: f32) -> f32 {
         std::f32::consts::FRAC_2_SQRT_PI,
     ];
     if x.abs() < 0.9 { x * polynomial(x * x, NEAR_ZERO) } else { (1.0 - erfc(x.abs())).copysign(x) }
+}
+
+/// `exp(x) - 1`, accurate near zero.
+#[inline(always)]
+pub fn exp_m1(x: f32) -> f32 {
+    const TAYLOR: [f32; 8] = [1.0 / 40320.0, 1.0 / 5040.0, 1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0];
+    if x.abs() < 0.5 { x * polynomial(x, TAYLOR) } else { exp(x) - 1.0 }
+}
+
+/// A positive finite `x` as `2^exponent * (1 + rest)`, with `1 + rest` within a factor of √2 of 1.
+#[inline(always)]
+fn exponent_and_rest(x: f32) -> (f32, f32) {
+    let (normal, shift) = if x < f32::MIN_POSITIVE { (x * 8_388_608.0, 23.0) } else { (x, 0.0) };
+    let exponent = normal.to_bits().wrapping_sub(std::f32::consts::FRAC_1_SQRT_2.to_bits()) as i32 >> 23;
+    (exponent as f32 - shift, f32::from_bits(normal.to_bits().wrapping_sub((exponent << 23) as u32)) - 1.0)
+}
+
+/// `ln(1 + x)` is `2 atanh(x / (2 + x))`. `N` terms of that series.
+#[inline(always)]
+fn ln_1p_series<const N: usize>(x: f32) -> f32 {
+    let ratio = x / (2.0 + x);
+    let square = ratio * ratio;
+    let mut sum = 2.0 / (2 * N - 1) as f32;
+    for term in (0..N - 1).rev() {
+        sum = sum.mul_add(square, 2.0 / (2 * term + 1) as f32);
+    }
+    ratio * sum
+}
+
+/// The logarithm of what is not positive and finite.
+#[inline(always)]
+fn ln_of_special(x: f32) -> f32 {
+    let unless_zero = if x < 0.0 { f32::NAN } else { x };
+    if x == 0.0 { f32::NEG_INFINITY } else { unless_zero }
+}
+
+#[inline(always)]
+fn is_positive_and_finite(x: f32) -> bool {
+    (x > 0.0) & (x < f32::INFINITY)
+}
+
+#[inline(always)]
+pub fn ln(x: f32) -> f32 {
+    let (exponent, rest) = exponent_and_rest(x);
+    let ordinary = exponent.mul_add(std::f32::consts::LN_2, ln_1p_series::<5>(rest));
+    if is_positive_and_finite(x) { ordinary } else { ln_of_special(x) }
+}
+
+/// `ln(1 + x)`, accurate near zero.
+#[inline(always)]
+pub fn ln_1p(x: f32) -> f32 {
+    let sum = 1.0 + x;
+    let lost_in_the_sum = (x - (sum - 1.0)) / sum;
+    let result = ln(sum) + if is_positive_and_finite(sum) { lost_in_the_sum } else { 0.0 };
+    result.copysign(x)
+}
+
+/// `ln(1 + exp(x))`.
+#[inline(always)]
+pub fn softplus(x: f32) -> f32 {
+    ln_1p_series::<7>(exp(-x.abs())) + if x > 0.0 { x } else { 0.0 }
+}
+
+/// `x` to the power `y`, with the special cases of C's `pow`.
+#[inline(always)]
+pub fn pow(x: f32, y: f32) -> f32 {
+    // The exponential magnifies the error of the logarithm up to a hundred times, so that is in double precision.
+    let size = x.abs();
+    let (exponent, rest) = exponent_and_rest(size);
+    let ratio = f64::from(rest) / (2.0 + f64::from(rest));
+    let square = (ratio * ratio) as f32;
+    let tail = square * polynomial(square, [2.0 / 11.0, 2.0 / 9.0, 2.0 / 7.0, 2.0 / 5.0, 2.0 / 3.0]);
+    let ordinary = f64::from(exponent).mul_add(std::f64::consts::LN_2, ratio * (2.0 + f64::from(tail)));
+    let product = f64::from(y) * if is_positive_and_finite(size) { ordinary } else { ln_of_special(size).into() };
+    let high = product as f32;
+    let low = if high.abs() < 128.0 { (product - f64::from(high)) as f32 } else { 0.0 };
+    let power = if (size == 1.0) | (y == 0.0) { 1.0 } else { exp(high) * (1.0 + low) };
+
+    let is_whole = y.trunc() == y;
+    let is_odd = is_whole & ((0.5 * y).trunc() != 0.5 * y);
+    let signed = if is_odd { power.copysign(x) } else { power };
+    if is_positive_and_finite(-x) & !is_whole { f32::NAN } else { signed }
+}
+
+/// Beyond this size, [`sin`], [`cos`] and [`tan`] are not accurate.
+pub const LARGEST_ANGLE: f32 = 1e9;
+
+/// `sin(x + phase * π)`.
+#[inline(always)]
+fn shifted_sin(x: f32, phase: f64) -> f32 {
+    /// Adding it rounds to an integer, and leaves that integer in the low bits.
+    const ROUNDER: f64 = 6_755_399_441_055_744.0;
+    /// What the nearest `f64` lacks of π.
+    const PI_LOW: f64 = 1.224_646_799_147_353_2e-16;
+    const TAYLOR: [f32; 7] =
+        [1.0 / 6_227_020_800.0, -1.0 / 39_916_800.0, 1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0, 1.0];
+    let shifted = f64::from(x).mul_add(std::f64::consts::FRAC_1_PI, phase) + ROUNDER;
+    let half_turns = shifted - ROUNDER - phase;
+    let rest = half_turns.mul_add(-PI_LOW, half_turns.mul_add(-std::f64::consts::PI, x.into())) as f32;
+    let sign_if_odd = (shifted.to_bits() as u32) << 31;
+    f32::from_bits((rest * polynomial(rest * rest, TAYLOR)).to_bits() ^ sign_if_odd)
+}
+
+#[inline(always)]
+pub fn sin(x: f32) -> f32 {
+    shifted_sin(x, 0.0)
+}
+
+#[inline(always)]
+pub fn cos(x: f32) -> f32 {
+    shifted_sin(x, 0.5)
+}
+
+#[inline(always)]
+pub fn tan(x: f32) -> f32 {
+    sin(x) / cos(x)
 }

@@ -1,5 +1,6 @@
 //! The TensorFlow ops, a module for each family. A family lists its kernels in `KERNELS`.
 
+mod analytic;
 mod arrays;
 mod elementwise;
 mod examples;
@@ -13,6 +14,7 @@ mod quantization;
 mod random;
 mod reductions;
 mod sparse;
+mod spectral;
 mod stateful;
 mod strings;
 mod tables;
@@ -23,6 +25,7 @@ use crate::kernel::Entry;
 
 /// What the file of a family needs.
 mod prelude {
+    pub(crate) use super::analytic::Analytic;
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
         Args, Attrs, Context, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult, List,
@@ -42,11 +45,13 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         lists::FAMILIES,
         nn::FAMILIES,
         quantization::FAMILIES,
+        reductions::FAMILIES,
         sparse::FAMILIES,
+        spectral::FAMILIES,
         stateful::FAMILIES,
         strings::FAMILIES,
         tables::FAMILIES,
-        &[examples::KERNELS, matmul::KERNELS, random::KERNELS, reductions::KERNELS],
+        &[examples::KERNELS, matmul::KERNELS, random::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()
 }

@@ -6,6 +6,7 @@ use chainrt_kernels::math;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use super::analytic::Analytic;
 use crate::Element;
 
 /// Integers wrap.
@@ -50,9 +51,9 @@ pub(crate) trait Real: Number + PartialOrd {
     }
 }
 
-/// The functions that have a vectorised version for `f32`.
-pub(crate) trait Elementary: Real {
-    fn exponential(self) -> Self;
+/// The functions of real numbers alone that have a vectorised version for `f32`.
+pub(crate) trait Elementary: Real + Analytic {
+    fn softplus(self) -> Self;
     fn error_function(self) -> Self;
     fn complementary_error_function(self) -> Self;
 }
@@ -121,7 +122,7 @@ inexact! {
 }
 
 macro_rules! floats {
-    ($($ty:ty: $exp:path, $erf:path, $erfc:path;)*) => {$(
+    ($($ty:ty: $softplus:expr, $erf:path, $erfc:path;)*) => {$(
         impl Real for $ty {
             const LOWEST: Self = Self::NEG_INFINITY;
             const HIGHEST: Self = Self::INFINITY;
@@ -131,7 +132,7 @@ macro_rules! floats {
 
         impl Elementary for $ty {
             methods! {
-                fn exponential(self) -> Self { $exp(self) }
+                fn softplus(self) -> Self { $softplus(self) }
                 fn error_function(self) -> Self { $erf(self) }
                 fn complementary_error_function(self) -> Self { $erfc(self) }
             }
@@ -140,8 +141,8 @@ macro_rules! floats {
 }
 
 floats! {
-    f32: math::exp, math::erf, math::erfc;
-    f64: f64::exp, libm::erf, libm::erfc;
+    f32: math::softplus, math::erf, math::erfc;
+    f64: |x: f64| x.max(0.0) + (-x.abs()).exp().ln_1p(), libm::erf, libm::erfc;
 }
 
 /// Evaluates an expression, of a `KernelResult`, with a type name standing for the dtype. The first argument names
@@ -151,6 +152,7 @@ macro_rules! with_type {
     (FLOATS, $($rest:tt)*) => { with_type!([F32 f32, F64 f64], $($rest)*) };
     (INDICES, $($rest:tt)*) => { with_type!([I32 i32, I64 i64], $($rest)*) };
     (BOOL, $($rest:tt)*) => { with_type!([Bool bool], $($rest)*) };
+    (COMPLEX, $($rest:tt)*) => { with_type!(complex [], $($rest)*) };
     (INEXACT, $($rest:tt)*) => { with_type!(complex [F32 f32, F64 f64], $($rest)*) };
     (INTEGERS, $($rest:tt)*) => { with_type!(integers [], $($rest)*) };
     (REALS, $($rest:tt)*) => { with_type!(integers [F32 f32, F64 f64], $($rest)*) };

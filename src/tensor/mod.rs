@@ -240,6 +240,13 @@ impl Tensor {
         &self.storage.bytes().unwrap_or_default()[..self.byte_len()]
     }
 
+    /// The bytes of a numeric tensor that is not shared.
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        assert!(self.dtype != DType::Bool);
+        let len = self.byte_len();
+        &mut self.storage.bytes_mut().unwrap_or_default()[..len]
+    }
+
     fn byte_len(&self) -> usize {
         self.len * self.dtype.size().unwrap_or(0)
     }

@@ -1,14 +1,67 @@
 //! Activation functions, and the bias that comes before them.
 
-use super::{CHEAP, elementwise_ops, zip};
+use super::{CHEAP, DEAR, elementwise_ops, map, zip};
 use crate::ops::nn::DataFormat;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<BiasAdd>(), entry::<Relu>(), entry::<Relu6>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<BiasAdd>(),
+    entry::<Elu>(),
+    entry::<LeakyRelu>(),
+    entry::<Relu>(),
+    entry::<Relu6>(),
+    entry::<Selu>(),
+    entry::<Sigmoid>(),
+    entry::<Softplus>(),
+    entry::<Softsign>(),
+    entry::<Tanh>(),
+];
+
+/// The constants with which `Selu` keeps a mean of 0 and a variance of 1.
+pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
+pub(super) const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 
 elementwise_ops! {
     Relu REALS, CHEAP, "Raises what is below 0 to 0.", |features| features.greater_of(T::ZERO);
     Relu6 REALS, CHEAP, "Clamps to the range from 0 to 6.", |features| features.greater_of(T::ZERO).lesser_of(6 as T);
+    Elu FLOATS, DEAR, "`exp(x) - 1` below 0, and `x` above.",
+        |features| if features < 0.0 { features.exponential_minus_one() } else { features };
+    Selu FLOATS, DEAR, "`Elu`, scaled so that it normalizes.",
+        |features| SELU_SCALE as T * if features < 0.0 { SELU_ALPHA as T * features.exponential_minus_one() } else { features };
+    Sigmoid INEXACT, DEAR, "`1 / (1 + exp(-x))`.", |x| x.logistic();
+    Tanh INEXACT, DEAR, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
+    Softplus FLOATS, DEAR, "`log(1 + exp(x))`.", |features| features.softplus();
+    Softsign FLOATS, CHEAP, "`x / (1 + |x|)`.", |features| features / (1.0 + features.abs());
+}
+
+/// The slope of `LeakyRelu` below 0.
+pub(super) fn leak(attrs: &Attrs) -> KernelResult<f32> {
+    attrs.get_or("alpha", 0.2)
+}
+
+struct LeakyRelu {
+    alpha: f32,
+}
+
+impl Kernel for LeakyRelu {
+    const DEF: KernelDef = KernelDef::pure("tf.LeakyRelu", "Multiplies what is below 0 by `alpha`.")
+        .inputs(&[Input::main("features")])
+        .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { alpha: leak(attrs)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(args[0].to_type().into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        with_type!(FLOATS, args[0].dtype(), T => {
+            let alpha = self.alpha as T;
+            map(cx, args, CHEAP, #[inline(always)] move |x: T| if x > 0.0 { x } else { alpha * x })
+        })
+    }
 }
 
 struct BiasAdd {

@@ -1,18 +1,18 @@
-//! Arithmetic and comparison.
+//! Sums, differences, products and extremes.
 
-use super::{CHEAP, elementwise_ops};
+use super::{CHEAP, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     entry::<Abs>(),
+    entry::<Add>(),
+    entry::<AddN>(),
     entry::<AddV2>(),
-    entry::<Less>(),
-    entry::<LogicalAnd>(),
     entry::<Maximum>(),
     entry::<Minimum>(),
     entry::<Mul>(),
+    entry::<MulNoNan>(),
     entry::<Neg>(),
-    entry::<RealDiv>(),
     entry::<Square>(),
     entry::<SquaredDifference>(),
     entry::<Sub>(),
@@ -25,10 +25,58 @@ elementwise_ops! {
     AddV2 NUMBERS, CHEAP, "Adds.", |x, y| x.plus(y);
     Sub NUMBERS, CHEAP, "Subtracts.", |x, y| x.minus(y);
     Mul NUMBERS, CHEAP, "Multiplies.", |x, y| x.times(y);
-    RealDiv INEXACT, CHEAP, "Divides.", |x, y| x / y;
+    MulNoNan INEXACT, CHEAP, "`x * y`, or 0 where `y` is 0.", |x, y| if y == T::ZERO { T::ZERO } else { x * y };
     SquaredDifference NUMBERS, CHEAP, "The square of the difference.", |x, y| x.minus(y).conjugate().times(x.minus(y));
     Maximum REALS, CHEAP, "The greater of the two, or NaN if either is.", |x, y| x.greater_of(y);
     Minimum REALS, CHEAP, "The lesser of the two, or NaN if either is.", |x, y| x.lesser_of(y);
-    Less REALS -> Bool, CHEAP, "Whether `x < y`.", |x, y| x < y;
-    LogicalAnd BOOL, CHEAP, "Whether both are true.", |x, y| x & y;
+}
+
+plain_ops! {
+    Add(x, y) DTypes::NUMBERS.or(DTypes::STRING), "Adds numbers, or joins strings.", broadcasting, add;
+}
+
+fn add(cx: &Context<'_>, args: Args<'_>) -> Tensors {
+    match args[0].dtype() {
+        DType::String => zip_strings(cx, &args, |x, y| ByteString::from(&[&x[..], &y[..]].concat()[..])),
+        _ => AddV2.cpu(cx, args),
+    }
+}
+
+struct AddN;
+
+impl Kernel for AddN {
+    const DEF: KernelDef = KernelDef::pure("tf.AddN", "Adds tensors of one shape.")
+        .inputs(&[Input::main("inputs").list()])
+        .computes(DTypes::NUMBERS);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        ensure!(!args.is_empty(), "it takes at least one operand");
+        same_shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        with_type!(NUMBERS, args[0].dtype(), T => add_all::<T>(cx, args))
+    }
+}
+
+fn add_all<T: Number>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+    /// A block of sums stays in the cache while every operand is added to it.
+    const BLOCK: usize = 1024;
+    let (mut out, overwritten) = cx.output_over(&mut args, &[0])?;
+    cx.for_rows(out.values_mut::<T>(), BLOCK, BLOCK * args.len(), |first, part| {
+        for (block, sums) in (first..).zip(part.chunks_mut(BLOCK)) {
+            if overwritten.is_none() {
+                sums.copy_from_slice(&args[0].values()[block * BLOCK..][..sums.len()]);
+            }
+            for terms in args.iter().skip(1) {
+                let terms = &terms.values::<T>()[block * BLOCK..];
+                sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
+            }
+        }
+    });
+    Ok(out.into())
 }

@@ -1,13 +1,28 @@
-//! Elementary functions.
+//! Roots, exponentials, logarithms and the error function.
 
 use super::{DEAR, elementwise_ops};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Erf>(), entry::<Erfc>(), entry::<Rsqrt>(), entry::<Sqrt>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<Erf>(),
+    entry::<Erfc>(),
+    entry::<Exp>(),
+    entry::<Expm1>(),
+    entry::<Log>(),
+    entry::<Log1p>(),
+    entry::<Rsqrt>(),
+    entry::<Sqrt>(),
+    entry::<Xlogy>(),
+];
 
 elementwise_ops! {
     Sqrt INEXACT, DEAR, "The square root.", |x| x.sqrt();
     Rsqrt INEXACT, DEAR, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
     Erf FLOATS, DEAR, "The error function.", |x| x.error_function();
     Erfc FLOATS, DEAR, "One minus the error function.", |x| x.complementary_error_function();
+    Exp INEXACT, DEAR, "The exponential.", |x| x.exponential();
+    Expm1 INEXACT, DEAR, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
+    Log INEXACT, DEAR, "The natural logarithm.", |x| x.logarithm();
+    Log1p INEXACT, DEAR, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
+    Xlogy INEXACT, DEAR, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
 }

@@ -2,17 +2,38 @@
 
 mod activations;
 mod arithmetic;
+mod bits;
 mod cast;
+mod comparisons;
+mod division;
 mod functions;
+mod gradients;
+mod lin_space;
+mod power;
+mod rounding;
 mod select;
+mod trigonometry;
 
 use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::strided::Layout;
 
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] =
-    &[activations::KERNELS, arithmetic::KERNELS, cast::KERNELS, functions::KERNELS, select::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    activations::KERNELS,
+    arithmetic::KERNELS,
+    bits::KERNELS,
+    cast::KERNELS,
+    comparisons::KERNELS,
+    division::KERNELS,
+    functions::KERNELS,
+    gradients::KERNELS,
+    lin_space::KERNELS,
+    power::KERNELS,
+    rounding::KERNELS,
+    select::KERNELS,
+    trigonometry::KERNELS,
+];
 
 /// The cost of an arithmetic operation, and of an elementary function, for deciding when threads pay.
 pub(super) const CHEAP: usize = 1;
@@ -49,6 +70,25 @@ pub(super) fn zip<T: Element + Plain, O: Element + Plain>(
     Ok(out.into())
 }
 
+/// As [`zip`], for operands of strings.
+fn zip_strings<O: Element>(
+    cx: &Context<'_>,
+    args: &Args<'_>,
+    f: impl Fn(&ByteString, &ByteString) -> O + Sync,
+) -> Tensors {
+    let mut out = cx.output(0)?;
+    let layout = Layout::broadcast(out.shape(), [args[0].shape(), args[1].shape()]);
+    let (x, y) = (args[0].values::<ByteString>(), args[1].values::<ByteString>());
+    layout.for_blocks(cx.cpu, out.values_mut::<O>(), 4 * DEAR, &|block, part| {
+        for (row, out) in part.chunks_mut(block.len).enumerate() {
+            for (column, out) in out.iter_mut().enumerate() {
+                *out = f(&x[block.index(0, row, column)], &y[block.index(1, row, column)]);
+            }
+        }
+    });
+    Ok(out.into())
+}
+
 /// The type that operands broadcast to, with the given dtype.
 pub(super) fn broadcast_type(dtype: DType, operands: &[Fact<'_>]) -> KernelResult<TensorType> {
     let Ok(first) = operands[0].dims() else { return Ok(TensorType::unranked(dtype)) };
@@ -63,31 +103,64 @@ pub(super) fn broadcast_type(dtype: DType, operands: &[Fact<'_>]) -> KernelResul
     Ok(TensorType { dtype, dims: Some(dims) })
 }
 
-/// Defines ops without attributes, each on a line: name, dtype set (see `with_type`), cost, summary, and a closure of
-/// one or two elements of the type `T`. `-> Bool` after the set gives the result another dtype.
-macro_rules! elementwise_ops {
-    ($($name:ident $set:ident $(-> $result:ident)?, $cost:expr, $summary:literal, |$($x:ident),+| $body:expr;)*) => {$(
+/// The shape rule of operands that broadcast.
+pub(super) fn broadcasting(args: &[Fact<'_>]) -> Types {
+    Ok(broadcast_type(args[0].dtype(), args)?.into())
+}
+
+/// The shape rule of operands that must all have one shape.
+fn same_shapes(args: &[Fact<'_>]) -> Types {
+    let mut result = args[0].to_type();
+    for (arg, dims) in args.iter().filter_map(|arg| Some((arg, arg.dims().ok()?))) {
+        let Some(merged) = Dim::merge_all(result.dims().unwrap_or(dims), dims) else {
+            bail!("{arg} must have the shape of the operands before it, which are {result}")
+        };
+        result.dims = Some(merged);
+    }
+    Ok(result.into())
+}
+
+/// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, their dtypes, a
+/// summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`.
+macro_rules! plain_ops {
+    ($($name:ident($($x:ident),+) $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
-                .computes(dtype_set!($set));
+                .computes($dtypes);
 
             fn create(_: &Attrs) -> KernelResult<Self> {
                 Ok(Self)
             }
 
             fn shapes(&self, args: &[Fact<'_>]) -> Types {
-                let result = $crate::ops::elementwise::broadcast_type(args[0].dtype(), args)?;
-                Ok(result$(.with_dtype(DType::$result))?.into())
+                let shapes: fn(&[Fact<'_>]) -> Types = $shapes;
+                shapes(args)
             }
 
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-                with_type!($set, args[0].dtype(), T => elementwise_ops!(@loop $($x)+)(cx, args, $cost, #[inline(always)] |$($x: T),+| $body))
+                let cpu: fn(&Context<'_>, Args<'_>) -> Tensors = $cpu;
+                cpu(cx, args)
             }
         }
     )*};
+}
+pub(super) use plain_ops;
+
+/// Defines ops without attributes, each on a line: name, dtype set (see `with_type`), cost, summary, and a closure of
+/// one or two elements of the type `T`. `-> Bool` after the set gives the result another dtype.
+macro_rules! elementwise_ops {
+    ($($name:ident $set:ident $(-> $result:ident)?, $cost:expr, $summary:literal, |$($x:ident),+| $body:expr;)*) => {
+        $crate::ops::elementwise::plain_ops! {$(
+            $name($($x),+) dtype_set!($set), $summary,
+            |args| Ok($crate::ops::elementwise::broadcast_type(args[0].dtype(), args)?$(.with_dtype(DType::$result))?.into()),
+            |cx, args| with_type!($set, args[0].dtype(), T => {
+                elementwise_ops!(@loop $($x)+)(cx, args, $cost, #[inline(always)] |$($x: T),+| $body)
+            });
+        )*}
+    };
     (@loop $x:ident) => { $crate::ops::elementwise::map };
     (@loop $x:ident $y:ident) => { $crate::ops::elementwise::zip };
 }

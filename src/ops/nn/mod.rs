@@ -2,6 +2,7 @@
 
 mod batch_norm;
 mod convolution;
+mod cross_entropy;
 mod geometry;
 mod pooling;
 mod softmax;
@@ -11,4 +12,4 @@ pub(super) use geometry::DataFormat;
 use crate::kernel::Entry;
 
 pub(super) const FAMILIES: &[&[Entry]] =
-    &[batch_norm::KERNELS, convolution::KERNELS, pooling::KERNELS, softmax::KERNELS];
+    &[batch_norm::KERNELS, convolution::KERNELS, cross_entropy::KERNELS, pooling::KERNELS, softmax::KERNELS];

@@ -1,41 +1,64 @@
-//! Softmax.
+//! Softmax and its logarithm.
 
-use chainrt_kernels::reduce;
+use chainrt_kernels::reduce::{self, Reducer};
 
+use crate::ops::elementwise::plain_ops;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Softmax>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<LogSoftmax>(), entry::<Softmax>()];
 
-struct Softmax;
+plain_ops! {
+    Softmax(logits) DTypes::FLOATS, "Turns the last axis into probabilities.", rows_type, probabilities;
+    LogSoftmax(logits) DTypes::FLOATS, "The logarithm of `Softmax`.", rows_type, log_probabilities;
+}
 
-impl Kernel for Softmax {
-    const DEF: KernelDef = KernelDef::pure("tf.Softmax", "Turns the last axis into probabilities.")
-        .inputs(&[Input::main("logits")])
-        .computes(DTypes::FLOATS);
+fn rows_type(args: &[Fact<'_>]) -> Types {
+    args[0].of_rank_at_least(1)?;
+    Ok(args[0].to_type().into())
+}
 
-    fn create(_: &Attrs) -> KernelResult<Self> {
-        Ok(Self)
+fn probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+    let mut out = cx.writable(args.take(0))?;
+    let len = out.shape()[out.rank() - 1];
+    match out.as_mut_slice() {
+        Some(rows) => reduce::softmax(cx.cpu, rows, len),
+        None => cx.for_rows(out.values_mut::<f64>(), len, 16 * len, |_, rows| {
+            for row in rows.chunks_mut(len) {
+                let greatest = row.iter().copied().fold(f64::LOWEST, f64::greater_of);
+                row.iter_mut().for_each(|x| *x = (*x - greatest).exponential());
+                let sum: f64 = row.iter().sum();
+                row.iter_mut().for_each(|x| *x /= sum);
+            }
+        }),
     }
+    Ok(out.into())
+}
 
-    fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        args[0].of_rank_at_least(1)?;
-        Ok(args[0].to_type().into())
-    }
+fn log_probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+    let mut out = cx.writable(args.take(0))?;
+    let len = out.shape()[out.rank() - 1];
+    with_type!(FLOATS, out.dtype(), T => Ok(log_softmax::<T>(cx, out.values_mut(), len)))?;
+    Ok(out.into())
+}
 
-    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        let mut out = cx.writable(args.take(0))?;
-        let len = out.shape()[out.rank() - 1];
-        match out.as_mut_slice() {
-            Some(rows) => reduce::softmax(cx.cpu, rows, len),
-            None => cx.for_rows(out.values_mut::<f64>(), len, 16 * len, |_, rows| {
+/// Replaces each row of `len` logits by the logarithm of its softmax.
+pub(super) fn log_softmax<T: Elementary>(cx: &Context<'_>, rows: &mut [T], len: usize) {
+    cx.for_rows(rows, len, 8 * len, |_, rows| {
+        cx.cpu.vectorized(
+            #[inline(always)]
+            || {
                 for row in rows.chunks_mut(len) {
-                    let greatest = row.iter().copied().fold(f64::LOWEST, f64::greater_of);
-                    row.iter_mut().for_each(|x| *x = (*x - greatest).exponential());
-                    let sum: f64 = row.iter().sum();
-                    row.iter_mut().for_each(|x| *x /= sum);
+                    let greatest = Reducer { identity: T::LOWEST, lift: |x| x, combine: T::greater_of }.fold(row);
+                    for x in row.iter_mut() {
+                        *x = x.minus(greatest);
+                    }
+                    let offset =
+                        Reducer { identity: T::ZERO, lift: T::exponential, combine: T::plus }.fold(row).logarithm();
+                    for x in row.iter_mut() {
+                        *x = x.minus(offset);
+                    }
                 }
-            }),
-        }
-        Ok(out.into())
-    }
+            },
+        );
+    });
 }

@@ -1,6 +1,7 @@
 //! Ops with state or effects, which chains order.
 
 mod assertions;
+mod optimizers;
 mod tensor_arrays;
 mod variable_slices;
 mod variables;
@@ -11,7 +12,7 @@ use super::prelude::*;
 use crate::tensor::Object;
 
 pub(super) const FAMILIES: &[&[Entry]] =
-    &[assertions::KERNELS, tensor_arrays::KERNELS, variable_slices::KERNELS, variables::KERNELS];
+    &[assertions::KERNELS, optimizers::KERNELS, tensor_arrays::KERNELS, variable_slices::KERNELS, variables::KERNELS];
 
 const RESOURCE: DTypes = DTypes::of(&[DType::Resource]);
 

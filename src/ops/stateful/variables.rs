@@ -62,6 +62,40 @@ impl Variable {
         change: impl FnOnce(&mut Tensor) -> KernelResult<()>,
     ) -> Tensors {
         let mut slot = self.value.lock();
+        let value = self.writable(cx, &mut slot, dtype)?;
+        change(value)?;
+        value.mark_as_weight();
+        Ok(List::default())
+    }
+
+    /// As [`Self::update`], for several variables at once.
+    pub fn update_together(
+        cx: &Context<'_>,
+        variables: &[&Self],
+        dtype: DType,
+        change: impl FnOnce(&mut [&mut Tensor]) -> KernelResult<()>,
+    ) -> Tensors {
+        // Locks are taken in the order of their addresses, so that two updates cannot wait for each other.
+        let mut order: Shape = (0..variables.len()).collect();
+        order.sort_by_key(|&index| std::ptr::from_ref(variables[index]));
+        if let Some(pair) = order.windows(2).find(|pair| std::ptr::eq(variables[pair[0]], variables[pair[1]])) {
+            bail!("the variable {:?} is given twice", variables[pair[0]].name);
+        }
+        let mut slots: Vec<_> = order.iter().map(|&index| (index, variables[index].value.lock())).collect();
+        slots.sort_by_key(|slot| slot.0);
+        let values = slots.iter_mut().map(|(index, slot)| variables[*index].writable(cx, slot, dtype));
+        let mut values = values.collect::<KernelResult<Vec<_>>>()?;
+        change(&mut values)?;
+        values.iter().for_each(|value| value.mark_as_weight());
+        Ok(List::default())
+    }
+
+    fn writable<'a>(
+        &self,
+        cx: &Context<'_>,
+        slot: &'a mut Option<Tensor>,
+        dtype: DType,
+    ) -> KernelResult<&'a mut Tensor> {
         let value = slot.as_mut().ok_or_else(|| self.uninitialized())?;
         ensure!(
             value.dtype() == dtype,
@@ -72,9 +106,7 @@ impl Variable {
         if !value.can_be_overwritten() {
             *value = cx.copy(value)?;
         }
-        change(value)?;
-        value.mark_as_weight();
-        Ok(List::default())
+        Ok(value)
     }
 }
 

@@ -1,17 +1,25 @@
-//! Reductions over any set of axes.
+//! Reductions over any set of axes, and their relatives along one axis.
+
+mod in_top_k;
+mod scans;
+mod top_k;
 
 use chainrt_kernels::elementwise::Plain;
 use chainrt_kernels::reduce::{self, Reducer};
 use smallvec::SmallVec;
 
 use super::arrays::transposed;
+use super::elementwise::plain_ops;
 use super::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[
+pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, in_top_k::KERNELS, scans::KERNELS, top_k::KERNELS];
+
+const KERNELS: &[Entry] = &[
     entry::<All>(),
     entry::<Any>(),
     entry::<ArgMax>(),
     entry::<ArgMin>(),
+    entry::<L2Loss>(),
     entry::<Max>(),
     entry::<Min>(),
     entry::<Mean>(),
@@ -56,6 +64,10 @@ impl Reduction {
         let mut order: Shape = (0..shape.len()).collect();
         order.sort_by_key(|&axis| mask[axis]);
         Ok(Self { input: transposed(cx, input, &order)?, reduced, inner: 1 })
+    }
+
+    pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
+        with_type!(NUMBERS, out.dtype(), T => Ok(self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out)))
     }
 
     /// `finish` is given each total and the number of elements in it.
@@ -137,6 +149,19 @@ reductions! {
     Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is;
     Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is;
     Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is;
+}
+
+plain_ops! {
+    L2Loss(t) DTypes::FLOATS, "Half the sum of the squares.", |args| Ok(args[0].shaped([]).into()), l2_loss;
+}
+
+fn l2_loss(cx: &Context<'_>, args: Args<'_>) -> Tensors {
+    let (whole, mut out) = (Reduction { input: args[0].clone(), reduced: args[0].len(), inner: 1 }, cx.output(0)?);
+    with_type!(FLOATS, out.dtype(), T => {
+        let squares = Reducer { identity: 0.0, lift: |x: T| x * x, combine: T::plus };
+        whole.apply(cx, squares, |sum, _| 0.5 * sum, &mut out);
+        Ok(out.into())
+    })
 }
 
 macro_rules! positions {

@@ -1,0 +1,158 @@
+//! The update steps of optimizers. Each locks its variables, whatever `use_locking` says.
+
+use smallvec::SmallVec;
+
+use super::RESOURCE;
+use super::variables::Variable;
+use crate::ops::prelude::*;
+
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<ResourceApplyAdam>(), entry::<ResourceApplyGradientDescent>(), entry::<ResourceApplyKerasMomentum>()];
+
+type Several<T> = SmallVec<[T; 8]>;
+
+/// The operands are `variables` handles, then scalars, among which the gradient is operand `gradient`.
+#[derive(Clone, Copy)]
+struct Signature {
+    variables: usize,
+    gradient: usize,
+}
+
+impl Signature {
+    fn check(self, args: &[Fact<'_>]) -> Types {
+        let mut scalars = (self.variables..args.len()).filter(|&index| index != self.gradient);
+        scalars.try_for_each(|index| args[index].check_scalar())?;
+        Ok(List::default())
+    }
+
+    /// Calls `step` with the values of the variables and the other operands. Halves are given to it as `f32`.
+    fn apply(
+        self,
+        cx: &Context<'_>,
+        args: &Args<'_>,
+        step: &dyn Fn(&mut [&mut Tensor], &[Tensor]) -> KernelResult<()>,
+    ) -> Tensors {
+        let gradient = args.fact(self.gradient);
+        let (stored, shape) = (gradient.dtype(), args[self.gradient].shape());
+        let computed = if DTypes::HALVES.contains(stored) { DType::F32 } else { stored };
+        let variables: Several<_> = args.iter().take(self.variables).map(Variable::of).collect::<KernelResult<_>>()?;
+        let operands = args.iter().skip(self.variables).map(|operand| cx.cast(operand, computed));
+        let operands: Several<_> = operands.collect::<KernelResult<_>>()?;
+        Variable::update_together(cx, &variables, stored, |values| {
+            for value in values.iter() {
+                ensure!(
+                    value.shape() == shape,
+                    "{gradient} must have the variable's shape {}",
+                    Bracketed(value.shape())
+                );
+            }
+            if computed == stored {
+                return step(values, &operands);
+            }
+            let mut wide: Several<_> =
+                values.iter().map(|value| cx.cast(value, computed)).collect::<KernelResult<_>>()?;
+            step(&mut wide.iter_mut().collect::<Several<_>>(), &operands)?;
+            values.iter_mut().zip(&wide).try_for_each(|(value, wide)| cx.cast(wide, stored).map(|new| **value = new))
+        })
+    }
+}
+
+/// Replaces each element of `target` by `f` of it and of the elements of `sources` at its place.
+fn revise<T: Number, const N: usize>(
+    cx: &Context<'_>,
+    target: &mut Tensor,
+    sources: [&Tensor; N],
+    f: impl Fn(T, [T; N]) -> T + Sync,
+) {
+    const ROW: usize = 64;
+    let sources = sources.map(Tensor::values::<T>);
+    cx.for_rows(target.values_mut::<T>(), ROW, ROW * (N + 1), |first, part| {
+        cx.cpu.vectorized(
+            #[inline(always)]
+            || {
+                let sources = sources.map(|source| &source[first * ROW..][..part.len()]);
+                for index in 0..part.len() {
+                    part[index] = f(part[index], std::array::from_fn(|source| sources[source][index]));
+                }
+            },
+        );
+    });
+}
+
+/// Defines an optimizer from the names of its variables, of the scalars before and after its gradient, and a step.
+macro_rules! optimizers {
+    ($($name:ident $summary:literal, [$($variable:ident),+], [$($before:ident),*] $gradient:ident [$($after:ident),*],
+        |$cx:ident $(, $flag:ident)?| $step:block)*) => {$(
+        struct $name {
+            $($flag: bool,)?
+        }
+
+        impl $name {
+            const SIGNATURE: Signature = Signature {
+                variables: [$(stringify!($variable)),+].len(),
+                gradient: [$(stringify!($variable),)+ $(stringify!($before)),*].len(),
+            };
+        }
+
+        impl Kernel for $name {
+            const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[
+                    $(Input::of(stringify!($variable), RESOURCE),)+
+                    $(Input::main(stringify!($before)),)*
+                    Input::main(stringify!($gradient)),
+                    $(Input::main(stringify!($after)),)*
+                ])
+                .dtypes(dtype_set!(INEXACT));
+
+            fn create(attrs: &Attrs) -> KernelResult<Self> {
+                attrs.optional::<bool>("use_locking")?;
+                Ok(Self { $($flag: attrs.get_or(stringify!($flag), false)?,)? })
+            }
+
+            fn shapes(&self, args: &[Fact<'_>]) -> Types {
+                Self::SIGNATURE.check(args)
+            }
+
+            fn cpu(&self, $cx: &Context<'_>, args: Args<'_>) -> Tensors {
+                $(let $flag = self.$flag;)?
+                Self::SIGNATURE.apply($cx, &args, &|values, operands| {
+                    let ([$($variable),+], [$($before,)* $gradient, $($after),*]) = (values, operands) else {
+                        unreachable!("the definition fixes the number of operands")
+                    };
+                    with_type!(INEXACT, $gradient.dtype(), T => {
+                        $(let $before = $before.values::<T>()[0];)*
+                        $(let $after = $after.values::<T>()[0];)*
+                        $step;
+                        Ok(())
+                    })
+                })
+            }
+        }
+    )*};
+}
+
+optimizers! {
+    ResourceApplyGradientDescent "Subtracts `alpha * delta` from a variable.", [var], [alpha] delta [], |cx| {
+        revise(cx, var, [delta], move |var: T, [delta]| var - alpha * delta);
+    }
+
+    ResourceApplyKerasMomentum "A step of gradient descent with momentum.", [var, accum], [lr] grad [momentum],
+    |cx, use_nesterov| {
+        let advanced = move |accum: T, grad: T| accum * momentum - grad * lr;
+        revise(cx, accum, [grad], move |accum, [grad]| advanced(accum, grad));
+        revise(cx, var, [accum, grad], move |var: T, [accum, grad]| {
+            var + if use_nesterov { advanced(accum, grad) } else { accum }
+        });
+    }
+
+    ResourceApplyAdam "A step of Adam.", [var, m, v], [beta1_power, beta2_power, lr, beta1, beta2, epsilon] grad [],
+    |cx, use_nesterov| {
+        let rate = lr * (T::ONE - beta2_power).sqrt() / (T::ONE - beta1_power);
+        let advanced = move |m: T, grad: T| m + (grad - m) * (T::ONE - beta1);
+        revise(cx, m, [grad], move |m, [grad]| advanced(m, grad));
+        revise(cx, v, [grad], move |v: T, [grad]| v + (grad * grad - v) * (T::ONE - beta2));
+        revise(cx, var, [m, v, grad], move |var: T, [m, v, grad]| {
+            var - rate * if use_nesterov { advanced(m, grad) } else { m } / (v.sqrt() + epsilon)
+        });
+    }
+}
