@@ -80,13 +80,6 @@ def check_numerics(c: Case) -> Results:
     return c.op(c.data(c.shape()), message="checked")
 
 
-@op("TopK", NUMBERS, EXACT)
-def top_k(c: Case) -> Results:
-    shape = c.shape(1, 4)
-    k = min(shape[-1], c.pick(1, 5, c.between(0, shape[-1]), shape[-1]))
-    return c.op(c.coarse(shape) if c.chance() else c.data(shape, special=(math.inf, -math.inf)), k=k)
-
-
 def volumes(c: Case) -> tuple[list[int], list[int]]:
     batch, lengths = frames(c, 2)
     return batch, [c.between(1, 3)] * c.name.endswith("3D") + lengths
@@ -135,7 +128,6 @@ invalid(
     rank=lambda c: c.op(f32(3), i32([0]), i32(1)),
     vector_k=lambda c: c.op(f32(1, 3), i32([0]), i32([1])),
 )
-invalid("TopK", large_k=lambda c: c.op(f32(2, 3), k=4), scalar=lambda c: c.op(f32(), k=0))
 invalid("IFFT2D FFT3D IFFT3D", rank=lambda c: c.op(c.data([4])))
 invalid("RFFT3D", short=lambda c: c.op(f32(2, 2, 4), i32([2, 3, 4])))
 invalid("IRFFT2D IRFFT3D", lengths=lambda c: c.op(c.data([2, 2, 3]), i32([4])))

@@ -33,6 +33,7 @@ macro_rules! gradients {
     };
 }
 
+// Of complex results, TensorFlow leaves it to the callers of `SigmoidGrad` and `TanhGrad` to take the conjugate.
 gradients! {
     ReluGrad REALS, CHEAP, "The gradient of `Relu`, from its input.",
         |gradients, features| gradients.times(T::from(features > T::ZERO));
@@ -47,8 +48,8 @@ gradients! {
     SoftsignGrad FLOATS, CHEAP, "The gradient of `Softsign`, from its input.",
         |gradients, features| gradients / ((1.0 + features.abs()) * (1.0 + features.abs()));
     SigmoidGrad INEXACT, CHEAP, "The gradient of `Sigmoid`, from its result.",
-        |y, dy| dy * (y * (T::ONE - y)).conjugate();
-    TanhGrad INEXACT, CHEAP, "The gradient of `Tanh`, from its result.", |y, dy| dy * (T::ONE - y * y).conjugate();
+        |y, dy| dy * y * (T::ONE - y);
+    TanhGrad INEXACT, CHEAP, "The gradient of `Tanh`, from its result.", |y, dy| dy * (T::ONE - y * y);
     SqrtGrad INEXACT, CHEAP, "The gradient of `Sqrt`, from its result.",
         |y, dy| unless_unused(dy, (dy * 0.5).over(y.conjugate()));
     RsqrtGrad INEXACT, CHEAP, "The gradient of `Rsqrt`, from its result.",

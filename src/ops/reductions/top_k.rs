@@ -133,3 +133,23 @@ impl Kernel for TopK {
         top_k(cx, &args[0], DType::I32)
     }
 }
+
+/// TensorFlow can no longer run `TopK`, so no sample holds its answers.
+#[cfg(test)]
+mod tests {
+    use crate::{LoadOptions, Module, ParseOptions, Program, Session, Source, Tensor};
+
+    #[test]
+    fn k_may_be_an_attribute() {
+        let text = r#"
+            func.func @main(%x: !tfrt_fallback.tf_tensor) -> (!tfrt_fallback.tf_tensor, !tfrt_fallback.tf_tensor) {
+              %y:2 = tfrt_fallback_async.executeop key(0) cost(1) device("CPU:0") "tf.TopK"(%x) {k = 2 : i64} : 2
+              tfrt.return %y#0, %y#1 : !tfrt_fallback.tf_tensor, !tfrt_fallback.tf_tensor
+            }"#;
+        let module = Module::parse(Source::new("top_k.mlir", text), &ParseOptions::default()).unwrap();
+        let session = Session::new(&Program::new(module, &LoadOptions::default()).unwrap()).unwrap();
+        let vector = |values: &[i32]| Tensor::new(&[values.len()], values).unwrap();
+        assert_eq!(session.call("main", [vector(&[3, 7, 1, 3])]).unwrap(), [vector(&[7, 3]), vector(&[1, 0])]);
+        assert!(session.call("main", [vector(&[3])]).is_err());
+    }
+}

@@ -68,7 +68,8 @@ impl Variable {
         Ok(List::default())
     }
 
-    /// As [`Self::update`], for several variables at once.
+    /// As [`Self::update`], for several variables at once. One that is given twice keeps only the changes to its
+    /// last place, as in TensorFlow.
     pub fn update_together(
         cx: &Context<'_>,
         variables: &[&Self],
@@ -76,15 +77,23 @@ impl Variable {
         change: impl FnOnce(&mut [&mut Tensor]) -> KernelResult<()>,
     ) -> Tensors {
         // Locks are taken in the order of their addresses, so that two updates cannot wait for each other.
+        let address = |&index: &usize| std::ptr::from_ref(variables[index]);
         let mut order: Shape = (0..variables.len()).collect();
-        order.sort_by_key(|&index| std::ptr::from_ref(variables[index]));
-        if let Some(pair) = order.windows(2).find(|pair| std::ptr::eq(variables[pair[0]], variables[pair[1]])) {
-            bail!("the variable {:?} is given twice", variables[pair[0]].name);
+        order.sort_by_key(address);
+        let roles = || order.chunk_by(|a, b| address(a) == address(b));
+        let mut slots: Vec<_> = roles().map(|places| variables[places[0]].value.lock()).collect();
+        let (mut placed, mut discarded) = (Vec::new(), Vec::new());
+        for (places, slot) in roles().zip(&mut slots) {
+            let (earlier, last) = (&places[..places.len() - 1], places[places.len() - 1]);
+            let value = variables[last].writable(cx, slot, dtype)?;
+            for &place in earlier {
+                discarded.push((place, cx.copy(value)?));
+            }
+            placed.push((last, value));
         }
-        let mut slots: Vec<_> = order.iter().map(|&index| (index, variables[index].value.lock())).collect();
-        slots.sort_by_key(|slot| slot.0);
-        let values = slots.iter_mut().map(|(index, slot)| variables[*index].writable(cx, slot, dtype));
-        let mut values = values.collect::<KernelResult<Vec<_>>>()?;
+        placed.extend(discarded.iter_mut().map(|(place, copy)| (*place, copy)));
+        placed.sort_by_key(|entry| entry.0);
+        let mut values: Vec<_> = placed.into_iter().map(|entry| entry.1).collect();
         change(&mut values)?;
         values.iter().for_each(|value| value.mark_as_weight());
         Ok(List::default())
