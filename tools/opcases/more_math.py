@@ -7,10 +7,29 @@ import math
 import numpy as np
 
 from .case import (
-    C64, C128, ELEMENTARY, EXACT, F16, F32, F64, FLOATS, I32, INDICES, NUMBERS, RELATIVE, ROUNDED, SPECIAL,
-    Case, Results, Tol, f32, i32, invalid, op,
-)  # fmt: skip
-from .elementwise import TIES, TINY, division
+    C64,
+    C128,
+    ELEMENTARY,
+    EXACT,
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    I32,
+    INDICES,
+    NUMBERS,
+    RELATIVE,
+    ROUNDED,
+    SPECIAL,
+    Case,
+    Results,
+    Tol,
+    f32,
+    i32,
+    invalid,
+    op,
+)
+from .elementwise import TIES, TINY, _of_one, division
 from .spectral import FOURIER, PARTNER, frames
 
 UNARY = [  # ops, dtypes, tolerance, span, special values
@@ -23,7 +42,7 @@ UNARY = [  # ops, dtypes, tolerance, span, special values
     ("Inv", (*FLOATS, C64, C128), ROUNDED, (-9, 9), SPECIAL),
 ]
 for names, dtypes, tol, span, special in UNARY:
-    op(names, dtypes, tol)(lambda c, span=span, special=special: c.op(c.data(c.shape(), span=span, special=special)))
+    op(names, dtypes, tol)(_of_one(span, special))
 
 
 @op("MulNoNan Xdivy", (*FLOATS, C64, C128), ROUNDED)

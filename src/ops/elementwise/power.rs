@@ -12,7 +12,7 @@ plain_ops! {
 fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     if DTypes::INTEGERS.contains(args[0].dtype()) {
         return with_type!(INTEGERS, args[0].dtype(), T => {
-            if let Some(exponent) = args[1].values::<T>().iter().find(|&&exponent| exponent < T::ZERO) {
+            if let Some(exponent) = args[1].values::<T>().iter().find(|&&exponent| i128::from(exponent) < 0) {
                 bail!("integers cannot be raised to the negative power {exponent}");
             }
             zip(cx, args, 4 * DEAR, |x: T, y| by_squaring(x, i128::from(y) as u64))

@@ -37,8 +37,10 @@ fn probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
 fn log_probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
     let mut out = cx.writable(args.take(0))?;
     let len = out.shape()[out.rank() - 1];
-    with_type!(FLOATS, out.dtype(), T => Ok(log_softmax::<T>(cx, out.values_mut(), len)))?;
-    Ok(out.into())
+    with_type!(FLOATS, out.dtype(), T => {
+        log_softmax::<T>(cx, out.values_mut(), len);
+        Ok(out.into())
+    })
 }
 
 /// Replaces each row of `len` logits by the logarithm of its softmax.

@@ -67,7 +67,10 @@ impl Reduction {
     }
 
     pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
-        with_type!(NUMBERS, out.dtype(), T => Ok(self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out)))
+        with_type!(NUMBERS, out.dtype(), T => {
+            self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out);
+            Ok(())
+        })
     }
 
     /// `finish` is given each total and the number of elements in it.

@@ -23,7 +23,8 @@ fn result_types(input: Fact<'_>, k: Dim, index_dtype: DType) -> Types {
 type Candidate = (Reverse<u64>, usize);
 
 /// An integer that orders as the float does. The zeros are equal, and NaN is the greatest.
-fn float_rank(x: f64) -> u64 {
+fn float_rank(x: impl Into<f64>) -> u64 {
+    let x: f64 = x.into();
     match (x + 0.0).to_bits() {
         _ if x.is_nan() => u64::MAX,
         bits if x < 0.0 => !bits,
@@ -45,8 +46,9 @@ fn write_best(candidates: &mut Vec<Candidate>, indices: &mut [i64]) {
 }
 
 /// Once `k` candidates are known, nearly every group of elements is dismissed by one vectorised comparison.
-fn find_best<T: Real>(cx: &Context<'_>, input: &Tensor, indices: &mut Tensor, rank: impl Fn(T) -> u64 + Sync) {
+fn find_best<T: Real>(cx: &Context<'_>, input: &Tensor, rank: impl Fn(T) -> u64 + Sync) -> KernelResult<Tensor> {
     const GROUP: usize = 32;
+    let mut indices = cx.allocate(DType::I64, cx.output_shape(1)?)?;
     let last = input.rank() - 1;
     let (len, k, values) = (input.shape()[last], indices.shape()[last], input.values::<T>());
     cx.for_rows(indices.values_mut::<i64>(), k, len + 64 * k, |first, part| {
@@ -66,15 +68,16 @@ fn find_best<T: Real>(cx: &Context<'_>, input: &Tensor, indices: &mut Tensor, ra
             write_best(&mut candidates, indices);
         }
     });
+    Ok(indices)
 }
 
 fn top_k(cx: &Context<'_>, input: &Tensor, index_dtype: DType) -> Tensors {
-    let (mut values, mut indices) = (cx.output(0)?, cx.allocate(DType::I64, cx.output_shape(1)?)?);
-    if DTypes::FLOATS.contains(input.dtype()) {
-        with_type!(FLOATS, input.dtype(), T => Ok(find_best(cx, input, &mut indices, |x: T| float_rank(x.into()))))?;
+    let indices = if DTypes::FLOATS.contains(input.dtype()) {
+        with_type!(FLOATS, input.dtype(), T => find_best::<T>(cx, input, float_rank))
     } else {
-        with_type!(INTEGERS, input.dtype(), T => Ok(find_best(cx, input, &mut indices, |x: T| x.abs_diff(T::MIN).into())))?;
-    }
+        with_type!(INTEGERS, input.dtype(), T => find_best(cx, input, |x: T| i128::from(x).abs_diff(T::MIN.into()) as u64))
+    }?;
+    let mut values = cx.output(0)?;
     let last = input.rank() - 1;
     let (len, k) = (input.shape()[last], values.shape()[last]);
     with_slot!(input.dtype(), T => {

@@ -10,6 +10,7 @@ pub(super) const KERNELS: &[Entry] =
     &[entry::<ResourceApplyAdam>(), entry::<ResourceApplyGradientDescent>(), entry::<ResourceApplyKerasMomentum>()];
 
 type Several<T> = SmallVec<[T; 8]>;
+type Step<'a> = dyn Fn(&mut [&mut Tensor], &[Tensor]) -> KernelResult<()> + 'a;
 
 /// The operands are `variables` handles, then scalars, among which the gradient is operand `gradient`.
 #[derive(Clone, Copy)]
@@ -26,12 +27,7 @@ impl Signature {
     }
 
     /// Calls `step` with the values of the variables and the other operands. Halves are given to it as `f32`.
-    fn apply(
-        self,
-        cx: &Context<'_>,
-        args: &Args<'_>,
-        step: &dyn Fn(&mut [&mut Tensor], &[Tensor]) -> KernelResult<()>,
-    ) -> Tensors {
+    fn apply(self, cx: &Context<'_>, args: &Args<'_>, step: &Step<'_>) -> Tensors {
         let gradient = args.fact(self.gradient);
         let (stored, shape) = (gradient.dtype(), args[self.gradient].shape());
         let computed = if DTypes::HALVES.contains(stored) { DType::F32 } else { stored };
