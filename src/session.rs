@@ -1,6 +1,7 @@
 //! Calling a program's functions.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +31,9 @@ pub struct SessionOptions {
     pub initializers: Vec<String>,
     /// How each of those is run.
     pub initialization: RunOptions,
+    /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
+    /// without `..`; links within the folder are followed. By default it can read no file.
+    pub assets: Option<PathBuf>,
     pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
 }
 
@@ -54,7 +58,7 @@ impl SessionOptions {
         let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
-        Ok(Arc::new(Host::new(pool, instruction_set()?, allocator, name, output)))
+        Ok(Arc::new(Host::new(pool, instruction_set()?, allocator, name, output, self.assets.clone())))
     }
 }
 

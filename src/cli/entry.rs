@@ -1,13 +1,13 @@
 //! What the commands that load a program share: loading a program, choosing its entry, and starting a session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainrt::memory::MemoryStats;
 use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOptions, Signature, Source};
 
 use super::inputs::Inputs;
-use super::{Failure, Outcome, note};
+use super::{Failure, Outcome, is_standard_stream, note};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -88,6 +88,9 @@ impl Target {
         options.threads = self.threads.map(usize::from);
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
+        if !is_standard_stream(&self.file) && self.file.is_file() {
+            options.assets = self.file.parent().map(Path::to_owned);
+        }
         options
     }
 

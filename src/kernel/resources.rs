@@ -1,20 +1,30 @@
-//! The state that ops find by name: variables, tables and the like.
+//! The state that ops find by name: variables, tables and the like, and asset files.
 
 use std::any::{Any, TypeId};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::{fs, io};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
+use super::{KernelError, KernelResult, bail, ensure};
 use crate::ByteString;
 
 type Key = (TypeId, ByteString, ByteString);
 
 /// One session's named resources.
 #[derive(Default)]
-pub(crate) struct Resources(Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>);
+pub(crate) struct Resources {
+    named: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
+    assets: Option<PathBuf>,
+}
 
 impl Resources {
+    pub fn with_assets(assets: Option<PathBuf>) -> Self {
+        Self { assets, ..Self::default() }
+    }
+
     /// The resource of this type, container and name. `create` makes it the first time.
     pub fn get_or_create<T: Any + Send + Sync>(
         &self,
@@ -23,7 +33,22 @@ impl Resources {
         create: impl FnOnce() -> T,
     ) -> Arc<T> {
         let key = (TypeId::of::<T>(), container.clone(), name.clone());
-        let resource = Arc::clone(self.0.lock().entry(key).or_insert_with(|| Arc::new(create())));
+        let resource = Arc::clone(self.named.lock().entry(key).or_insert_with(|| Arc::new(create())));
         resource.downcast().expect("the key holds the type")
+    }
+
+    /// The content of a file that a program names. It may name only what lies within the asset folder.
+    pub fn read_asset(&self, name: &ByteString) -> KernelResult<Vec<u8>> {
+        let Some(folder) = &self.assets else { bail!("cannot read {name:?}: the session was given no asset folder") };
+        let Ok(relative) = str::from_utf8(name).map(Path::new) else { bail!("the file name {name:?} is not UTF-8") };
+        ensure!(
+            relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
+            "cannot read {name:?}: an asset must be named by a path relative to the asset folder, without '..'"
+        );
+        let path = folder.join(relative);
+        let failure = |error: io::Error| KernelError::new(format!("cannot read the asset {path:?}: {error}"));
+        // Reading a pipe or a device might never end.
+        ensure!(fs::metadata(&path).map_err(failure)?.is_file(), "the asset {path:?} is not a regular file");
+        fs::read(&path).map_err(failure)
     }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::io::Write;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use chainrt_kernels::{Level, Pool};
@@ -22,6 +23,8 @@ pub(crate) struct Host {
     pub allocator: Arc<Metered>,
     /// What instructions keep for longer than a session.
     pub resources: Resources,
+    /// The only folder whose files a program may read.
+    assets: Option<PathBuf>,
     ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
     output: Arc<Mutex<dyn Write + Send>>,
 }
@@ -33,6 +36,7 @@ impl Host {
         allocator: Arc<dyn Allocator>,
         name: &str,
         output: Arc<Mutex<dyn Write + Send>>,
+        assets: Option<PathBuf>,
     ) -> Self {
         let ledger = Ledger::new(name);
         let ledgers = Mutex::new(IndexMap::from([(name.to_owned(), Arc::clone(&ledger))]));
@@ -41,6 +45,7 @@ impl Host {
             level,
             allocator: Metered::implicit(allocator, ledger),
             resources: Resources::default(),
+            assets,
             ledgers,
             output,
         }
@@ -99,7 +104,8 @@ pub(crate) struct State {
 impl State {
     pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
-        Arc::new(Self { module, code, host, resources: Resources::default(), slots })
+        let resources = Resources::with_assets(host.assets.clone());
+        Arc::new(Self { module, code, host, resources, slots })
     }
 
     #[inline]

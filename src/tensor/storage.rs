@@ -132,6 +132,14 @@ impl Object {
     pub(crate) fn get<T: Any>(&self) -> Option<&T> {
         self.0.as_ref()?.downcast_ref()
     }
+
+    /// The value, to be changed. If anything else refers to it, it is cloned first.
+    pub(crate) fn make_mut<T: Any + Clone + Send + Sync>(&mut self) -> Option<&mut T> {
+        if Arc::get_mut(self.0.as_mut()?).is_none() {
+            *self = Self::new(Arc::new(self.get::<T>()?.clone()));
+        }
+        Arc::get_mut(self.0.as_mut()?)?.downcast_mut()
+    }
 }
 
 /// A Rust type that a tensor's elements can be read as.

@@ -13,20 +13,20 @@ use crate::tensor::Object;
 pub(super) const FAMILIES: &[&[Entry]] =
     &[assertions::KERNELS, tensor_arrays::KERNELS, variable_slices::KERNELS, variables::KERNELS];
 
-const RESOURCE: DTypes = DTypes::of(&[DType::Resource]);
+pub(super) const RESOURCE: DTypes = DTypes::of(&[DType::Resource]);
 
 /// What a resource tensor is a handle to. `noun` is for the error: "a variable".
-fn resource<'a, T: Any>(handle: &'a Tensor, noun: &str) -> KernelResult<&'a T> {
+pub(super) fn resource<'a, T: Any>(handle: &'a Tensor, noun: &str) -> KernelResult<&'a T> {
     let object = handle.values::<Object>().first().and_then(Object::get);
     object.ok_or_else(|| KernelError::new(format!("the handle does not refer to {noun}")))
 }
 
-fn scalar_type(dtype: DType) -> Types {
+pub(super) fn scalar_type(dtype: DType) -> Types {
     Ok(TensorType::new(dtype, []).into())
 }
 
 /// A scalar result that comes from the op's allocator.
-fn scalar_result<T: Element>(cx: &Context<'_>, value: T) -> Tensors {
+pub(super) fn scalar_result<T: Element>(cx: &Context<'_>, value: T) -> Tensors {
     let mut out = cx.output(0)?;
     out.values_mut()[0] = value;
     Ok(out.into())

@@ -1,0 +1,137 @@
+//! A table as a resource, and what each kind of table allows.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use parking_lot::RwLock;
+
+use super::entries::{Entries, Schema};
+use crate::ops::prelude::*;
+use crate::ops::stateful::resource;
+
+enum Content {
+    /// Filled once, and then read without a lock.
+    Immutable(OnceLock<Entries>),
+    Mutable(RwLock<Entries>),
+}
+
+pub(super) struct Table {
+    name: ByteString,
+    pub schema: Schema,
+    content: Content,
+}
+
+impl Table {
+    pub fn immutable(name: ByteString, schema: Schema) -> Self {
+        Self { name, schema, content: Content::Immutable(OnceLock::new()) }
+    }
+
+    pub fn mutable(name: ByteString, schema: Schema) -> KernelResult<Self> {
+        Ok(Self { name, schema, content: Content::Mutable(RwLock::new(Entries::new(schema)?)) })
+    }
+
+    pub fn of(handle: &Tensor) -> KernelResult<&Self> {
+        resource(handle, "a lookup table")
+    }
+
+    pub fn is_mutable(&self) -> bool {
+        matches!(self.content, Content::Mutable(_))
+    }
+
+    /// The number of keys, or `None` if the table has yet to be initialized.
+    pub fn size(&self) -> Option<usize> {
+        match &self.content {
+            Content::Immutable(entries) => entries.get().map(Entries::len),
+            Content::Mutable(entries) => Some(entries.read().len()),
+        }
+    }
+
+    pub fn check_dtypes(&self, key: DType, value: DType) -> KernelResult<()> {
+        let schema = self.schema;
+        ensure!(
+            (key, value) == (schema.key, schema.value),
+            "{self} maps {} to {}, and not {key} to {value}",
+            schema.key,
+            schema.value
+        );
+        Ok(())
+    }
+
+    fn check_pairs(&self, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
+        self.check_dtypes(keys.dtype(), values.dtype())?;
+        let wanted = self.schema.values_shape(keys.shape());
+        ensure!(
+            values.shape() == &wanted[..],
+            "the values have the shape {}, but for keys of the shape {} {self} needs {}",
+            Bracketed(values.shape()),
+            Bracketed(keys.shape()),
+            Bracketed(&wanted)
+        );
+        Ok(())
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Entries) -> KernelResult<T>) -> KernelResult<T> {
+        match &self.content {
+            Content::Immutable(entries) => match entries.get() {
+                Some(entries) => read(entries),
+                None => bail!("{self} is not initialized: nothing filled it before this op on its chain"),
+            },
+            Content::Mutable(entries) => read(&entries.read()),
+        }
+    }
+
+    fn changeable(&self) -> KernelResult<&RwLock<Entries>> {
+        let Content::Mutable(entries) = &self.content else { bail!("{self} is immutable") };
+        Ok(entries)
+    }
+
+    pub fn insert(&self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
+        self.check_pairs(keys, values)?;
+        self.changeable()?.write().insert(cx, keys, values).map(drop)
+    }
+
+    pub fn remove(&self, cx: &Context<'_>, keys: &Tensor) -> KernelResult<()> {
+        self.check_dtypes(keys.dtype(), self.schema.value)?;
+        self.changeable()?.write().remove(cx, keys)
+    }
+
+    /// Replaces all that a mutable table holds, or initializes an immutable one.
+    pub fn import(&self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
+        if !self.is_mutable() {
+            return self.initialize(cx, keys, values);
+        }
+        self.check_pairs(keys, values)?;
+        let mut entries = Entries::new(self.schema)?;
+        entries.insert(cx, keys, values)?;
+        *self.changeable()?.write() = entries;
+        Ok(())
+    }
+
+    pub fn check_immutable(&self) -> KernelResult<&OnceLock<Entries>> {
+        let Content::Immutable(entries) = &self.content else { bail!("{self} is mutable, and has no initializer") };
+        Ok(entries)
+    }
+
+    /// As in TensorFlow, doing so again changes nothing, and is an error only if the number of keys differs.
+    pub fn initialize(&self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
+        let slot = self.check_immutable()?;
+        self.check_pairs(keys, values)?;
+        ensure!(!keys.is_empty(), "{self} cannot be initialized with no keys");
+        match slot.get().map(Entries::len) {
+            Some(size) => ensure!(size == keys.len(), "{self} was initialized with {size} keys, not {}", keys.len()),
+            None => {
+                let mut entries = Entries::new(self.schema)?;
+                entries.insert_consistent(cx, keys, values)?;
+                // Of calls that race, the first to finish stands.
+                slot.get_or_init(|| entries);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.is_empty() { f.write_str("the table") } else { write!(f, "the table {:?}", self.name) }
+    }
+}
