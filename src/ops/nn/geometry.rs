@@ -73,13 +73,20 @@ enum Padding {
 
 /// How a window moves along one spatial axis.
 #[derive(Clone, Copy)]
-pub(super) struct Motion {
+pub(crate) struct Motion {
     pub stride: usize,
     dilation: usize,
     padding: Padding,
 }
 
 impl Motion {
+    /// For an op whose `padding` is `SAME` or `VALID`.
+    pub fn new(attrs: &Attrs, stride: usize, dilation: usize) -> KernelResult<Self> {
+        let padding =
+            attrs.choice("padding", &[("SAME", Padding::Same), ("VALID", Padding::Explicit([0, 0]))], false)?;
+        Ok(Self { stride, dilation, padding })
+    }
+
     pub fn explicit_padding(self) -> [usize; 2] {
         if let Padding::Explicit(sides) = self.padding { sides } else { [0, 0] }
     }

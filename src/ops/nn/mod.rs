@@ -6,7 +6,7 @@ mod geometry;
 mod pooling;
 mod softmax;
 
-pub(super) use geometry::DataFormat;
+pub(super) use geometry::{DataFormat, Motion};
 
 use crate::kernel::Entry;
 
