@@ -11,9 +11,11 @@ import zlib
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from .case import F32, U8, U16, Case, Results, invalid, op, text
+
+ImageFile.MAXBLOCK = 1 << 20  # an optimized JPEG must fit in one block, and noise outgrows the default
 
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 PNG_SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
@@ -91,7 +93,7 @@ def gif(c: Case, count: int) -> bytes:
 
 def bmp(c: Case) -> bytes:
     file = bytearray(saved(picture(c, c.pick("L", "RGB", "RGBA")), "BMP"))
-    if c.chance():  # the top row first
+    if c.dtype == U8 and c.chance():  # the top row first, on which TensorFlow aborts for any other dtype
         struct.pack_into("<i", file, 22, -struct.unpack_from("<i", file, 22)[0])
     file[-1] |= 1  # an .npy file cannot hold a string that ends in NUL
     return bytes(file)
@@ -113,7 +115,9 @@ def any_file(c: Case, kind: str, frames: int = 1) -> tuple[np.ndarray, int]:
 def decode_jpeg(c: Case) -> Results:
     file, channels = any_file(c, c.pick(*["jpeg"] * 8, "png", "gif"))
     method = c.pick("", "INTEGER_FAST", "INTEGER_ACCURATE")
-    return c.op(file, channels=channels, ratio=c.pick(1, 1, 1, 2, 4, 8), fancy_upscaling=c.chance(0.7), dct_method=method)
+    return c.op(
+        file, channels=channels, ratio=c.pick(1, 1, 1, 2, 4, 8), fancy_upscaling=c.chance(0.7), dct_method=method
+    )
 
 
 @op("DecodePng", (U8, U16), weight=4)
