@@ -1,6 +1,7 @@
 //! Calling a program's functions.
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -44,6 +45,9 @@ pub struct SessionOptions {
     pub strict_placement: bool,
     /// Logs where each op runs.
     pub log_placement: bool,
+    /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
+    /// without `..`; links within the folder are followed. By default it can read no file.
+    pub assets: Option<PathBuf>,
     pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
     log: Option<Arc<Mutex<dyn Write + Send>>>,
 }
@@ -84,7 +88,16 @@ impl SessionOptions {
         };
         placement.check_exists(self.device)?;
         let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
-        Ok(Arc::new(Host { pool, level, memory, placement, resources: Resources::default(), output, log }))
+        Ok(Arc::new(Host {
+            pool,
+            level,
+            memory,
+            placement,
+            resources: Resources::default(),
+            output,
+            log,
+            assets: self.assets.clone(),
+        }))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What the commands that load a program share: loading a program, choosing its entry, and starting a session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainrt::memory::MemoryStats;
@@ -8,7 +8,7 @@ use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOpt
 
 use super::devices::Placement;
 use super::inputs::Inputs;
-use super::{Failure, Outcome, note};
+use super::{Failure, Outcome, is_standard_stream, note};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -89,6 +89,9 @@ impl Target {
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
         self.placement.apply(&mut options);
+        if !is_standard_stream(&self.file) && self.file.is_file() {
+            options.assets = self.file.parent().map(Path::to_owned);
+        }
         options
     }
 

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::io::Write;
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -27,6 +28,8 @@ pub(crate) struct Host {
     pub resources: Resources,
     pub output: Arc<Mutex<dyn Write + Send>>,
     pub log: Log,
+    /// The only folder whose files a program may read.
+    pub assets: Option<PathBuf>,
 }
 
 impl Host {
@@ -74,7 +77,8 @@ impl State {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
         let uses_devices =
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
-        Arc::new(Self { module, code, host, resources: Resources::default(), uses_devices, slots })
+        let resources = Resources::with_assets(host.assets.clone());
+        Arc::new(Self { module, code, host, resources, uses_devices, slots })
     }
 
     #[inline]

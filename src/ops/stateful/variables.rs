@@ -62,6 +62,49 @@ impl Variable {
         change: impl FnOnce(&mut Tensor) -> KernelResult<()>,
     ) -> Tensors {
         let mut slot = self.value.lock();
+        let value = self.writable(cx, &mut slot, dtype)?;
+        change(value)?;
+        value.mark_as_weight();
+        Ok(List::default())
+    }
+
+    /// As [`Self::update`], for several variables at once. One that is given twice keeps only the changes to its
+    /// last place, as in TensorFlow.
+    pub fn update_together(
+        cx: &Context<'_>,
+        variables: &[&Self],
+        dtype: DType,
+        change: impl FnOnce(&mut [&mut Tensor]) -> KernelResult<()>,
+    ) -> Tensors {
+        // Locks are taken in the order of their addresses, so that two updates cannot wait for each other.
+        let address = |&index: &usize| std::ptr::from_ref(variables[index]);
+        let mut order: Shape = (0..variables.len()).collect();
+        order.sort_by_key(address);
+        let roles = || order.chunk_by(|a, b| address(a) == address(b));
+        let mut slots: Vec<_> = roles().map(|places| variables[places[0]].value.lock()).collect();
+        let (mut placed, mut discarded) = (Vec::new(), Vec::new());
+        for (places, slot) in roles().zip(&mut slots) {
+            let (earlier, last) = (&places[..places.len() - 1], places[places.len() - 1]);
+            let value = variables[last].writable(cx, slot, dtype)?;
+            for &place in earlier {
+                discarded.push((place, cx.copy(value)?));
+            }
+            placed.push((last, value));
+        }
+        placed.extend(discarded.iter_mut().map(|(place, copy)| (*place, copy)));
+        placed.sort_by_key(|entry| entry.0);
+        let mut values: Vec<_> = placed.into_iter().map(|entry| entry.1).collect();
+        change(&mut values)?;
+        values.iter().for_each(|value| value.mark_as_weight());
+        Ok(List::default())
+    }
+
+    fn writable<'a>(
+        &self,
+        cx: &Context<'_>,
+        slot: &'a mut Option<Tensor>,
+        dtype: DType,
+    ) -> KernelResult<&'a mut Tensor> {
         let value = slot.as_mut().ok_or_else(|| self.uninitialized())?;
         ensure!(
             value.dtype() == dtype,
@@ -72,9 +115,7 @@ impl Variable {
         if !value.can_be_overwritten() {
             *value = cx.copy(value)?;
         }
-        change(value)?;
-        value.mark_as_weight();
-        Ok(List::default())
+        Ok(value)
     }
 }
 
