@@ -115,7 +115,7 @@ impl Kernel for DenseBincount {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let values = checked_values(cx, &args[0])?;
         let bins = match *values.shape() {
-            [rows, len @ 1..] => bins_in_rows(cx, &values, (0..rows).flat_map(|row| repeat_n(row, len)))?,
+            [rows, len] if len > 0 => bins_in_rows(cx, &values, (0..rows).flat_map(|row| repeat_n(row, len)))?,
             _ => values,
         };
         self.0.count(cx, &bins, &args)

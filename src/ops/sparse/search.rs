@@ -62,6 +62,8 @@ impl Kernel for Bucketize {
     }
 }
 
+const BOUND_INPUTS: &[Input] = &[Input::main("sorted_inputs"), Input::main("values")];
+
 struct Bound<const IS_UPPER: bool> {
     out_type: DType,
 }
@@ -71,7 +73,7 @@ impl<const IS_UPPER: bool> Kernel for Bound<IS_UPPER> {
         true => KernelDef::pure("tf.UpperBound", "The last place where each value would keep its row sorted."),
         false => KernelDef::pure("tf.LowerBound", "The first place where each value would keep its row sorted."),
     }
-    .inputs(&[Input::main("sorted_inputs"), Input::main("values")])
+    .inputs(BOUND_INPUTS)
     .computes(DTypes::REALS);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {

@@ -45,15 +45,15 @@ impl Segments {
         shape[0] = self.groups.splits.len() - 1;
         let mut out = cx.allocate(self.data.dtype(), &shape)?;
         if !out.is_empty() {
-            self.combine(cx, combiner, dtype, &mut out)?;
+            out = self.combine(cx, combiner, dtype, out)?;
         }
         Ok(cx.cast(&out, dtype)?.into())
     }
 
-    fn combine(&self, cx: &Context<'_>, combiner: Combiner, stored: DType, out: &mut Tensor) -> KernelResult<()> {
+    fn combine(&self, cx: &Context<'_>, combiner: Combiner, stored: DType, out: Tensor) -> KernelResult<Tensor> {
         use Combiner::*;
         let dtype = out.dtype();
-        match combiner {
+        let out = match combiner {
             Sum | Mean | SqrtN => with_type!(NUMBERS, dtype, T => Ok(self.fold(cx, [T::ZERO; 2], T::plus, out))),
             Prod => with_type!(NUMBERS, dtype, T => Ok(self.fold(cx, [T::ONE; 2], T::times, out))),
             Max | FiniteMax => with_type!(REALS, dtype, T => {
@@ -68,7 +68,7 @@ impl Segments {
         match combiner {
             Mean => with_type!(NUMBERS, dtype, T => Ok(self.scale(out, |sum: T, rows| T::mean(sum.to_total(), rows)))),
             SqrtN => with_type!(FLOATS, dtype, T => Ok(self.scale(out, |sum: T, rows| sum / (rows as T).sqrt()))),
-            _ => Ok(()),
+            _ => Ok(out),
         }
     }
 
@@ -78,8 +78,8 @@ impl Segments {
         cx: &Context<'_>,
         [start, empty]: [T; 2],
         combine: impl Fn(T, T) -> T + Sync,
-        out: &mut Tensor,
-    ) {
+        mut out: Tensor,
+    ) -> Tensor {
         let (data, count) = (self.data.values::<T>(), out.shape()[0]);
         let row_len = out.len() / count;
         let cost = row_len.saturating_mul(self.groups.total() / count + 1);
@@ -97,15 +97,17 @@ impl Segments {
                 }
             }
         });
+        out
     }
 
     /// Calls `scaled` on the sums of the segments of several rows, with that number.
-    fn scale<T: Number>(&self, out: &mut Tensor, scaled: impl Fn(T, usize) -> T) {
+    fn scale<T: Number>(&self, mut out: Tensor, scaled: impl Fn(T, usize) -> T) -> Tensor {
         let row_len = out.len() / out.shape()[0];
         let segments = out.values_mut::<T>().chunks_exact_mut(row_len).zip(row_ranges(self.groups.splits.values()));
         for (sums, rows) in segments.filter(|segment| segment.1.len() > 1) {
             sums.iter_mut().for_each(|sum| *sum = scaled(*sum, rows.len()));
         }
+        out
     }
 }
 
