@@ -14,6 +14,7 @@ mod pool;
 pub mod reduce;
 mod simd;
 pub mod strided;
+pub mod transpose;
 pub mod window;
 
 pub use cpu::Cpu;

@@ -74,6 +74,15 @@ impl<const N: usize> Layout<N> {
         Self::new([0; N], axes)
     }
 
+    /// The merged axes from the innermost out, each with its size and its strides.
+    pub(crate) fn axes(&self) -> impl Iterator<Item = (usize, [isize; N])> {
+        self.axes.iter().map(|axis| (axis.size, axis.strides))
+    }
+
+    pub(crate) fn starts(&self) -> [usize; N] {
+        self.starts
+    }
+
     /// Calls `visit` on blocks that together make up `out`. `cost` is the number of simple operations per element.
     pub fn for_blocks<T: Send>(
         &self,
@@ -102,7 +111,7 @@ impl<const N: usize> Layout<N> {
     }
 
     /// Where an output position is read from, and its indices on the two innermost axes.
-    fn locate(&self, mut position: usize) -> ([usize; N], usize, usize) {
+    pub(crate) fn locate(&self, mut position: usize) -> ([usize; N], usize, usize) {
         let (mut starts, mut indices) = (self.starts, [0; 2]);
         for (depth, axis) in self.axes.iter().enumerate() {
             if position == 0 {

@@ -240,6 +240,12 @@ impl Tensor {
         &self.storage.bytes().unwrap_or_default()[..self.byte_len()]
     }
 
+    /// As [`Self::bytes`], of a tensor that is not shared. Those of bools must stay 0 or 1.
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        let len = self.byte_len();
+        &mut self.storage.bytes_mut().unwrap_or_default()[..len]
+    }
+
     fn byte_len(&self) -> usize {
         self.len * self.dtype.size().unwrap_or(0)
     }

@@ -1,10 +1,10 @@
 //! Ops that make a tensor from a description.
 
-use super::copy_strided;
+use super::{copy_strided, zeros};
 use crate::ops::prelude::*;
 use crate::tensor::cast::Castable;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Const>(), entry::<Fill>(), entry::<Range>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<Const>(), entry::<Empty>(), entry::<Fill>(), entry::<Range>()];
 
 struct Const(Tensor);
 
@@ -24,6 +24,27 @@ impl Kernel for Const {
 
     fn cpu(&self, _: &Context<'_>, _: Args<'_>) -> Tensors {
         Ok(self.0.clone().into())
+    }
+}
+
+struct Empty(DType);
+
+impl Kernel for Empty {
+    const DEF: KernelDef = KernelDef::pure("tf.Empty", "Zeros, even if `init` leaves the elements open.")
+        .inputs(&[Input::index("shape")])
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING))
+        .dtype_attribute("dtype");
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.get("dtype").map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(self.0, args[0].as_shape()?).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
+        Ok(zeros(cx, self.0, cx.output_shape(0)?)?.into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<GatherV2>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<GatherV1>(), entry::<GatherV2>()];
 
 /// `indices` as `i64`, all of which lie in `0..size`.
 pub(crate) fn checked_indices(cx: &Context<'_>, indices: &Tensor, size: usize) -> KernelResult<Tensor> {
@@ -79,6 +79,37 @@ impl Gather {
             });
         });
         Ok(())
+    }
+}
+
+/// The slices of `input` along `axis` that the vector `indices` names.
+pub(super) fn picked(cx: &Context<'_>, input: &Tensor, axis: usize, indices: &Tensor) -> KernelResult<Tensor> {
+    let mut shape = Shape::from_slice(input.shape());
+    shape[axis] = indices.len();
+    let mut out = cx.allocate(input.dtype(), &shape)?;
+    Gather { axis, batch_dims: 0 }.fill(cx, input, indices, &mut out)?;
+    Ok(out)
+}
+
+struct GatherV1;
+
+impl Kernel for GatherV1 {
+    const DEF: KernelDef = KernelDef::pure("tf.Gather", "Picks slices along the first axis.")
+        .inputs(&[Input::main("params"), Input::index("indices")])
+        .dtype_attribute("Tparams");
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(Gather::new(args[0], args[1], None, 0)?.result(args[0], args[1])?.into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let mut out = cx.output(0)?;
+        Gather { axis: 0, batch_dims: 0 }.fill(cx, &args[0], &args[1], &mut out)?;
+        Ok(out.into())
     }
 }
 

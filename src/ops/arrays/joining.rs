@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<ConcatV2>(), entry::<Pack>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<Concat>(), entry::<ConcatV2>(), entry::<Pack>()];
 
 /// Result 0 from parts that agree with it on the axes before `axis`.
 fn join<'a>(cx: &Context<'_>, parts: impl Iterator<Item = &'a Tensor>, axis: usize) -> Tensors {
@@ -26,6 +26,41 @@ fn join<'a>(cx: &Context<'_>, parts: impl Iterator<Item = &'a Tensor>, axis: usi
     Ok(out.into())
 }
 
+fn concatenation(values: &[Fact<'_>], axis: Fact<'_>) -> Types {
+    let [first, rest @ ..] = values else { bail!("there must be at least one value") };
+    let axis = first.axis(axis.int()?)?;
+    let mut dims = Dims::from_slice(first.dims()?);
+    let mut total = std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
+    for value in rest {
+        let Some(merged) = Dim::merge_all(&dims, value.dims()?) else {
+            bail!("{first} and {value} must agree on every axis but {axis}")
+        };
+        dims = merged;
+        total = total + std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
+    }
+    dims[axis] = total;
+    Ok(first.shaped(dims).into())
+}
+
+struct Concat;
+
+impl Kernel for Concat {
+    const DEF: KernelDef = KernelDef::pure("tf.Concat", "As ConcatV2, with the axis first.")
+        .inputs(&[Input::index("concat_dim"), Input::main("values").list()]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        concatenation(&args[1..], args[0])
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        join(cx, args.iter().skip(1), args.fact(1).axis(args.fact(0).int()?)?)
+    }
+}
+
 struct ConcatV2;
 
 impl Kernel for ConcatV2 {
@@ -37,19 +72,7 @@ impl Kernel for ConcatV2 {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let [first, rest @ .., axis] = args else { bail!("there must be at least one value") };
-        let axis = first.axis(axis.int()?)?;
-        let mut dims = Dims::from_slice(first.dims()?);
-        let mut total = std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
-        for value in rest {
-            let Some(merged) = Dim::merge_all(&dims, value.dims()?) else {
-                bail!("{first} and {value} must agree on every axis but {axis}")
-            };
-            dims = merged;
-            total = total + std::mem::replace(&mut dims[axis], Dim::UNKNOWN);
-        }
-        dims[axis] = total;
-        Ok(first.shaped(dims).into())
+        concatenation(&args[..args.len() - 1], args[args.len() - 1])
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {

@@ -1,30 +1,52 @@
 //! Ops that make, reshape and rearrange tensors without computing on their elements.
 
+mod blocks;
 mod constants;
+mod coordinates;
+mod diagonals;
+mod difference;
 mod gather;
+mod identities;
 mod joining;
+mod masks;
 mod padding;
+mod reordering;
 mod repeating;
+mod rows;
+mod shape_arithmetic;
 mod shapes;
+mod splitting;
 mod strided_slice;
 mod transpose;
 
 use chainrt_kernels::strided::{self, Layout};
+use chainrt_kernels::transpose::Transposition;
 
 pub(super) use gather::{Gather, checked_indices};
 pub(super) use padding::padded;
+pub(super) use repeating::{broadcast, zeros};
 pub(super) use shapes::shape_tensor;
 pub(super) use transpose::transposed;
 
 use super::prelude::*;
+use crate::limits::MAX_RESULTS;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
+    blocks::KERNELS,
     constants::KERNELS,
+    coordinates::KERNELS,
+    diagonals::KERNELS,
+    difference::KERNELS,
     gather::KERNELS,
+    identities::KERNELS,
     joining::KERNELS,
+    masks::KERNELS,
     padding::KERNELS,
+    reordering::KERNELS,
     repeating::KERNELS,
+    shape_arithmetic::KERNELS,
     shapes::KERNELS,
+    splitting::KERNELS,
     strided_slice::KERNELS,
     transpose::KERNELS,
 ];
@@ -48,7 +70,10 @@ pub(super) fn copy_strided(
     out: &mut Tensor,
 ) {
     let layout = Layout::new([start], axes.rev().map(|(size, stride)| (size, [stride])));
-    with_slot!(source.dtype(), T => strided::copy::<T>(cx.cpu, source.slots(), &layout, out.slots_mut()));
+    match source.dtype().size().zip(Transposition::of(&layout)) {
+        Some((size, transposition)) => transposition.copy(cx.cpu, size, source.bytes(), out.bytes_mut()),
+        None => with_slot!(source.dtype(), T => strided::copy::<T>(cx.cpu, source.slots(), &layout, out.slots_mut())),
+    }
 }
 
 /// Operand 0 in the shape of result 0, without a copy.
@@ -61,4 +86,11 @@ pub(super) fn index_dtype(attrs: &Attrs, name: &str) -> KernelResult<DType> {
     let dtype = attrs.get_or(name, DType::I32)?;
     ensure!(DTypes::INDICES.contains(dtype), "{name} is {dtype}, but must be i32 or i64");
     Ok(dtype)
+}
+
+/// An attribute that says how many results there are.
+fn result_count(attrs: &Attrs, name: &str, least: usize) -> KernelResult<usize> {
+    let count = attrs.get(name)?;
+    ensure!((least..=MAX_RESULTS).contains(&count), "{name} is {count}, but must be in [{least}, {MAX_RESULTS}]");
+    Ok(count)
 }

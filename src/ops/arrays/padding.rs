@@ -3,11 +3,13 @@
 use chainrt_kernels::strided;
 use smallvec::SmallVec;
 
+use super::gather::picked;
+use super::rows::index_tensor;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Pad>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), entry::<Pad>(), entry::<PadV2>()];
 
-type Sides = SmallVec<[[usize; 2]; 4]>;
+pub(super) type Sides = SmallVec<[[usize; 2]; 4]>;
 
 /// `input` with cells of `filler`, or of zero, before and after each axis. If there are none, it is not copied.
 pub(crate) fn padded(
@@ -33,12 +35,12 @@ pub(crate) fn padded(
     Ok(out)
 }
 
-/// The operand `paddings`: a row of two for each axis of `input`.
-fn sides(input: Fact<'_>, paddings: Fact<'_>) -> KernelResult<Sides> {
-    let ([rows, columns], rank) = (paddings.of_rank()?, input.rank()?);
-    ensure!(rows.may_be(rank) && columns.may_be(2), "{paddings} must have the shape [{rank},2] for {input}");
+/// An operand with a row of two counts for each of `axes` axes.
+pub(super) fn sides(paddings: Fact<'_>, axes: usize) -> KernelResult<Sides> {
+    let [rows, columns] = paddings.of_rank()?;
+    ensure!(rows.may_be(axes) && columns.may_be(2), "{paddings} must have the shape [{axes},2]");
     let cells = paddings.ints()?;
-    ensure!(cells.iter().all(|&cells| cells >= 0), "paddings must not be negative: {}", Bracketed(&cells));
+    ensure!(cells.iter().all(|&cells| cells >= 0), "{paddings} must not be negative: {}", Bracketed(&cells));
     Ok(cells.as_chunks().0.iter().map(|sides: &[i64; 2]| sides.map(|cells| cells as usize)).collect())
 }
 
@@ -53,11 +55,70 @@ impl Kernel for Pad {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let dims = args[0].dims()?.iter().zip(sides(args[0], args[1])?);
+        let dims = args[0].dims()?.iter().zip(sides(args[1], args[0].rank()?)?);
         Ok(args[0].shaped(dims.map(|(&dim, [before, after])| dim + before + after)).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(padded(cx, &args[0], &sides(args.fact(0), args.fact(1))?, None)?.into())
+        Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, None)?.into())
+    }
+}
+
+struct PadV2;
+
+impl Kernel for PadV2 {
+    const DEF: KernelDef = KernelDef::pure("tf.PadV2", "Surrounds a tensor with a value.").inputs(&[
+        Input::main("input"),
+        Input::index("paddings"),
+        Input::main("constant_values"),
+    ]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[2].of_rank::<0>()?;
+        Pad.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, Some(&args[2]))?.into())
+    }
+}
+
+struct MirrorPad {
+    /// How many cells at an edge its reflection leaves out.
+    skipped: usize,
+}
+
+impl Kernel for MirrorPad {
+    const DEF: KernelDef = KernelDef::pure("tf.MirrorPad", "Surrounds a tensor with its reflections.")
+        .inputs(&[Input::main("input"), Input::index("paddings")]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { skipped: attrs.choice("mode", &[("REFLECT", 1), ("SYMMETRIC", 0)], false)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, dims) = (args[0], args[0].dims()?);
+        for (axis, [before, after]) in sides(args[1], dims.len())?.into_iter().enumerate() {
+            let cells = before.max(after);
+            let fits = dims[axis].get().is_none_or(|size| cells + self.skipped <= size);
+            ensure!(fits, "axis {axis} of {input} is too short to reflect {cells} cells");
+        }
+        Pad.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (mut out, shape, skipped) = (args[0].clone(), cx.output_shape(0)?, self.skipped as i64);
+        let sides = sides(args.fact(1), shape.len())?;
+        // The inner axes cost most for each cell, so they go first, while the tensor is smallest.
+        for axis in (0..shape.len()).rev().filter(|&axis| sides[axis] != [0, 0]) {
+            let (size, before) = (out.shape()[axis] as i64, sides[axis][0] as i64);
+            let cells = (skipped..skipped + before).rev().chain(0..size).chain((0..size - skipped).rev());
+            out = picked(cx, &out, axis, &index_tensor(cx, &[shape[axis]], cells)?)?;
+        }
+        Ok(out.into())
     }
 }

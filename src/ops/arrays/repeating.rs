@@ -1,9 +1,55 @@
 //! Ops that repeat what they are given.
 
-use super::{copy_strided, strides};
+use chainrt_kernels::strided::{self, Layout};
+
+use super::{copy_strided, strides, view};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Tile>(), entry::<ZerosLike>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<BroadcastTo>(), entry::<OnesLike>(), entry::<Tile>(), entry::<ZerosLike>()];
+
+/// A new tensor of `shape`, to which the shape of `input` broadcasts.
+pub(crate) fn broadcast(cx: &Context<'_>, input: &Tensor, shape: &[usize]) -> KernelResult<Tensor> {
+    let mut out = cx.allocate(input.dtype(), shape)?;
+    let layout = Layout::broadcast(shape, [input.shape()]);
+    with_slot!(input.dtype(), T => strided::copy::<T>(cx.cpu, input.slots(), &layout, out.slots_mut()));
+    Ok(out)
+}
+
+pub(crate) fn zeros(cx: &Context<'_>, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
+    broadcast(cx, &Tensor::zeros(dtype, &[])?, shape)
+}
+
+/// Whether a tensor of the shape `from` can be broadcast to exactly the shape `to`.
+fn broadcasts_to(from: &[Dim], to: &[Dim]) -> bool {
+    from.len() <= to.len()
+        && from.iter().rev().zip(to.iter().rev()).all(|(from, &to)| from.may_be(1) || from.may_be(to))
+}
+
+struct BroadcastTo;
+
+impl Kernel for BroadcastTo {
+    const DEF: KernelDef = KernelDef::pure("tf.BroadcastTo", "Broadcasts a tensor to a shape.")
+        .inputs(&[Input::main("input"), Input::index("shape")]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, dims) = (args[0], args[1].as_shape()?);
+        ensure!(broadcasts_to(input.dims().unwrap_or(&[]), &dims), "cannot broadcast {input} to {}", Bracketed(&dims));
+        Ok(input.shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let shape = cx.output_shape(0)?;
+        if Dim::product(Dim::from_sizes(shape)).may_be(args[0].len()) {
+            return view(cx, args);
+        }
+        Ok(broadcast(cx, &args[0], shape)?.into())
+    }
+}
 
 struct Tile;
 
@@ -46,9 +92,27 @@ impl Kernel for ZerosLike {
         Ok(args[0].to_type().into())
     }
 
-    fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
-        let mut out = cx.output(0)?;
-        copy_strided(cx, &Tensor::zeros(out.dtype(), &[])?, 0, [(out.len(), 0)].into_iter(), &mut out);
-        Ok(out.into())
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(zeros(cx, args[0].dtype(), args[0].shape())?.into())
+    }
+}
+
+struct OnesLike;
+
+impl Kernel for OnesLike {
+    const DEF: KernelDef = KernelDef::pure("tf.OnesLike", "Ones of the operand's shape and dtype.")
+        .inputs(&[Input::main("x")])
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL));
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(args[0].to_type().into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(broadcast(cx, &Tensor::scalar(true).cast(args[0].dtype())?, args[0].shape())?.into())
     }
 }

@@ -3,35 +3,15 @@
 use super::{index_dtype, view};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<ExpandDims>(), entry::<Identity>(), entry::<Reshape>(), entry::<ShapeOf>(), entry::<StopGradient>()];
-
-macro_rules! identities {
-    ($($name:ident $summary:literal;)*) => {$(
-        struct $name;
-
-        impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[Input::main("input")]);
-
-            fn create(_: &Attrs) -> KernelResult<Self> {
-                Ok(Self)
-            }
-
-            fn shapes(&self, args: &[Fact<'_>]) -> Types {
-                Ok(args[0].to_type().into())
-            }
-
-            fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
-                Ok(args.take(0).into())
-            }
-        }
-    )*};
-}
-
-identities! {
-    Identity "Its operand.";
-    StopGradient "Its operand, through which no gradient flows.";
-}
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<ExpandDims>(),
+    entry::<Rank>(),
+    entry::<Reshape>(),
+    entry::<ShapeN>(),
+    entry::<ShapeOf>(),
+    entry::<Size>(),
+    entry::<Squeeze>(),
+];
 
 /// A tensor of `i32` or `i64` that holds `sizes`.
 pub(crate) fn shape_tensor(cx: &Context<'_>, dtype: DType, shape: &[usize], sizes: &[usize]) -> KernelResult<Tensor> {
@@ -46,6 +26,16 @@ pub(crate) fn shape_tensor(cx: &Context<'_>, dtype: DType, shape: &[usize], size
 
 struct ShapeOf(DType);
 
+impl ShapeOf {
+    fn result_type(&self, input: Fact<'_>) -> TensorType {
+        TensorType::new(self.0, [input.rank().map_or(Dim::UNKNOWN, Dim::from)])
+    }
+
+    fn result(&self, cx: &Context<'_>, input: &Tensor) -> KernelResult<Tensor> {
+        shape_tensor(cx, self.0, &[input.rank()], input.shape())
+    }
+}
+
 impl Kernel for ShapeOf {
     const DEF: KernelDef = KernelDef::pure("tf.Shape", "The size of each axis.").inputs(&[Input::main("input")]);
 
@@ -54,11 +44,95 @@ impl Kernel for ShapeOf {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        Ok(TensorType::new(self.0, [args[0].rank().map_or(Dim::UNKNOWN, Dim::from)]).into())
+        Ok(self.result_type(args[0]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(shape_tensor(cx, self.0, &[args[0].rank()], args[0].shape())?.into())
+        Ok(self.result(cx, &args[0])?.into())
+    }
+}
+
+struct ShapeN(ShapeOf);
+
+impl Kernel for ShapeN {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.ShapeN", "The shape of each operand.").inputs(&[Input::main("input").list()]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        ShapeOf::create(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(args.iter().map(|&input| self.0.result_type(input)).collect())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        args.iter().map(|input| self.0.result(cx, input)).collect()
+    }
+}
+
+struct Size(DType);
+
+impl Kernel for Size {
+    const DEF: KernelDef = KernelDef::pure("tf.Size", "The number of elements.").inputs(&[Input::main("input")]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        index_dtype(attrs, "out_type").map(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(self.0, []).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(shape_tensor(cx, self.0, &[], &[args[0].len()])?.into())
+    }
+}
+
+struct Rank;
+
+impl Kernel for Rank {
+    const DEF: KernelDef = KernelDef::pure("tf.Rank", "The number of axes.").inputs(&[Input::main("input")]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(DType::I32, []).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(shape_tensor(cx, DType::I32, &[], &[args[0].rank()])?.into())
+    }
+}
+
+struct Squeeze(Vec<i64>);
+
+impl Kernel for Squeeze {
+    const DEF: KernelDef = KernelDef::pure("tf.Squeeze", "Removes the listed axes of size 1, or all of them.")
+        .inputs(&[Input::main("input")]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.get_or("squeeze_dims", Vec::new()).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, dims) = (args[0], args[0].dims()?);
+        if self.0.is_empty() {
+            return Ok(input
+                .shaped(Dim::to_sizes(dims)?.iter().filter(|&&size| size != 1).map(|&size| size.into()))
+                .into());
+        }
+        let removed: Shape = self.0.iter().map(|&axis| input.axis(axis)).collect::<KernelResult<_>>()?;
+        if let Some(axis) = removed.iter().find(|&&axis| !dims[axis].may_be(1)) {
+            bail!("axis {axis} of {input} must have the size 1");
+        }
+        Ok(input.shaped((0..dims.len()).filter(|axis| !removed.contains(axis)).map(|axis| dims[axis])).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        view(cx, args)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::{copy_strided, strides, view};
+use super::rows::{index_tensor, put_rows};
+use super::{copy_strided, padded, strides, view, zeros};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<StridedSlice>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<StridedSlice>(), entry::<StridedSliceGrad>()];
 
 /// What is taken from one axis of the input.
 #[derive(Clone, Copy)]
@@ -42,9 +43,10 @@ struct StridedSlice {
 }
 
 impl StridedSlice {
-    /// A cut for each axis of `input`, and the shape of the result.
-    fn resolve(&self, input: Fact<'_>, bounds: &[Fact<'_>]) -> KernelResult<(SmallVec<[Cut; 4]>, Dims)> {
-        let (dims, begin, end, steps) = (input.dims()?, bounds[0].vector()?, bounds[1].vector()?, bounds[2].vector()?);
+    /// A cut for each of the input's `dims`, and the shape of the result.
+    fn resolve(&self, dims: &[Dim], bounds: &[Fact<'_>]) -> KernelResult<(SmallVec<[Cut; 4]>, Dims)> {
+        let (input, begin, end, steps) =
+            (Bracketed(dims), bounds[0].vector()?, bounds[1].vector()?, bounds[2].vector()?);
         ensure!(
             begin.len() == end.len() && end.len() == steps.len(),
             "{}, {} and {} must have one length",
@@ -54,7 +56,7 @@ impl StridedSlice {
         );
         let has = |mask: i64, entry: usize| entry < 64 && mask >> entry & 1 == 1;
         let indexed = (0..begin.len()).filter(|&entry| !has(self.ellipsis_mask | self.new_axis_mask, entry)).count();
-        ensure!(indexed <= dims.len(), "{indexed} axes are indexed, which is more than {input} has");
+        ensure!(indexed <= dims.len(), "{indexed} axes are indexed, which is more than the shape {input} has");
         let (mut cuts, mut result) = (SmallVec::<[Cut; 4]>::new(), Dims::new());
         for entry in 0..begin.len() {
             let (axis, step) = (cuts.len(), steps[entry]);
@@ -69,7 +71,7 @@ impl StridedSlice {
                 let (index, size) = (begin[entry], dims[axis].get().map_or(i64::MAX, |size| size as i64));
                 ensure!(
                     (-size..size).contains(&index),
-                    "the index {index} is out of bounds for axis {axis} of {input}"
+                    "the index {index} is out of bounds for axis {axis} of the shape {input}"
                 );
                 cuts.push(Cut { start: index.rem_euclid(size) as usize, step: 1, len: 1.into() });
             } else {
@@ -111,11 +113,11 @@ impl Kernel for StridedSlice {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        Ok(args[0].shaped(self.resolve(args[0], &args[1..])?.1).into())
+        Ok(args[0].shaped(self.resolve(args[0].dims()?, &args[1..])?.1).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (cuts, _) = self.resolve(args.fact(0), &args.facts()[1..])?;
+        let (cuts, _) = self.resolve(args.fact(0).dims()?, &args.facts()[1..])?;
         if cuts.iter().zip(args[0].shape()).all(|(cut, &size)| cut.step == 1 && cut.len == size.into()) {
             return view(cx, args);
         }
@@ -126,6 +128,58 @@ impl Kernel for StridedSlice {
             .zip(&strides)
             .map(|(cut, &stride)| (cut.len.get().unwrap_or(0), cut.step as isize * stride as isize));
         copy_strided(cx, &args[0], start, axes, &mut out);
+        Ok(out.into())
+    }
+}
+
+struct StridedSliceGrad(StridedSlice);
+
+impl Kernel for StridedSliceGrad {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.StridedSliceGrad", "Zeros, with `dy` in the cells that StridedSlice reads.").inputs(&[
+            Input::index("shape"),
+            Input::index("begin"),
+            Input::index("end"),
+            Input::index("strides"),
+            Input::main("dy"),
+        ]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        StridedSlice::create(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (dims, dy) = (args[0].as_shape()?, args[4]);
+        let (_, sliced) = self.0.resolve(&dims, &args[1..4])?;
+        ensure!(Dim::merge_all(&sliced, dy.dims()?).is_some(), "{dy} must have the shape {}", Bracketed(&sliced));
+        Ok(dy.shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (shape, dy) = (cx.output_shape(0)?, &args[4]);
+        let (cuts, _) = self.0.resolve(Dim::from_sizes(shape), &args.facts()[1..4])?;
+        let lens: Shape = cuts.iter().map(|cut| cut.len.known()).collect::<KernelResult<_>>()?;
+        if cuts.iter().all(|cut| cut.step == 1) {
+            let around = |axis: usize| [cuts[axis].start, shape[axis] - cuts[axis].start - lens[axis]];
+            let sides: Vec<_> = (0..shape.len()).map(around).collect();
+            return Ok(padded(cx, &dy.clone().reshaped(&lens)?, &sides, None)?.into());
+        }
+        // The trailing axes that are taken whole make up a row.
+        let outer = (0..shape.len())
+            .rfind(|&axis| cuts[axis].step != 1 || lens[axis] != shape[axis])
+            .map_or(0, |axis| axis + 1);
+        let (mut out, strides) = (zeros(cx, dy.dtype(), shape)?, strides(&shape[..outer]));
+        let target = |mut row: usize| {
+            let mut target = 0;
+            for axis in (0..outer).rev() {
+                target +=
+                    (cuts[axis].start as i64 + (row % lens[axis]) as i64 * cuts[axis].step) * strides[axis] as i64;
+                row /= lens[axis];
+            }
+            target
+        };
+        let targets = index_tensor(cx, &lens[..outer], (0..).map(target))?;
+        put_rows(cx, dy, targets.values(), shape[outer..].iter().product(), &mut out);
         Ok(out.into())
     }
 }

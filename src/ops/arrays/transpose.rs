@@ -3,7 +3,7 @@
 use super::{copy_strided, strides};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Transpose>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<ConjugateTranspose>(), entry::<Transpose>()];
 
 /// A new tensor whose axis `i` is axis `order[i]` of `input`.
 pub(crate) fn transposed(cx: &Context<'_>, input: &Tensor, order: &[usize]) -> KernelResult<Tensor> {
@@ -34,6 +34,9 @@ impl Kernel for Transpose {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let dims = args[0].dims()?;
+        if args[1].value().is_err() {
+            return Ok(args[0].shaped(dims.iter().map(|_| Dim::UNKNOWN)).into());
+        }
         Ok(args[0].shaped(permutation(args[0], args[1])?.iter().map(|&axis| dims[axis])).into())
     }
 
@@ -43,5 +46,31 @@ impl Kernel for Transpose {
             return super::view(cx, args);
         }
         Ok(transposed(cx, &args[0], &order)?.into())
+    }
+}
+
+struct ConjugateTranspose;
+
+impl Kernel for ConjugateTranspose {
+    const DEF: KernelDef = KernelDef::pure("tf.ConjugateTranspose", "Reorders the axes, and conjugates.")
+        .inputs(&[Input::main("x"), Input::index("perm")]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Transpose.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        if !DTypes::COMPLEX.contains(args[0].dtype()) {
+            return Transpose.cpu(cx, args);
+        }
+        let mut out = transposed(cx, &args[0], &permutation(args.fact(0), args.fact(1))?)?;
+        with_type!(complex [], out.dtype(), T => {
+            cx.for_rows(out.values_mut::<T>(), 64, 64, |_, part| part.iter_mut().for_each(|z| *z = z.conjugate()));
+            Ok(out.into())
+        })
     }
 }
