@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// These are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
-const NOT_IN_THE_SAMPLE: &[&str] = &["Const"];
+const NOT_IN_THE_SAMPLE: &[&str] = &["Const", "NoOp"];
 
 struct Case {
     op: String,
