@@ -10,8 +10,9 @@ use crate::strided::Layout;
 /// The width of the vectors that every processor has. The caches set the pace, so wider ones would gain little.
 const VECTOR_BYTES: usize = 16;
 const TILE_BYTES: usize = 16 << 10;
-/// A tile has this many columns, unless it has too few rows to fill it.
-const TILE_COLUMNS: usize = 64;
+/// A tile has this many columns, unless it has too few rows to fill it. The lines of more would evict one another
+/// when their stride is a power of two.
+const TILE_COLUMNS: usize = 32;
 /// A matrix with fewer elements does not repay the work of finding it.
 const SMALLEST_MATRIX: usize = 32;
 
