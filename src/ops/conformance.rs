@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// These are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
-const NOT_IN_THE_SAMPLE: &[&str] = &["Const", "TopK"];
+const NOT_IN_THE_SAMPLE: &[&str] =
+    &["Const", "NoOp", "TopK", "InitializeTableFromTextFileV2", "chainrt.InitializeTableFromText"];
 
 struct Case {
     op: String,
@@ -153,7 +154,7 @@ fn every_op_has_cases() {
     assert_none(
         Kernels::default()
             .iter()
-            .filter(|def| !has_cases(&def.name()["tf.".len()..]))
+            .filter(|def| !has_cases(def.name().trim_start_matches("tf.")))
             .map(|def| format!("{} has no case", def.name())),
     );
 }

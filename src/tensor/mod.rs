@@ -240,9 +240,8 @@ impl Tensor {
         &self.storage.bytes().unwrap_or_default()[..self.byte_len()]
     }
 
-    /// The bytes of a numeric tensor that is not shared.
+    /// As [`Self::bytes`], of a tensor that is not shared. Those of bools must stay 0 or 1.
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        assert!(self.dtype != DType::Bool);
         let len = self.byte_len();
         &mut self.storage.bytes_mut().unwrap_or_default()[..len]
     }
