@@ -27,6 +27,7 @@ mod driver;
 mod error;
 mod expectations;
 mod files;
+mod import;
 mod instructions;
 pub mod kernel;
 mod limits;

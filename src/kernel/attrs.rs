@@ -23,7 +23,7 @@ pub enum AttrValue {
 }
 
 impl AttrValue {
-    fn from_ir(module: &Module, attr: Attr) -> Self {
+    pub(crate) fn from_ir(module: &Module, attr: Attr) -> Self {
         let unusable = || Self::Unusable(format!("{} is not a value that TensorFlow has", spell_attr(module, attr)));
         match &module[attr] {
             &AttrData::Integer { value, ty: Type::I1 } => Self::Bool(value != 0),
@@ -63,6 +63,23 @@ impl Attrs {
         Self(pairs.map(|(name, value)| (module.text(name).into(), AttrValue::from_ir(module, value))).collect())
     }
 
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
+        self.0.iter().map(|(name, value)| (&**name, value))
+    }
+
+    pub(crate) fn value(&self, name: &str) -> Option<&AttrValue> {
+        self.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: AttrValue) {
+        self.remove(name);
+        self.0.push((name.into(), value));
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<AttrValue> {
+        self.0.iter().position(|entry| &*entry.0 == name).map(|index| self.0.remove(index).1)
+    }
+
     /// An attribute that the op cannot do without.
     pub fn get<T: FromAttr>(&self, name: &str) -> KernelResult<T> {
         self.optional(name)?.ok_or_else(|| KernelError::new(format!("the attribute '{name}' is missing")))
@@ -75,7 +92,7 @@ impl Attrs {
 
     /// An attribute that may be absent. One of another type is an error.
     pub fn optional<T: FromAttr>(&self, name: &str) -> KernelResult<Option<T>> {
-        match self.0.iter().find(|entry| &*entry.0 == name).map(|entry| (T::convert(&entry.1), &entry.1)) {
+        match self.value(name).map(|value| (T::convert(value), value)) {
             None => Ok(None),
             Some((Some(value), _)) => Ok(Some(value)),
             Some((_, AttrValue::Unusable(reason))) => bail!("in the attribute '{name}': {reason}"),

@@ -1,6 +1,6 @@
 //! The part of an op's definition that is data.
 
-use super::{Fact, KernelResult, bail, ensure};
+use super::{Fact, KernelResult, Output, bail, ensure};
 use crate::tensor::{DType, DTypes};
 
 /// One operand of a kernel, or a list of them.
@@ -41,6 +41,24 @@ impl Input {
     }
 }
 
+/// What an op does besides computing its results, which decides what it must be ordered with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    None,
+    /// It gives the handle of the resource that its `shared_name` says.
+    Names,
+    /// It reads the resources that it is given.
+    Reads,
+    /// It may change the resources that it is given; if it is given none, the world, as printing does.
+    Writes,
+    /// Its state is ordered by values that it takes and gives, as a tensor array's is by its flow.
+    FlowOrdered,
+    /// It draws random numbers.
+    Draws,
+    /// It does nothing, or fails.
+    Checks,
+}
+
 /// How an op gets its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Locality {
@@ -62,7 +80,8 @@ pub struct KernelDef {
     inputs: &'static [Input],
     dtypes: DTypes,
     pub(crate) dtype_attribute: &'static str,
-    is_pure: bool,
+    pub(super) outputs: Option<&'static [Output]>,
+    pub(crate) effect: Effect,
     pub(super) widens_halves: bool,
     pub(crate) locality: Locality,
     cuda_dtypes: DTypes,
@@ -77,7 +96,8 @@ impl KernelDef {
             inputs: &[],
             dtypes: DTypes::ANY,
             dtype_attribute: "T",
-            is_pure: true,
+            outputs: None,
+            effect: Effect::None,
             widens_halves: false,
             locality: Locality::WithResources,
             cuda_dtypes: DTypes::of(&[]),
@@ -86,12 +106,22 @@ impl KernelDef {
 
     /// An op that has state or effects. Each session makes its own instance for each key.
     pub const fn stateful(name: &'static str, summary: &'static str) -> Self {
-        Self { is_pure: false, ..Self::pure(name, summary) }
+        Self { effect: Effect::Writes, ..Self::pure(name, summary) }
     }
 
     /// The operands, in order. The default is none.
     pub const fn inputs(self, inputs: &'static [Input]) -> Self {
         Self { inputs, ..self }
+    }
+
+    /// The results, as TensorFlow names them. Importing a model needs this of an op that has not exactly one.
+    pub const fn outputs(self, outputs: &'static [Output]) -> Self {
+        Self { outputs: Some(outputs), ..self }
+    }
+
+    /// For a stateful op that does less than write.
+    pub(crate) const fn effect(self, effect: Effect) -> Self {
+        Self { effect, ..self }
     }
 
     /// What the main dtype may be. The default is anything.
@@ -145,7 +175,7 @@ impl KernelDef {
 
     /// Whether the results depend on the operands alone.
     pub fn is_pure(&self) -> bool {
-        self.is_pure
+        self.effect == Effect::None
     }
 
     pub(crate) fn check_arity(&self, count: usize) -> KernelResult<()> {

@@ -53,14 +53,16 @@ mod error;
 mod fact;
 mod instance;
 mod list;
+mod outputs;
 mod registry;
 mod resources;
 
+pub(crate) use attrs::AttrValue;
 pub use attrs::{Attrs, FromAttr};
 
 pub(crate) use context::Environment;
 pub use context::{Args, Context};
-pub(crate) use definition::Locality;
+pub(crate) use definition::{Effect, Locality};
 pub use definition::{Input, KernelDef};
 pub use dim::Dim;
 pub(crate) use dim::Dims;
@@ -70,6 +72,7 @@ pub use fact::{Fact, TensorType};
 
 pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry};
 pub use list::List;
+pub use outputs::Output;
 pub use registry::Kernels;
 pub(crate) use resources::Resources;
 

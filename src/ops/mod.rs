@@ -28,8 +28,8 @@ mod prelude {
     pub(crate) use super::analytic::Analytic;
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
-        Args, Attrs, Context, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult, List,
-        TensorType, bail, ensure, entry,
+        Args, Attrs, Context, Dim, Dims, Effect, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult,
+        List, Output, TensorType, bail, ensure, entry,
     };
     pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
 

@@ -3,8 +3,10 @@
 use half::{bf16, f16};
 use num_complex::Complex;
 use prost::Message;
+use prost::bytes::Bytes;
 
 use super::{AllocationError, ByteString, DType, Element, Tensor};
+use crate::kernel::{Dim, Dims};
 use crate::memory::Metered;
 
 #[derive(Clone, PartialEq, Message)]
@@ -13,8 +15,8 @@ pub(crate) struct TensorProto {
     dtype: i32,
     #[prost(message, optional, tag = "2")]
     shape: Option<ShapeProto>,
-    #[prost(bytes = "vec", tag = "4")]
-    content: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "4")]
+    content: Bytes,
     #[prost(float, repeated, tag = "5")]
     floats: Vec<f32>,
     #[prost(double, repeated, tag = "6")]
@@ -40,11 +42,19 @@ pub(crate) struct TensorProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
-struct ShapeProto {
+pub(crate) struct ShapeProto {
     #[prost(message, repeated, tag = "2")]
     dims: Vec<DimProto>,
     #[prost(bool, tag = "3")]
     unknown_rank: bool,
+}
+
+impl ShapeProto {
+    /// `None` for an unknown rank.
+    pub fn to_dims(&self) -> Option<Dims> {
+        let dim = |dim: &DimProto| usize::try_from(dim.size).map_or(Dim::UNKNOWN, Dim::from);
+        (!self.unknown_rank).then(|| self.dims.iter().map(dim).collect())
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -70,20 +80,19 @@ pub(crate) enum ProtoError {
 impl TensorProto {
     pub fn to_tensor(&self) -> Result<Tensor, ProtoError> {
         let dtype = DType::from_number(self.dtype).ok_or(ProtoError::DType(self.dtype))?;
-        let sizes = self.shape.iter().flat_map(|shape| &shape.dims).map(|dim| usize::try_from(dim.size).ok());
-        let is_ranked = self.shape.as_ref().is_none_or(|shape| !shape.unknown_rank);
-        let shape: Vec<usize> = sizes.collect::<Option<_>>().filter(|_| is_ranked).ok_or(ProtoError::Shape)?;
+        let dims = self.shape.as_ref().map_or(Some(Dims::new()), ShapeProto::to_dims).ok_or(ProtoError::Shape)?;
+        let shape = Dim::to_sizes(&dims).map_err(|_| ProtoError::Shape)?;
         if let Some(size) = dtype.size().filter(|_| !self.content.is_empty()) {
-            let (found, wanted) = (self.content.len(), super::element_count(&shape)?.saturating_mul(size));
+            let (found, wanted) = (self.content.len(), super::element_count(shape)?.saturating_mul(size));
             if found != wanted {
                 return Err(ProtoError::Content { found, wanted });
             }
-            return Tensor::from_bytes(dtype, &shape, |bytes| {
+            return Tensor::from_bytes(dtype, shape, |bytes| {
                 bytes.copy_from_slice(&self.content);
                 Ok(())
             });
         }
-        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system())?;
+        let mut tensor = Tensor::allocate(dtype, shape, Metered::system())?;
         let (out, ints) = (&mut tensor, self.ints.iter());
         match dtype.stored_as() {
             DType::F32 => fill(out, self.floats.iter().copied()),

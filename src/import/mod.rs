@@ -1,0 +1,7 @@
+//! TensorFlow's models to this dialect.
+
+mod error;
+mod graph;
+mod graph_def;
+mod library;
+mod proto;
