@@ -1,55 +1,115 @@
-//! Matrix products on tensors: batches, transposed operands, and weights that are packed once.
+//! Matrix products on tensors: batches, strided operands, and weights that are packed once.
 
 use chainrt_kernels::Cpu;
 use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
+use smallvec::SmallVec;
 
-use super::arrays::transposed;
 use super::prelude::*;
 
-/// How the two operands of a product are to be read.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Orientation {
-    pub transposed: [bool; 2],
-    /// Whether an operand that is transposed is conjugated too.
-    pub conjugated: bool,
+/// An axis along which a product is repeated.
+#[derive(Clone, Copy)]
+pub(super) struct BatchAxis {
+    pub size: usize,
+    /// In the left operand, the right operand and the result; 0 in an operand that is broadcast.
+    pub strides: [usize; 3],
 }
 
-/// Multiplies the matrices in the last two axes of `a` and `b` into `out`. The axes before them broadcast.
-pub(super) fn multiply(
-    cx: &Context<'_>,
-    a: &Tensor,
-    b: &Tensor,
-    orientation: Orientation,
-    out: &mut Tensor,
-) -> KernelResult<()> {
-    let oriented = |operand: &Tensor, is_transposed| {
-        if is_transposed { flipped(cx, operand, orientation.conjugated) } else { Ok(operand.clone()) }
-    };
-    let a = oriented(a, orientation.transposed[0])?;
-    let (depth, columns) = (a.shape()[a.rank() - 1], out.shape()[out.rank() - 1]);
-    let batch = Batch::new(&a, b, out);
-    let (rows, b_transposed) = (batch.rows, orientation.transposed[1]);
-    let cost = (rows * columns).saturating_mul(depth);
-    // Packing costs more than one row's product, unless it is kept.
-    if a.dtype() == DType::F32 && (rows > 1 || b_transposed || b.is_weight()) {
-        let (shape, strides) = ([depth, columns], if b_transposed { [1, depth] } else { [columns, 1] });
-        let packed = pack(cx, b, batch.sizes[1].iter().product(), depth * columns, shape, strides)?;
-        let (a, packed_len) = (a.values::<f32>(), gemm::packed_len(cx.cpu.level(), shape));
-        batch.for_each(cx.cpu, out.values_mut(), cost / 16, &|cpu, [left, right], data| {
-            let rhs = Packed::new(cpu.level(), &packed.values()[right * packed_len..][..packed_len], shape);
-            let lhs = Rows::matrix(&a[left * rows * depth..], rows, depth, depth);
-            gemm::multiply(cpu, &lhs, rhs, Epilogue::default(), Output { data, stride: columns });
-        });
-        return Ok(());
+/// The outermost axis comes first.
+pub(super) type Batch = SmallVec<[BatchAxis; 2]>;
+
+/// Where product `index` of a batch starts in the two operands and the result.
+fn starts(batch: &[BatchAxis], mut index: usize) -> [usize; 3] {
+    let mut starts = [0; 3];
+    for axis in batch.iter().rev() {
+        starts = std::array::from_fn(|side| starts[side] + index % axis.size * axis.strides[side]);
+        index /= axis.size;
     }
-    let b = oriented(b, b_transposed)?;
-    with_type!(NUMBERS, a.dtype(), T => {
-        batch.for_each(cx.cpu, out.values_mut::<T>(), cost / 4, &|cpu, [left, right], data| {
-            let lhs = Rows::matrix(&a.values()[left * rows * depth..], rows, depth, depth);
-            multiply_generic(cpu, &lhs, &b.values()[right * depth * columns..], [columns; 2], Output { data, stride: columns });
+    starts
+}
+
+fn count(batch: &[BatchAxis]) -> usize {
+    batch.iter().map(|axis| axis.size).product()
+}
+
+/// Whether the right operand can be read with any strides. If not, the elements of its rows must be adjacent.
+pub(super) fn can_pack(dtype: DType) -> bool {
+    dtype == DType::F32
+}
+
+/// Products of matrices that lie inside two tensors, and together fill a third.
+pub(super) struct Products {
+    /// In the order of the result's axes.
+    pub batch: Batch,
+    pub rows: usize,
+    pub depth: usize,
+    pub columns: usize,
+    /// The distance between rows, whose elements are adjacent.
+    pub left_stride: usize,
+    /// Along the depth and along the columns; see [`can_pack`].
+    pub right_strides: [usize; 2],
+    /// The distance between rows, whose elements are adjacent.
+    pub out_stride: usize,
+}
+
+impl Products {
+    /// Only `f32` can have an epilogue.
+    pub fn compute(
+        mut self,
+        cx: &Context<'_>,
+        [a, b]: [&Tensor; 2],
+        epilogue: Option<Epilogue<'_>>,
+        out: &mut Tensor,
+    ) -> KernelResult<()> {
+        let Self { rows, depth, columns, left_stride, right_strides, out_stride: stride, .. } = self;
+        let cost = (rows * columns).saturating_mul(depth);
+        // Packing costs more than one row's product, unless it is kept.
+        if can_pack(a.dtype()) && (rows > 1 || right_strides[1] != 1 || b.is_weight() || epilogue.is_some()) {
+            let shape = [depth, columns];
+            let distinct: Batch = self.batch.iter().copied().filter(|axis| axis.strides[1] != 0).collect();
+            let packed = pack(cx, b, &distinct, shape, right_strides)?;
+            let packed_len = gemm::packed_len(cx.cpu.level(), shape);
+            let mut step = packed_len;
+            for axis in self.batch.iter_mut().rev().filter(|axis| axis.strides[1] != 0) {
+                (axis.strides[1], step) = (step, step * axis.size);
+            }
+            self.for_each(cx.cpu, out.values_mut(), cost / 16, &|cpu, [left, right], data| {
+                let lhs = Rows::matrix(&a.values()[left..], rows, depth, left_stride);
+                let rhs = Packed::new(cpu.level(), &packed.values()[right..][..packed_len], shape);
+                gemm::multiply(cpu, &lhs, rhs, epilogue.unwrap_or_default(), Output { data, stride });
+            });
+            return Ok(());
+        }
+        with_type!(NUMBERS, a.dtype(), T => {
+            self.for_each(cx.cpu, out.values_mut::<T>(), cost / 4, &|cpu, [left, right], data| {
+                let lhs = Rows::matrix(&a.values()[left..], rows, depth, left_stride);
+                multiply_generic(cpu, &lhs, &b.values()[right..], [columns, right_strides[0]], Output { data, stride });
+            });
+            Ok(())
+        })
+    }
+
+    /// The result is cut into parts along its outermost batch axes; products along any others are interleaved in a
+    /// part. Many parts are shared out whole; with only a few, each product is shared out.
+    #[expect(clippy::type_complexity, reason = "a name for the closure's type would hide its arguments")]
+    fn for_each<T: Send>(
+        &self,
+        cpu: Cpu<'_>,
+        out: &mut [T],
+        cost: usize,
+        product: &(dyn Fn(Cpu<'_>, [usize; 2], &mut [T]) + Sync),
+    ) {
+        let outermost = |len, axis: &BatchAxis| if axis.size * axis.strides[2] == len { axis.strides[2] } else { len };
+        let part_len = self.batch.iter().fold(out.len(), outermost);
+        let (parts, serial) = (out.len() / part_len, Cpu::serial(cpu.level()));
+        let per_part = count(&self.batch) / parts;
+        let (outer, inner) = if parts >= 3 * cpu.threads() { (cpu, serial) } else { (serial, cpu) };
+        outer.for_rows(out, part_len, cost.saturating_mul(per_part), |first, run| {
+            for index in first * per_part..(first + run.len() / part_len) * per_part {
+                let [left, right, start] = starts(&self.batch, index);
+                product(inner, [left, right], &mut run[start - first * part_len..]);
+            }
         });
-        Ok(())
-    })
+    }
 }
 
 pub(super) fn multiply_generic<T: Number>(
@@ -62,89 +122,31 @@ pub(super) fn multiply_generic<T: Number>(
     gemm::multiply_generic(cpu, lhs, rhs, columns_and_stride, out, |sum, a, b| sum.plus(a.times(b)));
 }
 
-/// Packs `count` matrices of `source`, which start `step` apart, one after the other.
+/// Packs the right matrices of a batch, which lie in `source`, one after the other.
 pub(super) fn pack(
     cx: &Context<'_>,
     source: &Tensor,
-    count: usize,
-    step: usize,
+    batch: &[BatchAxis],
     shape: [usize; 2],
     strides: [usize; 2],
 ) -> KernelResult<Tensor> {
     let level = cx.cpu.level();
-    let len = gemm::packed_len(level, shape);
-    cx.derived(source, level.name(), &[count, step, shape[0], shape[1], strides[0], strides[1]], |cx| {
+    let (count, len) = (count(batch), gemm::packed_len(level, shape));
+    let axes = batch.iter().map(|axis| [axis.size, axis.strides[1]]);
+    let layout: SmallVec<[_; 4]> = axes.chain([shape, strides]).collect();
+    cx.derived(source, level.name(), layout.as_flattened(), |cx| {
         let mut packed = cx.allocate(DType::F32, &[count, len])?;
         cx.for_rows(packed.values_mut(), len, len, |first, part| {
             for (index, out) in (first..).zip(part.chunks_mut(len)) {
                 let cpu = if count == 1 { cx.cpu } else { Cpu::serial(level) };
-                gemm::pack(cpu, Matrix { data: &source.values()[index * step..], shape, strides }, out);
+                gemm::pack(cpu, Matrix { data: &source.values()[starts(batch, index)[1]..], shape, strides }, out);
             }
         });
         Ok(packed)
     })
 }
 
-/// With its last two axes exchanged.
-fn flipped(cx: &Context<'_>, operand: &Tensor, conjugated: bool) -> KernelResult<Tensor> {
-    let mut order: Shape = (0..operand.rank()).collect();
-    order.swap(operand.rank() - 2, operand.rank() - 1);
-    let conjugated = conjugated && DTypes::COMPLEX.contains(operand.dtype());
-    cx.derived(operand, if conjugated { "adjoint" } else { "transposed" }, operand.shape(), |cx| {
-        let mut result = transposed(cx, operand, &order)?;
-        if conjugated {
-            with_type!(INEXACT, result.dtype(), T => {
-                result.values_mut::<T>().iter_mut().for_each(|element| *element = element.conjugate());
-                Ok(())
-            })?;
-        }
-        Ok(result)
-    })
-}
-
-/// The separate products that make up a result.
-struct Batch {
-    /// The batch axes of the left operand, the right operand and the result.
-    sizes: [Shape; 3],
-    rows: usize,
-}
-
-impl Batch {
-    /// With a single right matrix, all the left ones are one tall matrix.
-    fn new(a: &Tensor, b: &Tensor, out: &Tensor) -> Self {
-        let sizes = [a, b, out].map(|tensor| Shape::from_slice(&tensor.shape()[..tensor.rank() - 2]));
-        if sizes[1].iter().all(|&size| size == 1) {
-            return Self { sizes: Default::default(), rows: out.shape()[..out.rank() - 1].iter().product() };
-        }
-        Self { sizes, rows: out.shape()[out.rank() - 2] }
-    }
-
-    /// Which matrix of an operand product `index` reads.
-    fn source(&self, operand: usize, mut index: usize) -> usize {
-        let (mut found, mut stride) = (0, 1);
-        for (&own, &size) in self.sizes[operand].iter().rev().zip(self.sizes[2].iter().rev()) {
-            found += stride * (index % size % own);
-            (index, stride) = (index / size, stride * own);
-        }
-        found
-    }
-
-    /// Many products are shared out whole; a few are each shared out in parts.
-    #[expect(clippy::type_complexity, reason = "a name for the closure's type would hide its arguments")]
-    fn for_each<T: Send>(
-        &self,
-        cpu: Cpu<'_>,
-        out: &mut [T],
-        cost: usize,
-        product: &(dyn Fn(Cpu<'_>, [usize; 2], &mut [T]) + Sync),
-    ) {
-        let count: usize = self.sizes[2].iter().product();
-        let (len, serial) = (out.len() / count, Cpu::serial(cpu.level()));
-        let (outer, inner) = if count >= 3 * cpu.threads() { (cpu, serial) } else { (serial, cpu) };
-        outer.for_rows(out, len, cost, |first, part| {
-            for (index, out) in (first..).zip(part.chunks_mut(len)) {
-                product(inner, [self.source(0, index), self.source(1, index)], out);
-            }
-        });
-    }
+/// Sets every element to zero: a sum of no products.
+pub(super) fn clear(cx: &Context<'_>, out: &mut Tensor) {
+    with_slot!(out.dtype(), T => cx.for_rows(out.slots_mut::<T>(), 64, 16, |_, part| part.fill(T::default())));
 }

@@ -58,6 +58,13 @@ impl Reduction {
         Ok(Self { input: transposed(cx, input, &order)?, reduced, inner: 1 })
     }
 
+    pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
+        with_type!(NUMBERS, out.dtype(), T => {
+            self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out);
+            Ok(())
+        })
+    }
+
     /// `finish` is given each total and the number of elements in it.
     #[inline]
     pub fn apply<T: Element + Plain, A: Plain, O: Element + Plain>(

@@ -1,13 +1,20 @@
-//! Batch normalization.
+//! Batch normalization, and its gradient.
 
+use super::channels::Channels;
 use super::geometry::DataFormat;
 use crate::ops::prelude::*;
+use crate::ops::product;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<FusedBatchNormV3>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<FusedBatchNorm>(),
+    entry::<FusedBatchNormGradV3>(),
+    entry::<FusedBatchNormV2>(),
+    entry::<FusedBatchNormV3>(),
+];
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 
-struct FusedBatchNormV3 {
+struct BatchNorm {
     format: DataFormat,
     epsilon: f32,
     is_training: bool,
@@ -15,21 +22,8 @@ struct FusedBatchNormV3 {
     blend: f32,
 }
 
-impl Kernel for FusedBatchNormV3 {
-    const DEF: KernelDef = KernelDef::pure(
-        "tf.FusedBatchNormV3",
-        "Normalizes each channel by given moments, or in training by the batch's.",
-    )
-    .inputs(&[
-        Input::main("x"),
-        Input::of("scale", F32),
-        Input::of("offset", F32),
-        Input::of("mean", F32),
-        Input::of("variance", F32),
-    ])
-    .computes(F32.or(DTypes::HALVES));
-
-    fn create(attrs: &Attrs) -> KernelResult<Self> {
+impl BatchNorm {
+    fn of(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {
             format: DataFormat::of(attrs)?,
             epsilon: attrs.get_or("epsilon", 1e-4)?,
@@ -38,94 +32,157 @@ impl Kernel for FusedBatchNormV3 {
         })
     }
 
-    fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (x, dims) = (args[0], args[0].dims()?);
-        ensure!(matches!(dims.len(), 4 | 5), "{x} must have rank 4 or 5");
-        let channels = dims[self.format.channel_axis(dims.len())];
-        for (index, vector) in args.iter().enumerate().skip(1) {
-            let [len] = vector.of_rank()?;
-            let is_unused = index >= 3 && self.is_training && self.blend == 1.0;
-            ensure!(is_unused || len.may_be(channels), "{vector} does not match the {channels} channels of {x}");
+    /// The type of a number for each channel of `x`, which each of `vectors` must have.
+    fn vector_type(&self, x: Fact<'_>, vectors: &[Fact<'_>]) -> KernelResult<TensorType> {
+        let mut channels = Dim::UNKNOWN;
+        if let Ok(dims) = x.dims() {
+            ensure!(matches!(dims.len(), 4 | 5), "{x} must have rank 4 or 5");
+            channels = dims[self.format.channel_axis(dims.len())];
         }
-        let moment = || TensorType::new(DType::F32, [channels]);
-        Ok([x.to_type(), moment(), moment(), moment(), moment(), TensorType::new(DType::F32, [])].into())
+        for vector in vectors {
+            let Some(merged) = channels.merge(vector.of_rank::<1>()?[0]) else {
+                bail!("{vector} does not match the {channels} channels of {x}")
+            };
+            channels = merged;
+        }
+        Ok(TensorType::new(DType::F32, [channels]))
     }
 
     /// After `y` come the running moments, then those that were used, then a result that only a GPU fills.
-    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        let mut y = cx.writable(args.take(0))?;
-        let axis = self.format.channel_axis(y.rank());
-        let (channels, inner) = (y.shape()[axis], y.shape()[axis + 1..].iter().product());
-        let given = [args.take(3), args.take(4)];
-        let (used, running) =
-            if self.is_training { self.moments(cx, &y, inner, &given)? } else { (given.clone(), given) };
-        let mut factors = cx.allocate(DType::F32, &[channels])?;
-        for ((factor, scale), variance) in
-            factors.values_mut::<f32>().iter_mut().zip(args[1].values::<f32>()).zip(used[1].values::<f32>())
-        {
-            *factor = scale / (variance + self.epsilon).sqrt();
-        }
-        normalize(cx, y.values_mut(), inner, [used[0].values(), factors.values(), args[2].values()]);
-        Ok([y].into_iter().chain(running).chain(used).chain([Tensor::scalar(0_f32)]).collect())
+    fn result_types(&self, args: &[Fact<'_>]) -> KernelResult<[TensorType; 6]> {
+        let (used, unused) = args[1..].split_at(if self.is_training && self.blend == 1.0 { 2 } else { 4 });
+        unused.iter().try_for_each(|vector| vector.of_rank::<1>().map(drop))?;
+        let moment = self.vector_type(args[0], used)?;
+        Ok([args[0].to_type(), moment.clone(), moment.clone(), moment.clone(), moment, TensorType::new(DType::F32, [])])
     }
-}
 
-impl FusedBatchNormV3 {
+    fn results(&self, cx: &Context<'_>, mut args: Args<'_>) -> KernelResult<[Tensor; 6]> {
+        let mut y = cx.writable(args.take(0))?;
+        let (channels, given) = (Channels::of(&y, self.format), [args.take(3), args.take(4)]);
+        let ([mean, variance], [running_mean, running_variance]) =
+            if self.is_training { self.moments(cx, y.values(), channels, &given)? } else { (given.clone(), given) };
+        let (scales, variances) = (args[1].values::<f32>(), variance.values::<f32>());
+        let factors = channels.vector(cx, |at| scales[at] / (variances[at] + self.epsilon).sqrt())?;
+        channels.normalize::<f32>(cx, y.values_mut(), [mean.values(), factors.values(), args[2].values()]);
+        Ok([y, running_mean, running_variance, mean, variance, Tensor::scalar(0_f32)])
+    }
+
     /// The batch's mean and biased variance; and the running mean and unbiased variance.
     fn moments(
         &self,
         cx: &Context<'_>,
-        x: &Tensor,
-        inner: usize,
+        x: &[f32],
+        channels: Channels,
         given: &[Tensor; 2],
     ) -> KernelResult<([Tensor; 2], [Tensor; 2])> {
-        let channels = cx.output_shape(1)?[0];
-        let count = (x.len() / channels.max(1)) as f64;
-        let average = |term: &dyn Fn(usize, f64) -> f64| -> KernelResult<Tensor> {
-            let mut sums = cx.allocate(DType::F64, &[channels])?;
-            let totals = sums.values_mut::<f64>();
-            totals.fill(0.0);
-            for (channel, run) in (0..channels).cycle().zip(x.values::<f32>().chunks(inner.max(1))) {
-                totals[channel] += run.iter().map(|&value| term(channel, value.into())).sum::<f64>();
-            }
-            totals.iter_mut().for_each(|total| *total /= count);
-            Ok(sums)
+        let count = (x.len() / channels.count.max(1)) as f64;
+        let zeros = channels.vector(cx, |_| 0_f32)?;
+        let mean = channels.sums(cx, [x, x], zeros.values(), count.recip(), |x, _| x)?;
+        let variance = channels.sums(cx, [x, x], mean.values(), count.recip(), |deviation, _| deviation * deviation)?;
+        let running = |moment: &Tensor, earlier: &Tensor, correction: f64| {
+            channels.vector(cx, |at| {
+                let kept = if self.blend == 1.0 { 0.0 } else { (1.0 - self.blend) * earlier.values::<f32>()[at] };
+                kept + self.blend * correction as f32 * moment.values::<f32>()[at]
+            })
         };
-        let mean = average(&|_, value| value)?;
-        let means = mean.values::<f64>();
-        let variance = average(&|channel, value| (value - means[channel]).powi(2))?;
-        let used = [cx.cast(&mean, DType::F32)?, cx.cast(&variance, DType::F32)?];
-        let mut running = [cx.copy(&used[0])?, cx.copy(&used[1])?];
-        let corrections = [1.0, (count / (count - 1.0).max(1.0)) as f32];
-        for ((moment, earlier), correction) in running.iter_mut().zip(given).zip(corrections) {
-            for (channel, value) in moment.values_mut::<f32>().iter_mut().enumerate() {
-                let kept = if self.blend == 1.0 { 0.0 } else { (1.0 - self.blend) * earlier.values::<f32>()[channel] };
-                *value = kept + self.blend * correction * *value;
-            }
-        }
-        Ok((used, running))
+        let running = [running(&mean, &given[0], 1.0)?, running(&variance, &given[1], count / (count - 1.0).max(1.0))?];
+        Ok(([mean, variance], running))
     }
 }
 
-/// `(x - mean) * factor + offset` for each channel, whose elements lie in runs of `inner`.
-fn normalize(cx: &Context<'_>, x: &mut [f32], inner: usize, [means, factors, offsets]: [&[f32]; 3]) {
-    let (channels, cpu) = (means.len(), cx.cpu);
-    let row_len = if inner == 1 { channels } else { inner };
-    cx.for_rows(x, row_len, row_len, |first, rows| {
-        cpu.vectorized(
-            #[inline(always)]
-            || {
-                for (index, row) in (first..).zip(rows.chunks_mut(row_len)) {
-                    if inner == 1 {
-                        for (((x, mean), factor), offset) in row.iter_mut().zip(means).zip(factors).zip(offsets) {
-                            *x = (*x - mean) * factor + offset;
-                        }
-                    } else {
-                        let [mean, factor, offset] = [means, factors, offsets].map(|vector| vector[index % channels]);
-                        row.iter_mut().for_each(|x| *x = (*x - mean) * factor + offset);
-                    }
-                }
-            },
-        );
-    });
+/// Defines the versions, each with its dtypes, its number of results and a summary.
+macro_rules! versions {
+    ($($name:ident $dtypes:expr, $results:literal, $summary:literal;)*) => {$(
+        struct $name(BatchNorm);
+
+        impl Kernel for $name {
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[
+                    Input::main("x"),
+                    Input::of("scale", F32),
+                    Input::of("offset", F32),
+                    Input::of("mean", F32),
+                    Input::of("variance", F32),
+                ])
+                .computes($dtypes);
+
+            fn create(attrs: &Attrs) -> KernelResult<Self> {
+                BatchNorm::of(attrs).map(Self)
+            }
+
+            fn shapes(&self, args: &[Fact<'_>]) -> Types {
+                Ok(self.0.result_types(args)?.into_iter().take($results).collect())
+            }
+
+            fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+                Ok(self.0.results(cx, args)?.into_iter().take($results).collect())
+            }
+        }
+    )*};
+}
+
+versions! {
+    FusedBatchNorm F32, 5, "As `FusedBatchNormV2`, for `f32` alone.";
+    FusedBatchNormV2 F32.or(DTypes::HALVES), 5, "As `FusedBatchNormV3`, without its last result.";
+    FusedBatchNormV3 F32.or(DTypes::HALVES), 6,
+        "Normalizes each channel by given moments, or in training by the batch's.";
+}
+
+struct FusedBatchNormGradV3(BatchNorm);
+
+impl Kernel for FusedBatchNormGradV3 {
+    const DEF: KernelDef = KernelDef::pure(
+        "tf.FusedBatchNormGradV3",
+        "The gradients of `FusedBatchNormV3` for `x`, `scale` and `offset`.",
+    )
+    .inputs(&[
+        Input::main("y_backprop"),
+        Input::main("x"),
+        Input::of("scale", F32),
+        Input::of("reserve_space_1", F32),
+        Input::of("reserve_space_2", F32),
+        Input::of("reserve_space_3", F32),
+    ])
+    .computes(F32.or(DTypes::HALVES));
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        BatchNorm::of(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (gradient, x) = (args[0], args[1]);
+        if let (Ok(a), Ok(b)) = (gradient.dims(), x.dims()) {
+            ensure!(Dim::merge_all(a, b).is_some(), "{gradient} and {x} must have the same shape");
+        }
+        let (vector, unused) = (self.0.vector_type(x, &args[2..5])?, TensorType::new(DType::F32, [0.into()]));
+        Ok([x.to_type(), vector.clone(), vector, unused.clone(), unused].into())
+    }
+
+    /// The first two reserve spaces are the mean and the variance that normalized `x`.
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let channels = Channels::of(&args[1], self.0.format);
+        let [gradient, x, scales, means, variances] = [0, 1, 2, 3, 4].map(|index| args[index].values::<f32>());
+        let inverse_spread = |at: usize| (variances[at] + self.0.epsilon).sqrt().recip();
+        let for_offset = channels.sums(cx, [x, gradient], means, 1.0, |_, gradient| gradient)?;
+        let moments = channels.sums(cx, [x, gradient], means, 1.0, |deviation, gradient| deviation * gradient)?;
+        let for_scale = channels.vector(cx, |at| moments.values::<f32>()[at] * inverse_spread(at))?;
+        let factors = channels.vector(cx, |at| scales[at] * inverse_spread(at))?;
+
+        let mut for_x = if self.0.is_training {
+            // The moments depend on `x` too.
+            let count = (x.len() / channels.count.max(1)) as f32;
+            let share = |sums: &Tensor, at: usize| -factors.values::<f32>()[at] * sums.values::<f32>()[at] / count;
+            let slopes = channels.vector(cx, |at| share(&for_scale, at) * inverse_spread(at))?;
+            let offsets = channels.vector(cx, |at| share(&for_offset, at))?;
+            let mut through_moments = cx.copy(&args[1])?;
+            channels.normalize(cx, through_moments.values_mut(), [means, slopes.values(), offsets.values()]);
+            through_moments
+        } else {
+            let mut zeros = cx.output(0)?;
+            product::clear(cx, &mut zeros);
+            zeros
+        };
+        channels.add_scaled(cx, for_x.values_mut(), gradient, factors.values());
+        Ok([for_x, for_scale, for_offset, cx.output(3)?, cx.output(4)?].into())
+    }
 }

@@ -1,15 +1,17 @@
-//! Two-dimensional convolution.
+//! Convolution.
 
 use chainrt_kernels::depthwise;
 use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::window::Window;
 
+use super::fusion::Fusion;
 use super::geometry::Geometry;
-use crate::ops::arrays::padded;
+use crate::ops::arrays::{copy_strided, padded, strides, transposed};
 use crate::ops::prelude::*;
-use crate::ops::product;
+use crate::ops::product::{self, BatchAxis};
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Conv2D>(), entry::<DepthwiseConv2dNative>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<Conv2D>(), entry::<Conv3D>(), entry::<DepthwiseConv2dNative>(), entry::<FusedConv2D>()];
 
 const OPERANDS: &[Input] = &[Input::main("input"), Input::main("filter")];
 
@@ -22,45 +24,49 @@ impl Kernel for Conv2D {
             .computes(DTypes::FLOATS.or(DTypes::INDICES));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Geometry::of(attrs).map(Self)
+        Geometry::of(attrs, 2).map(Self)
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (input, filter) = (args[0], args[1]);
-        let ([.., channels], [rows, columns, depth, filters]) = (self.0.image(input)?, filter.of_rank()?);
-        if let (Some(channels), Some(depth), Some(filters)) = (channels.get(), depth.get(), filters.get()) {
-            ensure!(
-                channels > 0 && channels.is_multiple_of(depth),
-                "the {channels} channels of {input} are not a multiple of the depth {depth} of {filter}"
-            );
-            let groups = channels / depth;
-            ensure!(
-                filters.is_multiple_of(groups),
-                "the {filters} filters of {filter} do not divide among the {groups} groups of {input}"
-            );
-        }
-        self.0.result(input, [rows, columns], filters)
+        grouped_type(&self.0, args[0], args[1])
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let filter = &args[1];
         self.0.format.compute_channels_last(cx, &args[0], |input, out| {
-            let window = self.0.window(input, [filter.shape()[0], filter.shape()[1]]);
+            let window = self.0.window(input.shape(), filter.shape());
             if filter.shape()[2] == 1 && window.channels > 1 {
                 convolve_channels(cx, &window, input, filter, out)
             } else {
-                convolve(cx, window, input, filter, out)
+                convolve(cx, window, input, filter, None, out)
             }
         })
     }
 }
 
-/// A product for each group of channels.
-fn convolve(
+fn grouped_type(geometry: &Geometry, input: Fact<'_>, filter: Fact<'_>) -> Types {
+    let (image, [rows, columns, depth, filters]) = (geometry.image(input)?, filter.of_rank()?);
+    if let (Some(channels), Some(depth), Some(filters)) = (image.channels.get(), depth.get(), filters.get()) {
+        ensure!(
+            channels > 0 && channels.is_multiple_of(depth),
+            "the {channels} channels of {input} are not a multiple of the depth {depth} of {filter}"
+        );
+        let groups = channels / depth;
+        ensure!(
+            filters.is_multiple_of(groups),
+            "the {filters} filters of {filter} do not divide among the {groups} groups of {input}"
+        );
+    }
+    Ok(input.shaped(geometry.result(&image, &[rows, columns], filters)?).into())
+}
+
+/// A product for each group of channels. Only `f32` can have an epilogue.
+pub(super) fn convolve(
     cx: &Context<'_>,
     mut window: Window,
     input: &Tensor,
     filter: &Tensor,
+    epilogue: Option<Epilogue<'_>>,
     out: &mut Tensor,
 ) -> KernelResult<()> {
     let input = materialise_padding(cx, &mut window, input)?;
@@ -68,18 +74,15 @@ fn convolve(
     let groups = window.channels / group_channels;
     let shape @ [_, group_filters] = [filter.len() / filters, filters / groups];
     let channels = |group: usize| group * group_channels..(group + 1) * group_channels;
-    if input.dtype() == DType::F32 {
-        let packed = product::pack(cx, filter, groups, group_filters, shape, [filters, 1])?;
+    if product::can_pack(input.dtype()) {
+        let along_groups = BatchAxis { size: groups, strides: [group_channels, group_filters, group_filters] };
+        let packed = product::pack(cx, filter, &[along_groups], shape, [filters, 1])?;
+        let Epilogue { bias, clamp } = epilogue.unwrap_or_default();
         for (group, weights) in packed.values().chunks(packed.len() / groups).enumerate() {
-            let (lhs, rhs) =
-                (Rows::patches(input.values(), &window, channels(group)), Packed::new(cx.cpu.level(), weights, shape));
-            gemm::multiply(
-                cx.cpu,
-                &lhs,
-                rhs,
-                Epilogue::default(),
-                Output { data: &mut out.values_mut()[group * group_filters..], stride: filters },
-            );
+            let (lhs, first) = (Rows::patches(input.values(), &window, channels(group)), group * group_filters);
+            let epilogue = Epilogue { bias: bias.map(|bias| &bias[first..][..group_filters]), clamp };
+            let out = Output { data: &mut out.values_mut()[first..], stride: filters };
+            gemm::multiply(cx.cpu, &lhs, Packed::new(cx.cpu.level(), weights, shape), epilogue, out);
         }
         return Ok(());
     }
@@ -120,7 +123,8 @@ fn convolve_channels(
     with_type!(REALS, input.dtype(), T => {
         let filter = filter.values::<T>();
         let add = |sums: &mut [T], cell: &[T], tap: usize| {
-            for ((sums, weights), &value) in sums.chunks_mut(multiplier).zip(filter[tap * depth..].chunks(multiplier)).zip(cell) {
+            let weights = filter[tap * depth..].chunks(multiplier);
+            for ((sums, weights), &value) in sums.chunks_mut(multiplier).zip(weights).zip(cell) {
                 sums.iter_mut().zip(weights).for_each(|(sum, &weight)| *sum = sum.plus(value.times(weight)));
             }
         };
@@ -138,22 +142,103 @@ impl Kernel for DepthwiseConv2dNative {
             .computes(DTypes::FLOATS);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Geometry::of(attrs).map(Self)
+        Geometry::of(attrs, 2).map(Self)
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (input, filter) = (args[0], args[1]);
-        let ([.., channels], [rows, columns, depth, multiplier]) = (self.0.image(input)?, filter.of_rank()?);
-        let Some(channels) = channels.merge(depth) else {
-            bail!("the {channels} channels of {input} do not match the depth {depth} of {filter}")
-        };
-        self.0.result(input, [rows, columns], channels * multiplier)
+        let (image, [rows, columns, depth, multiplier]) = (self.0.image(args[0])?, args[1].of_rank()?);
+        let channels = shared_channels(image.channels, depth)?;
+        Ok(args[0].shaped(self.0.result(&image, &[rows, columns], channels * multiplier)?).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let filter = &args[1];
         self.0.format.compute_channels_last(cx, &args[0], |input, out| {
-            convolve_channels(cx, &self.0.window(input, [filter.shape()[0], filter.shape()[1]]), input, filter, out)
+            convolve_channels(cx, &self.0.window(input.shape(), filter.shape()), input, filter, out)
+        })
+    }
+}
+
+/// The channels of the input of a convolution that has no groups, which are also the filter's depth.
+pub(super) fn shared_channels(channels: Dim, depth: Dim) -> KernelResult<Dim> {
+    channels.merge(depth).ok_or_else(|| {
+        KernelError::new(format!("the input has {channels} channels, but the filter has the depth {depth}"))
+    })
+}
+
+struct FusedConv2D {
+    geometry: Geometry,
+    fusion: Fusion,
+}
+
+impl Kernel for FusedConv2D {
+    const DEF: KernelDef =
+        KernelDef::pure("tf._FusedConv2D", "`Conv2D`, then a bias or a batch normalization, then an activation.")
+            .inputs(&[Input::main("input"), Input::main("filter"), Input::main("args").list()])
+            .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.choice("filter_format", &[("HWIO", ())], true)?;
+        Ok(Self { geometry: Geometry::of(attrs, 2)?, fusion: Fusion::after_convolution(attrs)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let [_, _, _, filters] = args[1].of_rank()?;
+        self.fusion.check(args, filters)?;
+        grouped_type(&self.geometry, args[0], args[1])
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        self.geometry.format.compute_channels_last(cx, &args[0], |input, out| {
+            let window = self.geometry.window(input.shape(), args[1].shape());
+            convolve(cx, window, input, &args[1], self.fusion.epilogue(&args), out)?;
+            self.fusion.finish(cx, &args, out)
+        })
+    }
+}
+
+struct Conv3D(Geometry);
+
+impl Kernel for Conv3D {
+    const DEF: KernelDef = KernelDef::pure("tf.Conv3D", "Convolves volumes.").inputs(OPERANDS).computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Geometry::of(attrs, 3).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (image, [taps @ .., depth, filters]) = (self.0.image(args[0])?, args[1].of_rank::<5>()?);
+        ensure!(shared_channels(image.channels, depth)? != 0.into(), "{} has no channels", args[0]);
+        Ok(args[0].shaped(self.0.result(&image, &taps, filters)?).into())
+    }
+
+    /// The planes under each position of the window are stacked as channels, which leaves a convolution of images.
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let filter = &args[1];
+        self.0.format.compute_channels_last(cx, &args[0], |input, out| {
+            let [planes, mut rows, mut columns] =
+                [0, 1, 2].map(|axis| self.0.slide(axis, input.shape(), filter.shape()));
+            let [first, second, third] = [planes, rows, columns].map(|slide| [slide.before, slide.after()]);
+            let input = padded(cx, input, &[[0, 0], first, second, third, [0, 0]], None)?;
+            let (shape, steps) = (input.shape(), strides(input.shape()));
+            (rows.input, rows.before, columns.input, columns.before) = (shape[2], 0, shape[3], 0);
+            // A step that is never taken may be too long to compute.
+            let along_planes = |count: usize, step: usize| (count, if count > 1 { step * steps[1] } else { 0 });
+            let walk = [
+                (shape[0], steps[0]),
+                along_planes(planes.output, planes.stride),
+                (rows.input * columns.input, steps[3]),
+                along_planes(planes.taps, planes.dilation),
+                (shape[4], 1),
+            ];
+            let mut stacked = cx.allocate(input.dtype(), &walk.map(|axis| axis.0))?;
+            copy_strided(cx, &input, 0, walk.into_iter().map(|(size, step)| (size, step as isize)), &mut stacked);
+
+            let window = Window { batch: shape[0] * planes.output, rows, columns, channels: planes.taps * shape[4] };
+            let filter = cx
+                .derived(filter, "planes as channels", filter.shape(), |cx| transposed(cx, filter, &[1, 2, 0, 3, 4]))?
+                .reshaped(&[rows.taps, columns.taps, window.channels, filter.shape()[4]])?;
+            convolve(cx, window, &stacked, &filter, None, out)
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The attributes that say how a window moves over images, and the sizes that follow from them.
 
 use chainrt_kernels::window::{Slide, Window};
+use smallvec::SmallVec;
 
 use crate::ops::arrays::transposed;
 use crate::ops::prelude::*;
@@ -25,19 +26,27 @@ impl DataFormat {
     }
 
     /// Something that is given for each axis, in the order batch, space, channels.
-    pub fn to_channels_last<T, const N: usize>(self, mut axes: [T; N]) -> [T; N] {
+    pub fn to_channels_last<T, Axes: AsMut<[T]>>(self, mut axes: Axes) -> Axes {
         if self == Self::ChannelsFirst {
-            axes[1..].rotate_left(1);
+            axes.as_mut()[1..].rotate_left(1);
         }
         axes
     }
 
     /// The inverse of [`Self::to_channels_last`].
-    pub fn to_own_order<T, const N: usize>(self, mut axes: [T; N]) -> [T; N] {
+    pub fn to_own_order<T, Axes: AsMut<[T]>>(self, mut axes: Axes) -> Axes {
         if self == Self::ChannelsFirst {
-            axes[1..].rotate_right(1);
+            axes.as_mut()[1..].rotate_right(1);
         }
         axes
+    }
+
+    /// `images` with their channels last; a copy only if they were not.
+    pub fn channels_last(self, cx: &Context<'_>, images: &Tensor) -> KernelResult<Tensor> {
+        if self == Self::ChannelsLast {
+            return Ok(images.clone());
+        }
+        transposed(cx, images, &self.to_channels_last(Shape::from_iter(0..images.rank())))
     }
 
     /// Result 0, which `compute` fills from `input`; it sees both with their channels last.
@@ -47,19 +56,12 @@ impl DataFormat {
         input: &Tensor,
         compute: impl FnOnce(&Tensor, &mut Tensor) -> KernelResult<()>,
     ) -> Tensors {
-        let mut out = cx.output(0)?;
-        if self == Self::ChannelsLast {
-            compute(input, &mut out)?;
-            return Ok(out.into());
+        let mut out = cx.output(0)?.reshaped(&self.to_channels_last(Shape::from_slice(cx.output_shape(0)?)))?;
+        compute(&self.channels_last(cx, input)?, &mut out)?;
+        if self == Self::ChannelsFirst {
+            out = transposed(cx, &out, &self.to_own_order(Shape::from_iter(0..out.rank())))?;
         }
-        let (mut order, mut shape): (Shape, Shape) = ((0..input.rank()).collect(), out.shape().into());
-        order[1..].rotate_left(1);
-        shape[1..].rotate_left(1);
-        out = out.reshaped(&shape)?;
-        compute(&transposed(cx, input, &order)?, &mut out)?;
-        order.sort_unstable();
-        order[1..].rotate_right(1);
-        Ok(transposed(cx, &out, &order)?.into())
+        Ok(out.into())
     }
 }
 
@@ -73,19 +75,15 @@ enum Padding {
 
 /// How a window moves along one spatial axis.
 #[derive(Clone, Copy)]
-pub(super) struct Motion {
-    pub stride: usize,
+struct Motion {
+    stride: usize,
     dilation: usize,
     padding: Padding,
 }
 
 impl Motion {
-    pub fn explicit_padding(self) -> [usize; 2] {
-        if let Padding::Explicit(sides) = self.padding { sides } else { [0, 0] }
-    }
-
     /// `None` if the window is far wider than the input. One that is less than a stride too wide gives no output.
-    pub fn slide(self, input: usize, taps: usize) -> Option<Slide> {
+    fn slide(self, input: usize, taps: usize) -> Option<Slide> {
         let Self { stride, dilation, padding } = self;
         let reach = taps.checked_sub(1)?.checked_mul(dilation).filter(|&reach| reach <= isize::MAX as usize / 2)? + 1;
         let (output, before) = match padding {
@@ -101,93 +99,153 @@ impl Motion {
         Some(Slide { input, output, taps, stride, dilation, before })
     }
 
-    pub fn output(self, input: Dim, taps: Dim, image: Fact<'_>) -> KernelResult<Dim> {
+    fn output(self, input: Dim, taps: Dim) -> KernelResult<Dim> {
         let (Some(input), Some(taps)) = (input.get(), taps.get()) else { return Ok(Dim::UNKNOWN) };
         match self.slide(input, taps) {
             Some(slide) => Ok(slide.output.into()),
-            None => bail!(
-                "a window of {taps} cells with the dilation {} does not fit the size {input} of {image}",
-                self.dilation
-            ),
+            None => bail!("a window of {taps} cells with the dilation {} does not fit the size {input}", self.dilation),
         }
     }
 }
 
-/// `data_format`, `strides`, `dilations`, `padding` and `explicit_paddings`, for two spatial axes.
+/// The sizes of a batch of images or volumes.
+pub(super) struct Image {
+    pub batch: Dim,
+    pub space: Dims,
+    pub channels: Dim,
+}
+
+/// `data_format`, `strides`, `dilations`, `padding` and `explicit_paddings`.
+#[derive(Clone)]
 pub(super) struct Geometry {
     pub format: DataFormat,
-    pub motions: [Motion; 2],
-}
-
-/// A list attribute with a positive entry for each of the four axes, in the order batch, space, channels.
-pub(super) fn per_axis(attrs: &Attrs, name: &str, default: Option<usize>) -> KernelResult<[usize; 4]> {
-    let given: Vec<usize> = match default {
-        Some(default) => attrs.get_or(name, vec![default; 4])?,
-        None => attrs.get(name)?,
-    };
-    match given[..].try_into() {
-        Ok(sizes) if given.iter().all(|size| (1..=LARGEST_ATTRIBUTE).contains(size)) => {
-            Ok(DataFormat::of(attrs)?.to_channels_last(sizes))
-        }
-        _ => bail!("{name} is {}, but must be 4 positive 32-bit numbers", Bracketed(&given)),
-    }
+    /// One for each spatial axis.
+    motions: SmallVec<[Motion; 3]>,
 }
 
 impl Geometry {
-    pub fn of(attrs: &Attrs) -> KernelResult<Self> {
-        let strides = per_axis(attrs, "strides", None)?;
-        ensure!([strides[0], strides[3]] == [1, 1], "the strides along the batch and the channels must be 1");
-        Self::with_strides(attrs, [strides[1], strides[2]])
+    /// For an op on images with `spatial_axes` axes between the batch and the channels.
+    pub fn of(attrs: &Attrs, spatial_axes: usize) -> KernelResult<Self> {
+        let geometry = Self::without_strides(attrs, spatial_axes)?;
+        let strides = geometry.in_space("strides", &attrs.get::<Vec<i64>>("strides")?)?;
+        Ok(geometry.with_strides(&strides))
     }
 
-    pub fn with_strides(attrs: &Attrs, strides: [usize; 2]) -> KernelResult<Self> {
-        let (format, dilations) = (DataFormat::of(attrs)?, per_axis(attrs, "dilations", Some(1))?);
-        ensure!([dilations[0], dilations[3]] == [1, 1], "the dilations along the batch and the channels must be 1");
-        let explicit: Vec<usize> = attrs.get_or("explicit_paddings", Vec::new())?;
-        let named = attrs.choice(
-            "padding",
-            &[("SAME", Some(Padding::Same)), ("VALID", Some(Padding::Explicit([0, 0]))), ("EXPLICIT", None)],
-            false,
-        )?;
-        let paddings = match (named, explicit.as_chunks::<2>()) {
-            (Some(padding), ([], [])) => [padding; 2],
-            (Some(_), _) => bail!("explicit_paddings must be empty unless padding is \"EXPLICIT\""),
-            (None, (&[a, b, c, d], [])) if explicit.iter().all(|&cells| cells <= LARGEST_ATTRIBUTE) => {
-                match format.to_channels_last([a, b, c, d]) {
-                    [[0, 0], rows, columns, [0, 0]] => [rows, columns].map(Padding::Explicit),
-                    _ => bail!("explicit_paddings {} must not pad the batch or the channels", Bracketed(&explicit)),
-                }
-            }
-            (None, _) => bail!("explicit_paddings is {}, but must be 8 32-bit numbers", Bracketed(&explicit)),
-        };
-        Ok(Self {
-            format,
-            motions: [0, 1].map(|axis| Motion {
-                stride: strides[axis],
-                dilation: dilations[axis + 1],
-                padding: paddings[axis],
-            }),
-        })
+    pub fn without_strides(attrs: &Attrs, spatial_axes: usize) -> KernelResult<Self> {
+        let format = DataFormat::of(attrs)?;
+        let motion = |padding| Motion { stride: 1, dilation: 1, padding };
+        let mut geometry =
+            Self { format, motions: paddings(attrs, format, spatial_axes)?.into_iter().map(motion).collect() };
+        if let Some(given) = attrs.optional::<Vec<i64>>("dilations")? {
+            let dilations = geometry.in_space("dilations", &given)?;
+            geometry.motions.iter_mut().zip(dilations).for_each(|(motion, dilation)| motion.dilation = dilation);
+        }
+        Ok(geometry)
     }
 
-    /// The batch, rows, columns and channels of an image operand.
-    pub fn image(&self, image: Fact<'_>) -> KernelResult<[Dim; 4]> {
-        Ok(self.format.to_channels_last(image.of_rank()?))
+    pub fn with_strides(mut self, strides: &[usize]) -> Self {
+        self.motions.iter_mut().zip(strides).for_each(|(motion, &stride)| motion.stride = stride);
+        self
     }
 
-    /// The type of the result of sliding a window of `taps` over `image`.
-    pub fn result(&self, image: Fact<'_>, taps: [Dim; 2], channels: Dim) -> Types {
-        let [batch, rows, columns, _] = self.image(image)?;
-        let (rows, columns) =
-            (self.motions[0].output(rows, taps[0], image)?, self.motions[1].output(columns, taps[1], image)?);
-        Ok(image.shaped(self.format.to_own_order([batch, rows, columns, channels])).into())
+    /// Checks a list with a positive entry for each axis, and puts it in the order batch, space, channels.
+    pub fn per_axis(&self, name: &str, given: &[i64]) -> KernelResult<Shape> {
+        let rank = self.rank();
+        ensure!(
+            given.len() == rank && given.iter().all(|size| (1..=LARGEST_ATTRIBUTE as i64).contains(size)),
+            "{name} is {}, but must be {rank} positive 32-bit numbers",
+            Bracketed(given)
+        );
+        Ok(self.format.to_channels_last(given.iter().map(|&size| size as usize).collect()))
     }
 
-    /// The window over an image that has its channels last, and has passed [`Self::result`].
-    pub fn window(&self, image: &Tensor, taps: [usize; 2]) -> Window {
-        let shape = image.shape();
-        let [rows, columns] = [0, 1]
-            .map(|axis| self.motions[axis].slide(shape[axis + 1], taps[axis]).expect("the shape rule has checked it"));
-        Window { batch: shape[0], rows, columns, channels: shape[3] }
+    /// The spatial entries of such a list, whose others must be 1.
+    pub fn in_space(&self, name: &str, given: &[i64]) -> KernelResult<Shape> {
+        match &self.per_axis(name, given)?[..] {
+            [1, space @ .., 1] => Ok(space.into()),
+            _ => bail!("{name} is {}, but must be 1 along the batch and the channels", Bracketed(given)),
+        }
     }
+
+    pub fn rank(&self) -> usize {
+        self.motions.len() + 2
+    }
+
+    /// For each spatial axis, the cells before and after it that `explicit_paddings` asks for.
+    pub fn explicit_paddings(&self) -> impl Iterator<Item = [usize; 2]> {
+        self.motions.iter().map(|motion| if let Padding::Explicit(sides) = motion.padding { sides } else { [0, 0] })
+    }
+
+    pub fn image(&self, operand: Fact<'_>) -> KernelResult<Image> {
+        let dims = operand.dims().map_or_else(|_| Dims::from_elem(Dim::UNKNOWN, self.rank()), Dims::from_slice);
+        ensure!(dims.len() == self.rank(), "{operand} must have rank {}", self.rank());
+        Ok(self.image_of_shape(dims))
+    }
+
+    /// `dims` has the right rank.
+    pub fn image_of_shape(&self, dims: Dims) -> Image {
+        let (dims, last) = (self.format.to_channels_last(dims), self.rank() - 1);
+        Image { batch: dims[0], space: dims[1..last].into(), channels: dims[last] }
+    }
+
+    /// The inverse of [`Self::image_of_shape`].
+    pub fn shape_of(&self, image: Image) -> Dims {
+        self.format.to_own_order([image.batch].into_iter().chain(image.space).chain([image.channels]).collect())
+    }
+
+    /// The shape of the result of sliding a window of `taps` over `image`.
+    pub fn result(&self, image: &Image, taps: &[Dim], channels: Dim) -> KernelResult<Dims> {
+        let axes = self.motions.iter().zip(&image.space).zip(taps);
+        let space = axes.map(|((motion, &input), &taps)| motion.output(input, taps)).collect::<KernelResult<_>>()?;
+        Ok(self.shape_of(Image { batch: image.batch, space, channels }))
+    }
+
+    /// How the window moves over a shape that has its channels last, and has passed [`Self::result`].
+    pub fn slide(&self, axis: usize, shape: &[usize], taps: &[usize]) -> Slide {
+        self.motions[axis].slide(shape[axis + 1], taps[axis]).expect("the shape rule has checked it")
+    }
+
+    /// The window over the last two spatial axes of such a shape. The planes of a volume count as a batch.
+    pub fn window(&self, shape: &[usize], taps: &[usize]) -> Window {
+        let first = self.motions.len() - 2;
+        let [rows, columns] = [first, first + 1].map(|axis| self.slide(axis, shape, taps));
+        Window { batch: shape[..=first].iter().product(), rows, columns, channels: shape[first + 3] }
+    }
+}
+
+/// One for each spatial axis.
+fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelResult<Vec<Padding>> {
+    let explicit: Vec<usize> = attrs.get_or("explicit_paddings", Vec::new())?;
+    let names = [("SAME", Some(Padding::Same)), ("VALID", Some(Padding::Explicit([0, 0]))), ("EXPLICIT", None)];
+    if let Some(padding) = attrs.choice("padding", &names, false)? {
+        ensure!(explicit.is_empty(), "explicit_paddings must be empty unless padding is \"EXPLICIT\"");
+        return Ok(vec![padding; spatial_axes]);
+    }
+    let count = 2 * (spatial_axes + 2);
+    ensure!(
+        explicit.len() == count && explicit.iter().all(|&cells| cells <= LARGEST_ATTRIBUTE),
+        "explicit_paddings is {}, but must be {count} 32-bit numbers",
+        Bracketed(&explicit)
+    );
+    match &format.to_channels_last(explicit.as_chunks::<2>().0.to_vec())[..] {
+        [[0, 0], space @ .., [0, 0]] => Ok(space.iter().copied().map(Padding::Explicit).collect()),
+        _ => bail!("explicit_paddings {} must not pad the batch or the channels", Bracketed(&explicit)),
+    }
+}
+
+/// An operand that holds the shape of a batch of images, or of a filter, as far as it is known.
+pub(super) fn four_sizes(operand: Fact<'_>) -> KernelResult<Dims> {
+    let [len] = operand.of_rank()?;
+    ensure!(len.may_be(4), "{operand} must have 4 entries");
+    if operand.value().is_ok() { operand.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, 4)) }
+}
+
+/// Checks an operand of a gradient against the shape of the result that the forward op has.
+pub(super) fn check_forward_shape(operand: Fact<'_>, expected: &[Dim]) -> KernelResult<()> {
+    ensure!(
+        operand.dims().ok().is_none_or(|dims| Dim::merge_all(dims, expected).is_some()),
+        "{operand} must have the shape {} of the forward op's result",
+        Bracketed(expected)
+    );
+    Ok(())
 }

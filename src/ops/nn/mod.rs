@@ -1,14 +1,27 @@
 //! Convolution, pooling and normalization.
 
 mod batch_norm;
+mod channels;
 mod convolution;
+mod convolution_gradients;
+mod fusion;
 mod geometry;
+mod local_response;
 mod pooling;
+mod pooling_gradients;
 mod softmax;
 
+pub(super) use fusion::Fusion;
 pub(super) use geometry::DataFormat;
 
 use crate::kernel::Entry;
 
-pub(super) const FAMILIES: &[&[Entry]] =
-    &[batch_norm::KERNELS, convolution::KERNELS, pooling::KERNELS, softmax::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    batch_norm::KERNELS,
+    convolution::KERNELS,
+    convolution_gradients::KERNELS,
+    local_response::KERNELS,
+    pooling::KERNELS,
+    pooling_gradients::KERNELS,
+    softmax::KERNELS,
+];
