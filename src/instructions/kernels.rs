@@ -200,7 +200,12 @@ impl KernelSite {
         let state = &*cx.run.state;
         let (instance, host) = (self.instance(state)?, &*state.host);
         let allocator = if let Some(Value::Allocator(explicit)) = allocator { explicit } else { &host.allocator };
-        let environment = Environment { cpu: Cpu::new(&host.pool, host.level), allocator, resources: &state.resources };
+        let environment = Environment {
+            cpu: Cpu::new(&host.pool, host.level),
+            allocator,
+            resources: &state.resources,
+            printer: &*host.output,
+        };
         let name = instance.def.name();
         let results = instance
             .run(environment, cx.operands.tensors_from(first_tensor))

@@ -1,10 +1,12 @@
 //! What a kernel is given when it runs.
 
 use std::borrow::Cow;
+use std::io::Write;
 use std::ops::Index;
 use std::sync::Arc;
 
 use chainrt_kernels::Cpu;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
@@ -69,19 +71,22 @@ pub(crate) struct Environment<'a> {
     pub cpu: Cpu<'a>,
     pub allocator: &'a Arc<Metered>,
     pub resources: &'a Resources,
+    pub printer: &'a Mutex<dyn Write + Send>,
 }
 
 /// A kernel's way to memory and threads.
 pub struct Context<'a> {
     pub(crate) cpu: Cpu<'a>,
     pub(crate) resources: &'a Resources,
+    pub(crate) printer: &'a Mutex<dyn Write + Send>,
     allocator: &'a Arc<Metered>,
     results: &'a [TensorType],
 }
 
 impl<'a> Context<'a> {
     pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
-        Self { cpu: environment.cpu, resources: environment.resources, allocator: environment.allocator, results }
+        let Environment { cpu, allocator, resources, printer } = environment;
+        Self { cpu, resources, printer, allocator, results }
     }
 
     /// A tensor of the type that the shape rule gave for result `index`. Every element must be written.

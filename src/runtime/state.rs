@@ -23,7 +23,7 @@ pub(crate) struct Host {
     /// What instructions keep for longer than a session.
     pub resources: Resources,
     ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
-    output: Arc<Mutex<dyn Write + Send>>,
+    pub output: Arc<Mutex<dyn Write + Send>>,
 }
 
 impl Host {

@@ -31,7 +31,7 @@ impl Tensor {
         text
     }
 
-    fn push_element(&self, text: &mut String, index: usize) {
+    pub(crate) fn push_element(&self, text: &mut String, index: usize) {
         let _ = match self.dtype() {
             DType::String => self.values::<ByteString>()[index].iter().try_for_each(|&byte| match byte {
                 b'\n' | b'\r' | b'\t' | b' '..=b'~' => write!(text, "{}", byte.escape_ascii()),
