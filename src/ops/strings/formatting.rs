@@ -24,7 +24,9 @@ struct Listing<'a> {
 impl Listing<'_> {
     /// Writes the block of the axes from `axis` on that is number `block` in row-major order.
     fn push_block(&mut self, axis: usize, block: usize) {
-        let Some(&size) = self.tensor.shape().get(axis) else { return self.push_element(block) };
+        let Some(&size) = self.tensor.shape().get(axis) else {
+            return if self.edge == 0 { self.out.extend(b"...") } else { self.push_element(block) };
+        };
         let (head, inner_axes) = (self.edge.min(size), self.tensor.rank() - axis - 1);
         let tail = head.max(size - head);
         let entries = (0..head).map(Some).chain((head < tail).then_some(None)).chain((tail..size).map(Some));

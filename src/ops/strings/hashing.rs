@@ -2,6 +2,7 @@
 
 use siphasher::sip::SipHasher24;
 
+use super::fingerprint::fingerprint;
 use super::{INPUT, READ, map};
 use crate::ops::prelude::*;
 
@@ -25,7 +26,7 @@ impl Hash {
     pub(super) fn of(self, bytes: &[u8]) -> u64 {
         match self {
             Self::Murmur => murmur(bytes),
-            Self::Fingerprint => farmhash::fingerprint64(bytes),
+            Self::Fingerprint => fingerprint(bytes),
             Self::Keyed([low, high]) => SipHasher24::new_with_keys(low as u64, high as u64).hash(bytes),
         }
     }

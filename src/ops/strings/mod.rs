@@ -4,6 +4,7 @@ mod as_string;
 mod characters;
 mod codecs;
 mod crosses;
+mod fingerprint;
 mod formatting;
 mod hashing;
 mod joining;

@@ -100,14 +100,11 @@ impl Kernel for StringNGrams {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let tokens = args[0].values::<ByteString>();
-        if tokens.is_empty() && args[1].is_empty() {
-            return Ok([args[0].clone(), args[1].clone()].into());
+        // An empty row has grams of pads alone, but in TensorFlow only if some other row has a token.
+        if tokens.is_empty() && args.fact(1).ints()?.iter().all(|&split| split == 0) {
+            return Ok(args.iter().cloned().collect());
         }
         let rows = Splits::read(cx, args.fact(1), tokens.len())?;
-        // An empty row has grams of pads alone, but in TensorFlow only if some other row has a token.
-        if tokens.is_empty() {
-            return Ok([args[0].clone(), args[1].clone()].into());
-        }
         check_room(cx, rows.rows().map(|row| self.size(&tokens[row])).fold(0, usize::saturating_add))?;
         let splits = Splits::from_lengths(cx, rows.count(), &mut |row| {
             Ok(self.windows(rows.row(row).len()).map(|window| window.count).sum())
