@@ -95,10 +95,11 @@ impl Kernel for StringFormat {
         let mut out = self.literals[0].to_vec();
         for (tensor, literal) in args.iter().zip(&self.literals[1..]) {
             let mut listing = Listing { tensor, edge: self.edge.min(tensor.len()), out: &mut out };
-            if DTypes::COMPLEX.contains(tensor.dtype()) {
-                listing.push_unknowns()
-            } else {
-                listing.push_block(0, 0)
+            match tensor.dtype() {
+                DType::Complex64 | DType::Complex128 => listing.push_unknowns(),
+                // With no bool to show, TensorFlow leaves out the brackets too.
+                DType::Bool if listing.edge == 0 => {}
+                _ => listing.push_block(0, 0),
             }
             out.extend_from_slice(literal);
         }
