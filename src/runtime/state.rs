@@ -26,7 +26,7 @@ pub(crate) struct Host {
     /// The only folder whose files a program may read.
     assets: Option<PathBuf>,
     ledgers: Mutex<IndexMap<String, Arc<Ledger>>>,
-    output: Arc<Mutex<dyn Write + Send>>,
+    pub output: Arc<Mutex<dyn Write + Send>>,
 }
 
 impl Host {
