@@ -35,7 +35,7 @@ impl Kernel for ExtractImagePatches {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let (images, [batch, rows, columns, channels]) = (args[0], args[0].of_rank()?);
-        let output = |axis: usize, size| self.motions[axis].output(size, self.taps[axis].into(), images);
+        let output = |axis: usize, size| self.motions[axis].output(size, self.taps[axis].into());
         Ok(images.shaped([batch, output(0, rows)?, output(1, columns)?, channels * self.taps[0] * self.taps[1]]).into())
     }
 
