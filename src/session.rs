@@ -49,7 +49,7 @@ pub struct SessionOptions {
     /// without `..`; links within the folder are followed. By default it can read no file.
     pub assets: Option<PathBuf>,
     pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
-    log: Option<Arc<Mutex<dyn Write + Send>>>,
+    pub(crate) log: Option<Arc<Mutex<dyn Write + Send>>>,
 }
 
 impl SessionOptions {

@@ -12,7 +12,8 @@ use crate::memory::{Allocator, Block};
 use crate::npy::{self, Contents};
 use crate::tensor::with_slot;
 use crate::{
-    DType, DTypes, LoadOptions, Module, ParseOptions, Program, RunOptions, Session, SessionOptions, Source, Tensor,
+    DType, DTypes, Device, LoadOptions, Module, ParseOptions, Program, RunOptions, Session, SessionOptions, Source,
+    Tensor,
 };
 
 /// These are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
@@ -83,22 +84,22 @@ impl Allocator for Dirty {
 }
 
 impl Case {
-    fn run(&self, inputs: Vec<Tensor>) -> crate::Result<Vec<Tensor>> {
+    fn run(&self, inputs: Vec<Tensor>, device: Device) -> crate::Result<Vec<Tensor>> {
         let mut options = SessionOptions {
+            device,
+            cpu_devices: Some(2),
             threads: Some(1),
             allocator: Some(std::sync::Arc::new(Dirty)),
             ..SessionOptions::default()
         };
         let session = Session::with_options(&self.program, options.print_to(std::io::sink()))?;
-        session.call_with(
-            "main",
-            inputs,
-            &RunOptions { timeout: Some(Duration::from_secs(60)), ..RunOptions::default() },
-        )
+        let inputs = inputs.iter().map(|input| input.device_put(device)).collect::<crate::Result<Vec<_>>>()?;
+        let options = RunOptions { timeout: Some(Duration::from_secs(60)), ..RunOptions::default() };
+        session.call_with("main", inputs, &options)?.iter().map(Tensor::device_get).collect()
     }
 
-    fn problem(&self) -> Option<String> {
-        let (outputs, blamed) = (self.run(self.inputs.clone()), self.record["raises"].as_str().unwrap());
+    fn problem(&self, device: Device) -> Option<String> {
+        let (outputs, blamed) = (self.run(self.inputs.clone(), device), self.record["raises"].as_str().unwrap());
         match (outputs, blamed) {
             (Ok(outputs), "") => {
                 self.program.function("main").unwrap().outputs().iter().zip(outputs).find_map(|(output, found)| {
@@ -139,12 +140,21 @@ fn assert_none(problems: impl Iterator<Item = String>) {
     assert!(problems.is_empty(), "{} problems:\n{}", problems.len(), problems.join("\n"));
 }
 
-#[test]
-fn every_op_agrees_with_tensorflow() {
+fn assert_all_agree_on(device: Device) {
     let cases = cases();
     assert_none(
-        cases.iter().filter_map(|case| Some(format!("{} {}: {}", case.op, case.record["name"], case.problem()?))),
+        cases.iter().filter_map(|case| Some(format!("{} {}: {}", case.op, case.record["name"], case.problem(device)?))),
     );
+}
+
+#[test]
+fn every_op_agrees_with_tensorflow() {
+    assert_all_agree_on(Device::HOST);
+}
+
+#[test]
+fn every_op_agrees_with_tensorflow_on_a_second_cpu() {
+    assert_all_agree_on("CPU:1".parse().unwrap());
 }
 
 #[test]
@@ -206,7 +216,7 @@ fn no_op_panics_on_spoiled_inputs() {
                 let index = rng.usize(..inputs.len());
                 inputs[index] = spoil(&inputs[index], &mut rng);
             }
-            let error = case.run(inputs.clone()).err()?.to_string();
+            let error = case.run(inputs.clone(), Device::HOST).err()?.to_string();
             let is_our_fault =
                 ["panicked", "shape rule", "not known yet", "timed out"].iter().any(|sign| error.contains(sign));
             is_our_fault.then(|| {

@@ -29,7 +29,7 @@ mod prelude {
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
         Args, Attrs, Context, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult, List,
-        TensorType, bail, ensure, entry,
+        Locality, TensorType, bail, ensure, entry, portable_entry,
     };
     pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
 

@@ -134,7 +134,15 @@ impl Run {
     ) -> Environment<'a> {
         let (host, transfers) = (&*self.state.host, Transfers { levels: self.guard, warn });
         let cpu = Cpu::new(&host.pool, host.level);
-        Environment { cpu, device, allocator, devices: &host.memory, transfers, resources: &self.state.resources, printer: &*host.output }
+        Environment {
+            cpu,
+            device,
+            allocator,
+            devices: &host.memory,
+            transfers,
+            resources: &self.state.resources,
+            printer: &*host.output,
+        }
     }
 
     /// Says that `op` may queue work on `device`, which the run then waits for at its end.

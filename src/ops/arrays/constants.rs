@@ -9,7 +9,9 @@ pub(super) const KERNELS: &[Entry] = &[entry::<Const>(), entry::<Empty>(), entry
 struct Const(Tensor);
 
 impl Kernel for Const {
-    const DEF: KernelDef = KernelDef::pure("tf.Const", "The tensor in the attribute `value`.").dtype_attribute("dtype");
+    const DEF: KernelDef = KernelDef::pure("tf.Const", "The tensor in the attribute `value`.")
+        .dtype_attribute("dtype")
+        .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let value: Tensor = attrs.get("value")?;

@@ -37,7 +37,9 @@ impl ShapeOf {
 }
 
 impl Kernel for ShapeOf {
-    const DEF: KernelDef = KernelDef::pure("tf.Shape", "The size of each axis.").inputs(&[Input::main("input")]);
+    const DEF: KernelDef = KernelDef::pure("tf.Shape", "The size of each axis.")
+        .inputs(&[Input::main("input")])
+        .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_type").map(Self)
@@ -55,8 +57,9 @@ impl Kernel for ShapeOf {
 struct ShapeN(ShapeOf);
 
 impl Kernel for ShapeN {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.ShapeN", "The shape of each operand.").inputs(&[Input::main("input").list()]);
+    const DEF: KernelDef = KernelDef::pure("tf.ShapeN", "The shape of each operand.")
+        .inputs(&[Input::main("input").list()])
+        .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         ShapeOf::create(attrs).map(Self)
@@ -74,7 +77,9 @@ impl Kernel for ShapeN {
 struct Size(DType);
 
 impl Kernel for Size {
-    const DEF: KernelDef = KernelDef::pure("tf.Size", "The number of elements.").inputs(&[Input::main("input")]);
+    const DEF: KernelDef = KernelDef::pure("tf.Size", "The number of elements.")
+        .inputs(&[Input::main("input")])
+        .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_type").map(Self)
@@ -92,7 +97,9 @@ impl Kernel for Size {
 struct Rank;
 
 impl Kernel for Rank {
-    const DEF: KernelDef = KernelDef::pure("tf.Rank", "The number of axes.").inputs(&[Input::main("input")]);
+    const DEF: KernelDef = KernelDef::pure("tf.Rank", "The number of axes.")
+        .inputs(&[Input::main("input")])
+        .locality(Locality::ShapesOnly);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -1,8 +1,10 @@
 //! Checks that a program makes of its own data.
 
+use crate::Device;
+use crate::device::transfer::Intent;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Assert>()];
+pub(super) const KERNELS: &[Entry] = &[portable_entry::<Assert>()];
 
 struct Assert {
     /// How many elements of each tensor the message shows; all, if negative.
@@ -11,7 +13,8 @@ struct Assert {
 
 impl Kernel for Assert {
     const DEF: KernelDef = KernelDef::stateful("tf.Assert", "Fails, showing `data`, unless the condition holds.")
-        .inputs(&[Input::of("condition", DTypes::BOOL), Input::of("data", DTypes::ANY).list()]);
+        .inputs(&[Input::of("condition", DTypes::BOOL), Input::of("data", DTypes::ANY).list()])
+        .locality(Locality::FirstOperand);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { summarize: attrs.get_or("summarize", 3)? })
@@ -22,10 +25,13 @@ impl Kernel for Assert {
         Ok(List::default())
     }
 
-    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let read = |tensor| cx.send(tensor, Device::HOST, Intent::Unguarded);
+        if read(&args[0])?.values::<bool>()[0] {
+            return Ok(List::default());
+        }
         let limit = usize::try_from(self.summarize).unwrap_or(usize::MAX);
-        let data = || args.iter().skip(1).map(|tensor| format!(" [{}]", tensor.summary(limit))).collect::<String>();
-        ensure!(args[0].values::<bool>()[0], "assertion failed:{}", data());
-        Ok(List::default())
+        let data = args.iter().skip(1).map(|tensor| Ok(format!(" [{}]", read(tensor)?.summary(limit))));
+        bail!("assertion failed:{}", data.collect::<KernelResult<String>>()?)
     }
 }
