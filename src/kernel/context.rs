@@ -1,10 +1,12 @@
 //! What a kernel is given when it runs.
 
 use std::borrow::Cow;
+use std::io::Write;
 use std::ops::Index;
 use std::sync::Arc;
 
 use chainrt_kernels::Cpu;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
@@ -74,12 +76,14 @@ pub(crate) struct Environment<'a> {
     pub devices: &'a Allocators,
     pub transfers: Transfers<'a>,
     pub resources: &'a Resources,
+    pub printer: &'a Mutex<dyn Write + Send>,
 }
 
 /// A kernel's way to memory and threads.
 pub struct Context<'a> {
     pub(crate) cpu: Cpu<'a>,
     pub(crate) resources: &'a Resources,
+    pub(crate) printer: &'a Mutex<dyn Write + Send>,
     device: Device,
     allocator: &'a Arc<Metered>,
     devices: &'a Allocators,
@@ -89,8 +93,8 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
-        let Environment { cpu, device, allocator, devices, transfers, resources } = environment;
-        Self { cpu, resources, device, allocator, devices, transfers, results }
+        let Environment { cpu, device, allocator, devices, transfers, resources, printer } = environment;
+        Self { cpu, resources, printer, device, allocator, devices, transfers, results }
     }
 
     /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.

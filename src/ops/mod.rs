@@ -29,7 +29,7 @@ mod prelude {
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
         Args, Attrs, Context, Dim, Dims, Effect, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult,
-        List, Output, TensorType, bail, ensure, entry,
+        List, Locality, Output, TensorType, bail, ensure, entry, portable_entry,
     };
     pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
 
