@@ -16,3 +16,7 @@ pub(crate) const MAX_RANK: usize = 254;
 pub(crate) const MAX_CALL_DEPTH: u32 = 200_000;
 /// How many errors one file or one run reports.
 pub(crate) const MAX_ERRORS: usize = 100;
+/// Of the calls, branches and loops in a model.
+pub(crate) const MAX_MODEL_NESTING: usize = 100;
+/// Of a model whose calls have been inlined.
+pub(crate) const MAX_IMPORTED_NODES: usize = 1 << 22;

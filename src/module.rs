@@ -8,6 +8,7 @@ use chainrt_dialect as ir;
 use crate::crt;
 use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
+use crate::import::{self, ImportOptions};
 use crate::limits::MAX_ERRORS;
 use crate::passes::Pass;
 use crate::source::Source;
@@ -36,7 +37,12 @@ impl Module {
     }
 
     /// Parses and verifies text. The error lists every fault found, up to a hundred.
+    ///
+    /// A SavedModel or a `GraphDef` has no such text, and is imported with the default options.
     pub fn parse(source: Source, options: &ParseOptions) -> Result<Self> {
+        if source.model.is_some() {
+            return Self::import(source, &ImportOptions::default());
+        }
         let refuse = |diagnostics| Error::Program(source.annotate(diagnostics));
         if let Some(file) = &source.compiled {
             let ir = crt::read(file)
@@ -47,6 +53,26 @@ impl Module {
         let ir = syntax::parse(&source, options.allow_unregistered_dialects).map_err(refuse)?;
         verify(&ir, options.allow_unregistered_dialects, false).map_err(refuse)?;
         Ok(Self { ir, source: source.abridged() })
+    }
+
+    /// Turns a SavedModel, a frozen `GraphDef` or text in the `tf` dialect into a module that needs no other file.
+    ///
+    /// Any other source is parsed, with unregistered dialects allowed.
+    pub fn import(source: Source, options: &ImportOptions) -> Result<Self> {
+        if !import::is_model(&source) {
+            return Self::parse(source, &ParseOptions { allow_unregistered_dialects: true });
+        }
+        let (no_text, ir) = (Source::new(source.name(), ""), import::import(source, options)?);
+        verify(&ir, false, false).map_err(|diagnostics| Error::Program(no_text.annotate(diagnostics)))?;
+        Ok(Self { ir, source: no_text })
+    }
+
+    /// Adds an intermediate value to the results of `function`, under `name`.
+    ///
+    /// That is the name of a node, as an op's location gives it, or its last parts; `node:1` is its second output.
+    /// An SSA name will do too.
+    pub fn fetch(&mut self, function: &str, name: &str) -> Result<()> {
+        crate::fetch::fetch(&mut self.ir, function, name)
     }
 
     /// Rewrites the module.

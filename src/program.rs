@@ -5,22 +5,29 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use chainrt_dialect::Op;
 use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::{AttrData, Op};
+use foldhash::HashSet;
 
 use crate::analysis::calls::CallGraph;
 use crate::diagnostic::Diagnostics;
 use crate::error::{Error, Result};
-use crate::kernel::Kernels;
+use crate::fetch::node_name;
+use crate::kernel::{Dim, Kernels};
+use crate::tensor::DTypes;
+use crate::tensor::attribute::tensor_type;
 use crate::lower::{self, Listing};
-use crate::module::{self, Module, ParseOptions};
+use crate::module::{self, Module};
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
-use crate::{crt, suggest};
+use crate::{ImportOptions, Source, crt, suggest};
 
 /// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
 pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
 pub(crate) const RESOURCE_INIT: &str = "_tfrt_resource_init";
+
+/// The attribute of a function that a session runs between those two.
+pub(crate) const INITIALIZER_MARK: &str = "chainrt.initializer";
 
 /// How a module becomes a [`Program`].
 #[derive(Clone, Debug, Default)]
@@ -40,9 +47,9 @@ pub struct Program {
 }
 
 impl Program {
-    /// Reads a file and lowers it, with the built-in kernels.
+    /// Reads a program, or imports a TensorFlow model, and lowers it with the built-in kernels.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(Module::read(path, &ParseOptions { allow_unregistered_dialects: true })?, &LoadOptions::default())
+        Self::new(Module::import(Source::read(path)?, &ImportOptions::default())?, &LoadOptions::default())
     }
 
     /// Lowers a module. It fails if an op of a dialect has no meaning here, or a constant cannot be made.
@@ -66,7 +73,7 @@ impl Program {
         let ir = &self.module.ir;
         let called = CallGraph::of(ir, ir.root).referenced();
         let is_entry = |(op, function): &(Op, &Signature)| {
-            function.is_public && !called.contains(op) && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
+            function.is_public && !function.is_initializer && !called.contains(op) && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
         };
         lower::defined_functions(ir).zip(self.functions()).filter(is_entry).map(|entry| entry.1).collect()
     }
@@ -80,6 +87,20 @@ impl Program {
             *counts.entry(ir.text(name).into_owned()).or_default() += 1;
         }
         counts.into_iter().collect()
+    }
+
+    /// How many elements the distinct floating-point constants have, scalars aside.
+    pub fn parameter_count(&self) -> usize {
+        let ir = &self.module.ir;
+        let constants = ir.walk(ir.root).filter(|&op| ir.is(op, "tfrt_fallback_async.const_dense_tensor"));
+        // Two weights can be equal, as biases that were never trained are; then their names tell them apart.
+        let distinct: HashSet<_> = constants.filter_map(|op| Some((ir.attr(op, "value")?, node_name(ir, op)))).collect();
+        let size = |(value, _)| {
+            let (AttrData::Dense { ty, .. } | AttrData::DenseResource { ty, .. }) = ir[value] else { return None };
+            let ty = tensor_type(ir, ty).filter(|ty| DTypes::FLOATS.contains(ty.dtype()))?;
+            Dim::product(ty.dims().filter(|dims| !dims.is_empty())?).get()
+        };
+        distinct.into_iter().filter_map(size).fold(0, usize::saturating_add)
     }
 
     /// An error for each TensorFlow op that has no kernel. A session starts only if there is none.

@@ -32,7 +32,8 @@ pub struct SessionOptions {
     pub threads: Option<usize>,
     /// For the ops that are given no allocator. The default is a [`memory::Pool`].
     pub allocator: Option<Arc<dyn Allocator>>,
-    /// Functions to run once, in order, after `_tfrt_fallback_init` and before `_tfrt_resource_init`.
+    /// Functions to run once, in order, after `_tfrt_fallback_init` and those marked `chainrt.initializer`, and
+    /// before `_tfrt_resource_init`.
     pub initializers: Vec<String>,
     /// How each of those is run.
     pub initialization: RunOptions,
@@ -131,7 +132,7 @@ pub struct RunOptions {
 #[derive(Clone)]
 pub struct Session {
     program: Program,
-    state: Arc<State>,
+    pub(crate) state: Arc<State>,
 }
 
 impl Session {
@@ -150,7 +151,9 @@ impl Session {
         let if_present = |name| program.lookup(name).map(|_| name);
         let chosen =
             options.initializers.iter().map(String::as_str).filter(|name| ![KERNEL_INIT, RESOURCE_INIT].contains(name));
-        for name in if_present(KERNEL_INIT).into_iter().chain(chosen).chain(if_present(RESOURCE_INIT)) {
+        let marked = program.functions().iter().filter(|function| function.is_initializer).map(Signature::name);
+        let marked = marked.filter(|name| !options.initializers.iter().any(|chosen| chosen == name));
+        for name in if_present(KERNEL_INIT).into_iter().chain(marked).chain(chosen).chain(if_present(RESOURCE_INIT)) {
             session.call_with(name, [], &options.initialization)?;
         }
         Ok(session)

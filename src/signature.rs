@@ -7,7 +7,12 @@ use foldhash::HashMap;
 use crate::kernel::{Attrs, Kernels, TensorType};
 use crate::syntax::spell_type;
 use crate::tensor::DType;
-use crate::tensor::attribute::dtype_of;
+use crate::tensor::attribute::{dtype_of, tensor_type};
+use crate::program::INITIALIZER_MARK;
+
+/// The attributes that give an argument or a result its name, and the type that a `tf_tensor` does not state.
+pub(crate) const INDEX_PATH: &str = "tf_saved_model.index_path";
+pub(crate) const STATED_TYPE: &str = "chainrt.type";
 
 /// The arguments that a caller gives a function, and the results that it gets.
 ///
@@ -21,6 +26,7 @@ pub struct Signature {
     pub(crate) argument_roles: Vec<Role>,
     pub(crate) result_roles: Vec<Role>,
     pub(crate) is_public: bool,
+    pub(crate) is_initializer: bool,
 }
 
 /// One input or output of a [`Signature`].
@@ -73,20 +79,21 @@ impl Signature {
         let tensors = |roles: &[Role]| {
             (0..roles.len()).filter(|&index| roles[index] == Role::Tensor).enumerate().collect::<Vec<_>>()
         };
-        let stated_name =
-            |list, index: usize| index_path(module, module.as_array(module.attr(function, list)?)?[index]);
+        let described = |list, index: usize| Some(module.as_array(module.attr(function, list)?)?[index]);
+        let stated_name = |list, index| index_path(module, described(list, index)?);
+        let stated_type = |list, index| tensor_type(module, module.as_type(module.lookup(described(list, index)?, STATED_TYPE)?)?);
         let input = |(position, index): (usize, usize)| {
             let ssa_name = module[arguments[index]].name.map(|name| module.text(name).into_owned());
             let name = stated_name("arg_attrs", index).or(ssa_name).unwrap_or_else(|| format!("arr_{position}"));
             Parameter {
                 name,
-                ty: scalar_type(module, inputs[index]).or(demanded[&arguments[index]].map(TensorType::unranked)),
+                ty: scalar_type(module, inputs[index]).or_else(|| stated_type("arg_attrs", index)).or(demanded[&arguments[index]].map(TensorType::unranked)),
                 may_be_on_device: inputs[index] == Type::TENSOR,
             }
         };
         let output = |(position, index): (usize, usize)| Parameter {
             name: stated_name("res_attrs", index).unwrap_or_else(|| format!("arr_{position}")),
-            ty: scalar_type(module, results[index]),
+            ty: scalar_type(module, results[index]).or_else(|| stated_type("res_attrs", index)),
             may_be_on_device: results[index] == Type::TENSOR,
         };
         Self {
@@ -95,6 +102,7 @@ impl Signature {
             outputs: tensors(&result_roles).into_iter().map(output).collect(),
             argument_roles,
             result_roles,
+            is_initializer: module.attr(function, INITIALIZER_MARK).is_some(),
             is_public: module
                 .attr(function, "sym_visibility")
                 .and_then(|attr| module.as_bytes(attr))
@@ -109,7 +117,8 @@ impl Parameter {
         &self.name
     }
 
-    /// As much of its type as the program shows. A `tf_tensor` states none, but an op that reads it may.
+    /// As much of its type as the program shows. A `tf_tensor` states none, but its `chainrt.type` attribute
+    /// or an op that reads it may.
     pub fn ty(&self) -> Option<&TensorType> {
         self.ty.as_ref()
     }
@@ -142,7 +151,7 @@ fn scalar_type(module: &Module, ty: Type) -> Option<TensorType> {
 
 /// The parts of a nested path are joined with dots.
 fn index_path(module: &Module, attributes: Attr) -> Option<String> {
-    let parts = module.as_array(module.lookup(attributes, "tf_saved_model.index_path")?)?;
+    let parts = module.as_array(module.lookup(attributes, INDEX_PATH)?)?;
     let part = |&part: &Attr| {
         module
             .as_name(part)

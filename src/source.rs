@@ -8,11 +8,12 @@ use std::path::Path;
 use chainrt_dialect::{Blob, Position};
 
 use crate::crt;
-use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt, Severity};
+use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt};
 use crate::error::{Error, Result};
+use crate::import::recognize::{self, Found};
 use crate::mlir;
 
-/// The text or the compiled form of a program, with the name that diagnostics give it.
+/// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
 pub struct Source {
     name: String,
@@ -21,6 +22,8 @@ pub struct Source {
     first_line: u32,
     /// The bytes of a `.crt` file, which has no text.
     pub(crate) compiled: Option<Blob>,
+    /// A SavedModel or a `GraphDef`, which has no text either.
+    pub(crate) model: Option<Found>,
 }
 
 impl Source {
@@ -34,21 +37,28 @@ impl Source {
         if !text.contains('\n') && text.contains('\r') {
             text = text.replace('\r', "\n");
         }
-        Self { name: name.into(), text, first_line: 1, compiled: None }
+        Self { name: name.into(), text, first_line: 1, compiled: None, model: None }
     }
 
-    /// Reads a file: MLIR text, or a compiled program. They are told apart by content.
+    /// Reads a file: MLIR text, a compiled program or a `GraphDef`. They are told apart by content. It also takes a
+    /// SavedModel's folder, or the `saved_model.pb` in it.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        if let Some(source) = Self::of_saved_model(path, false)? {
+            return Ok(source);
+        }
         Self::from_bytes(path.display().to_string(), std::fs::read(path).map_err(Error::reading(path))?)
     }
 
-    /// As [`Self::read`], but a compiled program is mapped, so that its weights are not copied.
+    /// As [`Self::read`], but a compiled program or a checkpoint is mapped, so that its weights are not copied.
     ///
     /// Nothing may write into the file, or truncate it, while anything made from it is alive. Replacing it by
     /// renaming another over it, as `chainrt compile` does, is safe.
     pub fn map(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        if let Some(source) = Self::of_saved_model(path, true)? {
+            return Ok(source);
+        }
         let mapped = || {
             let (mut file, mut start) = (File::open(path).ok()?, [0; 4]);
             file.read_exact(&mut start).ok().filter(|()| crt::is_compiled(&start))?;
@@ -61,11 +71,17 @@ impl Source {
         }
     }
 
+    fn of_saved_model(path: &Path, may_map: bool) -> Result<Option<Self>> {
+        let name = path.display().to_string();
+        let model = recognize::saved_model_at(path, may_map).map_err(|message| refusal(&name, Position::default(), message))?;
+        Ok(model.is_some().then(|| Self { model, ..Self::new(name, "") }))
+    }
+
     fn of_compiled(name: String, blob: Blob) -> Self {
         Self { compiled: Some(blob), ..Self::new(name, "") }
     }
 
-    /// Takes a compiled program, or UTF-8. As in MLIR, comments and strings may hold other bytes too.
+    /// Takes a compiled program, a `GraphDef`, or UTF-8. As in MLIR, comments and strings may hold other bytes too.
     ///
     /// With the `mlir` feature it also takes MLIR bytecode; the text is then its generic form, with locations.
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
@@ -73,10 +89,15 @@ impl Source {
         if crt::is_compiled(&bytes) {
             return Ok(Self::of_compiled(name, Blob::new(bytes)));
         }
+        if let Some(message) = recognize::foreign_model(&name, &bytes) {
+            return Err(refusal(&name, Position::default(), message));
+        }
+        if let Some(kind) = recognize::graph_def_kind(&name, &bytes).filter(|_| foreign_format(&bytes).is_none()) {
+            return Ok(Self { model: Some(kind(bytes.into())), ..Self::new(name, "") });
+        }
         let bytes = if mlir::is_bytecode(&bytes) { mlir::text_of_bytecode(&name, &bytes)? } else { bytes };
         if let Some(message) = foreign_format(&bytes) {
-            let start = Position { line: 1, column: 1 };
-            return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));
+            return Err(refusal(&name, Position { line: 1, column: 1 }, message));
         }
         Ok(Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes()))))
     }
@@ -93,19 +114,14 @@ impl Source {
 
     /// The parts between `// -----` lines. Their diagnostics keep the line numbers of the whole.
     pub fn split(&self) -> Vec<Source> {
-        if self.compiled.is_some() {
+        if self.compiled.is_some() || self.model.is_some() {
             return vec![self.clone()];
         }
         let mut parts =
-            vec![Self { name: self.name.clone(), text: String::new(), first_line: self.first_line, compiled: None }];
+            vec![Self { first_line: self.first_line, ..Self::new(&self.name, "") }];
         for (number, line) in (self.first_line..).zip(self.text.split_inclusive('\n')) {
             if line.trim() == "// -----" {
-                parts.push(Self {
-                    name: self.name.clone(),
-                    text: String::new(),
-                    first_line: number + 1,
-                    compiled: None,
-                });
+                parts.push(Self { first_line: number + 1, ..Self::new(&self.name, "") });
             } else if let Some(part) = parts.last_mut() {
                 part.text.push_str(line);
             }
@@ -133,7 +149,7 @@ impl Source {
             text.push_str(&line[..line.floor_char_boundary(KEPT)]);
             text.push('\n');
         }
-        Self { name: self.name.clone(), text, first_line: self.first_line, compiled: None }
+        Self { text, first_line: self.first_line, ..Self::new(&self.name, "") }
     }
 
     /// Gives each diagnostic, and each of its notes, the text at its position.
@@ -149,6 +165,10 @@ impl Source {
         }
         diagnostics.into_iter().collect()
     }
+}
+
+fn refusal(name: &str, position: Position, message: impl Into<String>) -> Error {
+    Error::Program(Diagnostic::error(name, position, message).into())
 }
 
 /// What to tell someone whose file is recognisably not UTF-8 text.

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use chainrt::Error;
 
-use super::entry::Loading;
+use super::loading::Loading;
 use super::{Outcome, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The program; - is stdin
+    /// The program, or a TensorFlow model; - is stdin
     file: PathBuf,
     /// The .crt file to write; - is stdout
     #[arg(short, long, value_name = "FILE")]

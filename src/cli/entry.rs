@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainrt::memory::MemoryStats;
-use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOptions, Signature, Source};
+use chainrt::{Program, RunOptions, SessionOptions, Signature};
 
 use super::devices::Placement;
 use super::inputs::Inputs;
+use super::loading::Loading;
 use super::{Failure, Outcome, is_standard_stream, note};
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The program; - is stdin
+    /// The program, or a TensorFlow model; - is stdin
     pub file: PathBuf,
     /// The function to call [default: the only entry, or serving_default]
     #[arg(long, value_name = "NAME")]
@@ -29,30 +30,12 @@ pub struct Target {
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    pub loading: Loading,
-    #[command(flatten)]
     pub placement: Placement,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
-}
-
-#[derive(clap::Args)]
-pub struct Loading {
-    /// -O0 dispatches every op as it is written
-    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
-    optimization: u8,
-    /// Always on; taken so that one command line serves `opt` too
-    #[arg(long, hide = true)]
-    allow_unregistered_dialect: bool,
-}
-
-impl Loading {
-    pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
-        let mut options = ParseOptions::default();
-        options.allow_unregistered_dialects = true;
-        Program::new(Module::parse(source, &options)?, &LoadOptions::default())
-    }
+    #[command(flatten)]
+    pub loading: Loading,
 }
 
 fn parse_duration(text: &str) -> Result<Duration, String> {
@@ -89,9 +72,7 @@ impl Target {
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
         self.placement.apply(&mut options);
-        if !is_standard_stream(&self.file) && self.file.is_file() {
-            options.assets = self.file.parent().map(Path::to_owned);
-        }
+        options.assets = asset_folder(&self.file);
         options
     }
 
@@ -102,6 +83,11 @@ impl Target {
             }
         }
     }
+}
+
+/// A program may read the files beside it.
+pub(super) fn asset_folder(program: &Path) -> Option<PathBuf> {
+    program.parent().filter(|_| !is_standard_stream(program) && program.is_file()).map(Path::to_owned)
 }
 
 pub(super) fn choose_an_entry(program: &Program) -> Failure {

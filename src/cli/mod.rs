@@ -6,13 +6,16 @@ mod compare;
 mod compile;
 mod devices;
 mod entry;
+mod import;
 mod inputs;
 mod literal;
+mod loading;
 mod ops;
 mod opt;
 mod passes;
 mod run;
 mod show;
+mod variables;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -37,12 +40,16 @@ enum Command {
     Show(show::Show),
     /// Parse, verify, run passes and print
     Opt(opt::Opt),
+    /// Turn a SavedModel, a GraphDef or tf dialect text into a program
+    Import(import::Import),
     /// Write a program as a .crt file, which loads at once
     Compile(compile::Compile),
     /// Run a function; or, without --entry or --input, every function that takes no arguments
     Run(run::Run),
     /// Time a function
     Bench(bench::Bench),
+    /// List or save the variables that a program starts with
+    Variables(variables::Variables),
     /// List the TensorFlow ops that have kernels
     Ops(ops::Ops),
     /// List the devices, or say why there is no GPU
@@ -88,6 +95,8 @@ pub fn main() -> ExitCode {
         Command::Compile(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::Import(command) => command.execute(),
+        Command::Variables(command) => command.execute(),
         Command::Ops(command) => command.execute(),
         Command::Devices(command) => command.execute(),
     };

@@ -2,22 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use chainrt::{DriverOptions, Error, Expectations, Session, Source, Tensor, npy};
+use chainrt::{DriverOptions, Error, Expectations, Program, Session, Source, Tensor, npy};
 
 use super::compare::Comparison;
 use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
+use super::variables::Checkpoints;
 use super::{Failure, Outcome, is_standard_stream, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Run {
-    #[command(flatten)]
-    target: Target,
     /// Write the results to an .npz file, or a single one to an .npy file; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     comparison: Comparison,
+    /// Add an intermediate value to the results: a node's name, node:1, or an SSA name
+    #[arg(long, value_name = "NAME")]
+    fetch: Vec<String>,
+    #[command(flatten)]
+    checkpoints: Checkpoints,
+    #[command(flatten)]
+    target: Target,
     #[command(flatten)]
     driver: Driver,
 }
@@ -61,6 +67,7 @@ impl Run {
     pub(super) fn execute(self) -> Outcome {
         let (target, source) = (&self.target, read_source(&self.target.file)?);
         let wants_entry = target.entry.is_some() || !target.init.is_empty() || target.inputs.are_given();
+        let wants_entry = wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted();
         if wants_entry || self.output.is_some() || self.comparison.is_wanted() {
             self.call_entry(source)
         } else {
@@ -68,8 +75,19 @@ impl Run {
         }
     }
 
+    fn load_with_fetches(&self, source: Source) -> Outcome<Program> {
+        let loading = &self.target.loading;
+        let mut module = loading.importing.module(source, &self.fetch)?;
+        if !self.fetch.is_empty() {
+            let unchanged = loading.lower(module.clone())?;
+            let entry = self.target.entry(&unchanged)?.name();
+            self.fetch.iter().try_for_each(|name| module.fetch(entry, name))?;
+        }
+        Ok(loading.lower(module)?)
+    }
+
     fn call_entry(&self, source: Source) -> Outcome {
-        let program = self.target.loading.load(source)?;
+        let program = self.load_with_fetches(source)?;
         let entry = self.target.entry(&program)?;
         let inputs = self.target.inputs.read(entry)?;
         let mut options = self.target.session_options();
@@ -77,10 +95,12 @@ impl Run {
             options.print_to(std::io::stderr());
         }
         let session = Session::with_options(&program, &options)?;
+        self.checkpoints.restore(&session)?;
         let inputs = self.target.placement.feed(inputs)?;
         let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
         let outputs = Placement::fetch(outputs?)?;
+        self.checkpoints.save(&session)?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();
         match &self.output {
             Some(path) => write_results(path, &named)?,

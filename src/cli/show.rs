@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use chainrt::{Parameter, Program};
 
-use super::entry::Loading;
+use super::loading::Loading;
 use super::{Outcome, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// The program; - is stdin
+    /// The program, or a TensorFlow model; - is stdin
     file: PathBuf,
     #[command(flatten)]
     loading: Loading,
@@ -36,6 +36,9 @@ fn describe(program: &Program, out: &mut dyn Write) -> io::Result<()> {
         entry.inputs().iter().try_for_each(|input| writeln!(out, "  input  {}", parameter(input)))?;
         entry.outputs().iter().try_for_each(|output| writeln!(out, "  output {}", parameter(output)))?;
     }
+    if program.parameter_count() > 0 {
+        writeln!(out, "parameters {}", program.parameter_count())?;
+    }
     let (ops, missing) = (program.op_counts(), program.missing_kernels());
     if !ops.is_empty() {
         writeln!(out, "ops")?;
@@ -44,7 +47,8 @@ fn describe(program: &Program, out: &mut dyn Write) -> io::Result<()> {
     if !missing.is_empty() {
         writeln!(out, "missing")?;
         missing.iter().try_for_each(|op| {
-            writeln!(out, "  line {}: {}", op.line(), op.message().replace(char::is_control, " "))
+            let place = if op.line() > 0 { format!("line {}: ", op.line()) } else { String::new() };
+            writeln!(out, "  {place}{}", op.message().replace(char::is_control, " "))
         })?;
     }
     Ok(())

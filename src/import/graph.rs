@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::error::{ImportError, Imported, refuse};
@@ -193,4 +194,15 @@ pub(super) struct Model {
     /// Functions without arguments that give variables and tables their contents, in the order in which they run.
     pub initializers: Vec<Function>,
     pub library: Library,
+    pub files: Files,
+}
+
+/// Gives the tensor that a key and a slice name, as `RestoreV2` takes them.
+pub(super) type Checkpoint = Rc<dyn Fn(&str, &str) -> Imported<Tensor>>;
+
+/// All that a model may read.
+#[derive(Default)]
+pub(super) struct Files {
+    pub checkpoint: Option<Checkpoint>,
+    pub assets: Option<PathBuf>,
 }

@@ -22,6 +22,9 @@ const CREATE: &str = "tfrt_fallback_async.createop";
 /// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
 const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
 
+const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, as those of TensorFlow Text are, its library cannot be loaded \
+                                here: export the model without it, or register a kernel through the Rust library";
+
 type Created = KernelResult<Arc<Instance>>;
 
 /// What a `createop` leaves under its key. Its device overrides that of the ops that use the key.
@@ -89,11 +92,14 @@ impl<'a> Table<'a> {
             let bare = name.strip_prefix("tf.").unwrap_or(name);
             KernelError::new(if REFERENCE_OPS.contains(&bare) {
                 format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
-            } else {
+            } else if bare.starts_with("Xla") {
                 format!(
-                    "there is no kernel for '{name}'{}",
-                    suggest::hint(name, self.kernels.iter().map(|def| def.name()))
+                    "there is no kernel for '{name}': it runs code that was compiled for XLA, as JAX exports it; export \
+                     the model with TensorFlow's own ops (in Keras 3, with KERAS_BACKEND=tensorflow)"
                 )
+            } else {
+                let hint = suggest::hint(name, self.kernels.iter().map(|def| def.name()));
+                format!("there is no kernel for '{name}'{}", if hint.is_empty() { CUSTOM_OP_ADVICE } else { &hint })
             })
         })
     }

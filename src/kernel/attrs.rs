@@ -4,7 +4,7 @@ use chainrt_dialect::{Attr, AttrData, Module, Type};
 
 use super::{Dim, Dims, KernelError, KernelResult, bail};
 use crate::syntax::spell_attr;
-use crate::tensor::attribute::{dtype_of, tensor_of};
+use crate::tensor::attribute::{attr_of, dtype_of, tensor_of, type_of_dtype};
 use crate::tensor::{ByteString, DType, Tensor};
 
 /// `pub` only so that the sealed trait can name it; it is not exported.
@@ -32,10 +32,7 @@ impl AttrValue {
             &AttrData::Float { bits, ty: Type::F64 } => Self::Float(f64::from_bits(bits as u64) as f32),
             &AttrData::String { value, .. } => Self::String(module[value].into()),
             &AttrData::Type(ty) => dtype_of(module, ty).map_or_else(unusable, Self::Type),
-            AttrData::Shape(sizes) => {
-                let dim = |&size| usize::try_from(size).map_or(Dim::UNKNOWN, Dim::from);
-                Self::Shape(sizes.as_ref().map(|sizes| sizes.iter().map(dim).collect()))
-            }
+            AttrData::Shape(sizes) => Self::Shape(sizes.as_ref().map(|sizes| sizes.iter().copied().map(Dim::from_signed).collect())),
             AttrData::Array(items) => Self::List(items.iter().map(|&item| Self::from_ir(module, item)).collect()),
             AttrData::Dense { .. }
             | AttrData::DenseStrings { .. }
@@ -45,6 +42,25 @@ impl AttrValue {
             }
             _ => unusable(),
         }
+    }
+
+    /// `None` for a value that no attribute can hold.
+    pub(crate) fn to_ir(&self, module: &mut Module) -> Option<Attr> {
+        let data = match self {
+            &Self::Int(value) => AttrData::Integer { value: value.into(), ty: Type::I64 },
+            &Self::Bool(value) => AttrData::Integer { value: value.into(), ty: Type::I1 },
+            Self::Float(value) => AttrData::Float { bits: value.to_bits().into(), ty: Type::F32 },
+            Self::String(value) => return Some(module.string_attr(&**value)),
+            &Self::Type(dtype) => AttrData::Type(type_of_dtype(module, dtype)),
+            Self::Shape(dims) => {
+                let size = |dim: &Dim| dim.get().and_then(|size| size.try_into().ok()).unwrap_or(-1);
+                AttrData::Shape(dims.as_ref().map(|dims| dims.iter().map(size).collect()))
+            }
+            Self::Tensor(tensor) => return attr_of(module, tensor),
+            Self::List(items) => AttrData::Array(items.iter().map(|item| item.to_ir(module)).collect::<Option<_>>()?),
+            Self::Unusable(_) => return None,
+        };
+        Some(module.intern_attr(data))
     }
 }
 

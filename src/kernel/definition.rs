@@ -119,7 +119,7 @@ impl KernelDef {
         Self { outputs: Some(outputs), ..self }
     }
 
-    /// For a stateful op that does less than write.
+    /// For an op whose state or effect is less than a write.
     pub(crate) const fn effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
     }

@@ -51,6 +51,11 @@ impl Dim {
         dims.iter().fold(Self(1), |product, &dim| product * dim)
     }
 
+    /// As TensorFlow and MLIR store a size: any negative number is unknown.
+    pub(crate) fn from_signed(size: i64) -> Self {
+        usize::try_from(size).map_or(Self::UNKNOWN, Self::from)
+    }
+
     /// A tensor's shape, as it is.
     pub(crate) fn from_sizes(sizes: &[usize]) -> &[Self] {
         bytemuck::TransparentWrapper::wrap_slice(sizes)

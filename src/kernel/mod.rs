@@ -74,7 +74,7 @@ pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry};
 pub use list::List;
 pub use outputs::Output;
 pub use registry::Kernels;
-pub(crate) use resources::Resources;
+pub(crate) use resources::{Resources, read_within};
 
 use crate::Tensor;
 

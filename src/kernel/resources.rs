@@ -37,9 +37,21 @@ impl Resources {
         resource.downcast().expect("the key holds the type")
     }
 
+    /// Each resource of this type, after its container and name.
+    pub fn all<T: Any + Send + Sync>(&self) -> Vec<(ByteString, ByteString, Arc<T>)> {
+        let named = self.named.lock();
+        named.iter().filter_map(|(key, any)| Some((key.1.clone(), key.2.clone(), Arc::clone(any).downcast().ok()?))).collect()
+    }
+
     /// The content of a file that a program names. It may name only what lies within the asset folder.
     pub fn read_asset(&self, name: &ByteString) -> KernelResult<Vec<u8>> {
         let Some(folder) = &self.assets else { bail!("cannot read {name:?}: the session was given no asset folder") };
+        read_within(folder, name)
+    }
+}
+
+/// The content of a file that lies within `folder`, or to which a link in it leads.
+pub(crate) fn read_within(folder: &Path, name: &ByteString) -> KernelResult<Vec<u8>> {
         let Ok(relative) = str::from_utf8(name).map(Path::new) else { bail!("the file name {name:?} is not UTF-8") };
         ensure!(
             relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
@@ -50,5 +62,4 @@ impl Resources {
         // Reading a pipe or a device might never end.
         ensure!(fs::metadata(&path).map_err(failure)?.is_file(), "the asset {path:?} is not a regular file");
         fs::read(&path).map_err(failure)
-    }
 }

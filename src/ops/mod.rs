@@ -20,6 +20,7 @@ mod strings;
 mod tables;
 
 pub(crate) use numbers::Number;
+pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
 
 use crate::kernel::Entry;
 

@@ -1,8 +1,9 @@
-//! Dtypes and tensors from the IR's types and attributes.
+//! Dtypes and tensors from the IR's types and attributes, and back.
 
-use chainrt_dialect::{Attr, AttrData, Blob, Module, Resource, Signedness, Type, TypeData};
+use chainrt_dialect::{Attr, AttrData, Blob, DYNAMIC, Module, Resource, Signedness, Type, TypeData};
 
 use super::{AllocationError, ByteString, DType, Tensor, element_count, with_slot};
+use crate::kernel::{Dim, Fact, TensorType};
 use crate::memory::Metered;
 use crate::syntax::{StaticShape, spell_type};
 
@@ -120,4 +121,41 @@ fn scattered(shape: &[usize], indices: &Tensor, values: &Tensor) -> Result<Tenso
         with_slot!(values.dtype(), T => tensor.slots_mut::<T>()[position].clone_from(&values.slots::<T>()[entry]));
     }
     Ok(tensor)
+}
+
+/// The inverse of [`dtype_of`].
+pub(crate) fn type_of_dtype(module: &mut Module, dtype: DType) -> Type {
+    use Type as T;
+    let builtin = [
+        T::F32, T::F64, T::F16, T::BF16, T::I1, T::I8, T::I16, T::I32, T::I64, T::UI8, T::UI16, T::UI32, T::UI64, T::COMPLEX64, T::COMPLEX128,
+    ];
+    let found = builtin.into_iter().find(|&ty| dtype_of(module, ty) == Some(dtype));
+    found.unwrap_or_else(|| module.intern_type(TypeData::Dialect(format!("corert.{dtype}").into())))
+}
+
+/// MLIR's `tensor<?x3xf32>`.
+pub(crate) fn mlir_type(module: &mut Module, ty: &TensorType) -> Type {
+    let size = |dim: &Dim| dim.get().and_then(|size| size.try_into().ok()).unwrap_or(DYNAMIC);
+    let (shape, element) = (ty.dims().map(|dims| dims.iter().map(size).collect()), type_of_dtype(module, ty.dtype()));
+    module.intern_type(TypeData::Tensor { shape, element, encoding: None })
+}
+
+/// The inverse of [`mlir_type`].
+pub(crate) fn tensor_type(module: &Module, ty: Type) -> Option<TensorType> {
+    let TypeData::Tensor { shape, element, .. } = &module[ty] else { return None };
+    let dims = shape.as_ref().map(|sizes| sizes.iter().map(|&size| Dim::from_signed(size)).collect());
+    Some(TensorType { dtype: dtype_of(module, *element)?, dims })
+}
+
+/// The elements attribute of a tensor on the host, which shares its data. Quantized tensors and handles have none.
+pub(crate) fn attr_of(module: &mut Module, tensor: &Tensor) -> Option<Attr> {
+    let (dtype, ty) = (tensor.dtype(), mlir_type(module, &Fact::of(tensor).to_type()));
+    let data = match (tensor.as_slice::<ByteString>(), dtype.size()) {
+        (Some(strings), _) => {
+            AttrData::DenseStrings { ty, values: strings.iter().map(|text| module.intern_name(&**text)).collect() }
+        }
+        (_, Some(size)) if dtype.stored_as() == dtype => AttrData::dense(ty, tensor.to_blob(), size),
+        _ => return None,
+    };
+    Some(module.intern_attr(data))
 }

@@ -22,6 +22,11 @@ macro_rules! dtypes {
             }
 
             /// From TensorFlow's `DataType` enumeration.
+            pub(crate) fn number(self) -> i32 {
+                match self { $(Self::$variant => $number),* }
+            }
+
+            /// The inverse of [`Self::number`].
             pub(crate) fn from_number(number: i32) -> Option<Self> {
                 match number { $($number => Some(Self::$variant),)* _ => None }
             }

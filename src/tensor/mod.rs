@@ -223,6 +223,36 @@ impl Tensor {
         })
     }
 
+    /// The same elements, in memory that no file is mapped to.
+    pub(crate) fn detached(self) -> Result<Self> {
+        if !matches!(&self.storage, Storage::Buffer(buffer, _) if matches!(buffer.memory, Memory::Constant(_))) {
+            return Ok(self);
+        }
+        Self::from_bytes(self.dtype, &self.shape, |bytes| {
+            bytes.copy_from_slice(self.bytes());
+            Ok(())
+        })
+    }
+
+    /// The bytes of a numeric or bool tensor on the host, without a copy.
+    pub(crate) fn to_blob(&self) -> Blob {
+        struct Elements(Tensor);
+
+        impl AsRef<[u8]> for Elements {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes()
+            }
+        }
+
+        let shared = match &self.storage {
+            Storage::Buffer(buffer, offset) if let Memory::Constant(blob) = &buffer.memory => {
+                blob.part(*offset..offset + self.byte_len())
+            }
+            _ => None,
+        };
+        shared.unwrap_or_else(|| Blob::new(Elements(self.clone())))
+    }
+
     #[inline]
     pub(crate) fn values<T: Element>(&self) -> &[T] {
         self.as_slice().unwrap_or_else(|| self.misread(T::DTYPE))

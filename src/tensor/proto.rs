@@ -52,8 +52,7 @@ pub(crate) struct ShapeProto {
 impl ShapeProto {
     /// `None` for an unknown rank.
     pub fn to_dims(&self) -> Option<Dims> {
-        let dim = |dim: &DimProto| usize::try_from(dim.size).map_or(Dim::UNKNOWN, Dim::from);
-        (!self.unknown_rank).then(|| self.dims.iter().map(dim).collect())
+        (!self.unknown_rank).then(|| self.dims.iter().map(|dim| Dim::from_signed(dim.size)).collect())
     }
 }
 
@@ -78,6 +77,17 @@ pub(crate) enum ProtoError {
 }
 
 impl TensorProto {
+    /// Of a tensor of numbers on the host.
+    pub fn of(tensor: &Tensor) -> Self {
+        let dims = tensor.shape().iter().map(|&size| DimProto { size: size as i64 }).collect();
+        Self {
+            dtype: tensor.dtype().number(),
+            shape: Some(ShapeProto { dims, unknown_rank: false }),
+            content: Bytes::from_owner(tensor.to_blob()),
+            ..Self::default()
+        }
+    }
+
     pub fn to_tensor(&self) -> Result<Tensor, ProtoError> {
         let dtype = DType::from_number(self.dtype).ok_or(ProtoError::DType(self.dtype))?;
         let dims = self.shape.as_ref().map_or(Some(Dims::new()), ShapeProto::to_dims).ok_or(ProtoError::Shape)?;

@@ -49,7 +49,7 @@ struct IdentityN;
 
 impl Kernel for IdentityN {
     const DEF: KernelDef =
-        KernelDef::pure("tf.IdentityN", "Its operands.").inputs(&[Input::of("input", DTypes::ANY).list()]);
+        KernelDef::pure("tf.IdentityN", "Its operands.").inputs(&[Input::of("input", DTypes::ANY).list()]).outputs(&[Output::list("output", "T")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -90,7 +90,7 @@ impl Kernel for EnsureShape {
 struct NoOp;
 
 impl Kernel for NoOp {
-    const DEF: KernelDef = KernelDef::pure("tf.NoOp", "Does nothing.");
+    const DEF: KernelDef = KernelDef::pure("tf.NoOp", "Does nothing.").outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

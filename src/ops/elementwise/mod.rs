@@ -120,15 +120,16 @@ fn same_shapes(args: &[Fact<'_>]) -> Types {
     Ok(result.into())
 }
 
-/// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, their dtypes, a
-/// summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`.
+/// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, its results if
+/// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`.
 macro_rules! plain_ops {
-    ($($name:ident($($x:ident),+) $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr;)*) => {$(
+    ($($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
+                $(.outputs(&[$(Output::one(stringify!($y))),+]))?
                 .computes($dtypes);
 
             fn create(_: &Attrs) -> KernelResult<Self> {

@@ -44,7 +44,14 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
             4 => ("tf.NonMaxSuppressionV4", 5, "As NonMaxSuppressionV3, with a count and optional padding."),
             _ => ("tf.NonMaxSuppressionV5", 6, "As NonMaxSuppressionV4, with scores that overlaps may lower."),
         };
-        KernelDef::pure(name, summary).inputs(INPUTS.split_at(operands).0).computes(DTYPES)
+        const INDICES: Output = Output::one("selected_indices");
+        const COUNT: Output = Output::one("valid_outputs");
+        let outputs: &[Output] = match VERSION {
+            2 | 3 => &[INDICES],
+            4 => &[INDICES, COUNT],
+            _ => const { &[INDICES, Output::one("selected_scores"), COUNT] },
+        };
+        KernelDef::pure(name, summary).inputs(INPUTS.split_at(operands).0).outputs(outputs).computes(DTYPES)
     };
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {

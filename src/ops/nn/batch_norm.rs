@@ -14,6 +14,8 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 
+const OUTPUTS: &[Output] = &[Output::one("y"), Output::one("batch_mean"), Output::one("batch_variance"), Output::one("reserve_space_1"), Output::one("reserve_space_2"), Output::one("reserve_space_3")];
+
 struct BatchNorm {
     format: DataFormat,
     epsilon: f32,
@@ -104,6 +106,7 @@ macro_rules! versions {
                     Input::of("mean", F32),
                     Input::of("variance", F32),
                 ])
+                .outputs(OUTPUTS.split_at($results).0)
                 .computes($dtypes);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -143,7 +146,7 @@ impl Kernel for FusedBatchNormGradV3 {
         Input::of("reserve_space_2", F32),
         Input::of("reserve_space_3", F32),
     ])
-    .computes(F32.or(DTypes::HALVES));
+    .computes(F32.or(DTypes::HALVES)).outputs(&[Output::one("x_backprop"), Output::one("scale_backprop"), Output::one("offset_backprop"), Output::one("reserve_space_4"), Output::one("reserve_space_5")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         BatchNorm::of(attrs).map(Self)

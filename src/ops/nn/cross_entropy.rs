@@ -11,7 +11,7 @@ pub(super) const KERNELS: &[Entry] =
     &[entry::<SoftmaxCrossEntropyWithLogits>(), entry::<SparseSoftmaxCrossEntropyWithLogits>()];
 
 plain_ops! {
-    SoftmaxCrossEntropyWithLogits(features, labels) DTypes::FLOATS,
+    SoftmaxCrossEntropyWithLogits(features, labels) -> [loss, backprop] DTypes::FLOATS,
         "The loss of each row against a distribution, and its gradient.", dense_types,
         |cx, args| with_type!(FLOATS, args[0].dtype(), T => dense::<T>(cx, args));
 }
@@ -81,7 +81,7 @@ impl Kernel for SparseSoftmaxCrossEntropyWithLogits {
         "The loss of each row against the index of its class, and its gradient.",
     )
     .inputs(&[Input::main("features"), Input::index("labels")])
-    .computes(DTypes::FLOATS);
+    .computes(DTypes::FLOATS).outputs(&[Output::one("loss"), Output::one("backprop")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

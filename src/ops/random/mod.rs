@@ -32,6 +32,7 @@ const ALGORITHM: Input = Input::of("alg", DTypes::of(&[DType::I32]));
 trait Source: Sized {
     /// The op's `dtype`, if it may be left out.
     const DEFAULT_DTYPE: Option<DType> = Some(DType::F32);
+    const EFFECT: Effect = Effect::None;
 
     fn create(attrs: &Attrs) -> KernelResult<Self>;
     fn check(operands: &[Fact<'_>]) -> KernelResult<()>;
@@ -48,6 +49,7 @@ impl Advancing {
 
 impl Source for Advancing {
     const DEFAULT_DTYPE: Option<DType> = None;
+    const EFFECT: Effect = Effect::Draws;
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let [seed, seed2] = match [attrs.get_or("seed", 0_i64)?, attrs.get_or("seed2", 0)?] {
@@ -130,14 +132,15 @@ impl Source for Keyed {
 }
 
 macro_rules! float_samplers {
-    ($($name:ident $effects:ident $source:ident $inputs:tt $distribution:ident $summary:literal;)*) => {$(
+    ($($name:ident $source:ident $inputs:tt $distribution:ident $summary:literal;)*) => {$(
         struct $name {
             source: $source,
             dtype: DType,
         }
 
         impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::$effects(concat!("tf.", stringify!($name)), $summary)
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+                .effect($source::EFFECT)
                 .inputs(&$inputs)
                 .dtypes(DTypes::FLOATS)
                 .dtype_attribute("dtype");
@@ -163,25 +166,26 @@ macro_rules! float_samplers {
 }
 
 float_samplers! {
-    RandomUniform stateful Advancing [SHAPE] Uniform "Uniform samples from [0, 1).";
-    RandomStandardNormal stateful Advancing [SHAPE] Normal "Standard normal samples.";
-    TruncatedNormal stateful Advancing [SHAPE] TruncatedNormal "Standard normal samples within (-2, 2).";
-    StatelessRandomUniform pure Seeded [SHAPE, SEED] Uniform "Uniform samples from [0, 1), fixed by a seed.";
-    StatelessRandomUniformV2 pure Keyed [SHAPE, KEY, COUNTER, ALGORITHM] Uniform
+    RandomUniform Advancing [SHAPE] Uniform "Uniform samples from [0, 1).";
+    RandomStandardNormal Advancing [SHAPE] Normal "Standard normal samples.";
+    TruncatedNormal Advancing [SHAPE] TruncatedNormal "Standard normal samples within (-2, 2).";
+    StatelessRandomUniform Seeded [SHAPE, SEED] Uniform "Uniform samples from [0, 1), fixed by a seed.";
+    StatelessRandomUniformV2 Keyed [SHAPE, KEY, COUNTER, ALGORITHM] Uniform
         "Uniform samples from [0, 1), fixed by a key and a counter.";
-    StatelessRandomNormalV2 pure Keyed [SHAPE, KEY, COUNTER, ALGORITHM] Normal
+    StatelessRandomNormalV2 Keyed [SHAPE, KEY, COUNTER, ALGORITHM] Normal
         "Standard normal samples, fixed by a key and a counter.";
-    StatelessTruncatedNormalV2 pure Keyed [SHAPE, KEY, COUNTER, ALGORITHM] TruncatedNormal
+    StatelessTruncatedNormalV2 Keyed [SHAPE, KEY, COUNTER, ALGORITHM] TruncatedNormal
         "Standard normal samples within (-2, 2), fixed by a key and a counter.";
 }
 
 macro_rules! integer_samplers {
-    ($($name:ident $effects:ident $source:ident [$($input:ident),*]
+    ($($name:ident $source:ident [$($input:ident),*]
        $attribute:literal $dtypes:expr, $summary:literal;)*) => {$(
         struct $name($source);
 
         impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::$effects(concat!("tf.", stringify!($name)), $summary)
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+                .effect($source::EFFECT)
                 .inputs(&[$($input,)* Input::main("minval"), Input::main("maxval")])
                 .dtypes($dtypes)
                 .dtype_attribute($attribute);
@@ -206,8 +210,8 @@ macro_rules! integer_samplers {
 }
 
 integer_samplers! {
-    RandomUniformInt stateful Advancing [SHAPE] "Tout" DTypes::INDICES, "Uniform integers from [minval, maxval).";
-    StatelessRandomUniformIntV2 pure Keyed [SHAPE, KEY, COUNTER, ALGORITHM]
+    RandomUniformInt Advancing [SHAPE] "Tout" DTypes::INDICES, "Uniform integers from [minval, maxval).";
+    StatelessRandomUniformIntV2 Keyed [SHAPE, KEY, COUNTER, ALGORITHM]
         "dtype" DTypes::INDICES.or(DTypes::of(&[DType::U32, DType::U64])),
         "Uniform integers from [minval, maxval), fixed by a key and a counter.";
 }
@@ -217,7 +221,7 @@ struct StatelessRandomGetKeyCounter;
 impl Kernel for StatelessRandomGetKeyCounter {
     const DEF: KernelDef =
         KernelDef::pure("tf.StatelessRandomGetKeyCounter", "The key and the counter that a seed stands for.")
-            .inputs(&[SEED]);
+            .inputs(&[SEED]).outputs(&[Output::one("key"), Output::one("counter")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

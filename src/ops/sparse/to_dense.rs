@@ -73,7 +73,7 @@ impl Kernel for SparseFillEmptyRows {
                 Input::of("dense_shape", I64),
                 Input::main("default_value"),
             ],
-        );
+        ).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("empty_row_indicator"), Output::one("reverse_index_map")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -8,6 +8,8 @@ mod variables;
 
 use std::any::Any;
 
+pub(crate) use variables::{ANONYMOUS_RESOURCE, Variable};
+
 use super::prelude::*;
 use crate::tensor::Object;
 

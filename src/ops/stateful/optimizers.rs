@@ -98,6 +98,7 @@ macro_rules! optimizers {
                     Input::main(stringify!($gradient)),
                     $(Input::main(stringify!($after)),)*
                 ])
+                .outputs(&[])
                 .dtypes(dtype_set!(INEXACT));
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {

@@ -129,7 +129,7 @@ struct TensorArrayV3 {
 impl Kernel for TensorArrayV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayV3", "A new tensor array.")
         .inputs(&[Input::of("size", I32)])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").outputs(&[Output::one("handle"), Output::one("flow")]).effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let policy = Policy {
@@ -164,7 +164,7 @@ struct TensorArrayWriteV3;
 
 impl Kernel for TensorArrayWriteV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayWriteV3", "Writes one cell of a tensor array.")
-        .inputs(&[HANDLE, INDEX, Input::main("value"), FLOW]);
+        .inputs(&[HANDLE, INDEX, Input::main("value"), FLOW]).effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -187,7 +187,7 @@ struct TensorArrayReadV3(TensorType);
 impl Kernel for TensorArrayReadV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayReadV3", "Reads one cell of a tensor array.")
         .inputs(&[HANDLE, INDEX, FLOW])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(TensorType::unranked).map(Self)
@@ -210,7 +210,7 @@ struct TensorArrayScatterV3;
 impl Kernel for TensorArrayScatterV3 {
     const DEF: KernelDef =
         KernelDef::stateful("tf.TensorArrayScatterV3", "Writes the rows of a tensor to cells of a tensor array.")
-            .inputs(&[HANDLE, INDICES, Input::main("value"), FLOW]);
+            .inputs(&[HANDLE, INDICES, Input::main("value"), FLOW]).effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -244,7 +244,7 @@ struct TensorArrayGatherV3 {
 impl Kernel for TensorArrayGatherV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayGatherV3", "Stacks cells of a tensor array.")
         .inputs(&[HANDLE, INDICES, FLOW])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { element: element_type(attrs)? })
@@ -285,7 +285,7 @@ struct TensorArraySizeV3;
 
 impl Kernel for TensorArraySizeV3 {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.TensorArraySizeV3", "The number of cells in a tensor array.").inputs(&[HANDLE, FLOW]);
+        KernelDef::stateful("tf.TensorArraySizeV3", "The number of cells in a tensor array.").inputs(&[HANDLE, FLOW]).effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -304,7 +304,7 @@ struct TensorArrayCloseV3;
 
 impl Kernel for TensorArrayCloseV3 {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.TensorArrayCloseV3", "Frees what a tensor array holds.").inputs(&[HANDLE]);
+        KernelDef::stateful("tf.TensorArrayCloseV3", "Frees what a tensor array holds.").inputs(&[HANDLE]).outputs(&[]).effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -15,7 +15,7 @@ struct ResourceGather {
 impl Kernel for ResourceGather {
     const DEF: KernelDef = KernelDef::stateful("tf.ResourceGather", "Picks rows of a variable.")
         .inputs(&[HANDLE, Input::index("indices")])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { dtype: attrs.get("dtype")?, batch_dims: attrs.get_or("batch_dims", 0)? })
@@ -69,6 +69,7 @@ macro_rules! scatters {
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[HANDLE, Input::index("indices"), Input::main("updates")])
+                .outputs(&[])
                 .dtypes(DTypes::$dtypes)
                 .dtype_attribute("dtype");
 

@@ -28,9 +28,9 @@ pub(super) const KERNELS: &[Entry] = &[
 pub(super) const HANDLE: Input = Input::of("resource", RESOURCE);
 
 /// The `shared_name` by which TensorFlow asks for a new variable at every call.
-const ANONYMOUS: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+pub(crate) const ANONYMOUS_RESOURCE: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
-pub(super) struct Variable {
+pub(crate) struct Variable {
     name: ByteString,
     value: Mutex<Option<Tensor>>,
 }
@@ -38,6 +38,15 @@ pub(super) struct Variable {
 impl Variable {
     pub fn of(handle: &Tensor) -> KernelResult<&Self> {
         resource(handle, "a variable")
+    }
+
+    pub fn get(&self) -> Option<Tensor> {
+        self.value.lock().clone()
+    }
+
+    pub fn set(&self, value: Tensor) {
+        value.mark_as_weight();
+        *self.value.lock() = Some(value);
     }
 
     fn uninitialized(&self) -> KernelError {
@@ -126,7 +135,7 @@ struct VarHandleOp {
 
 impl Kernel for VarHandleOp {
     const DEF: KernelDef = KernelDef::stateful("tf.VarHandleOp", "A handle to the variable called `shared_name`.")
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").effect(Effect::Names);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {
@@ -141,7 +150,7 @@ impl Kernel for VarHandleOp {
 
     fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
         let create = || Variable { name: self.name.clone(), value: Mutex::new(None) };
-        let variable = if *self.name == *ANONYMOUS {
+        let variable = if *self.name == *ANONYMOUS_RESOURCE {
             Arc::new(create())
         } else {
             cx.resources.get_or_create(&self.container, &self.name, create)
@@ -155,7 +164,7 @@ struct ReadVariableOp(DType);
 impl Kernel for ReadVariableOp {
     const DEF: KernelDef = KernelDef::stateful("tf.ReadVariableOp", "A snapshot of a variable's value.")
         .inputs(&[HANDLE])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(Self)
@@ -177,7 +186,7 @@ struct AssignVariableOp {
 impl Kernel for AssignVariableOp {
     const DEF: KernelDef = KernelDef::stateful("tf.AssignVariableOp", "Gives a variable a value.")
         .inputs(&[HANDLE, Input::main("value")])
-        .dtype_attribute("dtype");
+        .dtype_attribute("dtype").outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { keeps_shape: attrs.get_or("validate_shape", false)? })
@@ -212,6 +221,7 @@ macro_rules! accumulations {
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[HANDLE, Input::main("value")])
+                .outputs(&[])
                 .dtypes(DTypes::NUMBERS)
                 .dtype_attribute("dtype");
 
@@ -247,7 +257,7 @@ struct VarIsInitializedOp;
 
 impl Kernel for VarIsInitializedOp {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]);
+        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]).effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -266,7 +276,7 @@ struct VariableShape(DType);
 
 impl Kernel for VariableShape {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.").inputs(&[HANDLE]);
+        KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.").inputs(&[HANDLE]).effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_type").map(Self)
@@ -289,7 +299,7 @@ struct DestroyResourceOp {
 
 impl Kernel for DestroyResourceOp {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.DestroyResourceOp", "Takes a variable's value away.").inputs(&[HANDLE]);
+        KernelDef::stateful("tf.DestroyResourceOp", "Takes a variable's value away.").inputs(&[HANDLE]).outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { may_be_absent: attrs.get_or("ignore_lookup_error", true)? })

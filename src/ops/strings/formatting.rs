@@ -113,7 +113,7 @@ struct PrintV2 {
 
 impl Kernel for PrintV2 {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.PrintV2", "Writes a string to the session's output.").inputs(&[INPUT]);
+        KernelDef::stateful("tf.PrintV2", "Writes a string to the session's output.").inputs(&[INPUT]).outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         // TensorFlow also takes `file://`, but a program is not to write files.

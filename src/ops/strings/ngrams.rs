@@ -67,7 +67,7 @@ impl Kernel for StringNGrams {
     const DEF: KernelDef = KernelDef::pure("tf.StringNGrams", "The n-grams of each row of a ragged matrix of tokens.")
         .inputs(&[Input::of("data", DTypes::STRING), Input::main("data_splits")])
         .dtypes(DTypes::INDICES)
-        .dtype_attribute("Tsplits");
+        .dtype_attribute("Tsplits").outputs(&[Output::one("ngrams"), Output::one("ngrams_splits")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         const MAX_WIDTH: usize = i32::MAX as usize;

@@ -147,12 +147,14 @@ impl Decoder {
     }
 }
 
+const DECODED: &[Output] = &[Output::one("row_splits"), Output::one("char_values"), Output::one("char_to_byte_starts")];
+
 impl<const WITH_OFFSETS: bool> Kernel for Decode<WITH_OFFSETS> {
     const DEF: KernelDef = match WITH_OFFSETS {
         false => KernelDef::pure("tf.UnicodeDecode", "The code points of each string, as ragged rows."),
         true => KernelDef::pure("tf.UnicodeDecodeWithOffsets", "The code points of each string, and where they start."),
     }
-    .inputs(&[INPUT]);
+    .inputs(&[INPUT]).outputs(DECODED.split_at(2 + WITH_OFFSETS as usize).0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self(Decoder {

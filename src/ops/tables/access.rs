@@ -31,7 +31,7 @@ impl<const V2: bool> Kernel for LookupTableFind<V2> {
         "The value of each key in a table, or else the default.",
     )
     .inputs(&[HANDLE, KEYS, DEFAULT])
-    .dtype_attribute("Tout");
+    .dtype_attribute("Tout").effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -70,7 +70,7 @@ impl<const V2: bool> Kernel for LookupTableSize<V2> {
         if V2 { "tf.LookupTableSizeV2" } else { "tf.LookupTableSize" },
         "The number of keys in a table.",
     )
-    .inputs(&[HANDLE]);
+    .inputs(&[HANDLE]).effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -92,7 +92,7 @@ struct LookupTableExportV2 {
 
 impl Kernel for LookupTableExportV2 {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.LookupTableExportV2", "All the keys of a table, and their values.").inputs(&[HANDLE]);
+        KernelDef::stateful("tf.LookupTableExportV2", "All the keys of a table, and their values.").inputs(&[HANDLE]).outputs(&[Output::one("keys"), Output::one("values")]).effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { key: attrs.get("Tkeys")?, value: attrs.get("Tvalues")? })
@@ -117,7 +117,7 @@ impl<const V2: bool> Kernel for InitializeTable<V2> {
         "Fills an immutable table.",
     )
     .inputs(&[HANDLE, KEYS, VALUES])
-    .dtype_attribute("Tval");
+    .dtype_attribute("Tval").outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -143,7 +143,7 @@ impl<const V2: bool> Kernel for LookupTableImport<V2> {
         "Makes these keys and values all that a table holds.",
     )
     .inputs(&[HANDLE, KEYS, VALUES])
-    .dtype_attribute("Tout");
+    .dtype_attribute("Tout").outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -164,7 +164,7 @@ struct LookupTableInsertV2;
 impl Kernel for LookupTableInsertV2 {
     const DEF: KernelDef = KernelDef::stateful("tf.LookupTableInsertV2", "Gives keys new values in a mutable table.")
         .inputs(&[HANDLE, KEYS, VALUES])
-        .dtype_attribute("Tout");
+        .dtype_attribute("Tout").outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -184,7 +184,7 @@ struct LookupTableRemoveV2;
 
 impl Kernel for LookupTableRemoveV2 {
     const DEF: KernelDef =
-        KernelDef::stateful("tf.LookupTableRemoveV2", "Takes keys out of a mutable table.").inputs(&[HANDLE, KEYS]);
+        KernelDef::stateful("tf.LookupTableRemoveV2", "Takes keys out of a mutable table.").inputs(&[HANDLE, KEYS]).outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -69,6 +69,7 @@ macro_rules! declarations {
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
+                .effect(Effect::Names)
                 .dtypes(KEY_DTYPES)
                 .dtype_attribute("key_dtype");
 

@@ -1,0 +1,38 @@
+//! `chainrt import`
+
+use std::path::PathBuf;
+
+use chainrt::{LoadOptions, PrintOptions, Program};
+
+use super::loading::Importing;
+use super::{Outcome, note, read_source, write_output};
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// A SavedModel's folder, a frozen GraphDef (.pb or .pbtxt), or text in the tf dialect; - is stdin
+    model: PathBuf,
+    /// The text to write, or with the extension .crt the compiled program; - is stdout
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Leave out the data of constants with more elements. The text is then only for reading
+    #[arg(long, alias = "mlir-elide-elementsattrs-if-larger", value_name = "N")]
+    elide_larger_than: Option<usize>,
+    #[command(flatten)]
+    importing: Importing,
+}
+
+impl Import {
+    pub(super) fn execute(self) -> Outcome {
+        let module = self.importing.module(read_source(&self.model)?, &[])?;
+        let program = Program::new(module.clone(), &LoadOptions::default())?;
+        for missing in program.missing_kernels().iter() {
+            note(format_args!("{}: warning: {}", missing.file(), missing.message().replace(char::is_control, " ")));
+        }
+        let mut options = PrintOptions::default();
+        (options.locations, options.elide_larger_than) = (true, self.elide_larger_than);
+        write_output(&self.output, |out| match self.output.extension().is_some_and(|extension| extension == "crt") {
+            true => program.write_compiled(out),
+            false => module.print(&options, out),
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! Making an intermediate value a result of its function.
+
+use chainrt_dialect::{Attr, AttrData, LocationData, Module, Op, Type, TypeData, Value};
+
+use crate::error::{Error, Result};
+use crate::signature::INDEX_PATH;
+use crate::suggest;
+
+/// `node:1` as the node and the output.
+fn split_output(name: &str) -> (&str, usize) {
+    name.rsplit_once(':').and_then(|(node, index)| Some((node, index.parse().ok()?))).unwrap_or((name, 0))
+}
+
+/// Whether `wanted`, perhaps with the number of an output, is the name of `node` or its last parts.
+pub(crate) fn names_node(wanted: &str, node: &str) -> bool {
+    node.strip_suffix(split_output(wanted).0).is_some_and(|scope| scope.is_empty() || scope.ends_with('/'))
+}
+
+/// The name in an op's `loc("name")`.
+pub(crate) fn node_name(module: &Module, op: Op) -> Option<&str> {
+    match module[module[op].location.stated?] {
+        AttrData::Location(LocationData::Named { name, .. }) => str::from_utf8(&module[name]).ok(),
+        _ => None,
+    }
+}
+
+pub(crate) fn fetch(module: &mut Module, function_name: &str, name: &str) -> Result<()> {
+    let is_named = |&op: &Op| module.symbol_name(op).is_some_and(|found| &module[found] == function_name.as_bytes());
+    let function = crate::lower::defined_functions(module).find(is_named);
+    let function = function.ok_or_else(|| Error::Invalid(format!("there is no function @{function_name}")))?;
+    let value = find(module, function, name).map_err(|reason| Error::Invalid(format!("cannot fetch {name:?}: {reason}")))?;
+    let terminator = module.children(function).next_back().expect("the function defines a value");
+    module[terminator].operands.push(value);
+    let (inputs, results) = module.signature(function).unwrap_or_default();
+    let mut described = match module.attr(function, "res_attrs").and_then(|list| module.as_array(list)) {
+        Some(described) => described.to_vec(),
+        None => vec![Attr::EMPTY_DICTIONARY; results.len()],
+    };
+    let ty = TypeData::Function { inputs: inputs.into(), results: [results, &[module[value].ty]].concat().into() };
+    let (ty, label) = (module.intern_type(ty), module.string_attr(name));
+    let entry = (module.intern_name(INDEX_PATH), module.array_attr([label]));
+    described.push(module.dictionary_attr(vec![entry]));
+    let (ty, described) = (module.intern_attr(AttrData::Type(ty)), module.array_attr(described));
+    module.set_attr(function, "function_type", ty);
+    module.set_attr(function, "res_attrs", described);
+    Ok(())
+}
+
+/// By an op's location, or else by an SSA name.
+fn find(module: &Module, function: Op, name: &str) -> Result<Value, String> {
+    let (node, index) = split_output(name);
+    let tensors = |op: Op| module[op].results.iter().filter(|&result| module[result].ty == Type::TENSOR);
+    let located = || {
+        let ops = module.children(function).filter(|&op| tensors(op).next().is_some());
+        ops.filter_map(|op| Some((op, node_name(module, op)?)))
+    };
+    let has_ssa_name = |value: &Value| module[*value].name.is_some_and(|ssa| module.text(ssa) == node.trim_start_matches('%'));
+    let mut matches: Vec<_> = located().filter(|found| names_node(name, found.1)).collect();
+    let exact = matches.iter().rfind(|found| found.1 == node).map(|found| found.0);
+    matches.dedup_by_key(|found| found.1);
+    let outputs: Vec<Value> = match (exact, &matches[..]) {
+        (Some(op), _) => tensors(op).collect(),
+        (_, [(_, only)]) => located().rfind(|found| found.1 == *only).into_iter().flat_map(|found| tensors(found.0)).collect(),
+        (_, []) => module.children(function).flat_map(tensors).filter(has_ssa_name).collect(),
+        _ => {
+            let names: Vec<_> = matches.iter().take(5).map(|found| found.1).collect();
+            return Err(format!("{} nodes have names that end so, such as {names:?}", matches.len()));
+        }
+    };
+    match outputs.get(index) {
+        Some(&value) => Ok(value),
+        None if outputs.is_empty() => Err(format!(
+            "outside its loops and branches, the entry has no such node or value{}",
+            suggest::hint(node, located().map(|found| found.1))
+        )),
+        None => Err(format!("the node has {} outputs", outputs.len())),
+    }
+}

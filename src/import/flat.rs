@@ -1,0 +1,144 @@
+//! A model without calls, names or implicit state: lists of steps in the order in which TensorFlow would run them.
+
+use std::collections::BTreeSet;
+
+use super::graph::{Constant, Port};
+use crate::kernel::{Attrs, Effect};
+
+/// Indices into the lists of a [`Flat`].
+pub(super) type BodyId = usize;
+pub(super) type ConstantId = usize;
+pub(super) type ResourceId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Operand {
+    Argument(usize),
+    /// Of an earlier step of the same body.
+    Result(Port),
+    Constant(ConstantId),
+    Handle(ResourceId),
+}
+
+impl Operand {
+    /// Whether it means the same in every body.
+    pub fn is_global(self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Handle(_))
+    }
+}
+
+pub(super) struct Step {
+    /// The node's, after those of the calls that led to it.
+    pub name: String,
+    pub action: Action,
+    pub inputs: Vec<Operand>,
+    pub result_count: usize,
+    pub footprint: Footprint,
+    /// It stays, whether or not anything needs it.
+    pub is_kept: bool,
+}
+
+pub(super) enum Action {
+    Kernel(Kernel),
+    /// The first input chooses the body, and the others are its arguments.
+    If([BodyId; 2]),
+    Case(Vec<BodyId>),
+    /// The first input says whether to start. The body gives its next arguments, and last whether to go on.
+    While(BodyId),
+}
+
+impl Action {
+    pub fn bodies(&self) -> &[BodyId] {
+        match self {
+            Self::Kernel(_) => &[],
+            Self::If(bodies) => bodies,
+            Self::Case(bodies) => bodies,
+            Self::While(body) => std::slice::from_ref(body),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Kernel {
+    /// Without `tf.`, unless it is of another dialect.
+    pub op: String,
+    pub attrs: Attrs,
+    pub effect: Effect,
+}
+
+/// A piece of state, by which effects are ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) enum State {
+    Resource(ResourceId),
+    /// What printing and callbacks change.
+    World,
+}
+
+/// What a step touches, in its bodies too.
+#[derive(Clone, Default)]
+pub(super) struct Footprint {
+    pub reads: BTreeSet<State>,
+    pub writes: BTreeSet<State>,
+    /// It reads or writes through a handle that is known only at run time, and so may touch anything.
+    pub is_unbounded: bool,
+    /// It has an effect that nothing but a chain waits for, even if `writes` is empty.
+    pub may_write: bool,
+    pub has_checks: bool,
+}
+
+impl Footprint {
+    pub fn include(&mut self, other: &Self) {
+        self.reads.extend(&other.reads);
+        self.writes.extend(&other.writes);
+        self.is_unbounded |= other.is_unbounded;
+        self.may_write |= other.may_write;
+        self.has_checks |= other.has_checks;
+    }
+}
+
+/// An entry, the initializer, or what a single step of one of those runs.
+#[derive(Default)]
+pub(super) struct Body {
+    pub name: String,
+    pub argument_count: usize,
+    pub steps: Vec<Step>,
+    pub results: Vec<Operand>,
+}
+
+impl Body {
+    /// Gives the step's results.
+    pub fn push(&mut self, step: Step) -> Vec<Operand> {
+        let results = (0..step.result_count).map(|index| Operand::Result(Port { node: self.steps.len(), index }));
+        let results = results.collect();
+        self.steps.push(step);
+        results
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Operand> {
+        self.steps.iter().flat_map(|step| &step.inputs).chain(&self.results).copied()
+    }
+}
+
+pub(super) struct NamedConstant {
+    pub name: String,
+    pub value: Constant,
+    /// Whether it is the value of a variable that nothing writes.
+    pub is_variable: bool,
+}
+
+/// A variable or a table, with the op that gives its handle.
+pub(super) struct Resource {
+    pub name: String,
+    pub kernel: Kernel,
+}
+
+#[derive(Default)]
+pub(super) struct Flat {
+    /// A step's bodies come before its own.
+    pub bodies: Vec<Body>,
+    pub constants: Vec<NamedConstant>,
+    pub resources: Vec<Resource>,
+    /// The bodies up to this one run only while a session starts.
+    pub initializer: BodyId,
+    /// In the order of the model's entries.
+    pub entries: Vec<BodyId>,
+}
