@@ -898,4 +898,22 @@ irdl.dialect @chainrt {
     irdl.results(allocator: %allocator)
     irdl.attributes {"kind" = %kind}
   }
+
+  // chainrt.device_put
+  irdl.operation @device_put {
+    %tensor = irdl.base @tfrt_fallback::@tf_tensor
+    %copy = irdl.base @tfrt_fallback::@tf_tensor
+    %device = irdl.base "#builtin.string"
+    irdl.operands(tensor: %tensor)
+    irdl.results(copy: %copy)
+    irdl.attributes {"device" = %device}
+  }
+
+  // chainrt.device_get
+  irdl.operation @device_get {
+    %tensor = irdl.base @tfrt_fallback::@tf_tensor
+    %copy = irdl.base @tfrt_fallback::@tf_tensor
+    irdl.operands(tensor: %tensor)
+    irdl.results(copy: %copy)
+  }
 }

@@ -13,7 +13,7 @@ use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
 use crate::Device;
 use crate::device::transfer::{Intent, Transfers};
 use crate::memory::{Allocators, Metered};
-use crate::tensor::{DType, Tensor, cast, with_slot};
+use crate::tensor::{DType, Element, Tensor, cast, with_slot};
 
 static TAKEN: Tensor = Tensor::placeholder();
 
@@ -128,6 +128,13 @@ impl<'a> Context<'a> {
     /// A temporary, or a result whose shape depends on the data, from the op's allocator. Its numbers are arbitrary.
     pub fn allocate(&self, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
         Ok(Tensor::allocate_on(self.device, dtype, shape, self.allocator)?)
+    }
+
+    /// A tensor of rank 0 from the op's allocator, for an op on a CPU.
+    pub(crate) fn scalar<T: Element>(&self, value: T) -> KernelResult<Tensor> {
+        let mut out = self.allocate(T::DTYPE, &[])?;
+        out.values_mut()[0] = value;
+        Ok(out)
     }
 
     /// Cuts `items` into runs of whole rows of `row_len`, and calls `task` on the session's threads with the index of

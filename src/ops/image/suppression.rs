@@ -87,5 +87,5 @@ fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tens
     for (rank, (index, score)) in indices.values_mut::<i32>().iter_mut().zip(scores.values_mut::<f32>()).enumerate() {
         (*index, *score) = selected.get(rank).map_or((0, 0.0), |kept| (kept.index as i32, kept.score));
     }
-    Ok((indices, scores, Tensor::scalar(selected.len() as i32)))
+    Ok((indices, scores, cx.scalar(selected.len() as i32)?))
 }

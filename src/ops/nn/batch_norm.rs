@@ -64,7 +64,7 @@ impl BatchNorm {
         let (scales, variances) = (args[1].values::<f32>(), variance.values::<f32>());
         let factors = channels.vector(cx, |at| scales[at] / (variances[at] + self.epsilon).sqrt())?;
         channels.normalize::<f32>(cx, y.values_mut(), [mean.values(), factors.values(), args[2].values()]);
-        Ok([y, running_mean, running_variance, mean, variance, Tensor::scalar(0_f32)])
+        Ok([y, running_mean, running_variance, mean, variance, cx.scalar(0_f32)?])
     }
 
     /// The batch's mean and biased variance; and the running mean and unbiased variance.

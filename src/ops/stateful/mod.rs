@@ -28,7 +28,5 @@ pub(super) fn scalar_type(dtype: DType) -> Types {
 
 /// A scalar result that comes from the op's allocator.
 pub(super) fn scalar_result<T: Element>(cx: &Context<'_>, value: T) -> Tensors {
-    let mut out = cx.output(0)?;
-    out.values_mut()[0] = value;
-    Ok(out.into())
+    Ok(cx.scalar(value)?.into())
 }
