@@ -52,6 +52,8 @@ pub use driver::{DriverOptions, DriverReport};
 pub use error::{Error, Result};
 pub use expectations::Expectations;
 pub use files::write_atomically;
+#[cfg(fuzzing)]
+pub use import::read_bundle;
 pub use module::{Module, ParseOptions};
 pub use passes::Pass;
 pub use program::{LoadOptions, Program};

@@ -1,7 +1,11 @@
 //! TensorFlow's models to this dialect.
 
+mod bundle;
 mod error;
 mod graph;
 mod graph_def;
 mod library;
 mod proto;
+
+#[cfg(fuzzing)]
+pub use bundle::fuzzing::read_bundle;

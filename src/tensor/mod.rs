@@ -61,7 +61,7 @@ impl From<AllocationError> for Error {
 }
 
 /// The number of elements. Every product of some of the sizes also fits an `isize`, even when another size is 0.
-fn element_count(shape: &[usize]) -> Result<usize, AllocationError> {
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize, AllocationError> {
     if shape.len() > MAX_RANK {
         return Err(AllocationError::Rank(shape.len()));
     }
@@ -208,7 +208,9 @@ impl Tensor {
 
     /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.
     pub(crate) fn from_blob(dtype: DType, shape: &[usize], blob: &Blob) -> Result<Self, AllocationError> {
-        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(8) {
+        // A `complex64` is moved as a `u64`, so its size counts and not that of its parts.
+        let alignment = dtype.size().unwrap_or(1).min(align_of::<u64>());
+        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(alignment) {
             return Self::from_bytes(dtype, shape, |bytes| {
                 bytes.copy_from_slice(blob);
                 Ok(())
