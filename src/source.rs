@@ -78,7 +78,7 @@ impl Source {
             let start = Position { line: 1, column: 1 };
             return Err(Error::Program(Diagnostic::new(Severity::Error, &name, start, message).into()));
         }
-        Ok(Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes()))))
+        Ok(Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes(), "\\"))))
     }
 
     /// The name that diagnostics show.
@@ -152,7 +152,7 @@ impl Source {
 }
 
 /// What to tell someone whose file is recognisably not UTF-8 text.
-fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
+pub(crate) fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
     match bytes {
         [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..] => {
             Some("the file is UTF-16 text; save it as UTF-8")
@@ -164,13 +164,14 @@ fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
     }
 }
 
+/// Writes each byte that is not UTF-8 in hexadecimal after `prefix`.
 /// Inside a string the escape means the same byte, in a comment it is harmless, and elsewhere both are errors.
-fn escape_invalid(bytes: &[u8]) -> String {
+pub(crate) fn escape_invalid(bytes: &[u8], prefix: &str) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         text.push_str(chunk.valid());
         for byte in chunk.invalid() {
-            let _ = write!(text, "\\{byte:02X}");
+            let _ = write!(text, "{prefix}{byte:02X}");
         }
     }
     text

@@ -6,6 +6,7 @@ mod graph;
 mod graph_def;
 mod library;
 mod proto;
+mod text_proto;
 
 #[cfg(fuzzing)]
 pub use bundle::fuzzing::read_bundle;
