@@ -7,6 +7,7 @@ mod graph_def;
 mod library;
 mod proto;
 mod text_proto;
+mod tf_dialect;
 
 #[cfg(fuzzing)]
 pub use bundle::fuzzing::read_bundle;

@@ -211,7 +211,7 @@ impl KernelDef {
     }
 
     /// The first operand that is of the main dtype.
-    pub(super) fn main_operand(&self, count: usize) -> Option<usize> {
+    pub(crate) fn main_operand(&self, count: usize) -> Option<usize> {
         self.check_arity(count).ok()?;
         (0..count).find(|&index| self.input(index, count).dtypes.is_none())
     }

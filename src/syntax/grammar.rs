@@ -3,6 +3,7 @@
 #[derive(pest_derive::Parser)]
 #[grammar = "grammar/mlir.pest"]
 #[grammar = "grammar/dialects.pest"]
+#[grammar = "grammar/tensorflow.pest"]
 pub(super) struct Grammar;
 
 pub(super) type Pair<'s> = pest::iterators::Pair<'s, Rule>;
@@ -17,6 +18,7 @@ pub(super) fn expectation(tried: &[Rule]) -> String {
         let word = match rule {
             Rule::l_paren => "'('",
             Rule::r_paren => "')'",
+            Rule::l_bracket => "'['",
             Rule::r_bracket => "']'",
             Rule::r_brace => "'}'",
             Rule::r_angle => "'>'",
@@ -34,6 +36,9 @@ pub(super) fn expectation(tried: &[Rule]) -> String {
             Rule::device_keyword => "'device(\"NAME\")'",
             Rule::to_keyword => "'to'",
             Rule::fixed_keyword => "'fixed'",
+            Rule::of_keyword => "'of'",
+            Rule::frame_keyword => "'frame'",
+            Rule::wrapped_op => "an op in the generic form",
             Rule::region_follows => "'{' to begin a region",
             Rule::dictionary | Rule::resources => "'{'",
             Rule::value | Rule::result_name => "an SSA value",

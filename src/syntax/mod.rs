@@ -10,6 +10,7 @@ mod print;
 mod strings;
 
 pub(crate) use element_format::StaticShape;
-pub(crate) use parse::{parse, parse_attribute};
+pub(crate) use parse::{parse, parse_attribute, parse_shape};
 pub use print::PrintOptions;
 pub(crate) use print::{attribute_text, print, spell_attr, spell_type, type_text};
+pub(crate) use strings::{quoted_length, trivia_length};

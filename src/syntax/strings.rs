@@ -30,7 +30,7 @@ pub(super) fn unescape(quoted: &str) -> Result<Cow<'_, [u8]>, usize> {
 }
 
 /// The length of the quoted literal that `text` starts with, or of the rest of its line if it is not closed.
-pub(super) fn quoted_length(text: &[u8]) -> usize {
+pub(crate) fn quoted_length(text: &[u8]) -> usize {
     let mut end = 1;
     while let Some(plain) = text.get(end..).and_then(|rest| memchr::memchr3(b'"', b'\\', b'\n', rest)) {
         match text[end + plain] {
@@ -65,7 +65,7 @@ pub(super) fn push_identifier(out: &mut String, bytes: &[u8]) {
 }
 
 /// The length of the white space and comments that `text` starts with.
-pub(super) fn trivia_length(text: &[u8]) -> usize {
+pub(crate) fn trivia_length(text: &[u8]) -> usize {
     let mut end = 0;
     loop {
         match text[end..] {

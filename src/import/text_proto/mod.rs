@@ -38,6 +38,11 @@ pub(super) fn to_binary(name: &str, text: &[u8], root: Root) -> Imported<Bytes> 
     reader::read(&text, schema).map(Bytes::from).map_err(|fault| located(name, &text, fault))
 }
 
+/// The same for a `TensorProto` that is not a file of its own.
+pub(super) fn tensor_to_binary(text: &[u8]) -> Option<Vec<u8>> {
+    reader::read(str::from_utf8(text).ok()?, schema::TENSOR).ok()
+}
+
 fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> ImportError {
     let before = &text.as_bytes()[..offset];
     let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);

@@ -126,7 +126,7 @@ const LIST_VALUE: Schema = &[
 
 const SHAPE: Schema = &[many("dim", 2, Message(&[one("size", 1, Int64)])), one("unknown_rank", 3, Bool)];
 
-const TENSOR: Schema = &[
+pub(super) const TENSOR: Schema = &[
     one("dtype", 1, DataType),
     one("tensor_shape", 2, Message(SHAPE)),
     one("tensor_content", 4, Bytes),

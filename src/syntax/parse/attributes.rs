@@ -121,7 +121,7 @@ impl<'s> Parser<'s> {
         }
         let text = strings::canonical_dialect_symbol(&token[1..]);
         let data = match text.strip_prefix("corert.") {
-            Some(rest) => AttrData::Shape(corert_shape(rest).map_err(|message| self.error(token, message))?),
+            Some(rest) => AttrData::Shape(parse_shape(rest).map_err(|message| self.error(token, message))?),
             None => {
                 self.check_dialect(token, ops::dialect_of(&text), "attribute")?;
                 AttrData::Dialect { text: text.into(), ty: ty.filter(|&ty| ty != Type::NONE) }
@@ -151,8 +151,8 @@ impl<'s> Parser<'s> {
     }
 }
 
-/// Reads what follows `#corert.`.
-fn corert_shape(text: &str) -> Result<Option<Box<[i64]>>, String> {
+/// Reads what follows `#corert.`. TensorFlow's own shapes are written alike.
+pub(crate) fn parse_shape(text: &str) -> Result<Option<Box<[i64]>>, String> {
     let body = text.strip_prefix("shape").ok_or_else(|| format!("unknown corert attribute: {text}"))?;
     let unknown = || format!("unknown corert shape attribute: {text}");
     let size = |word: &str| match word.trim() {

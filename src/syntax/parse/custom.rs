@@ -32,17 +32,25 @@ struct Parts<'s> {
 
 impl<'s> Parser<'s> {
     pub(super) fn custom_op(&mut self, name: &'s str, location: Location) -> Parsed<NewOp> {
+        let mut new = match self.tensorflow_op(name, location)? {
+            Some(new) => new,
+            None => self.registered_op(name, location)?,
+        };
+        self.skip_trivia();
+        if self.rest().starts_with(b"loc") {
+            new.location.stated =
+                self.read(Rule::trailing_location)?.next().map(|token| self.trailing_location(token)).transpose()?;
+        }
+        Ok(new)
+    }
+
+    fn registered_op(&mut self, name: &'s str, location: Location) -> Parsed<NewOp> {
         let def = self.custom_definition(name)?;
         let mut new = NewOp::new(self.module.intern_name(&def.name), location);
         match def.syntax {
             Syntax::Module => self.module_op(&mut new)?,
             Syntax::Function => self.function_op(&mut new)?,
             _ => self.dialect_op(def, name, &mut new)?,
-        }
-        self.skip_trivia();
-        if self.rest().starts_with(b"loc") {
-            new.location.stated =
-                self.read(Rule::trailing_location)?.next().map(|token| self.trailing_location(token)).transpose()?;
         }
         Ok(new)
     }

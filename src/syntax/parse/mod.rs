@@ -11,6 +11,7 @@ mod operations;
 mod recovery;
 mod resources;
 mod scopes;
+mod tensorflow;
 mod types;
 
 use chainrt_dialect::{Attr, Module, Position, ops};
@@ -23,6 +24,7 @@ use super::strings;
 use crate::diagnostic::Diagnostic;
 use crate::limits::{MAX_ERRORS, MAX_NESTING};
 use crate::source::Source;
+pub(crate) use attributes::parse_shape;
 
 /// Parses a file. Ops outside any module are put in one. The result is not verified.
 pub(crate) fn parse(source: &Source, allow_unregistered_dialects: bool) -> Result<Module, Vec<Diagnostic>> {

@@ -101,6 +101,12 @@ impl Parser<'_> {
         Ok((self.module.intern_name(name), number))
     }
 
+    /// The type of the value that a token names, if that has been defined or used before.
+    pub(super) fn known_type(&mut self, token: &str) -> Parsed<Option<Type>> {
+        let key = self.value_key(token)?;
+        Ok(self.scopes.values().bindings.get(&key).map(|binding| self.module[binding.value].ty))
+    }
+
     /// The value that a token names, which must have the type `ty`.
     pub(super) fn use_value(&mut self, token: &str, ty: Type) -> Parsed<Value> {
         let (key, offset) = (self.value_key(token)?, self.offset_of(token));

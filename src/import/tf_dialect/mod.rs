@@ -1,0 +1,120 @@
+//! Text in the dialects `tf`, `tf_executor` and `tf_saved_model`, as `tf.mlir.experimental` prints it.
+
+mod attributes;
+mod body;
+mod derived;
+mod entries;
+mod regions;
+mod sniff;
+#[cfg(test)]
+mod tests;
+
+use std::rc::Rc;
+
+use chainrt_dialect::{Block, Name, Op, Region, ops};
+use foldhash::HashMap;
+
+use super::error::{ImportError, Imported, refuse};
+use super::graph::{Function, Model};
+use super::library::Library;
+use crate::diagnostic::Diagnostic;
+use crate::{Error, Module, ParseOptions, Source};
+use body::Body;
+use derived::Derivations;
+pub(super) use sniff::is_tf_dialect;
+
+pub(super) fn read(source: Source) -> Imported<Model> {
+    let module = Rc::new(Module::parse(source, &ParseOptions { allow_unregistered_dialects: true })?);
+    let (mut reader, ir) = (Reader::new(&module), &module.ir);
+    let initializers = reader.session_initializers()?;
+    let mut model = Model { initializers: Vec::from_iter(reader.globals_initializer()), ..Model::default() };
+    for op in ir.children(ir.root).filter(|&op| ir.is(op, ops::FUNC) && ir.body(op).is_some()) {
+        let function = reader.function(op)?;
+        for name in reader.exported_names(op).into_iter().filter(|_| !initializers.contains(&op)) {
+            model.entries.push(reader.entry(op, name, function.clone())?);
+        }
+        reader.library.add(function);
+    }
+    for op in initializers {
+        let function = reader.function(op)?;
+        let initializer = reader.entry(op, String::new(), function)?;
+        if !initializer.inputs.is_empty() {
+            return Err(reader.error(op, "this initializer needs a checkpoint; import the SavedModel itself"));
+        }
+        model.initializers.push(initializer.function);
+    }
+    if model.entries.is_empty() {
+        refuse!("the text has no public or exported function");
+    }
+    Ok(Model { library: reader.library, ..model })
+}
+
+struct Reader<'m> {
+    module: &'m Rc<Module>,
+    symbols: HashMap<Name, Op>,
+    function_names: Names,
+    library: Library,
+    derivations: Derivations,
+}
+
+impl<'m> Reader<'m> {
+    fn new(module: &'m Rc<Module>) -> Self {
+        let ir = &module.ir;
+        let named = |op| Some((ir.as_name(attributes::find(ir, op, "sym_name")?)?, op));
+        let symbols: HashMap<Name, Op> = ir.children(ir.root).filter_map(named).collect();
+        let function_names = Names(symbols.keys().map(|&name| (ir.text(name).into_owned(), 0)).collect());
+        Self { module, symbols, function_names, library: Library::default(), derivations: Derivations::new() }
+    }
+
+    fn error(&self, op: Op, message: impl Into<String>) -> ImportError {
+        let Module { ir, source } = &**self.module;
+        let diagnostic = Diagnostic::error(&ir.source_name, ir[op].location.position, message);
+        Error::Program(source.annotate(vec![diagnostic])).into()
+    }
+
+    fn symbol(&self, op: Op) -> String {
+        attributes::string(&self.module.ir, attributes::find(&self.module.ir, op, "sym_name")).unwrap_or_default()
+    }
+
+    /// The one block of each of an op's regions.
+    fn all_blocks(&self, op: Op) -> Imported<Vec<Block>> {
+        let ir = &self.module.ir;
+        let only = |&region: &Region| match ir[region][..] {
+            [block] => Ok(block),
+            _ => Err(self.error(op, "each region of this op must have one block")),
+        };
+        ir[op].regions.iter().map(only).collect()
+    }
+
+    fn blocks<const N: usize>(&self, op: Op) -> Imported<[Block; N]> {
+        self.all_blocks(op)?.try_into().map_err(|_| self.error(op, format!("the number of regions must be {N}")))
+    }
+
+    fn function(&mut self, op: Op) -> Imported<Function> {
+        let ([block], name, ir) = (self.blocks(op)?, self.symbol(op), &self.module.ir);
+        let (mut body, arguments) = (Body::new(self, name), &ir[block].arguments);
+        for (name, &value) in entries::ARGUMENTS.names(ir, op, arguments.len()).into_iter().zip(arguments) {
+            body.add_argument(name, value);
+        }
+        (body.function.results, _) = body.block(block)?;
+        Ok(body.function)
+    }
+}
+
+/// The names that are taken, each with the last number that was added to it.
+#[derive(Default)]
+struct Names(HashMap<String, usize>);
+
+impl Names {
+    /// As in TensorFlow: `name`, then `name_1`.
+    fn unique(&mut self, name: String) -> String {
+        let mut unique = name.clone();
+        while self.0.contains_key(&unique) {
+            let number = self.0.entry(name.clone()).or_default();
+            *number += 1;
+            unique = format!("{name}_{number}");
+        }
+        self.0.insert(unique.clone(), 0);
+        unique
+    }
+}
