@@ -28,7 +28,8 @@ pub(crate) fn fetch(module: &mut Module, function_name: &str, name: &str) -> Res
     let is_named = |&op: &Op| module.symbol_name(op).is_some_and(|found| &module[found] == function_name.as_bytes());
     let function = crate::lower::defined_functions(module).find(is_named);
     let function = function.ok_or_else(|| Error::Invalid(format!("there is no function @{function_name}")))?;
-    let value = find(module, function, name).map_err(|reason| Error::Invalid(format!("cannot fetch {name:?}: {reason}")))?;
+    let value =
+        find(module, function, name).map_err(|reason| Error::Invalid(format!("cannot fetch {name:?}: {reason}")))?;
     let terminator = module.children(function).next_back().expect("the function defines a value");
     module[terminator].operands.push(value);
     let (inputs, results) = module.signature(function).unwrap_or_default();
@@ -54,13 +55,16 @@ fn find(module: &Module, function: Op, name: &str) -> Result<Value, String> {
         let ops = module.children(function).filter(|&op| tensors(op).next().is_some());
         ops.filter_map(|op| Some((op, node_name(module, op)?)))
     };
-    let has_ssa_name = |value: &Value| module[*value].name.is_some_and(|ssa| module.text(ssa) == node.trim_start_matches('%'));
+    let has_ssa_name =
+        |value: &Value| module[*value].name.is_some_and(|ssa| module.text(ssa) == node.trim_start_matches('%'));
     let mut matches: Vec<_> = located().filter(|found| names_node(name, found.1)).collect();
     let exact = matches.iter().rfind(|found| found.1 == node).map(|found| found.0);
     matches.dedup_by_key(|found| found.1);
     let outputs: Vec<Value> = match (exact, &matches[..]) {
         (Some(op), _) => tensors(op).collect(),
-        (_, [(_, only)]) => located().rfind(|found| found.1 == *only).into_iter().flat_map(|found| tensors(found.0)).collect(),
+        (_, [(_, only)]) => {
+            located().rfind(|found| found.1 == *only).into_iter().flat_map(|found| tensors(found.0)).collect()
+        }
         (_, []) => module.children(function).flat_map(tensors).filter(has_ssa_name).collect(),
         _ => {
             let names: Vec<_> = matches.iter().take(5).map(|found| found.1).collect();

@@ -14,12 +14,12 @@ use crate::diagnostic::Diagnostics;
 use crate::error::{Error, Result};
 use crate::fetch::node_name;
 use crate::kernel::{Dim, Kernels};
-use crate::tensor::DTypes;
-use crate::tensor::attribute::tensor_type;
 use crate::lower::{self, Listing};
 use crate::module::{self, Module};
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
+use crate::tensor::DTypes;
+use crate::tensor::attribute::tensor_type;
 use crate::{ImportOptions, Source, crt, suggest};
 
 /// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
@@ -73,7 +73,10 @@ impl Program {
         let ir = &self.module.ir;
         let called = CallGraph::of(ir, ir.root).referenced();
         let is_entry = |(op, function): &(Op, &Signature)| {
-            function.is_public && !function.is_initializer && !called.contains(op) && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
+            function.is_public
+                && !function.is_initializer
+                && !called.contains(op)
+                && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
         };
         lower::defined_functions(ir).zip(self.functions()).filter(is_entry).map(|entry| entry.1).collect()
     }
@@ -94,7 +97,8 @@ impl Program {
         let ir = &self.module.ir;
         let constants = ir.walk(ir.root).filter(|&op| ir.is(op, "tfrt_fallback_async.const_dense_tensor"));
         // Two weights can be equal, as biases that were never trained are; then their names tell them apart.
-        let distinct: HashSet<_> = constants.filter_map(|op| Some((ir.attr(op, "value")?, node_name(ir, op)))).collect();
+        let distinct: HashSet<_> =
+            constants.filter_map(|op| Some((ir.attr(op, "value")?, node_name(ir, op)))).collect();
         let size = |(value, _)| {
             let (AttrData::Dense { ty, .. } | AttrData::DenseResource { ty, .. }) = ir[value] else { return None };
             let ty = tensor_type(ir, ty).filter(|ty| DTypes::FLOATS.contains(ty.dtype()))?;

@@ -5,10 +5,10 @@ use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use foldhash::HashMap;
 
 use crate::kernel::{Attrs, Kernels, TensorType};
+use crate::program::INITIALIZER_MARK;
 use crate::syntax::spell_type;
 use crate::tensor::DType;
 use crate::tensor::attribute::{dtype_of, tensor_type};
-use crate::program::INITIALIZER_MARK;
 
 /// The attributes that give an argument or a result its name, and the type that a `tf_tensor` does not state.
 pub(crate) const INDEX_PATH: &str = "tf_saved_model.index_path";
@@ -81,13 +81,16 @@ impl Signature {
         };
         let described = |list, index: usize| Some(module.as_array(module.attr(function, list)?)?[index]);
         let stated_name = |list, index| index_path(module, described(list, index)?);
-        let stated_type = |list, index| tensor_type(module, module.as_type(module.lookup(described(list, index)?, STATED_TYPE)?)?);
+        let stated_type =
+            |list, index| tensor_type(module, module.as_type(module.lookup(described(list, index)?, STATED_TYPE)?)?);
         let input = |(position, index): (usize, usize)| {
             let ssa_name = module[arguments[index]].name.map(|name| module.text(name).into_owned());
             let name = stated_name("arg_attrs", index).or(ssa_name).unwrap_or_else(|| format!("arr_{position}"));
             Parameter {
                 name,
-                ty: scalar_type(module, inputs[index]).or_else(|| stated_type("arg_attrs", index)).or(demanded[&arguments[index]].map(TensorType::unranked)),
+                ty: scalar_type(module, inputs[index])
+                    .or_else(|| stated_type("arg_attrs", index))
+                    .or(demanded[&arguments[index]].map(TensorType::unranked)),
                 may_be_on_device: inputs[index] == Type::TENSOR,
             }
         };

@@ -73,7 +73,8 @@ impl Source {
 
     fn of_saved_model(path: &Path, may_map: bool) -> Result<Option<Self>> {
         let name = path.display().to_string();
-        let model = recognize::saved_model_at(path, may_map).map_err(|message| refusal(&name, Position::default(), message))?;
+        let model =
+            recognize::saved_model_at(path, may_map).map_err(|message| refusal(&name, Position::default(), message))?;
         Ok(model.is_some().then(|| Self { model, ..Self::new(name, "") }))
     }
 
@@ -117,8 +118,7 @@ impl Source {
         if self.compiled.is_some() || self.model.is_some() {
             return vec![self.clone()];
         }
-        let mut parts =
-            vec![Self { first_line: self.first_line, ..Self::new(&self.name, "") }];
+        let mut parts = vec![Self { first_line: self.first_line, ..Self::new(&self.name, "") }];
         for (number, line) in (self.first_line..).zip(self.text.split_inclusive('\n')) {
             if line.trim() == "// -----" {
                 parts.push(Self { first_line: number + 1, ..Self::new(&self.name, "") });

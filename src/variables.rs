@@ -23,7 +23,8 @@ impl Session {
     pub fn set_variables(&self, values: impl IntoIterator<Item = (String, Tensor)>) -> Result<()> {
         let variables = self.variables_by_name();
         let check = |(name, value): (String, Tensor)| {
-            let Some((variable, old)) = variables.get(&name).and_then(|variable| Some((variable, variable.get()?))) else {
+            let Some((variable, old)) = variables.get(&name).and_then(|variable| Some((variable, variable.get()?)))
+            else {
                 let hint = suggest::hint(&name, variables.keys().map(String::as_str));
                 return Err(Error::Invalid(format!("the program has no variable {name:?} that can be changed{hint}")));
             };

@@ -28,9 +28,9 @@ impl Variables {
         }
         let variables = session.variables()?;
         print(|out| {
-            variables
-                .iter()
-                .try_for_each(|(name, value)| writeln!(out, "{}: {}{:?}", name.escape_debug(), value.dtype(), value.shape()))
+            variables.iter().try_for_each(|(name, value)| {
+                writeln!(out, "{}: {}{:?}", name.escape_debug(), value.dtype(), value.shape())
+            })
         })
     }
 }
@@ -54,7 +54,9 @@ impl Checkpoints {
         let Some(path) = &self.restore_variables else { return Ok(()) };
         match npy::read(path)? {
             npy::Contents::Archive(values) => Ok(session.set_variables(values)?),
-            _ => Err(Failure::Input(format!("{} must be an .npz file with an array for each variable", path.display()))),
+            _ => {
+                Err(Failure::Input(format!("{} must be an .npz file with an array for each variable", path.display())))
+            }
         }
     }
 

@@ -33,7 +33,11 @@ pub(super) fn read(graph_def: Bytes, options: &ImportOptions) -> Imported<Model>
         given if given.is_empty() => {
             let needed = function.extract(&[], &results, &[]).nodes;
             let is_input = |node: &&Node| matches!(&*node.op, "Placeholder" | "PlaceholderV2");
-            needed.iter().filter(is_input).map(|node| graph.node(&node.name).map(first_output)).collect::<Imported<_>>()?
+            needed
+                .iter()
+                .filter(is_input)
+                .map(|node| graph.node(&node.name).map(first_output))
+                .collect::<Imported<_>>()?
         }
         given => given,
     };
@@ -60,7 +64,8 @@ fn sinks(nodes: &[Node], options: &ImportOptions) -> impl Iterator<Item = NodeId
     let used: foldhash::HashSet<NodeId> = nodes.iter().flat_map(Node::producers).collect();
     let gives_value = |node: &Node| {
         let def = options.kernels.find(&node.op).map(|entry| entry.def);
-        let has_none = def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
+        let has_none =
+            def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
         !has_none && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
     };
     (0..nodes.len()).filter(move |id| !used.contains(id) && gives_value(&nodes[*id]))

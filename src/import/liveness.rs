@@ -40,10 +40,6 @@ impl Liveness {
         Self(live)
     }
 
-    pub fn has_body(&self, body: BodyId) -> bool {
-        self.0.contains(&Item::Body(body))
-    }
-
     pub fn has_step(&self, body: BodyId, step: usize) -> bool {
         self.0.contains(&Item::Step(body, step))
     }
@@ -85,7 +81,8 @@ impl Search<'_> {
         match item {
             Item::Body(id) => {
                 let has_effect = |step: &Step| step.footprint.may_write || step.footprint.has_checks;
-                let is_root = |step: &Step| step.is_kept || has_effect(step) && only_sets_up(self.flat, id, step).is_none();
+                let is_root =
+                    |step: &Step| step.is_kept || has_effect(step) && only_sets_up(self.flat, id, step).is_none();
                 let roots = bodies[id].steps.iter().enumerate().filter(|(_, step)| is_root(step));
                 work.extend(roots.map(|(index, _)| Item::Step(id, index)));
             }
@@ -101,7 +98,9 @@ impl Search<'_> {
             Item::Operand(id, Operand::Result(Port { node, index })) => {
                 let step = &bodies[id].steps[node];
                 work.push(Item::Step(id, node));
-                work.extend(step.action.bodies().iter().map(|&inner| Item::Operand(inner, bodies[inner].results[index])));
+                work.extend(
+                    step.action.bodies().iter().map(|&inner| Item::Operand(inner, bodies[inner].results[index])),
+                );
                 if let Action::While(inner) = step.action {
                     work.push(Item::Operand(inner, Operand::Argument(index)));
                 }
@@ -110,7 +109,9 @@ impl Search<'_> {
                 let Some(&(parent, node)) = self.parents.get(&id) else { return };
                 let step = &bodies[parent].steps[node];
                 work.push(Item::Operand(parent, step.inputs[1 + index]));
-                work.extend(step.action.bodies().iter().map(|&sibling| Item::Operand(sibling, Operand::Argument(index))));
+                work.extend(
+                    step.action.bodies().iter().map(|&sibling| Item::Operand(sibling, Operand::Argument(index))),
+                );
                 if let Action::While(_) = step.action {
                     work.push(Item::Operand(parent, Operand::Result(Port { node, index })));
                 }

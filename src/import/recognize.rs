@@ -36,7 +36,9 @@ pub(crate) fn saved_model_at(path: &Path, may_map: bool) -> Result<Option<Found>
     let mut children: Vec<PathBuf> = children.flatten().map(|child| child.path()).collect();
     children.sort();
     let has = |extensions: &[&str]| {
-        children.iter().any(|child| child.extension().is_some_and(|found| extensions.iter().any(|known| found == *known)))
+        children
+            .iter()
+            .any(|child| child.extension().is_some_and(|found| extensions.iter().any(|known| found == *known)))
     };
     let advice = if let Some(inner) = children.iter().rfind(|child| graph_file(child).is_some()) {
         format!("; there is one in {}", inner.display())
@@ -81,7 +83,9 @@ pub(crate) fn graph_def_kind(name: &str, bytes: &[u8]) -> Option<fn(Bytes) -> Fo
 pub(crate) fn foreign_model(name: &str, bytes: &[u8]) -> Option<String> {
     let holds = |text: &str| memchr::memmem::find(&bytes[..bytes.len().min(1024)], text.as_bytes()).is_some();
     let (kind, advice) = match bytes {
-        [0x89, b'H', b'D', b'F', ..] => ("a Keras HDF5 model or its weights, with no TensorFlow graph", EXPORT_FROM_KERAS),
+        [0x89, b'H', b'D', b'F', ..] => {
+            ("a Keras HDF5 model or its weights, with no TensorFlow graph", EXPORT_FROM_KERAS)
+        }
         [b'P', b'K', 3, 4, ..] if name.ends_with(".keras") || holds("metadata.json") => {
             ("a Keras model, which holds layers and no TensorFlow graph", EXPORT_FROM_KERAS)
         }
@@ -94,7 +98,9 @@ pub(crate) fn foreign_model(name: &str, bytes: &[u8]) -> Option<String> {
         _ if name.ends_with(".onnx") || matches!(bytes, [8, 2..=31, 0x12 | 0x3A | 0x42, ..]) => {
             ("an ONNX model", "run it with ONNX Runtime, or give chainrt a SavedModel of it")
         }
-        _ if bytes.starts_with(b"version https://git-lfs") => ("a Git LFS pointer", "fetch the real file with `git lfs pull`"),
+        _ if bytes.starts_with(b"version https://git-lfs") => {
+            ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
+        }
         _ => return None,
     };
     Some(format!("the file is {kind}; {advice}"))

@@ -44,7 +44,8 @@ pub(super) fn read(file: &Path, tags: &[String], may_map: bool) -> Imported<Mode
     initializers.extend(init_op(&meta).map(|name| graph.port(name)).transpose()?.map(|port| port.node));
     let is_callable = |(name, _): &(&String, _)| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(&name.as_str());
     let signatures = meta.signature_def.iter().filter(is_callable);
-    let entries: Vec<Entry> = signatures.map(|(name, signature)| entry(&graph, name, signature)).collect::<Imported<_>>()?;
+    let entries: Vec<Entry> =
+        signatures.map(|(name, signature)| entry(&graph, name, signature)).collect::<Imported<_>>()?;
     if entries.is_empty() {
         refuse!("the model has no signature; save it again with `signatures=`, or with Keras's `model.export`");
     }

@@ -32,7 +32,9 @@ impl AttrValue {
             &AttrData::Float { bits, ty: Type::F64 } => Self::Float(f64::from_bits(bits as u64) as f32),
             &AttrData::String { value, .. } => Self::String(module[value].into()),
             &AttrData::Type(ty) => dtype_of(module, ty).map_or_else(unusable, Self::Type),
-            AttrData::Shape(sizes) => Self::Shape(sizes.as_ref().map(|sizes| sizes.iter().copied().map(Dim::from_signed).collect())),
+            AttrData::Shape(sizes) => {
+                Self::Shape(sizes.as_ref().map(|sizes| sizes.iter().copied().map(Dim::from_signed).collect()))
+            }
             AttrData::Array(items) => Self::List(items.iter().map(|&item| Self::from_ir(module, item)).collect()),
             AttrData::Dense { .. }
             | AttrData::DenseStrings { .. }

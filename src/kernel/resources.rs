@@ -40,7 +40,10 @@ impl Resources {
     /// Each resource of this type, after its container and name.
     pub fn all<T: Any + Send + Sync>(&self) -> Vec<(ByteString, ByteString, Arc<T>)> {
         let named = self.named.lock();
-        named.iter().filter_map(|(key, any)| Some((key.1.clone(), key.2.clone(), Arc::clone(any).downcast().ok()?))).collect()
+        named
+            .iter()
+            .filter_map(|(key, any)| Some((key.1.clone(), key.2.clone(), Arc::clone(any).downcast().ok()?)))
+            .collect()
     }
 
     /// The content of a file that a program names. It may name only what lies within the asset folder.
@@ -52,14 +55,14 @@ impl Resources {
 
 /// The content of a file that lies within `folder`, or to which a link in it leads.
 pub(crate) fn read_within(folder: &Path, name: &ByteString) -> KernelResult<Vec<u8>> {
-        let Ok(relative) = str::from_utf8(name).map(Path::new) else { bail!("the file name {name:?} is not UTF-8") };
-        ensure!(
-            relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
-            "cannot read {name:?}: an asset must be named by a path relative to the asset folder, without '..'"
-        );
-        let path = folder.join(relative);
-        let failure = |error: io::Error| KernelError::new(format!("cannot read the asset {path:?}: {error}"));
-        // Reading a pipe or a device might never end.
-        ensure!(fs::metadata(&path).map_err(failure)?.is_file(), "the asset {path:?} is not a regular file");
-        fs::read(&path).map_err(failure)
+    let Ok(relative) = str::from_utf8(name).map(Path::new) else { bail!("the file name {name:?} is not UTF-8") };
+    ensure!(
+        relative.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)),
+        "cannot read {name:?}: an asset must be named by a path relative to the asset folder, without '..'"
+    );
+    let path = folder.join(relative);
+    let failure = |error: io::Error| KernelError::new(format!("cannot read the asset {path:?}: {error}"));
+    // Reading a pipe or a device might never end.
+    ensure!(fs::metadata(&path).map_err(failure)?.is_file(), "the asset {path:?} is not a regular file");
+    fs::read(&path).map_err(failure)
 }

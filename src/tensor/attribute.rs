@@ -127,7 +127,21 @@ fn scattered(shape: &[usize], indices: &Tensor, values: &Tensor) -> Result<Tenso
 pub(crate) fn type_of_dtype(module: &mut Module, dtype: DType) -> Type {
     use Type as T;
     let builtin = [
-        T::F32, T::F64, T::F16, T::BF16, T::I1, T::I8, T::I16, T::I32, T::I64, T::UI8, T::UI16, T::UI32, T::UI64, T::COMPLEX64, T::COMPLEX128,
+        T::F32,
+        T::F64,
+        T::F16,
+        T::BF16,
+        T::I1,
+        T::I8,
+        T::I16,
+        T::I32,
+        T::I64,
+        T::UI8,
+        T::UI16,
+        T::UI32,
+        T::UI64,
+        T::COMPLEX64,
+        T::COMPLEX128,
     ];
     let found = builtin.into_iter().find(|&ty| dtype_of(module, ty) == Some(dtype));
     found.unwrap_or_else(|| module.intern_type(TypeData::Dialect(format!("corert.{dtype}").into())))

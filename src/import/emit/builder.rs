@@ -32,7 +32,8 @@ impl Builder {
     /// Names the ops that follow.
     pub fn at(&mut self, name: &str) -> &mut Self {
         let name = self.module.intern_name(name);
-        self.location.stated = Some(self.module.intern_attr(AttrData::Location(LocationData::Named { name, child: None })));
+        self.location.stated =
+            Some(self.module.intern_attr(AttrData::Location(LocationData::Named { name, child: None })));
         self
     }
 
@@ -51,7 +52,13 @@ impl Builder {
     }
 
     /// An op of `tfrt_fallback_async` that has a `device`.
-    pub fn placed_op(&mut self, name: &str, operands: &[Value], results: &[Type], attrs: &[(&str, Attr)]) -> Vec<Value> {
+    pub fn placed_op(
+        &mut self,
+        name: &str,
+        operands: &[Value],
+        results: &[Type],
+        attrs: &[(&str, Attr)],
+    ) -> Vec<Value> {
         let attrs = [attrs, &[("device", self.module.string_attr(DEVICE))]].concat();
         self.op(&format!("tfrt_fallback_async.{name}"), operands, results, &attrs)
     }
@@ -95,13 +102,22 @@ impl Builder {
     }
 
     /// An `executeop`; with a chain, an `executeop.seq`, whose chain is the first result.
-    pub fn execute(&mut self, kernel: &Kernel, chain: Option<Value>, inputs: &[Value], count: usize, cost: usize) -> Vec<Value> {
+    pub fn execute(
+        &mut self,
+        kernel: &Kernel,
+        chain: Option<Value>,
+        inputs: &[Value],
+        count: usize,
+        cost: usize,
+    ) -> Vec<Value> {
         // An attribute that cannot be written is left out; a kernel that needs it says so.
         let mut pairs: Vec<_> = kernel.attrs.iter().filter(|(name, _)| !name.starts_with('_')).collect();
         pairs.sort_by_key(|pair| pair.0);
         let module = &mut self.module;
-        let pairs: Vec<_> =
-            pairs.into_iter().filter_map(|(name, value)| Some((module.intern_name(name), value.to_ir(module)?))).collect();
+        let pairs: Vec<_> = pairs
+            .into_iter()
+            .filter_map(|(name, value)| Some((module.intern_name(name), value.to_ir(module)?)))
+            .collect();
         let dialect = if kernel.op.contains('.') { "" } else { "tf." };
         let attrs = [
             ("op_name", module.string_attr(format!("{dialect}{}", kernel.op))),
@@ -122,8 +138,11 @@ impl Builder {
         for (op, operand_count) in std::mem::take(&mut self.executed) {
             let count = ("num_args", self.integer(operand_count));
             let shared = |name| Some((name, self.module.attr(op, name)?));
-            let attrs: Vec<_> =
-                ["op_name", "op_attrs", "op_func_attrs", "op_key"].into_iter().filter_map(shared).chain([count]).collect();
+            let attrs: Vec<_> = ["op_name", "op_attrs", "op_func_attrs", "op_key"]
+                .into_iter()
+                .filter_map(shared)
+                .chain([count])
+                .collect();
             self.location = self.module[op].location;
             chain = self.placed_op("createop", &[chain], &[Type::CHAIN], &attrs)[0];
         }
@@ -147,7 +166,8 @@ impl Builder {
         let (inputs, results) =
             (module.argument_types(self.block).collect(), results.iter().map(|&result| module[result].ty).collect());
         let ty = module.intern_type(TypeData::Function { inputs, results });
-        let own = [("sym_name", module.string_attr(function)), ("function_type", module.intern_attr(AttrData::Type(ty)))];
+        let own =
+            [("sym_name", module.string_attr(function)), ("function_type", module.intern_attr(AttrData::Type(ty)))];
         let mut op = self.create(ops::FUNC, &[], &[], &[attrs, &own].concat());
         op.regions.push(self.module.create_region(vec![self.block]));
         self.module.create_op(op)

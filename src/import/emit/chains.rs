@@ -39,7 +39,8 @@ impl Chains {
             return self.all(merge);
         }
         let track = |state| self.tracks.get(state);
-        let mut awaited: Vec<Value> = footprint.reads.difference(&footprint.writes).filter_map(|state| track(state)?.write).collect();
+        let mut awaited: Vec<Value> =
+            footprint.reads.difference(&footprint.writes).filter_map(|state| track(state)?.write).collect();
         let mut checks_passed = 0;
         for track in footprint.writes.iter().filter_map(track) {
             awaited.extend(if track.reads.is_empty() { track.write.as_slice() } else { &track.reads });

@@ -23,7 +23,8 @@ const INITIALIZER: &str = "_initialize";
 const LARGEST_REPEATED: usize = 64;
 
 pub(super) fn emit(source_name: &str, flat: &Flat, live: &Liveness, entries: &[Entry]) -> Imported<Module> {
-    let reserved = [KERNEL_INIT, RESOURCE_INIT, INITIALIZER].into_iter().chain(entries.iter().map(|entry| &*entry.name));
+    let reserved =
+        [KERNEL_INIT, RESOURCE_INIT, INITIALIZER].into_iter().chain(entries.iter().map(|entry| &*entry.name));
     let mut emitter = Emitter {
         builder: Builder::new(source_name),
         flat,
@@ -38,7 +39,9 @@ pub(super) fn emit(source_name: &str, flat: &Flat, live: &Liveness, entries: &[E
         let attrs = [("arg_attrs", emitter.describe(&entry.inputs)), ("res_attrs", emitter.describe(&entry.outputs))];
         let arguments = entry.inputs.iter().map(|input| &*input.name).enumerate().collect();
         let results = (0..entry.outputs.len()).collect();
-        functions.push(emitter.function(Job { name: entry.name.clone(), body, arguments, results, is_loop: false }, &attrs)?);
+        functions.push(
+            emitter.function(Job { name: entry.name.clone(), body, arguments, results, is_loop: false }, &attrs)?,
+        );
     }
     if (0..flat.bodies[flat.initializer].steps.len()).any(|step| live.has_step(flat.initializer, step)) {
         let job = Job { name: INITIALIZER.to_owned(), body: flat.initializer, ..Job::default() };
@@ -118,7 +121,8 @@ impl<'a> Emitter<'a> {
     fn function(&mut self, job: Job<'a>, attrs: &[(&str, Attr)]) -> Imported<Op> {
         let (body, live) = (&self.flat.bodies[job.body], self.live);
         let (start, arguments) = self.builder.begin(&job.name, job.arguments.iter().map(|argument| argument.1));
-        let mut values: Values = job.arguments.iter().map(|argument| Operand::Argument(argument.0)).zip(arguments).collect();
+        let mut values: Values =
+            job.arguments.iter().map(|argument| Operand::Argument(argument.0)).zip(arguments).collect();
         if job.body > self.flat.initializer {
             self.builder.at(&job.name);
             self.fetch_hoisted(job.body, &mut values);
@@ -147,7 +151,8 @@ impl<'a> Emitter<'a> {
         if !fetched.is_empty() {
             let indices = self.builder.integers(fetched.iter().map(|&operand| self.slots.insert_full(operand).0));
             let ready = self.builder.op("tfrt.new.chain", &[], &[Type::CHAIN], &[]);
-            let results = self.builder.placed_op("get_resource", &ready, &chain_and(fetched.len()), &[("indices", indices)]);
+            let results =
+                self.builder.placed_op("get_resource", &ready, &chain_and(fetched.len()), &[("indices", indices)]);
             values.extend(fetched.into_iter().zip(results.into_iter().skip(1)));
         }
     }
@@ -186,7 +191,13 @@ impl<'a> Emitter<'a> {
     }
 
     /// Gives the results that are `wanted`.
-    fn step(&mut self, step: &'a Step, wanted: &[usize], values: &mut Values, chains: &mut Chains) -> Imported<Vec<Value>> {
+    fn step(
+        &mut self,
+        step: &'a Step,
+        wanted: &[usize],
+        values: &mut Values,
+        chains: &mut Chains,
+    ) -> Imported<Vec<Value>> {
         // The first input of a branch or a loop chooses, and the others are the arguments of its bodies.
         let is_passed = |&index: &usize| match step.action.bodies() {
             [body, ..] if index > 0 => self.live.has(*body, Operand::Argument(index - 1)),
@@ -222,7 +233,13 @@ impl<'a> Emitter<'a> {
     }
 
     /// `inputs` holds the one that chooses, and then those at the positions `passed`.
-    fn control(&mut self, step: &'a Step, chain: Value, (passed, inputs): (&[usize], &[Value]), wanted: &[usize]) -> Vec<Value> {
+    fn control(
+        &mut self,
+        step: &'a Step,
+        chain: Value,
+        (passed, inputs): (&[usize], &[Value]),
+        wanted: &[usize],
+    ) -> Vec<Value> {
         let mut callee = |&body: &BodyId| {
             let mut name = self.flat.bodies[body].name.clone();
             while !self.names.insert(name.clone()) {
@@ -244,7 +261,12 @@ impl<'a> Emitter<'a> {
                 ("tfrt.while", builder.predicate(inputs[0]), attrs)
             }
             _ => {
-                let handle = builder.placed_op("fallback_tensor_to_corert_tensorhandle", &inputs[..1], &[Type::TENSOR_HANDLE], &[]);
+                let handle = builder.placed_op(
+                    "fallback_tensor_to_corert_tensorhandle",
+                    &inputs[..1],
+                    &[Type::TENSOR_HANDLE],
+                    &[],
+                );
                 let index = builder.op("corert.tensorhandle_to_int32", &handle, &[Type::I32], &[])[0];
                 ("tfrt.case", index, vec![("branches", builder.module.array_attr(callees))])
             }

@@ -28,10 +28,13 @@ impl Flattener<'_> {
     }
 
     fn strings(&self, site: &Site<'_>, operand: Operand) -> Imported<Vec<ByteString>> {
-        let tensor = if let Operand::Constant(id) = operand { Some(self.flat.constants[id].value.get()?) } else { None };
+        let tensor =
+            if let Operand::Constant(id) = operand { Some(self.flat.constants[id].value.get()?) } else { None };
         let strings = tensor.and_then(Tensor::as_slice).map(<[_]>::to_vec);
         strings.ok_or_else(|| {
-            site.node.error("what it reads is known only at run time, but a model may read only its own variables and assets")
+            site.node.error(
+                "what it reads is known only at run time, but a model may read only its own variables and assets",
+            )
         })
     }
 

@@ -46,7 +46,8 @@ pub(super) fn flatten(model: &mut Model, options: &ImportOptions) -> Imported<Fl
     };
     let initializers: Vec<_> =
         model.initializers.iter().map(|function| flattener.prepare(function)).collect::<Imported<_>>()?;
-    let entries: Vec<_> = model.entries.iter().map(|entry| flattener.prepare(&entry.function)).collect::<Imported<_>>()?;
+    let entries: Vec<_> =
+        model.entries.iter().map(|entry| flattener.prepare(&entry.function)).collect::<Imported<_>>()?;
     // The first round finds the variables that nothing writes, and the second puts their values in their place.
     flattener.round(&initializers, &entries)?;
     if flattener.freeze_unwritten_variables() {
@@ -144,12 +145,14 @@ impl Flattener<'_> {
 
     fn prepare(&mut self, function: &Function) -> Imported<Prepared> {
         let arguments: Vec<Port> = function.arguments.iter().map(|&node| Port { node, index: 0 }).collect();
-        let function = functionalize(&function.extract(&arguments, &function.results, &function.effects), self.library)?;
+        let function =
+            functionalize(&function.extract(&arguments, &function.results, &function.effects), self.library)?;
         let mut used_outputs = vec![0; function.nodes.len()];
         for port in function.nodes.iter().flat_map(|node| &node.inputs).chain(&function.results) {
             used_outputs[port.node] = used_outputs[port.node].max(port.index + 1);
         }
-        let demanded = function.nodes.iter().flat_map(|node| &node.controls).chain(&function.effects).copied().collect();
+        let demanded =
+            function.nodes.iter().flat_map(|node| &node.controls).chain(&function.effects).copied().collect();
         Ok(Prepared { order: function.schedule()?, function, used_outputs, demanded })
     }
 
@@ -247,7 +250,8 @@ impl Flattener<'_> {
         if !self.options.kept_nodes.iter().any(|kept| crate::fetch::names_node(kept, &name)) {
             return Ok(());
         }
-        if !body.steps[first..].last().is_some_and(|step| step.name == name && matches!(step.action, Action::Kernel(_))) {
+        if !body.steps[first..].last().is_some_and(|step| step.name == name && matches!(step.action, Action::Kernel(_)))
+        {
             let inputs = self.read_all(body, outputs)?;
             let kernel = Kernel { op: "IdentityN".to_owned(), attrs: Attrs::default(), effect: Effect::None };
             let (action, footprint, result_count) = (Action::Kernel(kernel), Footprint::default(), inputs.len());
@@ -274,14 +278,16 @@ impl Flattener<'_> {
         inputs: Vec<Operand>,
     ) -> Imported<Vec<Operand>> {
         let def = self.options.kernels.find(op).map(|entry| entry.def);
-        let result_count =
-            def.map_or(Ok(site.used_outputs), |def| def.result_count(&attrs)).map_err(|error| site.node.error(error))?;
+        let result_count = def
+            .map_or(Ok(site.used_outputs), |def| def.result_count(&attrs))
+            .map_err(|error| site.node.error(error))?;
         let handle = |input: &Operand| if let Operand::Handle(id) = *input { Some(State::Resource(id)) } else { None };
         let mut touched: std::collections::BTreeSet<State> = inputs.iter().filter_map(handle).collect();
         let guess = if site.is_demanded || !touched.is_empty() { Effect::Writes } else { Effect::None };
         let effect = def.map_or(guess, |def| def.effect);
         let is_unknown_handle = |(index, input): (usize, &Operand)| {
-            !input.is_global() && def.and_then(|def| def.required_dtype(index, inputs.len(), None)) == Some(DType::Resource)
+            !input.is_global()
+                && def.and_then(|def| def.required_dtype(index, inputs.len(), None)) == Some(DType::Resource)
         };
         let is_unbounded = inputs.iter().enumerate().any(is_unknown_handle);
         let footprint = match effect {

@@ -79,7 +79,10 @@ impl Flattener<'_> {
             "Assign" | "AssignAdd" | "AssignSub" => Some(format!("{op}VariableOp")),
             "IsVariableInitialized" => Some("VarIsInitializedOp".to_owned()),
             "ScatterNd" => None,
-            _ => ["Apply", "SparseApply", "Scatter"].iter().any(|kind| op.starts_with(kind)).then(|| format!("Resource{op}")),
+            _ => ["Apply", "SparseApply", "Scatter"]
+                .iter()
+                .any(|kind| op.starts_with(kind))
+                .then(|| format!("Resource{op}")),
         }
     }
 
@@ -118,7 +121,8 @@ impl Flattener<'_> {
             Binding::Reference(id) => id,
         };
         let node = self.node_on_variable(id, "ReadVariableOp");
-        let results = self.access(body, &Site::added(&node), (&node.op, node.attrs.clone()), vec![Operand::Handle(id)])?;
+        let results =
+            self.access(body, &Site::added(&node), (&node.op, node.attrs.clone()), vec![Operand::Handle(id)])?;
         results.first().copied().ok_or_else(|| node.error("its kernel has no result"))
     }
 
@@ -189,7 +193,11 @@ impl Flattener<'_> {
     }
 
     /// Makes the assignments that were put off, for the variables among `operands`.
-    pub(super) fn assign_before_use(&mut self, body: &mut Body, operands: impl Iterator<Item = Operand>) -> Imported<()> {
+    pub(super) fn assign_before_use(
+        &mut self,
+        body: &mut Body,
+        operands: impl Iterator<Item = Operand>,
+    ) -> Imported<()> {
         if self.knows_variables() {
             for operand in operands {
                 if let Operand::Handle(id) = operand
@@ -211,7 +219,8 @@ impl Flattener<'_> {
     }
 
     fn assign(&mut self, body: &mut Body, id: ResourceId, value: ConstantId) -> Imported<()> {
-        let (node, inputs) = (self.node_on_variable(id, "AssignVariableOp"), [Operand::Handle(id), Operand::Constant(value)]);
+        let (node, inputs) =
+            (self.node_on_variable(id, "AssignVariableOp"), [Operand::Handle(id), Operand::Constant(value)]);
         self.kernel(body, &Site::added(&node), (&node.op, node.attrs.clone()), inputs.into()).map(drop)
     }
 

@@ -22,7 +22,8 @@ struct ListDiff(DType);
 impl Kernel for ListDiff {
     const DEF: KernelDef = KernelDef::pure("tf.ListDiff", "The elements of `x` that `y` lacks, and their positions.")
         .inputs(&[Input::main("x"), Input::main("y")])
-        .dtypes(DTypes::REALS.or(DTypes::STRING)).outputs(&[Output::one("out"), Output::one("idx")]);
+        .dtypes(DTypes::REALS.or(DTypes::STRING))
+        .outputs(&[Output::one("out"), Output::one("idx")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_idx").map(Self)

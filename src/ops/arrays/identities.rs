@@ -48,8 +48,9 @@ identities! {
 struct IdentityN;
 
 impl Kernel for IdentityN {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.IdentityN", "Its operands.").inputs(&[Input::of("input", DTypes::ANY).list()]).outputs(&[Output::list("output", "T")]);
+    const DEF: KernelDef = KernelDef::pure("tf.IdentityN", "Its operands.")
+        .inputs(&[Input::of("input", DTypes::ANY).list()])
+        .outputs(&[Output::list("output", "T")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -46,7 +46,8 @@ impl Kernel for BroadcastGradientArgs {
     const DEF: KernelDef =
         KernelDef::pure("tf.BroadcastGradientArgs", "For each of two shapes, the axes along which it is broadcast.")
             .inputs(TWO_SHAPES)
-            .dtypes(DTypes::INDICES).outputs(&[Output::one("r0"), Output::one("r1")]);
+            .dtypes(DTypes::INDICES)
+            .outputs(&[Output::one("r0"), Output::one("r1")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -76,7 +77,8 @@ impl Kernel for ConcatOffset {
         KernelDef::pure("tf.ConcatOffset", "Where tensors of these shapes start in their concatenation.")
             .inputs(&[Input::index("concat_dim"), Input::main("shape").list()])
             .dtypes(DTypes::INDICES)
-            .dtype_attribute("shape_type").outputs(&[Output::list("offset", "N")]);
+            .dtype_attribute("shape_type")
+            .outputs(&[Output::list("offset", "N")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

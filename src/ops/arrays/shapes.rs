@@ -59,7 +59,8 @@ struct ShapeN(ShapeOf);
 impl Kernel for ShapeN {
     const DEF: KernelDef = KernelDef::pure("tf.ShapeN", "The shape of each operand.")
         .inputs(&[Input::main("input").list()])
-        .locality(Locality::ShapesOnly).outputs(&[Output::list("output", "N")]);
+        .locality(Locality::ShapesOnly)
+        .outputs(&[Output::list("output", "N")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         ShapeOf::create(attrs).map(Self)

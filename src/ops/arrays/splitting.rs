@@ -82,7 +82,8 @@ struct Split(usize);
 
 impl Kernel for Split {
     const DEF: KernelDef = KernelDef::pure("tf.Split", "Cuts a tensor into equal pieces along an axis.")
-        .inputs(&[Input::index("split_dim"), Input::main("value")]).outputs(&[Output::list("output", "num_split")]);
+        .inputs(&[Input::index("split_dim"), Input::main("value")])
+        .outputs(&[Output::list("output", "num_split")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         result_count(attrs, "num_split", 1).map(Self)
@@ -107,7 +108,8 @@ struct SplitV(usize);
 
 impl Kernel for SplitV {
     const DEF: KernelDef = KernelDef::pure("tf.SplitV", "Cuts a tensor into pieces, one of whose sizes may be -1.")
-        .inputs(&[Input::main("value"), Input::of("size_splits", DTypes::SIGNED), Input::index("split_dim")]).outputs(&[Output::list("output", "num_split")]);
+        .inputs(&[Input::main("value"), Input::of("size_splits", DTypes::SIGNED), Input::index("split_dim")])
+        .outputs(&[Output::list("output", "num_split")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         result_count(attrs, "num_split", 1).map(Self)
@@ -146,8 +148,9 @@ struct Unpack {
 }
 
 impl Kernel for Unpack {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.Unpack", "The slices along an axis, without that axis.").inputs(&[Input::main("value")]).outputs(&[Output::list("output", "num")]);
+    const DEF: KernelDef = KernelDef::pure("tf.Unpack", "The slices along an axis, without that axis.")
+        .inputs(&[Input::main("value")])
+        .outputs(&[Output::list("output", "num")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { count: result_count(attrs, "num", 0)?, axis: attrs.get_or("axis", 0)? })

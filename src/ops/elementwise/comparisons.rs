@@ -105,7 +105,8 @@ impl Kernel for CheckNumerics {
     const DEF: KernelDef =
         KernelDef::stateful("tf.CheckNumerics", "Passes a tensor on, but fails if it holds a NaN or an infinity.")
             .inputs(&[Input::main("tensor")])
-            .computes(DTypes::FLOATS).effect(Effect::Checks);
+            .computes(DTypes::FLOATS)
+            .effect(Effect::Checks);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { message: String::from_utf8_lossy(&attrs.get::<ByteString>("message")?).into_owned() })

@@ -31,14 +31,23 @@ struct ParseExampleV2(Schema);
 
 impl Kernel for ParseExampleV2 {
     const DEF: KernelDef =
-        KernelDef::pure("tf.ParseExampleV2", "Parses examples into sparse, dense and ragged tensors.").inputs(&[
-            SERIALIZED,
-            NAMES,
-            Input::of("sparse_keys", DTypes::STRING),
-            Input::of("dense_keys", DTypes::STRING),
-            Input::of("ragged_keys", DTypes::STRING),
-            DEFAULTS,
-        ]).outputs(&[Output::list("sparse_indices", "num_sparse"), Output::list("sparse_values", "sparse_types"), Output::list("sparse_shapes", "num_sparse"), Output::list("dense_values", "Tdense"), Output::list("ragged_values", "ragged_value_types"), Output::list("ragged_row_splits", "ragged_split_types")]);
+        KernelDef::pure("tf.ParseExampleV2", "Parses examples into sparse, dense and ragged tensors.")
+            .inputs(&[
+                SERIALIZED,
+                NAMES,
+                Input::of("sparse_keys", DTypes::STRING),
+                Input::of("dense_keys", DTypes::STRING),
+                Input::of("ragged_keys", DTypes::STRING),
+                DEFAULTS,
+            ])
+            .outputs(&[
+                Output::list("sparse_indices", "num_sparse"),
+                Output::list("sparse_values", "sparse_types"),
+                Output::list("sparse_shapes", "num_sparse"),
+                Output::list("dense_values", "Tdense"),
+                Output::list("ragged_values", "ragged_value_types"),
+                Output::list("ragged_row_splits", "ragged_split_types"),
+            ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Schema::read(attrs, "num_sparse")?.with_ragged(attrs).map(Self)
@@ -68,7 +77,13 @@ impl ParseExample {
 
 impl Kernel for ParseExample {
     const DEF: KernelDef = KernelDef::pure("tf.ParseExample", "Parses examples into sparse and dense tensors.")
-        .inputs(&[SERIALIZED, NAMES, Input::of("keys_and_defaults", FEATURE_DTYPES).list()]).outputs(&[Output::list("sparse_indices", "Nsparse"), Output::list("sparse_values", "sparse_types"), Output::list("sparse_shapes", "Nsparse"), Output::list("dense_values", "Tdense")]);
+        .inputs(&[SERIALIZED, NAMES, Input::of("keys_and_defaults", FEATURE_DTYPES).list()])
+        .outputs(&[
+            Output::list("sparse_indices", "Nsparse"),
+            Output::list("sparse_values", "sparse_types"),
+            Output::list("sparse_shapes", "Nsparse"),
+            Output::list("dense_values", "Tdense"),
+        ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let schema = Schema::read(attrs, "Nsparse")?;
@@ -103,7 +118,13 @@ struct ParseSingleExample {
 impl Kernel for ParseSingleExample {
     const DEF: KernelDef =
         KernelDef::pure("tf.ParseSingleExample", "Parses one example into sparse and dense tensors.")
-            .inputs(&[SERIALIZED, DEFAULTS]).outputs(&[Output::list("sparse_indices", "num_sparse"), Output::list("sparse_values", "sparse_types"), Output::list("sparse_shapes", "num_sparse"), Output::list("dense_values", "Tdense")]);
+            .inputs(&[SERIALIZED, DEFAULTS])
+            .outputs(&[
+                Output::list("sparse_indices", "num_sparse"),
+                Output::list("sparse_values", "sparse_types"),
+                Output::list("sparse_shapes", "num_sparse"),
+                Output::list("dense_values", "Tdense"),
+            ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let schema = Schema::read(attrs, "num_sparse")?;

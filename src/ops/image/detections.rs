@@ -27,7 +27,13 @@ impl Kernel for CombinedNonMaxSuppression {
         Input::of("iou_threshold", F32),
         Input::of("score_threshold", F32),
     ])
-    .dtypes(F32).outputs(&[Output::one("nmsed_boxes"), Output::one("nmsed_scores"), Output::one("nmsed_classes"), Output::one("valid_detections")]);
+    .dtypes(F32)
+    .outputs(&[
+        Output::one("nmsed_boxes"),
+        Output::one("nmsed_scores"),
+        Output::one("nmsed_classes"),
+        Output::one("valid_detections"),
+    ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { pad_per_class: attrs.get_or("pad_per_class", false)?, clip_boxes: attrs.get_or("clip_boxes", true)? })

@@ -112,8 +112,9 @@ impl Kernel for TensorListPushBack {
 struct TensorListPopBack(DType);
 
 impl Kernel for TensorListPopBack {
-    const DEF: KernelDef =
-        list_op("tf.TensorListPopBack", "A list without its last item, and that item.").inputs(&[LIST, ELEMENT_SHAPE]).outputs(&[Output::one("output_handle"), Output::one("tensor")]);
+    const DEF: KernelDef = list_op("tf.TensorListPopBack", "A list without its last item, and that item.")
+        .inputs(&[LIST, ELEMENT_SHAPE])
+        .outputs(&[Output::one("output_handle"), Output::one("tensor")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("element_dtype").map(Self)

@@ -112,7 +112,8 @@ impl TensorListConcatV2 {
 impl Kernel for TensorListConcatV2 {
     const DEF: KernelDef =
         list_op("tf.TensorListConcatV2", "Joins the items of a list along their first axis, and gives their lengths.")
-            .inputs(&[LIST, ELEMENT_SHAPE, Input::of("leading_dims", I64)]).outputs(&[Output::one("tensor"), Output::one("lengths")]);
+            .inputs(&[LIST, ELEMENT_SHAPE, Input::of("leading_dims", I64)])
+            .outputs(&[Output::one("tensor"), Output::one("lengths")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("element_dtype").map(Self)

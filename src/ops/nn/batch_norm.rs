@@ -14,7 +14,14 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 
-const OUTPUTS: &[Output] = &[Output::one("y"), Output::one("batch_mean"), Output::one("batch_variance"), Output::one("reserve_space_1"), Output::one("reserve_space_2"), Output::one("reserve_space_3")];
+const OUTPUTS: &[Output] = &[
+    Output::one("y"),
+    Output::one("batch_mean"),
+    Output::one("batch_variance"),
+    Output::one("reserve_space_1"),
+    Output::one("reserve_space_2"),
+    Output::one("reserve_space_3"),
+];
 
 struct BatchNorm {
     format: DataFormat,
@@ -146,7 +153,14 @@ impl Kernel for FusedBatchNormGradV3 {
         Input::of("reserve_space_2", F32),
         Input::of("reserve_space_3", F32),
     ])
-    .computes(F32.or(DTypes::HALVES)).outputs(&[Output::one("x_backprop"), Output::one("scale_backprop"), Output::one("offset_backprop"), Output::one("reserve_space_4"), Output::one("reserve_space_5")]);
+    .computes(F32.or(DTypes::HALVES))
+    .outputs(&[
+        Output::one("x_backprop"),
+        Output::one("scale_backprop"),
+        Output::one("offset_backprop"),
+        Output::one("reserve_space_4"),
+        Output::one("reserve_space_5"),
+    ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         BatchNorm::of(attrs).map(Self)

@@ -81,7 +81,8 @@ impl Kernel for SparseSoftmaxCrossEntropyWithLogits {
         "The loss of each row against the index of its class, and its gradient.",
     )
     .inputs(&[Input::main("features"), Input::index("labels")])
-    .computes(DTypes::FLOATS).outputs(&[Output::one("loss"), Output::one("backprop")]);
+    .computes(DTypes::FLOATS)
+    .outputs(&[Output::one("loss"), Output::one("backprop")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -151,7 +151,8 @@ impl QuantizeV2 {
 impl Kernel for QuantizeV2 {
     const DEF: KernelDef = KernelDef::pure("tf.QuantizeV2", "Quantizes floats, and gives the range that it used.")
         .inputs(&[Input::of("input", F32), MIN_RANGE, MAX_RANGE])
-        .dtypes(QUANTIZED).outputs(&[Output::one("output"), Output::one("output_min"), Output::one("output_max")]);
+        .dtypes(QUANTIZED)
+        .outputs(&[Output::one("output"), Output::one("output_min"), Output::one("output_max")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let (dtype, scheme) = (attrs.get("T")?, Scheme::read(attrs)?);

@@ -221,7 +221,8 @@ struct StatelessRandomGetKeyCounter;
 impl Kernel for StatelessRandomGetKeyCounter {
     const DEF: KernelDef =
         KernelDef::pure("tf.StatelessRandomGetKeyCounter", "The key and the counter that a seed stands for.")
-            .inputs(&[SEED]).outputs(&[Output::one("key"), Output::one("counter")]);
+            .inputs(&[SEED])
+            .outputs(&[Output::one("key"), Output::one("counter")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -96,7 +96,8 @@ struct TopKV2 {
 impl Kernel for TopKV2 {
     const DEF: KernelDef = KernelDef::pure("tf.TopKV2", "The `k` greatest along the last axis, and their indices.")
         .inputs(&[Input::main("input"), Input::of("k", COUNTS)])
-        .computes(DTypes::REALS).outputs(&[Output::one("values"), Output::one("indices")]);
+        .computes(DTypes::REALS)
+        .outputs(&[Output::one("values"), Output::one("indices")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let index_dtype = attrs.get_or("index_type", DType::I32)?;
@@ -122,7 +123,8 @@ struct TopK {
 impl Kernel for TopK {
     const DEF: KernelDef = KernelDef::pure("tf.TopK", "As `TopKV2`, with `k` as an attribute.")
         .inputs(&[Input::main("input")])
-        .computes(DTypes::REALS).outputs(&[Output::one("values"), Output::one("indices")]);
+        .computes(DTypes::REALS)
+        .outputs(&[Output::one("values"), Output::one("indices")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { k: attrs.get("k")? })

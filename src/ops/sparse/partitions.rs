@@ -16,7 +16,8 @@ struct DynamicPartition {
 
 impl Kernel for DynamicPartition {
     const DEF: KernelDef = KernelDef::pure("tf.DynamicPartition", "Sends each row to the result that its id names.")
-        .inputs(&[Input::main("data"), Input::of("partitions", I32)]).outputs(&[Output::list("outputs", "num_partitions")]);
+        .inputs(&[Input::main("data"), Input::of("partitions", I32)])
+        .outputs(&[Output::list("outputs", "num_partitions")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let count = attrs.get("num_partitions")?;

@@ -91,7 +91,8 @@ impl RaggedRange {
 impl Kernel for RaggedRange {
     const DEF: KernelDef = KernelDef::pure("tf.RaggedRange", "A ragged tensor with a range in each row.")
         .inputs(&[Input::main("starts"), Input::main("limits"), Input::main("deltas")])
-        .dtypes(WIDE_REALS).outputs(&[Output::one("rt_nested_splits"), Output::one("rt_dense_values")]);
+        .dtypes(WIDE_REALS)
+        .outputs(&[Output::one("rt_nested_splits"), Output::one("rt_dense_values")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let splits_dtype = attrs.get_or("Tsplits", DType::I64)?;
@@ -126,7 +127,8 @@ impl Kernel for RaggedGather {
             Input::main("params_dense_values"),
             Input::index("indices"),
         ])
-        .dtype_attribute("Tvalues").outputs(&[Output::list("output_nested_splits", "OUTPUT_RAGGED_RANK"), Output::one("output_dense_values")]);
+        .dtype_attribute("Tvalues")
+        .outputs(&[Output::list("output_nested_splits", "OUTPUT_RAGGED_RANK"), Output::one("output_dense_values")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let result_depth = attrs.get("OUTPUT_RAGGED_RANK")?;
@@ -190,7 +192,8 @@ fn write_coordinates(nested: &[&[i64]], row_shape: &[usize], out: &mut [i64]) {
 
 impl Kernel for RaggedTensorToSparse {
     const DEF: KernelDef = KernelDef::pure("tf.RaggedTensorToSparse", "Makes a ragged tensor sparse.")
-        .inputs(&[Input::index("rt_nested_splits").list(), Input::main("rt_dense_values")]).outputs(&[Output::one("sparse_indices"), Output::one("sparse_values"), Output::one("sparse_dense_shape")]);
+        .inputs(&[Input::index("rt_nested_splits").list(), Input::main("rt_dense_values")])
+        .outputs(&[Output::one("sparse_indices"), Output::one("sparse_values"), Output::one("sparse_dense_shape")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

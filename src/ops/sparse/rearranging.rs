@@ -30,7 +30,8 @@ struct SparseReorder;
 
 impl Kernel for SparseReorder {
     const DEF: KernelDef = KernelDef::pure("tf.SparseReorder", "Sorts a sparse tensor into row-major order.")
-        .inputs(&[Input::of("input_indices", I64), Input::main("input_values"), Input::of("input_shape", I64)]).outputs(&[Output::one("output_indices"), Output::one("output_values")]);
+        .inputs(&[Input::of("input_indices", I64), Input::main("input_values"), Input::of("input_shape", I64)])
+        .outputs(&[Output::one("output_indices"), Output::one("output_values")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -72,7 +73,8 @@ fn complete_shape(shape: &mut [i64], from: &[i64]) -> KernelResult<i64> {
 
 impl Kernel for SparseReshape {
     const DEF: KernelDef = KernelDef::pure("tf.SparseReshape", "The indices of a sparse tensor in another shape.")
-        .inputs(&[Input::of("input_indices", I64), Input::of("input_shape", I64), Input::of("new_shape", I64)]).outputs(&[Output::one("output_indices"), Output::one("output_shape")]);
+        .inputs(&[Input::of("input_indices", I64), Input::of("input_shape", I64), Input::of("new_shape", I64)])
+        .outputs(&[Output::one("output_indices"), Output::one("output_shape")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -109,13 +111,15 @@ impl Kernel for SparseReshape {
 struct SparseSlice;
 
 impl Kernel for SparseSlice {
-    const DEF: KernelDef = KernelDef::pure("tf.SparseSlice", "The part of a sparse tensor inside a box.").inputs(&[
-        Input::of("indices", I64),
-        Input::main("values"),
-        Input::of("shape", I64),
-        Input::of("start", I64),
-        Input::of("size", I64),
-    ]).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
+    const DEF: KernelDef = KernelDef::pure("tf.SparseSlice", "The part of a sparse tensor inside a box.")
+        .inputs(&[
+            Input::of("indices", I64),
+            Input::main("values"),
+            Input::of("shape", I64),
+            Input::of("start", I64),
+            Input::of("size", I64),
+        ])
+        .outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -158,7 +162,8 @@ impl SparseConcat {
 
 impl Kernel for SparseConcat {
     const DEF: KernelDef = KernelDef::pure("tf.SparseConcat", "Joins sparse tensors along an axis.")
-        .inputs(&[Input::of("indices_values_and_shapes", DTypes::ANY).list()]).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
+        .inputs(&[Input::of("indices_values_and_shapes", DTypes::ANY).list()])
+        .outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { axis: attrs.get("concat_dim")? })

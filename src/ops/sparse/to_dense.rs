@@ -66,14 +66,19 @@ struct SparseFillEmptyRows;
 
 impl Kernel for SparseFillEmptyRows {
     const DEF: KernelDef =
-        KernelDef::pure("tf.SparseFillEmptyRows", "Gives each empty row of a sparse tensor a default value.").inputs(
-            &[
+        KernelDef::pure("tf.SparseFillEmptyRows", "Gives each empty row of a sparse tensor a default value.")
+            .inputs(&[
                 Input::of("indices", I64),
                 Input::main("values"),
                 Input::of("dense_shape", I64),
                 Input::main("default_value"),
-            ],
-        ).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("empty_row_indicator"), Output::one("reverse_index_map")]);
+            ])
+            .outputs(&[
+                Output::one("output_indices"),
+                Output::one("output_values"),
+                Output::one("empty_row_indicator"),
+                Output::one("reverse_index_map"),
+            ]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

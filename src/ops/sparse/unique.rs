@@ -49,7 +49,8 @@ struct Unique {
 impl Kernel for Unique {
     const DEF: KernelDef = KernelDef::pure("tf.Unique", "The distinct elements, and which of them each element is.")
         .inputs(&[Input::main("x")])
-        .dtypes(COMPARABLE).outputs(&[Output::one("y"), Output::one("idx")]);
+        .dtypes(COMPARABLE)
+        .outputs(&[Output::one("y"), Output::one("idx")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { out_idx: index_dtype(attrs, "out_idx")? })
@@ -72,7 +73,8 @@ struct UniqueWithCounts(Unique);
 impl Kernel for UniqueWithCounts {
     const DEF: KernelDef = KernelDef::pure("tf.UniqueWithCounts", "Unique, and how often each element occurs.")
         .inputs(&[Input::main("x")])
-        .dtypes(COMPARABLE).outputs(&[Output::one("y"), Output::one("idx"), Output::one("count")]);
+        .dtypes(COMPARABLE)
+        .outputs(&[Output::one("y"), Output::one("idx"), Output::one("count")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Unique::create(attrs).map(Self)

@@ -14,7 +14,9 @@ struct Assert {
 impl Kernel for Assert {
     const DEF: KernelDef = KernelDef::stateful("tf.Assert", "Fails, showing `data`, unless the condition holds.")
         .inputs(&[Input::of("condition", DTypes::BOOL), Input::of("data", DTypes::ANY).list()])
-        .locality(Locality::FirstOperand).outputs(&[]).effect(Effect::Checks);
+        .locality(Locality::FirstOperand)
+        .outputs(&[])
+        .effect(Effect::Checks);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { summarize: attrs.get_or("summarize", 3)? })

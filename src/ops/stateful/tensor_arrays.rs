@@ -129,7 +129,9 @@ struct TensorArrayV3 {
 impl Kernel for TensorArrayV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayV3", "A new tensor array.")
         .inputs(&[Input::of("size", I32)])
-        .dtype_attribute("dtype").outputs(&[Output::one("handle"), Output::one("flow")]).effect(Effect::FlowOrdered);
+        .dtype_attribute("dtype")
+        .outputs(&[Output::one("handle"), Output::one("flow")])
+        .effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let policy = Policy {
@@ -164,7 +166,8 @@ struct TensorArrayWriteV3;
 
 impl Kernel for TensorArrayWriteV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayWriteV3", "Writes one cell of a tensor array.")
-        .inputs(&[HANDLE, INDEX, Input::main("value"), FLOW]).effect(Effect::FlowOrdered);
+        .inputs(&[HANDLE, INDEX, Input::main("value"), FLOW])
+        .effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -187,7 +190,8 @@ struct TensorArrayReadV3(TensorType);
 impl Kernel for TensorArrayReadV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayReadV3", "Reads one cell of a tensor array.")
         .inputs(&[HANDLE, INDEX, FLOW])
-        .dtype_attribute("dtype").effect(Effect::FlowOrdered);
+        .dtype_attribute("dtype")
+        .effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(TensorType::unranked).map(Self)
@@ -210,7 +214,8 @@ struct TensorArrayScatterV3;
 impl Kernel for TensorArrayScatterV3 {
     const DEF: KernelDef =
         KernelDef::stateful("tf.TensorArrayScatterV3", "Writes the rows of a tensor to cells of a tensor array.")
-            .inputs(&[HANDLE, INDICES, Input::main("value"), FLOW]).effect(Effect::FlowOrdered);
+            .inputs(&[HANDLE, INDICES, Input::main("value"), FLOW])
+            .effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -244,7 +249,8 @@ struct TensorArrayGatherV3 {
 impl Kernel for TensorArrayGatherV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayGatherV3", "Stacks cells of a tensor array.")
         .inputs(&[HANDLE, INDICES, FLOW])
-        .dtype_attribute("dtype").effect(Effect::FlowOrdered);
+        .dtype_attribute("dtype")
+        .effect(Effect::FlowOrdered);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { element: element_type(attrs)? })
@@ -284,8 +290,9 @@ impl Kernel for TensorArrayGatherV3 {
 struct TensorArraySizeV3;
 
 impl Kernel for TensorArraySizeV3 {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.TensorArraySizeV3", "The number of cells in a tensor array.").inputs(&[HANDLE, FLOW]).effect(Effect::FlowOrdered);
+    const DEF: KernelDef = KernelDef::stateful("tf.TensorArraySizeV3", "The number of cells in a tensor array.")
+        .inputs(&[HANDLE, FLOW])
+        .effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -303,8 +310,10 @@ impl Kernel for TensorArraySizeV3 {
 struct TensorArrayCloseV3;
 
 impl Kernel for TensorArrayCloseV3 {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.TensorArrayCloseV3", "Frees what a tensor array holds.").inputs(&[HANDLE]).outputs(&[]).effect(Effect::FlowOrdered);
+    const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayCloseV3", "Frees what a tensor array holds.")
+        .inputs(&[HANDLE])
+        .outputs(&[])
+        .effect(Effect::FlowOrdered);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

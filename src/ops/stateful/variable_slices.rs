@@ -15,7 +15,8 @@ struct ResourceGather {
 impl Kernel for ResourceGather {
     const DEF: KernelDef = KernelDef::stateful("tf.ResourceGather", "Picks rows of a variable.")
         .inputs(&[HANDLE, Input::index("indices")])
-        .dtype_attribute("dtype").effect(Effect::Reads);
+        .dtype_attribute("dtype")
+        .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { dtype: attrs.get("dtype")?, batch_dims: attrs.get_or("batch_dims", 0)? })

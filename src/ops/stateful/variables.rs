@@ -135,7 +135,8 @@ struct VarHandleOp {
 
 impl Kernel for VarHandleOp {
     const DEF: KernelDef = KernelDef::stateful("tf.VarHandleOp", "A handle to the variable called `shared_name`.")
-        .dtype_attribute("dtype").effect(Effect::Names);
+        .dtype_attribute("dtype")
+        .effect(Effect::Names);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {
@@ -164,7 +165,8 @@ struct ReadVariableOp(DType);
 impl Kernel for ReadVariableOp {
     const DEF: KernelDef = KernelDef::stateful("tf.ReadVariableOp", "A snapshot of a variable's value.")
         .inputs(&[HANDLE])
-        .dtype_attribute("dtype").effect(Effect::Reads);
+        .dtype_attribute("dtype")
+        .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(Self)
@@ -186,7 +188,8 @@ struct AssignVariableOp {
 impl Kernel for AssignVariableOp {
     const DEF: KernelDef = KernelDef::stateful("tf.AssignVariableOp", "Gives a variable a value.")
         .inputs(&[HANDLE, Input::main("value")])
-        .dtype_attribute("dtype").outputs(&[]);
+        .dtype_attribute("dtype")
+        .outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { keeps_shape: attrs.get_or("validate_shape", false)? })
@@ -256,8 +259,9 @@ accumulations! {
 struct VarIsInitializedOp;
 
 impl Kernel for VarIsInitializedOp {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]).effect(Effect::Reads);
+    const DEF: KernelDef = KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.")
+        .inputs(&[HANDLE])
+        .effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -275,8 +279,9 @@ impl Kernel for VarIsInitializedOp {
 struct VariableShape(DType);
 
 impl Kernel for VariableShape {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.").inputs(&[HANDLE]).effect(Effect::Reads);
+    const DEF: KernelDef = KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.")
+        .inputs(&[HANDLE])
+        .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_type").map(Self)

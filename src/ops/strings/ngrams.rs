@@ -67,7 +67,8 @@ impl Kernel for StringNGrams {
     const DEF: KernelDef = KernelDef::pure("tf.StringNGrams", "The n-grams of each row of a ragged matrix of tokens.")
         .inputs(&[Input::of("data", DTypes::STRING), Input::main("data_splits")])
         .dtypes(DTypes::INDICES)
-        .dtype_attribute("Tsplits").outputs(&[Output::one("ngrams"), Output::one("ngrams_splits")]);
+        .dtype_attribute("Tsplits")
+        .outputs(&[Output::one("ngrams"), Output::one("ngrams_splits")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         const MAX_WIDTH: usize = i32::MAX as usize;

@@ -43,7 +43,8 @@ struct StringSplit {
 impl Kernel for StringSplit {
     const DEF: KernelDef =
         KernelDef::pure("tf.StringSplit", "Splits at any byte of `delimiter`, or into bytes if it is empty.")
-            .inputs(&[INPUT, Input::of("delimiter", DTypes::STRING)]).outputs(&[Output::one("indices"), Output::one("values"), Output::one("shape")]);
+            .inputs(&[INPUT, Input::of("delimiter", DTypes::STRING)])
+            .outputs(&[Output::one("indices"), Output::one("values"), Output::one("shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { skip_empty: attrs.get_or("skip_empty", true)? })
@@ -99,7 +100,8 @@ impl StringSplitV2 {
 
 impl Kernel for StringSplitV2 {
     const DEF: KernelDef = KernelDef::pure("tf.StringSplitV2", "Splits at `sep`, or at white space if it is empty.")
-        .inputs(&[INPUT, Input::of("sep", DTypes::STRING)]).outputs(&[Output::one("indices"), Output::one("values"), Output::one("shape")]);
+        .inputs(&[INPUT, Input::of("sep", DTypes::STRING)])
+        .outputs(&[Output::one("indices"), Output::one("values"), Output::one("shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { max_splits: attrs.get_or("maxsplit", -1_i64)?.try_into().unwrap_or(usize::MAX) })

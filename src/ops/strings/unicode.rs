@@ -154,7 +154,8 @@ impl<const WITH_OFFSETS: bool> Kernel for Decode<WITH_OFFSETS> {
         false => KernelDef::pure("tf.UnicodeDecode", "The code points of each string, as ragged rows."),
         true => KernelDef::pure("tf.UnicodeDecodeWithOffsets", "The code points of each string, and where they start."),
     }
-    .inputs(&[INPUT]).outputs(DECODED.split_at(2 + WITH_OFFSETS as usize).0);
+    .inputs(&[INPUT])
+    .outputs(DECODED.split_at(2 + WITH_OFFSETS as usize).0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self(Decoder {

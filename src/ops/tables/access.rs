@@ -31,7 +31,8 @@ impl<const V2: bool> Kernel for LookupTableFind<V2> {
         "The value of each key in a table, or else the default.",
     )
     .inputs(&[HANDLE, KEYS, DEFAULT])
-    .dtype_attribute("Tout").effect(Effect::Reads);
+    .dtype_attribute("Tout")
+    .effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -70,7 +71,8 @@ impl<const V2: bool> Kernel for LookupTableSize<V2> {
         if V2 { "tf.LookupTableSizeV2" } else { "tf.LookupTableSize" },
         "The number of keys in a table.",
     )
-    .inputs(&[HANDLE]).effect(Effect::Reads);
+    .inputs(&[HANDLE])
+    .effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -91,8 +93,10 @@ struct LookupTableExportV2 {
 }
 
 impl Kernel for LookupTableExportV2 {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.LookupTableExportV2", "All the keys of a table, and their values.").inputs(&[HANDLE]).outputs(&[Output::one("keys"), Output::one("values")]).effect(Effect::Reads);
+    const DEF: KernelDef = KernelDef::stateful("tf.LookupTableExportV2", "All the keys of a table, and their values.")
+        .inputs(&[HANDLE])
+        .outputs(&[Output::one("keys"), Output::one("values")])
+        .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { key: attrs.get("Tkeys")?, value: attrs.get("Tvalues")? })
@@ -117,7 +121,8 @@ impl<const V2: bool> Kernel for InitializeTable<V2> {
         "Fills an immutable table.",
     )
     .inputs(&[HANDLE, KEYS, VALUES])
-    .dtype_attribute("Tval").outputs(&[]);
+    .dtype_attribute("Tval")
+    .outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -143,7 +148,8 @@ impl<const V2: bool> Kernel for LookupTableImport<V2> {
         "Makes these keys and values all that a table holds.",
     )
     .inputs(&[HANDLE, KEYS, VALUES])
-    .dtype_attribute("Tout").outputs(&[]);
+    .dtype_attribute("Tout")
+    .outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -164,7 +170,8 @@ struct LookupTableInsertV2;
 impl Kernel for LookupTableInsertV2 {
     const DEF: KernelDef = KernelDef::stateful("tf.LookupTableInsertV2", "Gives keys new values in a mutable table.")
         .inputs(&[HANDLE, KEYS, VALUES])
-        .dtype_attribute("Tout").outputs(&[]);
+        .dtype_attribute("Tout")
+        .outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -183,8 +190,9 @@ impl Kernel for LookupTableInsertV2 {
 struct LookupTableRemoveV2;
 
 impl Kernel for LookupTableRemoveV2 {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.LookupTableRemoveV2", "Takes keys out of a mutable table.").inputs(&[HANDLE, KEYS]).outputs(&[]);
+    const DEF: KernelDef = KernelDef::stateful("tf.LookupTableRemoveV2", "Takes keys out of a mutable table.")
+        .inputs(&[HANDLE, KEYS])
+        .outputs(&[]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

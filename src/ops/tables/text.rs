@@ -139,7 +139,8 @@ impl Kernel for InitializeTableFromTextFileV2 {
         "tf.InitializeTableFromTextFileV2",
         "Fills an immutable table from the lines of a file in the asset folder.",
     )
-    .inputs(&[HANDLE, Input::of("filename", DTypes::STRING)]).outputs(&[]);
+    .inputs(&[HANDLE, Input::of("filename", DTypes::STRING)])
+    .outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Format::new(attrs).map(Self)
@@ -164,7 +165,8 @@ struct InitializeTableFromText(Format);
 impl Kernel for InitializeTableFromText {
     const DEF: KernelDef =
         KernelDef::stateful("chainrt.InitializeTableFromText", "Fills an immutable table from the lines of a string.")
-            .inputs(&[HANDLE, Input::of("text", DTypes::STRING)]).outputs(&[]);
+            .inputs(&[HANDLE, Input::of("text", DTypes::STRING)])
+            .outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Format::new(attrs).map(Self)

@@ -59,7 +59,8 @@ struct SparseCross(Fixed);
 impl Kernel for SparseCross {
     const DEF: KernelDef =
         KernelDef::pure("tf.SparseCross", "Crosses sparse and dense features, as text or as hashes.")
-            .inputs(&[COLUMNS]).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
+            .inputs(&[COLUMNS])
+            .outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Fixed::read(attrs, Sources::sparse_then_dense(attrs)?, "out_type").map(Self)
@@ -84,7 +85,8 @@ struct RaggedCross {
 impl Kernel for RaggedCross {
     const DEF: KernelDef =
         KernelDef::pure("tf.RaggedCross", "Crosses ragged, sparse and dense features into ragged rows.")
-            .inputs(&[COLUMNS]).outputs(&[Output::one("output_values"), Output::one("output_row_splits")]);
+            .inputs(&[COLUMNS])
+            .outputs(&[Output::one("output_values"), Output::one("output_row_splits")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let sources = Sources::in_order(&attrs.get::<String>("input_order")?)?;
@@ -109,7 +111,8 @@ struct SparseCrossV2(Sources);
 
 impl Kernel for SparseCrossV2 {
     const DEF: KernelDef = KernelDef::pure("tf.SparseCrossV2", "Crosses sparse and dense features, joined by `sep`.")
-        .inputs(&[COLUMNS, Input::of("sep", DTypes::STRING)]).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
+        .inputs(&[COLUMNS, Input::of("sep", DTypes::STRING)])
+        .outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Sources::sparse_then_dense(attrs).map(Self)
@@ -137,7 +140,8 @@ impl Kernel for SparseCrossHashed {
             Input::of("num_buckets", I64),
             Input::of("strong_hash", DTypes::BOOL),
             Input::of("salt", I64),
-        ]).outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
+        ])
+        .outputs(&[Output::one("output_indices"), Output::one("output_values"), Output::one("output_shape")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Sources::sparse_then_dense(attrs).map(Self)
