@@ -100,3 +100,8 @@ impl<T> SharedPointer<T> {
         self.0
     }
 }
+
+/// Part `index` of `parts` nearly equal parts of `0..total`.
+pub(crate) fn share(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
+    if parts == 1 { 0..total } else { index * total / parts..(index + 1) * total / parts }
+}

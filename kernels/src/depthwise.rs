@@ -1,96 +1,254 @@
-//! Depthwise convolution with one filter for each channel.
+//! Depthwise convolution with one filter for each channel, alone or straight after a pointwise convolution.
+//!
+//! A task takes a strip of lines and one panel of channels at a time. It lays their input out in scratch memory with
+//! the padding in place, so that every output pixel is the same sum and the taps come from the cache. If a pointwise
+//! convolution makes that input, it writes it there directly, and the widest tensor of the block never exists.
 
-use crate::Cpu;
+use std::ops::Range;
+
+use crate::cpu::{SharedPointer, share};
+use crate::gemm::{self, Epilogue, Packed};
+use crate::scratch::with_scratch;
 use crate::simd::{Simd, with_simd};
-use crate::window::Window;
+use crate::window::{Slide, Window};
+use crate::{Cpu, Level};
 
-/// `filter` is `[rows, columns, channels]`. Taps on the padding are skipped, so no padded copy is made.
-pub fn convolve(cpu: Cpu<'_>, window: &Window, input: &[f32], filter: &[f32], out: &mut [f32]) {
+/// Output pixels that share each load of the filter. With two vectors of channels, they fill sixteen registers.
+const PIXELS: usize = 7;
+/// The floats of a strip, which must stay in the second-level cache.
+const STRIP: usize = 40 << 10;
+/// The pixels under one line of windows, beyond which [`fits`] refuses.
+const LARGEST_STRIP: usize = 1 << 20;
+
+/// Where the convolution's input comes from.
+#[derive(Clone, Copy)]
+pub enum Source<'a> {
+    Images(&'a [f32]),
+    /// Images of fewer channels, and the product that expands each pixel. Its epilogue has no residual.
+    Expanded(&'a [f32], Packed<'a>, Epilogue<'a>),
+}
+
+/// The cells that the windows of `outputs` positions cover.
+fn extent(slide: Slide, outputs: usize) -> usize {
+    (outputs - 1).saturating_mul(slide.stride).saturating_add(slide.reach())
+}
+
+/// The pixels of a line in scratch memory, with room for the last group of pixels to be whole.
+fn pitch(columns: Slide) -> usize {
+    extent(columns, columns.output.max(1).next_multiple_of(PIXELS)).max(columns.before + columns.input)
+}
+
+/// Whether [`convolve`] takes this window. It does not if padding or dilation are out of all proportion.
+pub fn fits(window: &Window) -> bool {
+    pitch(window.columns).saturating_mul(window.rows.reach()) <= LARGEST_STRIP && window.rows.stride <= LARGEST_STRIP
+}
+
+/// `filter` is `[rows, columns, channels]`. The epilogue has no residual.
+pub fn convolve(cpu: Cpu<'_>, window: &Window, source: Source<'_>, filter: &[f32], epilogue: Epilogue<'_>, out: &mut [f32]) {
     let Window { batch, rows, columns, channels } = *window;
-    assert_eq!(input.len(), batch * rows.input * columns.input * channels);
+    let (images, depth) = match source {
+        Source::Images(images) => (images, channels),
+        Source::Expanded(images, weights, epilogue) => {
+            assert!(weights.level() == cpu.level() && weights.shape()[1] == channels && epilogue.residual.is_none());
+            epilogue.assert_fits(channels);
+            (images, weights.shape()[0])
+        }
+    };
+    assert_eq!(images.len(), batch * rows.input * columns.input * depth);
     assert_eq!(filter.len(), rows.taps * columns.taps * channels);
     assert_eq!(out.len(), window.output_pixels() * channels);
-    let line_len = columns.output * channels;
-    cpu.for_rows(out, line_len, line_len * rows.taps * columns.taps / 4, |first, lines| {
-        for (index, out) in (first..).zip(lines.chunks_mut(line_len)) {
-            let image = &input[index / rows.output * rows.input * columns.input * channels..];
-            let line = Line {
-                window,
-                image: image.as_ptr(),
-                filter: filter.as_ptr(),
-                out: out.as_mut_ptr(),
-                y: index % rows.output,
-            };
-            // SAFETY: the sizes were checked above, and a `Level` proves its instruction set.
-            with_simd!(cpu.level(), S => unsafe { S::enabled(#[inline(always)] || line.compute::<S>()) });
-        }
-    });
+    assert!(fits(window) && epilogue.residual.is_none());
+    epilogue.assert_fits(channels);
+    if out.is_empty() {
+        return;
+    }
+    let (width, pitch) = (gemm::panel_width(cpu.level()), pitch(columns));
+    let expansion = if let Source::Expanded(..) = source { images.len() * channels / 16 } else { 0 };
+    let wanted = cpu.tasks_for(out.len().saturating_mul(rows.taps * columns.taps) / 4 + expansion);
+    let (panels, most_lines) = (channels.div_ceil(width), (STRIP / (pitch * width)).saturating_sub(rows.reach()) / rows.stride + 1);
+    // Neighbouring strips overlap, so there are no more of them than the cache and the threads require.
+    let strips = rows.output.div_ceil(most_lines).max(wanted.min(2 * cpu.threads()).div_ceil(batch * panels));
+    let strips = if strips > 1 && wanted > 1 && batch == 1 { strips.next_multiple_of(cpu.threads()) } else { strips };
+    let strips = strips.min(rows.output);
+    let groups = wanted.div_ceil(batch * strips).min(panels);
+    let job = Job { level: cpu.level(), window, source, filter, epilogue, out: SharedPointer(out.as_mut_ptr()), pitch };
+    let task = |index: usize| {
+        let (image, strip, group) = (index / groups / strips, index / groups % strips, index % groups);
+        // SAFETY: the sizes were checked above, tasks write apart, and a `Level` proves its instruction set.
+        with_simd!(job.level, S => unsafe { job.run::<S>(image, share(rows.output, strips, strip), share(panels, groups, group)) });
+    };
+    let count = batch * strips * groups;
+    if wanted == 1 { (0..count).for_each(task) } else { cpu.for_each(count, task) }
 }
 
-/// One line of the output.
-struct Line<'a> {
+struct Job<'a> {
+    level: Level,
     window: &'a Window,
-    image: *const f32,
-    filter: *const f32,
-    out: *mut f32,
-    y: usize,
+    source: Source<'a>,
+    filter: &'a [f32],
+    epilogue: Epilogue<'a>,
+    out: SharedPointer<f32>,
+    pitch: usize,
 }
 
-impl Line<'_> {
-    /// Takes neighbouring pixels together where all their taps are real, so that they share the loads of the filter.
-    #[inline(always)]
-    unsafe fn compute<S: Simd>(&self) {
-        let columns = self.window.columns;
-        let is_inside = |x: usize| x < columns.output && columns.real_taps(x).len() == columns.taps;
-        let mut x = 0;
-        while x < columns.output {
-            // SAFETY: the caller's; and the pixels of a group have the same taps.
-            x += unsafe {
-                match is_inside(x) {
-                    true if is_inside(x + 7) => self.pixels::<S, 8>(x),
-                    true if is_inside(x + 3) => self.pixels::<S, 4>(x),
-                    _ => self.pixels::<S, 1>(x),
+/// The input of some lines of the output, for one panel of channels.
+struct Strip<'a> {
+    /// Lines of `pitch` pixels, each as wide as a full panel.
+    cells: &'a mut [f32],
+    /// Those of its lines that are not padding.
+    real: Range<usize>,
+    /// The pixel of the input, counted through the batch, at which they start.
+    first_pixel: usize,
+}
+
+impl Job<'_> {
+    unsafe fn run<S: Simd>(&self, image: usize, lines: Range<usize>, panels: Range<usize>) {
+        let (Window { rows, columns, channels, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
+        let (top, height, line_len) = (lines.start * rows.stride, extent(rows, lines.len()), self.pitch * width);
+        let real = rows.before.saturating_sub(top).min(height)..(rows.before + rows.input).saturating_sub(top).min(height);
+        let first_pixel = (image * rows.input + (top + real.start).saturating_sub(rows.before)) * columns.input;
+        let (taps, staged_len) = (rows.taps * columns.taps, columns.output * width);
+        with_scratch(height * line_len + (taps + 2) * width + staged_len, |scratch| {
+            let (cells, rest) = scratch.split_at_mut(height * line_len);
+            let (weights, staged) = rest.split_at_mut((taps + 2) * width);
+            for (index, line) in cells.chunks_mut(line_len).enumerate() {
+                let kept = if real.contains(&index) { columns.before..columns.before + columns.input } else { 0..0 };
+                line[..kept.start * width].fill(0.0);
+                line[kept.end * width..].fill(0.0);
+            }
+            let mut strip = Strip { cells, real, first_pixel };
+            for panel in panels {
+                let own = panel * width..channels.min((panel + 1) * width);
+                self.load_weights(weights, own.clone(), width);
+                // SAFETY: the caller's.
+                unsafe { self.fill::<S>(&mut strip, own.clone()) };
+                for (index, y) in lines.clone().enumerate() {
+                    let cells = strip.cells[index * rows.stride * line_len..].as_ptr();
+                    let out = self.out.get().wrapping_add((image * rows.output + y) * columns.output * channels + own.start);
+                    // SAFETY: the strip covers the windows of its lines, and this task alone writes these channels.
+                    unsafe { self.line::<S>(cells, weights, (out, own.len()), staged) };
                 }
-            };
+            }
+        });
+    }
+
+    /// A full panel for each tap, then one of scales and one of biases.
+    fn load_weights(&self, weights: &mut [f32], own: Range<usize>, width: usize) {
+        let taps = self.filter.chunks(self.window.channels).map(|tap| (Some(tap), 0.0));
+        let sources = taps.chain([(self.epilogue.scale, 1.0), (self.epilogue.bias, -0.0)]);
+        for (panel, (source, default)) in weights.chunks_mut(width).zip(sources) {
+            panel.fill(default);
+            source.into_iter().for_each(|source| panel[..own.len()].copy_from_slice(&source[own.clone()]));
         }
     }
 
-    #[inline(always)]
-    unsafe fn pixels<S: Simd, const COUNT: usize>(&self, x: usize) -> usize {
-        let channels = self.window.channels;
-        let whole = channels - channels % S::LANES;
-        // SAFETY: the caller's.
-        unsafe {
-            for channel in (0..whole).step_by(S::LANES) {
-                self.vector::<S, COUNT>(x, channel, S::LANES);
-            }
-            if whole < channels {
-                self.vector::<S, COUNT>(x, whole, channels - whole);
-            }
+    unsafe fn fill<S: Simd>(&self, strip: &mut Strip<'_>, own: Range<usize>) {
+        let (Window { columns, channels, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
+        if strip.real.is_empty() || columns.input == 0 {
+            return;
         }
-        COUNT
-    }
-
-    #[inline(always)]
-    unsafe fn vector<S: Simd, const COUNT: usize>(&self, x: usize, channel: usize, lanes: usize) {
-        let Window { rows, columns, channels, .. } = *self.window;
-        // SAFETY: real taps lie inside the image and the filter, and `lanes` keeps within the channels.
+        let first = strip.cells[(strip.real.start * self.pitch + columns.before) * width..].as_mut_ptr();
+        let (lines, line_len) = (strip.real.len(), self.pitch * width);
+        // SAFETY: the real lines lie inside the images and inside the strip.
         unsafe {
-            let mut sums = [S::splat(0.0); COUNT];
-            for row_tap in rows.real_taps(self.y) {
-                let line = self.image.add(rows.cell(self.y, row_tap) * columns.input * channels + channel);
-                for tap in columns.real_taps(x) {
-                    let weights =
-                        S::load_up_to(self.filter.add((row_tap * columns.taps + tap) * channels + channel), lanes);
-                    let first = line.add(columns.cell(x, tap) * channels);
-                    for (pixel, sum) in sums.iter_mut().enumerate() {
-                        *sum = sum
-                            .add_product(S::load_up_to(first.add(pixel * columns.stride * channels), lanes), weights);
+            match self.source {
+                Source::Images(images) => S::enabled(
+                    #[inline(always)]
+                    || {
+                        let mut from = images.as_ptr().add(strip.first_pixel * channels + own.start);
+                        for line in 0..lines {
+                            for x in 0..columns.input {
+                                for lane in (0..S::TILE_VECTORS).map(|vector| vector * S::LANES) {
+                                    let vector = S::load_up_to(from.wrapping_add(lane), own.len().saturating_sub(lane));
+                                    vector.store(first.add(line * line_len + x * width + lane));
+                                }
+                                from = from.wrapping_add(channels);
+                            }
+                        }
+                    },
+                ),
+                Source::Expanded(images, weights, epilogue) => {
+                    let (pixels, panel) = (images.as_ptr().add(strip.first_pixel * weights.shape()[0]), own.start / width);
+                    let offsets = (0..lines).flat_map(|line| (0..columns.input).map(move |x| line * line_len + x * width));
+                    gemm::multiply_panel::<S>((pixels, lines * columns.input), (weights, panel), epilogue, first, offsets);
+                    if let Some(activation) = epilogue.activation {
+                        activation.activate(self.level, first, [lines, columns.input * width, line_len]);
                     }
                 }
             }
-            for (pixel, sum) in sums.into_iter().enumerate() {
-                sum.store_up_to(self.out.add((x + pixel) * channels + channel), lanes);
+        }
+    }
+
+    /// One line of the output, of which `count` channels are real. An activation is applied to it in `staged`.
+    unsafe fn line<S: Simd>(&self, cells: *const f32, weights: &[f32], (out, count): (*mut f32, usize), staged: &mut [f32]) {
+        let (Window { columns, channels, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
+        let target = match self.epilogue.activation {
+            Some(_) => (staged.as_mut_ptr(), width, width),
+            None => (out, channels, count),
+        };
+        // SAFETY: the caller's.
+        unsafe {
+            match columns.stride {
+                1 => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, 1)),
+                2 => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, 2)),
+                stride => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, stride)),
+            }
+            if let Some(activation) = self.epilogue.activation {
+                activation.activate(self.level, staged.as_mut_ptr(), [columns.output, width, width]);
+                S::enabled(
+                    #[inline(always)]
+                    || {
+                        for x in 0..columns.output {
+                            for lane in (0..count).step_by(S::LANES) {
+                                S::load(staged.as_ptr().add(x * width + lane)).store_up_to(out.add(x * channels + lane), count - lane);
+                            }
+                        }
+                    },
+                );
+            }
+        }
+    }
+
+    /// The target is where the first pixel goes, the distance to the next, and the channels of each.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
+    unsafe fn sums<S: Simd>(&self, cells: *const f32, weights: &[f32], target: (*mut f32, usize, usize), stride: usize) {
+        let (Window { rows, columns, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
+        let (out, out_step, count) = target;
+        // SAFETY: the caller's; a line of the strip has room for whole groups of pixels, and every pixel a full panel.
+        unsafe {
+            for x in (0..columns.output).step_by(PIXELS) {
+                for lane in (0..count).step_by(2 * S::LANES) {
+                    let (mut sums, mut weight) = ([[S::splat(0.0); 2]; PIXELS], weights.as_ptr().add(lane));
+                    for row_tap in 0..rows.taps {
+                        let mut cell = cells.add((row_tap * rows.dilation * self.pitch + x * stride) * width + lane);
+                        for _ in 0..columns.taps {
+                            for half in 0..2 {
+                                let factor = S::load(weight.add(half * S::LANES));
+                                for pixel in 0..PIXELS {
+                                    let value = S::load(cell.add(pixel * stride * width + half * S::LANES));
+                                    sums[pixel][half] = sums[pixel][half].add_product(value, factor);
+                                }
+                            }
+                            (cell, weight) = (cell.wrapping_add(columns.dilation * width), weight.add(width));
+                        }
+                    }
+                    let [low, high] = self.epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+                    let is_whole = x + PIXELS <= columns.output && lane + 2 * S::LANES <= count;
+                    for half in 0..2 {
+                        let at = half * S::LANES;
+                        let (scale, bias) = (S::load(weight.add(at)), S::load(weight.add(width + at)));
+                        for pixel in 0..PIXELS {
+                            let value = bias.add_product(sums[pixel][half], scale).clamp(S::splat(low), S::splat(high));
+                            let to = out.wrapping_add((x + pixel) * out_step + lane + at);
+                            if is_whole {
+                                value.store(to);
+                            } else if x + pixel < columns.output && lane + at < count {
+                                value.store_up_to(to, count - lane - at);
+                            }
+                        }
+                    }
+                }
             }
         }
     }

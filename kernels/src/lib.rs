@@ -4,19 +4,23 @@
 //! the sizes given. No result depends on the number of threads. It is an implementation detail of the `chainrt`
 //! crate, which is the supported interface.
 
+pub mod attention;
 mod cpu;
 pub mod cuda;
 pub mod denormals;
 pub mod depthwise;
 pub mod elementwise;
+pub mod formula;
 pub mod gemm;
 pub mod math;
 mod pool;
 pub mod reduce;
+mod scratch;
 mod simd;
 pub mod strided;
 pub mod transpose;
 pub mod window;
+pub mod winograd;
 
 pub use cpu::Cpu;
 pub use pool::Pool;

@@ -131,18 +131,30 @@ pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
             #[inline(always)]
             || {
                 for row in rows.chunks_mut(len) {
-                    // A NaN is passed over here, but still reaches every result through the sum.
-                    let larger = |a: f32, b: f32| if b > a { b } else { a };
-                    let largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
-                    for x in row.iter_mut() {
-                        *x = math::exp(*x - largest);
-                    }
-                    let scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
-                    for x in row.iter_mut() {
-                        *x *= scale;
-                    }
+                    softmax_row(row);
                 }
             },
         );
     });
+}
+
+#[inline(always)]
+pub(crate) fn softmax_row(row: &mut [f32]) {
+    // A NaN is passed over here, but still reaches every result through the sum.
+    let larger = |a: f32, b: f32| if b > a { b } else { a };
+    let largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
+    // The last chunk is padded, since a scalar exponential takes as long as a whole vector of them.
+    let (chunks, rest) = row.as_chunks_mut::<16>();
+    let mut last = [largest; 16];
+    last[..rest.len()].copy_from_slice(rest);
+    for chunk in chunks.iter_mut().chain((!rest.is_empty()).then_some(&mut last)) {
+        for x in chunk {
+            *x = math::exp(*x - largest);
+        }
+    }
+    rest.copy_from_slice(&last[..rest.len()]);
+    let scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
+    for x in row.iter_mut() {
+        *x *= scale;
+    }
 }

@@ -22,7 +22,7 @@ impl Slide {
     pub const STILL: Self = Self { input: 1, output: 1, taps: 1, stride: 1, dilation: 1, before: 0 };
 
     /// The cells from the first tap to the last.
-    fn reach(&self) -> usize {
+    pub(crate) fn reach(&self) -> usize {
         (self.taps.max(1) - 1) * self.dilation + 1
     }
 

@@ -10,7 +10,9 @@ use smallvec::{SmallVec, smallvec};
 pub use generic::multiply_generic;
 pub use pack::{Matrix, Packed, pack, packed_len};
 pub use schedule::multiply;
+pub(crate) use {pack::panel_width, schedule::multiply_panel};
 
+use crate::formula::Formula;
 use crate::window::Window;
 
 /// A run of a row's elements that are adjacent in memory.
@@ -115,11 +117,29 @@ impl<T> Output<'_, T> {
     }
 }
 
-/// What is done to a tile while it is still in registers.
+/// What is done to the sums before they leave the registers, or for the activation the cache, in this order.
 #[derive(Clone, Copy, Default)]
 pub struct Epilogue<'a> {
-    /// One value for each column.
+    /// One factor for each column.
+    pub scale: Option<&'a [f32]>,
+    /// One term for each column.
     pub bias: Option<&'a [f32]>,
-    /// The lowest and the highest value that is stored.
+    /// One term for each element, laid out as the output is.
+    pub residual: Option<&'a [f32]>,
+    /// The lowest and the highest value.
     pub clamp: Option<[f32; 2]>,
+    pub activation: Option<&'a Formula>,
+}
+
+impl Epilogue<'_> {
+    pub(crate) fn assert_fits(&self, columns: usize) {
+        assert!([self.scale, self.bias].iter().flatten().all(|vector| vector.len() == columns));
+        assert!(self.activation.is_none_or(Formula::is_activation));
+    }
+
+    /// For a product that fills some of the output's columns.
+    pub fn for_columns(self, columns: std::ops::Range<usize>) -> Self {
+        let [scale, bias] = [self.scale, self.bias].map(|vector| vector.map(|vector| &vector[columns.clone()]));
+        Self { scale, bias, residual: self.residual.map(|residual| &residual[columns.start..]), ..self }
+    }
 }

@@ -28,22 +28,39 @@ impl<'a> Packed<'a> {
         assert_eq!(data.len(), packed_len(level, shape));
         Self { data, level, depth: shape[0], columns: shape[1] }
     }
+
+    pub(crate) fn level(&self) -> Level {
+        self.level
+    }
+
+    pub(crate) fn shape(&self) -> [usize; 2] {
+        [self.depth, self.columns]
+    }
+
+    /// The columns of a panel, and its weights for a part of the depth.
+    #[inline(always)]
+    pub(super) fn panel<S: Simd>(&self, panel: usize, start: usize, len: usize) -> (usize, &'a [f32]) {
+        let full = S::LANES * S::TILE_VECTORS;
+        let columns = full.min(self.columns - panel * full);
+        let width = columns.next_multiple_of(S::LANES);
+        (columns, &self.data[panel * full * self.depth + start * width..][..len * width])
+    }
 }
 
-/// The lanes of a vector, and the columns of a full panel.
-pub(super) fn widths(level: Level) -> (usize, usize) {
-    with_simd!(level, S => (S::LANES, S::LANES * S::TILE_VECTORS))
+/// The columns of a full panel.
+pub(crate) fn panel_width(level: Level) -> usize {
+    with_simd!(level, S => S::LANES * S::TILE_VECTORS)
 }
 
 /// Saturates.
 pub fn packed_len(level: Level, [depth, columns]: [usize; 2]) -> usize {
-    depth.saturating_mul(columns.next_multiple_of(widths(level).0))
+    depth.saturating_mul(columns.next_multiple_of(with_simd!(level, S => S::LANES)))
 }
 
 pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {
     let Matrix { data, shape: [depth, columns], strides: [row_stride, column_stride] } = source;
     assert_eq!(out.len(), packed_len(cpu.level(), source.shape));
-    let panel_width = widths(cpu.level()).1;
+    let panel_width = panel_width(cpu.level());
     cpu.for_rows(out, depth * panel_width, depth * panel_width, |first, panels| {
         for (index, panel) in (first..).zip(panels.chunks_mut(depth * panel_width)) {
             let (width, left) = (panel.len() / depth, index * panel_width);

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::tile::{self, MAX_ROWS, Start, Tile};
+use super::tile::{self, Finish, MAX_ROWS, Tile};
 use super::{Epilogue, Output, Packed, Rows, Segment, pack};
 use crate::Cpu;
-use crate::cpu::SharedPointer;
+use crate::cpu::{SharedPointer, share};
 use crate::simd::{Simd, with_simd};
 
 /// At most so much of the depth at a time, and so many tiles of rows in a task, that the rows, the weights in use
@@ -49,8 +49,9 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
         return;
     }
     out.assert_holds(rows, columns);
-    assert!(lhs.depth() == rhs.depth && epilogue.bias.is_none_or(|bias| bias.len() == columns));
-    let panel_width = pack::widths(rhs.level).1;
+    assert!(lhs.depth() == rhs.depth && epilogue.residual.is_none_or(|residual| residual.len() == out.data.len()));
+    epilogue.assert_fits(columns);
+    let panel_width = pack::panel_width(rhs.level);
     let (tiles, panels) = (rows.div_ceil(MAX_ROWS), columns.div_ceil(panel_width));
     // A product of few rows takes the time that its weights take to arrive.
     let wanted = cpu.tasks_for((rows.max(MAX_ROWS) * columns).saturating_mul(rhs.depth) / PRODUCTS_PER_OPERATION);
@@ -116,11 +117,6 @@ fn slabs(segments: &[Segment], depth: usize) -> (SmallVec<[Segment; 16]>, SmallV
     (pieces, slabs)
 }
 
-/// Part `index` of `parts` nearly equal parts of `0..total`.
-fn share(total: usize, parts: usize, index: usize) -> Range<usize> {
-    if parts == 1 { 0..total } else { index * total / parts..(index + 1) * total / parts }
-}
-
 impl Product<'_> {
     /// A task's tiles of rows, and its panels.
     fn task(&self, index: usize) -> (Range<usize>, Range<usize>) {
@@ -132,13 +128,6 @@ impl Product<'_> {
         (share(self.tiles, self.bands, band), share(self.panels, self.groups, group))
     }
 
-    /// The columns of a panel, and its weights for a slab.
-    fn weights<S: Simd>(&self, panel: usize, slab: &Slab) -> (usize, &[f32]) {
-        let columns = self.panel_width.min(self.rhs.columns - panel * self.panel_width);
-        let width = columns.next_multiple_of(S::LANES);
-        (columns, &self.rhs.data[panel * self.panel_width * self.rhs.depth + slab.start * width..][..slab.len * width])
-    }
-
     /// # Safety
     /// The processor has `S`, for which the weights were packed, and no other thread runs the same task.
     unsafe fn run<S: Simd>(&self, index: usize) {
@@ -147,44 +136,78 @@ impl Product<'_> {
         let count = self.lhs.count();
         let (height, taller) = (count / self.tiles, count % self.tiles);
         let first_row_of = |tile: usize| tile * height + tile.min(taller);
-        let first_row = first_row_of(tiles.start);
-        let mut rows = [std::ptr::null(); MAX_TILES * MAX_ROWS];
-        for (row, start) in rows[..first_row_of(tiles.end) - first_row].iter_mut().zip(self.lhs.starts(first_row)) {
-            *row = self.lhs.data.as_ptr().wrapping_add(start);
-        }
-        let following_panel = self.task((index + 1) % (self.bands * self.groups)).1.start;
+        let (first_row, row_count) = (first_row_of(tiles.start), first_row_of(tiles.end) - first_row_of(tiles.start));
+        let starts = self.lhs.starts(first_row).map(|start| self.lhs.data.as_ptr().wrapping_add(start));
+        let rows: SmallVec<[_; MAX_TILES * MAX_ROWS]> =
+            (first_row..first_row + row_count).zip(starts).map(|(row, start)| (start, row * self.out_stride)).collect();
+        let weights = |panel: usize, slab: &Slab| self.rhs.panel::<S>(panel, slab.start, slab.len);
         for (number, slab) in self.slabs.iter().enumerate() {
             for panel in panels.clone() {
-                let (columns, weights) = self.weights::<S>(panel, slab);
-                let (_, upcoming) = match self.slabs.get(number + 1) {
-                    _ if panel + 1 < panels.end => self.weights::<S>(panel + 1, slab),
-                    Some(next) => self.weights::<S>(panels.start, next),
-                    None => self.weights::<S>(following_panel, &self.slabs[0]),
+                let (columns, own) = weights(panel, slab);
+                let upcoming = match self.slabs.get(number + 1) {
+                    _ if panel + 1 < panels.end => weights(panel + 1, slab).1.as_ptr(),
+                    Some(next) => weights(panels.start, next).1.as_ptr(),
+                    None if index + 1 < self.bands * self.groups => weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr(),
+                    // In a batch of products, the weights of the next lie there.
+                    None => self.rhs.data.as_ptr_range().end,
                 };
-                let each = tile::prefetches::<S>(slab.len);
-                let ahead = upcoming.len().div_ceil((each * tiles.len()).max(1)).min(16);
-                let left = panel * self.panel_width;
-                let start = match self.epilogue.bias {
-                    _ if number > 0 => Start::Resume,
-                    Some(bias) => Start::Bias(bias[left..].as_ptr()),
-                    None => Start::Zero,
+                let (each, left) = (tile::prefetches::<S>(slab.len), panel * self.panel_width);
+                let ahead = own.len().div_ceil((each * tiles.len()).max(1)).min(16);
+                let mut tile = Tile {
+                    rows: &[],
+                    segments: &self.pieces[slab.pieces.clone()],
+                    panel: own.as_ptr(),
+                    columns,
+                    out: self.out.get().wrapping_add(left),
+                    resumes: number > 0,
+                    finish: if number + 1 == self.slabs.len() { Finish::of(&self.epilogue, left) } else { Finish::NOTHING },
+                    upcoming: (upcoming, ahead),
                 };
-                for (position, tile) in tiles.clone().enumerate() {
-                    let tile = Tile {
-                        rows: &rows[first_row_of(tile) - first_row..first_row_of(tile + 1) - first_row],
-                        segments: &self.pieces[slab.pieces.clone()],
-                        panel: weights.as_ptr(),
-                        columns,
-                        out: self.out.get().wrapping_add(first_row_of(tile) * self.out_stride + left),
-                        out_stride: self.out_stride,
-                        start,
-                        clamp: self.epilogue.clamp.filter(|_| number + 1 == self.slabs.len()),
-                        upcoming: (upcoming.as_ptr().wrapping_add(position * each * ahead), ahead),
-                    };
+                for position in tiles.clone() {
+                    tile.rows = &rows[first_row_of(position) - first_row..first_row_of(position + 1) - first_row];
                     // SAFETY: the caller's; and the tile lies within the rows and columns that `multiply` checked.
                     unsafe { tile.compute::<S>() };
+                    tile.upcoming.0 = tile.upcoming.0.wrapping_add(each * ahead);
                 }
             }
         }
+        if let Some(activation) = self.epilogue.activation {
+            let (left, right) = (panels.start * self.panel_width, self.rhs.columns.min(panels.end * self.panel_width));
+            let start = self.out.get().wrapping_add(first_row * self.out_stride + left);
+            // SAFETY: these are the task's own rows and columns.
+            unsafe { activation.activate(self.rhs.level, start, [row_count, right - left, self.out_stride]) };
+        }
+    }
+}
+
+/// One panel of the product of `count` adjacent rows, with each row of the result at its own offset from `out`. The
+/// activation is left to the caller.
+///
+/// # Safety
+/// The processor has `S`, for which the weights were packed. The rows and the results are in bounds, and the epilogue
+/// fits.
+pub(crate) unsafe fn multiply_panel<S: Simd>(
+    (lhs, count): (*const f32, usize),
+    (rhs, panel): (Packed<'_>, usize),
+    epilogue: Epilogue<'_>,
+    out: *mut f32,
+    mut offsets: impl Iterator<Item = usize>,
+) {
+    let ((columns, weights), tiles) = (rhs.panel::<S>(panel, 0, rhs.depth), count.div_ceil(MAX_ROWS));
+    let (height, taller, mut lhs) = (count / tiles, count % tiles, lhs);
+    let (segments, finish) = (&[Segment { offset: 0, len: rhs.depth }], Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS));
+    let each = tile::prefetches::<S>(rhs.depth);
+    let (mut upcoming, ahead) = (weights.as_ptr_range().end, weights.len().div_ceil((each * tiles).max(1)).min(16));
+    for position in 0..tiles {
+        let mut rows = [(lhs, 0); MAX_ROWS];
+        let rows = &mut rows[..height + usize::from(position < taller)];
+        for row in rows.iter_mut() {
+            *row = (lhs, offsets.next().expect("there is one for each row"));
+            lhs = lhs.wrapping_add(rhs.depth);
+        }
+        let tile = Tile { rows, segments, panel: weights.as_ptr(), columns, out, resumes: false, finish, upcoming: (upcoming, ahead) };
+        // SAFETY: the caller's.
+        unsafe { tile.compute::<S>() };
+        upcoming = upcoming.wrapping_add(each * ahead);
     }
 }

@@ -100,6 +100,9 @@ pub(crate) trait Simd: Copy {
     unsafe fn load(from: *const f32) -> Self;
     unsafe fn store(self, to: *mut f32);
 
+    unsafe fn plus(self, other: Self) -> Self;
+    unsafe fn minus(self, other: Self) -> Self;
+    unsafe fn times(self, other: Self) -> Self;
     /// `self + a * b`
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
     /// A NaN stays a NaN.
@@ -144,6 +147,10 @@ pub(crate) trait Simd: Copy {
     /// Asks for a line to be brought into the second-level cache. Any address is allowed.
     #[inline(always)]
     fn prefetch(_address: *const f32) {}
+
+    /// The same, into the first-level cache.
+    #[inline(always)]
+    fn prefetch_near(_address: *const f32) {}
 }
 
 const MAX_LANES: usize = 16;

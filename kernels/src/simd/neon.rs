@@ -1,6 +1,6 @@
 //! NEON, which every AArch64 processor has.
 
-use std::arch::aarch64::{float32x4_t, vaddq_f32, vdupq_n_f32, vfmaq_f32, vld1q_f32, vmaxq_f32, vminq_f32, vst1q_f32};
+use std::arch::aarch64::{float32x4_t, vaddq_f32, vdupq_n_f32, vfmaq_f32, vld1q_f32, vmaxq_f32, vminq_f32, vmulq_f32, vst1q_f32, vsubq_f32};
 
 use super::{Simd, intrinsics};
 
@@ -19,6 +19,9 @@ impl Simd for Neon {
         fn splat(value: f32) -> Self { Self(vdupq_n_f32(value)) }
         fn load(from: *const f32) -> Self { Self(vld1q_f32(from)) }
         fn store(self, to: *mut f32) { vst1q_f32(to, self.0) }
+        fn plus(self, other: Self) -> Self { Self(vaddq_f32(self.0, other.0)) }
+        fn minus(self, other: Self) -> Self { Self(vsubq_f32(self.0, other.0)) }
+        fn times(self, other: Self) -> Self { Self(vmulq_f32(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(vfmaq_f32(self.0, a.0, b.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(vminq_f32(vmaxq_f32(self.0, low.0), high.0)) }
     }

@@ -5,9 +5,9 @@ use std::arch::x86_64::*;
 use super::{Simd, intrinsics};
 
 #[inline(always)]
-fn prefetch(address: *const f32) {
+fn prefetch<const HINT: i32>(address: *const f32) {
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) }
+    unsafe { _mm_prefetch::<HINT>(address.cast()) }
 }
 
 #[derive(Clone, Copy)]
@@ -34,13 +34,21 @@ impl Simd for Avx2 {
         fn store(self, to: *mut f32) { _mm256_storeu_ps(to, self.0) }
         fn load_first(from: *const f32, count: usize) -> Self { Self(_mm256_maskload_ps(from, first_lanes(count))) }
         fn store_first(self, to: *mut f32, count: usize) { _mm256_maskstore_ps(to, first_lanes(count), self.0) }
+        fn plus(self, other: Self) -> Self { Self(_mm256_add_ps(self.0, other.0)) }
+        fn minus(self, other: Self) -> Self { Self(_mm256_sub_ps(self.0, other.0)) }
+        fn times(self, other: Self) -> Self { Self(_mm256_mul_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm256_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))) }
     }
 
     #[inline(always)]
     fn prefetch(address: *const f32) {
-        prefetch(address);
+        prefetch::<_MM_HINT_T1>(address);
+    }
+
+    #[inline(always)]
+    fn prefetch_near(address: *const f32) {
+        prefetch::<_MM_HINT_T0>(address);
     }
 }
 
@@ -67,12 +75,20 @@ impl Simd for Avx512 {
         fn store(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
         fn load_first(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first_bits(count), from)) }
         fn store_first(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first_bits(count), self.0) }
+        fn plus(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
+        fn minus(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
+        fn times(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm512_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))) }
     }
 
     #[inline(always)]
     fn prefetch(address: *const f32) {
-        prefetch(address);
+        prefetch::<_MM_HINT_T1>(address);
+    }
+
+    #[inline(always)]
+    fn prefetch_near(address: *const f32) {
+        prefetch::<_MM_HINT_T0>(address);
     }
 }

@@ -1,0 +1,280 @@
+//! Running a formula, block by block.
+
+use smallvec::SmallVec;
+
+use super::walk::Found;
+use super::{Binary, Extent, Formula, RowOp, Term, Unary};
+use crate::elementwise::Input;
+use crate::reduce::{Reducer, softmax_row};
+use crate::scratch::with_scratch;
+use crate::{Cpu, Level, math};
+
+/// Elements in one trip of a loop: two vectors or more, so that their latencies overlap.
+const CHUNK: usize = 32;
+
+/// Where a register's values are: in its own memory, or still in an input.
+#[derive(Clone, Copy)]
+enum Source {
+    Elements(*const f32),
+    Repeated(f32),
+}
+
+impl Formula {
+    /// Fills `out`. An input that is [`Input::Output`] must be one that it [can overwrite](Self::can_overwrite).
+    pub fn evaluate(&self, cpu: Cpu<'_>, inputs: &[Input<'_, f32>], out: &mut [f32]) {
+        let block = self.block_rows * self.results_per_row();
+        cpu.for_rows(out, block, self.block_rows * self.row_len * self.cost, |first, part| {
+            self.evaluate_part(cpu.level(), inputs, first * self.block_rows, part);
+        });
+    }
+
+    /// Applies an [activation](Self::is_activation) to `rows` runs of `len` elements that start `stride` apart.
+    ///
+    /// # Safety
+    /// They are valid, and nothing else touches them.
+    pub(crate) unsafe fn activate(&self, level: Level, start: *mut f32, [rows, len, stride]: [usize; 3]) {
+        // SAFETY: the caller's.
+        let run = |row: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), len) };
+        let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, elements);
+        if len == stride {
+            in_place(run(0, rows * len));
+        } else if 2 * len > self.block_rows {
+            (0..rows).for_each(|row| in_place(run(row, len)));
+        } else {
+            let group = self.block_rows / len;
+            with_scratch(group * len, |joined| {
+                for first in (0..rows).step_by(group) {
+                    let joined = &mut joined[..group.min(rows - first) * len];
+                    (first..).zip(joined.chunks_mut(len)).for_each(|(row, to)| to.copy_from_slice(run(row, len)));
+                    in_place(joined);
+                    (first..).zip(joined.chunks(len)).for_each(|(row, from)| run(row, len).copy_from_slice(from));
+                }
+            });
+        }
+    }
+
+    /// The results of some whole rows, from `first_row` on, on this thread.
+    pub(crate) fn evaluate_part(&self, level: Level, inputs: &[Input<'_, f32>], first_row: usize, out: &mut [f32]) {
+        let per_row = self.results_per_row();
+        assert!(out.len().is_multiple_of(per_row));
+        let register_len = (self.block_rows.min(out.len() / per_row) * self.row_len).next_multiple_of(CHUNK);
+        let mut sources = SmallVec::<[Source; 16]>::from_elem(Source::Repeated(0.0), self.register_count);
+        with_scratch(self.register_count * register_len, |registers| {
+            let mut block = Block { formula: self, inputs, registers: registers.as_mut_ptr(), register_len };
+            Cpu::serial(level).vectorized(
+                #[inline(always)]
+                || {
+                    for (index, out) in out.chunks_mut(self.block_rows * per_row).enumerate() {
+                        let rows = [first_row + index * self.block_rows, out.len() / per_row];
+                        // SAFETY: each register holds a block, and `out` holds the results of these rows.
+                        unsafe { block.evaluate(&mut sources, rows, out.as_mut_ptr()) };
+                    }
+                },
+            );
+        });
+    }
+}
+
+struct Block<'a> {
+    formula: &'a Formula,
+    inputs: &'a [Input<'a, f32>],
+    registers: *mut f32,
+    register_len: usize,
+}
+
+impl Block<'_> {
+    #[inline(always)]
+    unsafe fn evaluate(&mut self, sources: &mut [Source], [first_row, rows]: [usize; 2], out: *mut f32) {
+        let Formula { instructions, row_len, .. } = self.formula;
+        for (index, instruction) in instructions.iter().enumerate() {
+            let (start, len) = match instruction.extent {
+                Some(Extent::Rows) => (first_row, rows),
+                _ => (first_row * row_len, rows * row_len),
+            };
+            let own = self.registers.wrapping_add(instruction.register * self.register_len);
+            let to = if index + 1 == instructions.len() { out } else { own };
+            // SAFETY: a source holds as many values as its extent says, and so does `to`; `Formula::new` has matched
+            // the extents, and lets a result overwrite only an operand that is read no later than it is written.
+            sources[instruction.register] = unsafe {
+                match instruction.term {
+                    Term::Constant(value) => Source::Repeated(value),
+                    Term::Input(input, ref walk, extent) => match self.inputs[input] {
+                        Input::Output => {
+                            assert!(walk.is_contiguous() && extent == Extent::Elements);
+                            assert!(self.formula.results_per_row() == *row_len);
+                            Source::Elements(out)
+                        }
+                        Input::Slice(input) => match walk.find(input, start, std::slice::from_raw_parts_mut(own, len)) {
+                            Found::Run(run) => Source::Elements(run.as_ptr()),
+                            Found::Repeated(value) => Source::Repeated(value),
+                            Found::Gathered => Source::Elements(own),
+                        },
+                    },
+                    Term::Unary(op, operand) => {
+                        unary(op, sources[operand], to, len);
+                        Source::Elements(to)
+                    }
+                    Term::Binary(op, [left, right]) => {
+                        let (runs, run_len) = if instruction.spread.is_some() { (rows, *row_len) } else { (1, len) };
+                        for run in 0..runs {
+                            let part = |side: usize, source| match source {
+                                Source::Elements(all) if instruction.spread == Some(side) => Source::Repeated(*all.add(run)),
+                                Source::Elements(all) => Source::Elements(all.add(run * run_len)),
+                                repeated => repeated,
+                            };
+                            binary(op, [part(0, sources[left]), part(1, sources[right])], to.add(run * run_len), run_len);
+                        }
+                        Source::Elements(to)
+                    }
+                    Term::Row(op, operand) => {
+                        let from = match sources[operand] {
+                            Source::Elements(from) => from,
+                            Source::Repeated(value) => {
+                                std::slice::from_raw_parts_mut(own, rows * row_len).fill(value);
+                                own
+                            }
+                        };
+                        along_rows(op, from, to, [rows, *row_len]);
+                        Source::Elements(to)
+                    }
+                }
+            };
+        }
+    }
+}
+
+/// Expands to a `match` with a loop of its own for each function.
+macro_rules! loops {
+    ($op:expr, $sources:expr, $to:expr, $len:expr, |$operands:pat_param| { $($pattern:pat => $value:expr,)* }) => {
+        match $op {
+            $($pattern => each($sources, $to, $len, #[inline(always)] |$operands| $value),)*
+        }
+    };
+}
+
+#[inline(always)]
+unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
+    // SAFETY: the caller's.
+    unsafe {
+        loops!(op, [source], to, len, |[x]| {
+            Unary::Negate => -x,
+            Unary::Abs => x.abs(),
+            Unary::Square => x * x,
+            Unary::Cube => x * x * x,
+            Unary::Sqrt => x.sqrt(),
+            Unary::Rsqrt => 1.0 / x.sqrt(),
+            Unary::Reciprocal => 1.0 / x,
+            Unary::Exp => math::exp(x),
+            Unary::Log => math::ln(x),
+            Unary::Tanh => math::tanh(x),
+            Unary::Sigmoid => math::sigmoid(x),
+            Unary::Swish => x * math::sigmoid(x),
+            Unary::Erf => math::erf(x),
+            Unary::Erfc => math::erfc(x),
+            Unary::Softplus => math::softplus(x),
+            Unary::Elu => if x < 0.0 { math::exp_m1(x) } else { x },
+            Unary::LeakyRelu(slope) => if x > 0.0 { x } else { slope * x },
+            Unary::Clamp([low, high]) => lesser(greater(x, low), high),
+        })
+    }
+}
+
+#[inline(always)]
+unsafe fn binary(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
+    // SAFETY: the caller's.
+    unsafe {
+        loops!(op, sources, to, len, |[x, y]| {
+            Binary::Add => x + y,
+            Binary::Subtract => x - y,
+            Binary::Multiply => x * y,
+            Binary::Divide => x / y,
+            Binary::Maximum => greater(x, y),
+            Binary::Minimum => lesser(x, y),
+            Binary::SquaredDifference => (x - y) * (x - y),
+        })
+    }
+}
+
+#[inline(always)]
+fn greater(x: f32, y: f32) -> f32 {
+    if (x > y) | x.is_nan() { x } else { y }
+}
+
+#[inline(always)]
+fn lesser(x: f32, y: f32) -> f32 {
+    if (x < y) | x.is_nan() { x } else { y }
+}
+
+/// # Safety
+/// `from` holds the rows, and `to` their results. The two start together or lie apart.
+#[inline(always)]
+unsafe fn along_rows(op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
+    for index in 0..rows {
+        // SAFETY: the caller's. A row is read before its result, which lies no later, is written.
+        unsafe {
+            if op == RowOp::Softmax {
+                std::ptr::copy(from.add(index * len), to.add(index * len), len);
+                softmax_row(std::slice::from_raw_parts_mut(to.add(index * len), len));
+                continue;
+            }
+            let row = std::slice::from_raw_parts(from.add(index * len), len);
+            *to.add(index) = if op == RowOp::Max {
+                Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: greater }.fold(row)
+            } else {
+                let sum = Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
+                if op == RowOp::Mean { sum / len as f32 } else { sum }
+            };
+        }
+    }
+}
+
+/// # Safety
+/// `to` and each source of elements are valid for `len` elements, and start together or lie apart.
+#[inline(always)]
+#[expect(clippy::needless_range_loop, reason = "constant indices are what keeps a chunk in registers")]
+unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f: impl Fn([f32; N]) -> f32) {
+    // A repeated operand is read from a chunk of its own, again and again; so is the last part of any other.
+    let (mut spare, mut from, mut steps) = ([[0.0; CHUNK]; N], [std::ptr::null(); N], [0; N]);
+    let (spare, mut tail) = (spare.as_mut_ptr(), [0.0; CHUNK]);
+    // SAFETY: the caller's, and the spare chunks are whole.
+    unsafe {
+        for side in 0..N {
+            match sources[side] {
+                Source::Elements(elements) => (from[side], steps[side]) = (elements, CHUNK),
+                Source::Repeated(value) => {
+                    spare.add(side).write([value; CHUNK]);
+                    from[side] = spare.add(side).cast_const().cast();
+                }
+            }
+        }
+        let (mut out, mut chunks, mut rest) = (to, len / CHUNK, len % CHUNK);
+        loop {
+            for _ in 0..chunks {
+                let mut loaded = [[0.0; CHUNK]; N];
+                for side in 0..N {
+                    loaded[side] = from[side].cast::<[f32; CHUNK]>().read();
+                    from[side] = from[side].add(steps[side]);
+                }
+                for lane in 0..CHUNK {
+                    let mut operands = [0.0; N];
+                    for side in 0..N {
+                        operands[side] = loaded[side][lane];
+                    }
+                    out.add(lane).write(f(operands));
+                }
+                out = out.add(CHUNK);
+            }
+            if rest == 0 {
+                break;
+            }
+            for side in (0..N).filter(|&side| steps[side] > 0) {
+                std::ptr::copy_nonoverlapping(from[side], spare.add(side).cast(), rest);
+                from[side] = spare.add(side).cast_const().cast();
+            }
+            (out, chunks, rest) = (tail.as_mut_ptr(), 1, 0);
+        }
+        if !len.is_multiple_of(CHUNK) {
+            std::ptr::copy_nonoverlapping(tail.as_ptr(), to.add(len - len % CHUNK), len % CHUNK);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Any chain of elementwise operations and reductions along rows, in one pass over memory.
+//!
+//! The elements are cut into blocks that fit the first-level cache, and each operation is one vector loop over a
+//! block. So layer normalization, GELU or a masked softmax is a single kernel, however a model spells it. Every
+//! operation rounds exactly as its own kernel does.
+
+mod evaluate;
+mod walk;
+
+pub use walk::Walk;
+
+/// The longest row. Up to here a reduction adds in the order of [`crate::reduce::reduce`].
+pub const LONGEST_ROW: usize = 4096;
+/// Long enough to repay choosing the loop, and short enough that a few blocks fit the cache.
+const BLOCK: usize = 768;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unary {
+    Negate,
+    Abs,
+    Square,
+    Cube,
+    Sqrt,
+    Rsqrt,
+    Reciprocal,
+    Exp,
+    Log,
+    Tanh,
+    Sigmoid,
+    /// `x * sigmoid(x)`
+    Swish,
+    Erf,
+    Erfc,
+    Softplus,
+    Elu,
+    LeakyRelu(f32),
+    Clamp([f32; 2]),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Maximum,
+    Minimum,
+    SquaredDifference,
+}
+
+/// What is done to each whole row.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowOp {
+    Sum,
+    Mean,
+    Max,
+    Softmax,
+}
+
+/// How many values a term has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extent {
+    Elements,
+    Rows,
+}
+
+/// One value of a formula. Operands are the indices of earlier terms.
+#[derive(Clone, Debug)]
+pub enum Term {
+    /// One of the inputs, by its index.
+    Input(usize, Walk, Extent),
+    Constant(f32),
+    Unary(Unary, usize),
+    /// An operand with a value for each row is repeated along it, if the other has one for each element.
+    Binary(Binary, [usize; 2]),
+    /// Of an operand that has a value for each element.
+    Row(RowOp, usize),
+}
+
+impl Term {
+    fn operands_mut(&mut self) -> &mut [usize] {
+        match self {
+            Self::Input(..) | Self::Constant(_) => &mut [],
+            Self::Unary(_, operand) | Self::Row(_, operand) => std::slice::from_mut(operand),
+            Self::Binary(_, operands) => operands,
+        }
+    }
+
+    /// In simple operations on each element.
+    fn cost(&self) -> usize {
+        use Unary::*;
+        match self {
+            Self::Constant(_) => 0,
+            Self::Unary(Negate | Abs | Square | Cube | Clamp(_) | LeakyRelu(_), _) => 1,
+            Self::Unary(..) | Self::Row(RowOp::Softmax, _) => 8,
+            _ => 1,
+        }
+    }
+}
+
+/// A term whose operands are registers.
+#[derive(Clone, Debug)]
+struct Instruction {
+    term: Term,
+    register: usize,
+    /// `None` for a constant, and for what is made of constants alone.
+    extent: Option<Extent>,
+    /// Which operand, if any, is repeated along the rows.
+    spread: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Formula {
+    instructions: Vec<Instruction>,
+    register_count: usize,
+    /// 1 if there are no rows.
+    row_len: usize,
+    block_rows: usize,
+    cost: usize,
+}
+
+impl Formula {
+    /// The last term is the result, and is no input or constant. `row_len` matters only if a term has rows.
+    pub fn new(mut terms: Vec<Term>, row_len: usize) -> Self {
+        assert!((1..=LONGEST_ROW).contains(&row_len));
+        assert!(!matches!(terms.last(), None | Some(Term::Input(..) | Term::Constant(_))));
+        let mut last_use = vec![usize::MAX; terms.len()];
+        for (index, term) in terms.iter_mut().enumerate() {
+            term.operands_mut().iter().for_each(|&operand| last_use[operand] = index);
+        }
+        let (mut instructions, mut free, mut register_count) = (Vec::<Instruction>::new(), Vec::new(), 0);
+        for (index, mut term) in terms.into_iter().enumerate() {
+            let (extent, spread) = extent_of(&term, |operand| instructions[operand].extent);
+            // A result may overwrite an operand, unless that is read again for every element of a row.
+            let mut read_to_the_end = None;
+            for (side, operand) in term.operands_mut().iter_mut().enumerate() {
+                let register = instructions[*operand].register;
+                if last_use[*operand] == index {
+                    last_use[*operand] = usize::MAX;
+                    if spread == Some(side) { read_to_the_end = Some(register) } else { free.push(register) }
+                }
+                *operand = register;
+            }
+            let register = free.pop().unwrap_or(register_count);
+            register_count = register_count.max(register + 1);
+            free.extend(read_to_the_end);
+            instructions.push(Instruction { term, register, extent, spread });
+        }
+        // A block that is a whole number of an input's runs reads that input where it lies.
+        let run = |instruction: &Instruction| match &instruction.term {
+            Term::Input(_, walk, _) => walk.run().filter(|run| (BLOCK / 4..=2 * BLOCK).contains(run)),
+            _ => None,
+        };
+        let block = instructions.iter().find_map(run).filter(|_| row_len == 1).unwrap_or(BLOCK);
+        let cost = instructions.iter().map(|instruction| instruction.term.cost()).sum::<usize>().div_ceil(2);
+        Self { instructions, register_count, row_len, block_rows: (block / row_len).max(1), cost }
+    }
+
+    /// The length of its rows, if it has any.
+    pub fn row_len(&self) -> Option<usize> {
+        Some(self.row_len).filter(|&len| len > 1)
+    }
+
+    /// Whether it has a result for each element, and reads `input` only at that element.
+    pub fn can_overwrite(&self, input: usize) -> bool {
+        let is_aligned = |instruction: &Instruction| match &instruction.term {
+            Term::Input(index, walk, extent) if *index == input => walk.is_contiguous() && *extent == Extent::Elements,
+            _ => true,
+        };
+        self.results_per_row() == self.row_len && self.instructions.iter().all(is_aligned)
+    }
+
+    /// Whether it maps each element of input 0 by itself, wherever that lies.
+    pub fn is_activation(&self) -> bool {
+        let is_local = |instruction: &Instruction| !matches!(instruction.term, Term::Input(1.., ..) | Term::Row(..));
+        self.row_len == 1 && self.can_overwrite(0) && self.instructions.iter().all(is_local)
+    }
+
+    /// Roughly, for each element.
+    pub fn operation_count(&self) -> usize {
+        self.instructions.iter().filter(|it| !matches!(it.term, Term::Input(..) | Term::Constant(_))).count()
+    }
+
+    fn results_per_row(&self) -> usize {
+        let is_reduced = self.instructions.last().is_some_and(|last| last.extent == Some(Extent::Rows));
+        if is_reduced { 1 } else { self.row_len }
+    }
+}
+
+/// With the operand that is spread along the rows.
+fn extent_of(term: &Term, extent: impl Fn(usize) -> Option<Extent>) -> (Option<Extent>, Option<usize>) {
+    match *term {
+        Term::Input(_, _, own) => (Some(own), None),
+        Term::Constant(_) => (None, None),
+        Term::Unary(_, operand) => (extent(operand), None),
+        Term::Binary(_, operands) => match operands.map(extent) {
+            [Some(Extent::Rows), Some(Extent::Elements)] => (Some(Extent::Elements), Some(0)),
+            [Some(Extent::Elements), Some(Extent::Rows)] => (Some(Extent::Elements), Some(1)),
+            [left, right] => (left.or(right), None),
+        },
+        Term::Row(op, operand) => {
+            assert_eq!(extent(operand), Some(Extent::Elements));
+            (Some(if op == RowOp::Softmax { Extent::Elements } else { Extent::Rows }), None)
+        }
+    }
+}
