@@ -1,0 +1,31 @@
+//! Merging nodes, so that memory is passed over less often. Each pass is linear in the size of the graph.
+
+mod attention;
+mod formulas;
+mod layers;
+
+use super::graph::{Action, Graph};
+
+pub(super) fn fuse(graph: &mut Graph) {
+    drop_unused(graph);
+    layers::absorb_padding(graph);
+    layers::absorb_epilogues(graph);
+    formulas::gather(graph);
+    layers::absorb_epilogues(graph);
+    layers::join_expansions(graph);
+    attention::recognize(graph);
+}
+
+/// A kernel stays, since it may fail.
+fn drop_unused(graph: &mut Graph) {
+    let mut is_used = vec![false; graph.values.len()];
+    graph.outputs.iter().for_each(|output| is_used[output.value] = true);
+    for node in graph.nodes.iter_mut().rev() {
+        if matches!(node.action, Action::Kernel(..)) || is_used[node.outputs[0]] {
+            node.inputs.iter().for_each(|input| is_used[input.value] = true);
+        } else {
+            node.action = Action::Gone;
+            node.inputs.clear();
+        }
+    }
+}
