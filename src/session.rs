@@ -211,12 +211,8 @@ impl Session {
     fn arguments(&self, signature: &Signature, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Vec<Value>> {
         let (name, host) = (signature.name(), &self.state.host);
         if inputs.len() != signature.inputs().len() {
-            let names: Vec<_> = signature.inputs().iter().map(|input| input.name()).collect();
-            return Err(Error::Invalid(format!(
-                "@{name} takes {} inputs {names:?}, but was given {}",
-                names.len(),
-                inputs.len()
-            )));
+            let (wanted, given) = (signature.inputs().len(), inputs.len());
+            return Err(Error::Invalid(format!("@{signature} takes {wanted} inputs, but was given {given}")));
         }
         for (input, parameter) in inputs.iter().zip(signature.inputs()) {
             if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {

@@ -1,5 +1,7 @@
 //! What a caller needs to know about a function: the names and types of its arguments and results.
 
+use std::fmt;
+
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use foldhash::HashMap;
@@ -124,6 +126,18 @@ impl Parameter {
     /// or an op that reads it may.
     pub fn ty(&self) -> Option<&TensorType> {
         self.ty.as_ref()
+    }
+}
+
+impl fmt::Display for Signature {
+    /// As `main(x: f32[?,4], flag)`, with the types that are known.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}(", self.name.escape_debug())?;
+        for (index, input) in self.inputs.iter().enumerate() {
+            write!(f, "{}{}", if index > 0 { ", " } else { "" }, input.name.escape_debug())?;
+            input.ty.iter().try_for_each(|ty| write!(f, ": {ty}"))?;
+        }
+        f.write_str(")")
     }
 }
 

@@ -122,7 +122,7 @@ fn the_command_saves_and_restores_variables() {
 #[test]
 fn a_node_is_fetched_by_its_name_even_if_it_leaves_no_op() {
     let run = |name| chainrt(&["run", CONTROL_FLOW, "--input", "x=[[1,0]]", "--input", "n=1", "--fetch", name], "");
-    assert_eq!(run("kept").success(), "y = f32[1,2] [[1.0, 4.0]]\nkept = f32[1,2] [[1.0, 2.0]]\n");
+    assert_eq!(run("kept_0").success(), "y = f32[1,2] [[1.0, 4.0]]\nkept_0 = f32[1,2] [[1.0, 2.0]]\n");
     assert!(run("loop:3").success().ends_with("loop:3 = f32[1,2] [[1.0, 2.0]]\n"));
     run("loop:9").assert_fails(1, "the node has 7 outputs");
     run("pik").assert_fails(1, "no such node or value");

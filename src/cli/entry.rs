@@ -91,10 +91,7 @@ pub(super) fn asset_folder(program: &Path) -> Option<PathBuf> {
 }
 
 pub(super) fn choose_an_entry(program: &Program) -> Failure {
-    let describe = |entry: &&Signature| {
-        let inputs: Vec<_> = entry.inputs().iter().map(|input| input.name()).collect();
-        format!("\n  {}({})", entry.name().escape_debug(), inputs.join(", ").escape_debug())
-    };
+    let describe = |entry: &&Signature| format!("\n  {entry}");
     let mut entries = program.entries();
     if entries.is_empty() {
         entries = program.functions().iter().collect();

@@ -100,11 +100,7 @@ fn read_bytes(path: &str) -> Outcome<Vec<u8>> {
 
 impl Slots<'_> {
     fn describe(&self) -> String {
-        format!(
-            "@{} takes {:?}",
-            self.function.name(),
-            self.function.inputs().iter().map(Parameter::name).collect::<Vec<_>>()
-        )
+        format!("the entry is {}", self.function)
     }
 
     fn index_of(&self, name: &str) -> Outcome<usize> {
@@ -201,8 +197,7 @@ impl Slots<'_> {
             .collect();
         if !missing.is_empty() {
             return Err(Failure::Input(format!(
-                "@{} still needs the inputs {missing:?}; use {remedy}",
-                self.function.name()
+                "@{} still needs the inputs {missing:?}; use {remedy}", self.function
             )));
         }
         Ok(self.tensors.into_iter().flatten().collect())
