@@ -1,13 +1,14 @@
 //! What the commands that load a program share: loading a program, choosing its entry, and starting a session.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainrt::memory::MemoryStats;
 use chainrt::{LoadOptions, Module, ParseOptions, Program, RunOptions, SessionOptions, Signature, Source};
 
+use super::devices::Placement;
 use super::inputs::Inputs;
-use super::{Failure, Outcome, note};
+use super::{Failure, Outcome, is_standard_stream, note};
 
 #[derive(clap::Args)]
 pub struct Target {
@@ -29,6 +30,8 @@ pub struct Target {
     timeout: Option<Duration>,
     #[command(flatten)]
     pub loading: Loading,
+    #[command(flatten)]
+    pub placement: Placement,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
@@ -45,13 +48,10 @@ pub struct Loading {
 }
 
 impl Loading {
-    /// Also shows the program's warnings.
     pub(super) fn load(&self, source: Source) -> chainrt::Result<Program> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = true;
-        let program = Program::new(Module::parse(source, &options)?, &LoadOptions::default())?;
-        program.warnings().iter().for_each(note);
-        Ok(program)
+        Program::new(Module::parse(source, &options)?, &LoadOptions::default())
     }
 }
 
@@ -88,6 +88,10 @@ impl Target {
         options.threads = self.threads.map(usize::from);
         options.initializers.clone_from(&self.init);
         options.initialization = self.run_options();
+        self.placement.apply(&mut options);
+        if !is_standard_stream(&self.file) && self.file.is_file() {
+            options.assets = self.file.parent().map(Path::to_owned);
+        }
         options
     }
 

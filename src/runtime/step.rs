@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 use super::code::Operand;
@@ -99,6 +100,8 @@ pub(crate) struct StepContext<'a> {
     pub results: &'a mut Results,
     pub run: &'a Run,
     pub scheduler: &'a mut Scheduler,
+    /// For its location.
+    pub op: Op,
     /// How many results the op has.
     pub result_count: usize,
     frame: &'a Arc<Frame>,
@@ -148,6 +151,7 @@ pub(super) fn execute(
         results,
         run,
         scheduler,
+        op: step.op,
         result_count: step.results.len(),
         frame,
         position: (stream, index),
