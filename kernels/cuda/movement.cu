@@ -1,4 +1,5 @@
 // Moving elements without looking at them. The kernels are named by the bytes in the unit that they move.
+#include "indices.cuh"
 #include "walk.cuh"
 
 // Sets the bytes `start..end`, counted from an aligned address, to a pattern that repeats every 16.
@@ -85,17 +86,6 @@ template <class T> DEVICE void transpose(const Transposition& p) {
 }
 
 FOR_EACH_UNIT(transpose, Transposition)
-
-struct Indices {
-    const void* values;
-    Element element;
-    u32 count;
-
-    DEVICE i64 operator[](u32 position) const {
-        if (element == Element::I64) return load<i64>(values, position);
-        return element == Element::I32 ? load<i32>(values, position) : load<u8>(values, position);
-    }
-};
 
 // From [batch, outer, axis, inner], by indices [batch, picks], to [batch, outer, picks, inner].
 struct Gather {

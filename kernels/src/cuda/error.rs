@@ -43,6 +43,9 @@ pub enum Error {
     Compilation { module: &'static str, log: String },
     #[error("too large for the GPU kernels: {what} exceeds 2^31 - 1")]
     TooLarge { what: &'static str },
+    /// A [`Workspace`](super::Workspace) gave no memory, for a reason of its own.
+    #[error("{0}")]
+    Refused(String),
 }
 
 impl Error {

@@ -9,6 +9,7 @@ use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUresult};
 
 use super::error::{cublas, driver};
 use super::memory::{Cache, Kind};
+use super::modules::Modules;
 use super::stream::{Handle, Stream};
 use super::transfer::Staging;
 use super::{Error, Unavailable, libraries};
@@ -21,6 +22,7 @@ pub struct Gpu {
     pub(super) pinned_memory: &'static Cache,
     pub(super) staging: Mutex<Staging>,
     pub(super) cublas: Mutex<Handle<cublasContext>>,
+    pub(super) modules: Modules,
 }
 
 pub(super) struct Properties {
@@ -84,6 +86,7 @@ impl Machine {
             pinned_memory: Cache::leaked(stream, Kind::Pinned),
             staging: Mutex::default(),
             cublas: Mutex::new(cublas),
+            modules: Modules::default(),
         })
     }
 }

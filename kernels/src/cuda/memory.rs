@@ -163,6 +163,9 @@ pub struct Span<'a> {
 }
 
 impl Span<'_> {
+    /// No bytes, on any card.
+    pub const EMPTY: Self = Self { address: 0, len: 0, ordinal: 0, allocation: PhantomData };
+
     pub fn address(self) -> u64 {
         self.address
     }
@@ -236,7 +239,7 @@ impl Gpu {
     /// The address of a span, which must be on this card.
     #[track_caller]
     pub(super) fn own(&self, span: Span<'_>) -> u64 {
-        assert_eq!(span.ordinal, self.stream.ordinal, "the span is on another GPU");
+        assert!(span.is_empty() || span.ordinal == self.stream.ordinal, "the span is on another GPU");
         span.address
     }
 }
