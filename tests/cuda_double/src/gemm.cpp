@@ -1,0 +1,62 @@
+#include "gemm.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <vector>
+
+namespace cuda_double {
+
+// A tile of the result is held in registers.
+constexpr std::size_t ROWS = 8, COLUMNS = 8;
+using Column [[gnu::vector_size(ROWS * sizeof(float))]] = float;
+
+template <class T> static T& cell(const Matrix& matrix, std::size_t row, std::size_t column) {
+    return reinterpret_cast<T*>(matrix.bytes)[row * matrix.row_stride + column * matrix.column_stride];
+}
+
+static float get(const Matrix& matrix, std::size_t row, std::size_t column) {
+    if (matrix.type == CUDA_R_32F) return cell<float>(matrix, row, column);
+    if (matrix.type == CUDA_R_16F) return cell<_Float16>(matrix, row, column);
+    return std::bit_cast<float>(std::uint32_t(cell<std::uint16_t>(matrix, row, column)) << 16);
+}
+
+static void set(const Matrix& matrix, std::size_t row, std::size_t column, float value) {
+    if (matrix.type == CUDA_R_32F) {
+        cell<float>(matrix, row, column) = value;
+    } else if (matrix.type == CUDA_R_16F) {
+        cell<_Float16>(matrix, row, column) = _Float16(value);
+    } else {
+        const auto bits = std::bit_cast<std::uint32_t>(value);
+        cell<std::uint16_t>(matrix, row, column) = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+    }
+}
+
+void gemm(std::size_t m, std::size_t n, std::size_t k, float alpha, Matrix a, Matrix b, float beta, Matrix c) {
+    std::vector<float> right((n + COLUMNS - 1) / COLUMNS * COLUMNS * k);
+    for (std::size_t j = 0; j < n; ++j) {
+        for (std::size_t l = 0; l < k; ++l) right[(j / COLUMNS * k + l) * COLUMNS + j % COLUMNS] = get(b, l, j);
+    }
+    std::vector<Column> left(k);
+    for (std::size_t top = 0; top < m; top += ROWS) {
+        const std::size_t rows = std::min(ROWS, m - top);
+        for (std::size_t l = 0; l < k; ++l) {
+            for (std::size_t i = 0; i < rows; ++i) left[l][i] = get(a, top + i, l);
+        }
+        for (std::size_t first = 0; first < n; first += COLUMNS) {
+            Column sums[COLUMNS] = {};
+            for (std::size_t l = 0; l < k; ++l) {
+#pragma GCC unroll 8
+                for (std::size_t j = 0; j < COLUMNS; ++j) sums[j] += left[l] * right[first * k + l * COLUMNS + j];
+            }
+            for (std::size_t j = 0; j < std::min(COLUMNS, n - first); ++j) {
+                for (std::size_t i = 0; i < rows; ++i) {
+                    const float product = alpha * sums[j][i];
+                    set(c, top + i, first + j, beta == 0 ? product : product + beta * get(c, top + i, first + j));
+                }
+            }
+        }
+    }
+}
+
+}  // namespace cuda_double
