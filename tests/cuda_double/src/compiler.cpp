@@ -23,8 +23,8 @@ namespace cuda_double {
 // of static shared memory. The script takes the stem of the paths, and names the library only once it is whole.
 constexpr char SCRIPT[] =
     COMPILER " -std=c++17 -O2 -fpeel-loops -march=x86-64-v3 -ffp-contract=fast -fno-math-errno -fno-strict-aliasing"
-             " -nostdinc -fno-exceptions -fsanitize=bounds-strict -fno-sanitize-recover -Wlarger-than=49152"
-             " -Werror=larger-than= -fPIC -fvisibility=hidden -c \"$0.cpp\" -o \"$0.o\" 2>\"$0.log\" && "
+             " -nostdinc -fno-exceptions -fsanitize=bounds-strict -fno-sanitize-recover -Werror=larger-than=49152"
+             " -fPIC -fvisibility=hidden -c \"$0.cpp\" -o \"$0.o\" 2>\"$0.log\" && "
     COMPILER " -shared -nostartfiles -Wl,--as-needed,--no-undefined \"$0.o\" -o \"$0.part\" 2>>\"$0.log\" && "
              "mv \"$0.part\" \"$0.so\" && rm \"$0.o\" \"$0.log\"";
 
