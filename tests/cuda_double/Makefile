@@ -7,11 +7,12 @@ COMPILER := $(shell command -v g++)
 FLAGS := -std=c++20 -Wall -Wextra -Werror -march=x86-64-v3
 LIBRARY_FLAGS := $(FLAGS) -O2 -ffp-contract=fast -fPIC -fvisibility=hidden \
     -DCOMPILER='"$(COMPILER)"' -DMODULE_CACHE='"$(MODULE_CACHE)"' -DPRELUDE='"$(OUT)/prelude.h"'
+LINK := -L$(OUT)/lib -lcuda -Wl,-rpath,$(OUT)/lib
 
 .DELETE_ON_ERROR:
-.PHONY: libraries test
+.PHONY: all test
 
-libraries: $(OUT)/lib/libcuda.so $(OUT)/lib/libnvrtc.so $(OUT)/lib/libcublas.so
+all: $(OUT)/precompile
 
 test: $(OUT)/self_test
 	$< tests/kernels.cu ../../kernels/cuda/common.cuh
@@ -34,5 +35,10 @@ $(OUT)/lib/libcuda.so: $(patsubst src/%.cpp,$(OUT)/%.o,$(wildcard src/*.cpp))
 $(OUT)/lib/libnvrtc.so $(OUT)/lib/libcublas.so: | $(OUT)/lib/libcuda.so
 	ln -sf libcuda.so $@
 
+# Made last, so that it stands for a finished build.
+$(OUT)/precompile: precompile.cpp | $(OUT)/lib/libnvrtc.so $(OUT)/lib/libcublas.so
+	$(COMPILER) $(FLAGS) $< $(LINK) -o $@.part
+	mv $@.part $@
+
 $(OUT)/self_test: $(wildcard tests/*.cpp tests/*.h) $(OUT)/lib/libcuda.so
-	$(COMPILER) $(FLAGS) $(filter %.cpp,$^) -L$(OUT)/lib -lcuda -Wl,-rpath,$(OUT)/lib -o $@
+	$(COMPILER) $(FLAGS) $(filter %.cpp,$^) $(LINK) -o $@

@@ -77,14 +77,16 @@ Compiled compile_for_host(const std::string& source) {
     return {.library = library, .log = ""};
 }
 
-std::string Image::text() const { return std::string(IMAGE_START) + target + "\n" + source + std::string(IMAGE_END); }
+std::string Image::text() const {
+    return std::string(IMAGE_START) + target + (flushes_denormals ? " ftz\n" : "\n") + source + std::string(IMAGE_END);
+}
 
 Image Image::parse(const char* text) {
     std::string_view rest = text;
     if (!rest.starts_with(IMAGE_START) || !rest.ends_with(IMAGE_END)) throw Failure{CUDA_ERROR_INVALID_IMAGE};
     rest = rest.substr(IMAGE_START.size(), rest.size() - IMAGE_START.size() - IMAGE_END.size());
-    const std::size_t line_end = rest.find('\n');
-    return {std::string(rest.substr(0, line_end)), std::string(rest.substr(line_end + 1))};
+    const std::string line(rest.substr(0, rest.find('\n')));
+    return {line.substr(0, line.find(' ')), line.ends_with(" ftz"), std::string(rest.substr(line.size() + 1))};
 }
 
 }  // namespace cuda_double

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <optional>
 
+#include "denormals.h"
 #include "fiber.h"
 #include "memory.h"
 
@@ -208,6 +209,7 @@ void abandon_block() {
 Runtime runtime = {{}, {}, {}, {}, nullptr, 0, resolve, barrier, shuffle, bad_index};
 
 void run_grid(const Card& card, const Function& function, Index grid, Index size, const void* parameters) {
+    const Denormals mode(function.flushes_denormals);
     launch = {&card, function.kernel, parameters, size.x * size.y * size.z, std::nullopt};
     runtime.grid_size = grid, runtime.block_size = size;
     runtime.regions = card.regions.data(), runtime.region_count = card.regions.size();

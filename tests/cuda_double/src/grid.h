@@ -13,6 +13,7 @@ struct Function {
     Kernel kernel;
     // Of all the kernels in its module.
     std::span<char> shared_memory;
+    bool flushes_denormals;
 };
 
 // Every module points to this. One kernel runs at a time, under the lock.

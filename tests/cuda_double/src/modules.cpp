@@ -13,6 +13,7 @@ namespace cuda_double {
 
 struct Module {
     void* library;
+    bool flushes_denormals;
 };
 
 // A cubin runs on later cards of its generation, and PTX on any later card.
@@ -67,7 +68,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* text) {
         void* library = dlopen(compiled.library.c_str(), RTLD_NOW | RTLD_LOCAL);
         if (!library) throw Failure{CUDA_ERROR_INVALID_IMAGE, dlerror()};
         *static_cast<Runtime**>(dlsym(library, "cuda_double_runtime")) = &runtime;
-        *module = card.adopt(new Module{library});
+        *module = card.adopt(new Module{library, image.flushes_denormals});
     });
 }
 
@@ -78,7 +79,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
         const auto* kernel = static_cast<const Kernel*>(dlsym(library, format("cuda_double_kernel_%s", name).c_str()));
         if (!kernel) throw Failure{CUDA_ERROR_NOT_FOUND, format("the module has no kernel %s", name)};
         const auto* shared = static_cast<char* const*>(dlsym(library, "cuda_double_shared"));
-        *function = card.adopt(new Function{name, *kernel, {shared[0], shared[1]}});
+        *function = card.adopt(new Function{name, *kernel, {shared[0], shared[1]}, module->flushes_denormals});
     });
 }
 

@@ -12,12 +12,6 @@ namespace cuda_double {
 
 constexpr int ARCHITECTURES[] = {70, 75, 80, 86, 89, 90};
 
-// None of these changes what a correct kernel computes. An option that does has to be imitated before it is let in.
-constexpr std::string_view HARMLESS_OPTIONS[] = {
-    "--std=c++17", "-std=c++17", "--generate-line-info", "-lineinfo", "--device-as-default-execution-space",
-    "-default-device", "--ftz=false", "--fmad=true", "--prec-div=true", "--prec-sqrt=true", "--minimal",
-};
-
 struct Program {
     std::string name, source;
     std::map<std::string, std::string, std::less<>> headers = {};
@@ -44,14 +38,15 @@ struct Program {
     }
 };
 
-// Returns whether the option is known, and notes the target if it names one.
-static bool read_option(std::string_view option, std::string& target) {
+// Returns whether the option is known. A new one may change what kernels compute, and so has to be imitated.
+static bool read_option(std::string_view option, Image& image) {
+    if (option == "--ftz=true") return image.flushes_denormals = true;
     for (const int architecture : ARCHITECTURES) {
         for (const auto& name : {format("sm_%d", architecture), format("compute_%d", architecture)}) {
-            if (option == "--gpu-architecture=" + name || option == "-arch=" + name) return target = name, true;
+            if (option == "--gpu-architecture=" + name) return image.target = name, true;
         }
     }
-    return std::ranges::count(HARMLESS_OPTIONS, option) > 0;
+    return option == "--std=c++17" || option == "--generate-line-info";
 }
 
 static nvrtcResult give_size(nvrtcProgram program, std::string Program::*text, std::size_t* size) {
@@ -104,24 +99,24 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* program) {
 
 nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int option_count, const char* const* options) {
     if (!program) return NVRTC_ERROR_INVALID_PROGRAM;
-    std::string target = "compute_70";
+    std::set<std::string> pasted;
+    Image image = {"compute_70", false, program->flattened(program->name, program->source, pasted)};
     for (int option = 0; option < option_count; ++option) {
-        if (read_option(options[option], target)) continue;
+        if (read_option(options[option], image)) continue;
         program->log = format("the double does not know the option %s", options[option]);
         return NVRTC_ERROR_INVALID_OPTION;
     }
-    std::set<std::string> pasted;
-    const std::string source = program->flattened(program->name, program->source, pasted);
     try {
-        const Compiled compiled = compile_for_host(source);
+        const Compiled compiled = compile_for_host(image.source);
         program->log = compiled.log;
         if (compiled.library.empty()) return NVRTC_ERROR_COMPILATION;
     } catch (const Failure& failure) {
         program->log = failure.reason;
         return NVRTC_ERROR_COMPILATION;
     }
-    program->cubin = target.starts_with("sm_") ? Image{target, source}.text() : "";
-    program->ptx = Image{"compute" + target.substr(target.find('_')), source}.text();
+    program->cubin = image.target.starts_with("sm_") ? image.text() : "";
+    image.target.replace(0, image.target.find('_'), "compute");
+    program->ptx = image.text();
     return NVRTC_SUCCESS;
 }
 

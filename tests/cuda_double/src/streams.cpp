@@ -1,9 +1,8 @@
 #include "streams.h"
 
-#include <xmmintrin.h>
-
 #include <cstdio>
 
+#include "denormals.h"
 #include "settings.h"
 
 namespace cuda_double {
@@ -14,15 +13,6 @@ constexpr std::size_t MOST_PENDING = 4096;
 struct Event {
     Stream* stream = nullptr;
     std::uint64_t position = 0;
-};
-
-// The calling thread may be flushing denormals, and a card does not.
-class DefaultArithmetic {
-    const unsigned callers = _mm_getcsr();
-
-public:
-    DefaultArithmetic() { _mm_setcsr(_MM_MASK_MASK); }
-    ~DefaultArithmetic() { _mm_setcsr(callers); }
 };
 
 void Stream::submit(std::string name, std::function<void()> run) {
@@ -38,7 +28,7 @@ void Stream::launch(std::string name, std::function<void()> run) {
 }
 
 void Stream::finish(std::uint64_t count) {
-    const DefaultArithmetic arithmetic;
+    const Denormals mode(false);
     for (; finished < count && card.fault == CUDA_SUCCESS; ++finished, pending.pop_front()) {
         try {
             pending.front().run();

@@ -41,12 +41,11 @@ bool printed(const std::string& words) {
     return is_found;
 }
 
-std::string compile(const std::string& source, nvrtcResult expected, const char* target) {
-    const std::string architecture = std::string("-arch=") + target;
-    const char *header = common_header.c_str(), *name = "common.cuh", *option = architecture.c_str();
+std::string compile(const std::string& source, nvrtcResult expected, const char* option) {
+    const char *header = common_header.c_str(), *name = "common.cuh", *options[] = {"--gpu-architecture=sm_80", option};
     nvrtcProgram program;
     OK(nvrtcCreateProgram(&program, source.c_str(), "kernels.cu", 1, &header, &name));
-    const nvrtcResult result = nvrtcCompileProgram(program, 1, &option);
+    const nvrtcResult result = nvrtcCompileProgram(program, 2, options);
     std::size_t size;
     OK((result ? nvrtcGetProgramLogSize : nvrtcGetCUBINSize)(program, &size));
     std::string text(size, 0);
@@ -62,12 +61,12 @@ Numbers counting(int count) {
     return numbers;
 }
 
-Gpu::Gpu(int ordinal) {
+Gpu::Gpu(int ordinal, const char* option) {
     OK(cuInit(0));
     OK(cuDevicePrimaryCtxRetain(&context, ordinal));
     OK(cuCtxSetCurrent(context));
     OK(cuStreamCreate(&stream, 0));
-    OK(cuModuleLoadData(&module, compile(kernels).c_str()));
+    OK(cuModuleLoadData(&module, compile(kernels, NVRTC_SUCCESS, option).c_str()));
 }
 
 CUdeviceptr Gpu::allocate(int count) const {

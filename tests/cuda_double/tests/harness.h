@@ -20,7 +20,7 @@ void check(bool condition, const char* text, const char* file, int line);
 bool printed(const std::string& words);
 
 // Compiles a source that may include common.cuh. Gives the cubin, or else the log.
-std::string compile(const std::string& source, nvrtcResult expected = NVRTC_SUCCESS, const char* target = "sm_80");
+std::string compile(const std::string& source, nvrtcResult expected = NVRTC_SUCCESS, const char* option = "--std=c++17");
 
 using Numbers = std::vector<int>;
 
@@ -39,7 +39,7 @@ struct Gpu {
     CUstream stream;
     CUmodule module;
 
-    explicit Gpu(int ordinal = 0);
+    explicit Gpu(int ordinal = 0, const char* option = "--std=c++17");
 
     CUdeviceptr allocate(int count) const;
     int* pinned(int count) const;

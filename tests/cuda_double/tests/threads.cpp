@@ -64,6 +64,13 @@ TEST(denormals_survive_a_caller_that_flushes_them) {
     CHECK(_mm_getcsr() == flushing);
 }
 
+TEST(denormals_are_flushed_on_request) {
+    const Gpu gpu(0, "--ftz=true");
+    const CUdeviceptr cell = gpu.upload({64});
+    OK(gpu.launch("halve", {cell, cell}, 1, 1));
+    CHECK(gpu.download(cell, 1) == Numbers{0});
+}
+
 TEST(an_overrun_of_shared_memory_faults) {
     const Gpu gpu;
     OK(gpu.launch("overrun_shared", {.to = gpu.allocate(256), .offset = 1}));
@@ -125,7 +132,8 @@ TEST(kernels_beyond_the_limits_do_not_compile) {
 TEST(only_a_whole_image_for_this_card_loads) {
     const Gpu gpu;
     CUmodule module;
-    CHECK(cuModuleLoadData(&module, compile("", NVRTC_SUCCESS, "sm_90").c_str()) == CUDA_ERROR_NO_BINARY_FOR_GPU);
+    const std::string too_new = compile("", NVRTC_SUCCESS, "--gpu-architecture=sm_90");
+    CHECK(cuModuleLoadData(&module, too_new.c_str()) == CUDA_ERROR_NO_BINARY_FOR_GPU);
     CHECK(cuModuleLoadData(&module, compile("").substr(0, 50).c_str()) == CUDA_ERROR_INVALID_IMAGE);
     CUfunction function;
     CHECK(cuModuleGetFunction(&function, gpu.module, "absent") == CUDA_ERROR_NOT_FOUND && printed("absent"));
