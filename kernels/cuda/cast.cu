@@ -3,9 +3,22 @@
 
 using CastShare = Share<4, 1>;
 
-// The two types are the bytes of `op`.
+// The bytes of `op` are the two types, and the number of low bits that a float loses before it is converted.
 DEVICE Element source(const CastShare& share) { return Element(share.map.op & 0xff); }
-DEVICE Element target(const CastShare& share) { return Element(share.map.op >> 8); }
+DEVICE Element target(const CastShare& share) { return Element(share.map.op >> 8 & 0xff); }
+DEVICE u32 lost_bits(const CastShare& share) { return share.map.op >> 16; }
+
+// A NaN is left whole, since it could become an infinity.
+template <class Bits, class T> DEVICE Pack<T, 4> truncated(const CastShare& share, Pack<T, 4> xs) {
+    const auto cut = [mask = ~Bits(0) << lost_bits(share)](T x) {
+        Bits bits;
+        memcpy(&bits, &x, sizeof x);
+        bits &= x == x ? mask : ~Bits(0);
+        memcpy(&x, &bits, sizeof x);
+        return x;
+    };
+    return each(cut, xs);
+}
 
 template <class T, class Via> DEVICE Pack<Via, 4> read_as(const CastShare& share) {
     return each([](T x) { return Via(widen(x)); }, share.read_in_order<T>(0));
@@ -56,11 +69,11 @@ DEVICE Pack<i64, 4> read_integers(const CastShare& share) {
 
 KERNEL(cast_f32, Map<1>) {
     const CastShare share(p);
-    convert(share, read_floats(share));
+    convert(share, truncated<u32>(share, read_floats(share)));
 }
 KERNEL(cast_f64, Map<1>) {
     const CastShare share(p);
-    convert(share, share.read_in_order<double>(0));
+    convert(share, truncated<u64>(share, share.read_in_order<double>(0)));
 }
 KERNEL(cast_i64, Map<1>) {
     const CastShare share(p);

@@ -1,13 +1,18 @@
 //! The one way from a device to another. It asks the guard first.
 
+use std::collections::hash_map::Entry;
 use std::io::Write;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::Device;
 use super::transfer_guard::{Direction, Levels, Verdict};
 use crate::error::{Error, Result};
 use crate::memory::Metered;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, INLINE_BYTES, Tensor};
 
 /// Why a copy is wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,7 +45,10 @@ impl Transfers<'_> {
         // A weight is copied once, which is the reason that the guard is asked before the copy is looked for.
         let allocator = if tensor.is_weight() { Metered::system() } else { allocator };
         let (kind, ordinal) = (usize::from(to.is_gpu), usize::from(to.ordinal));
-        let copy = tensor.derived("copy", &[kind, ordinal], || copy_elements(tensor, to, allocator))?;
+        let copy = match small_constant(tensor, to) {
+            Some(copy) => copy,
+            None => tensor.derived("copy", &[kind, ordinal], || copy_elements(tensor, to, allocator)),
+        }?;
         let mut copy = copy.reshaped(tensor.shape())?;
         copy.set_from_constants(tensor.is_from_constants());
         Ok(copy)
@@ -71,6 +79,27 @@ fn jax_name(dtype: DType) -> String {
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => dtype.name().replace('i', "S"),
         _ => dtype.name().to_uppercase(),
     }
+}
+
+/// The copy on a GPU of a constant that is stored inline, and so has no buffer to keep one with. It is found by its
+/// bytes instead.
+fn small_constant(tensor: &Tensor, to: Device) -> Option<Result<Tensor>> {
+    /// Values that are computed from shapes may never repeat.
+    const MOST_KEPT: usize = 4096;
+    type Key = (Device, DType, SmallVec<[u8; INLINE_BYTES]>);
+    static COPIES: LazyLock<Mutex<HashMap<Key, Tensor>>> = LazyLock::new(Mutex::default);
+
+    let is_small = || tensor.device() == Device::HOST && (1..=INLINE_BYTES).contains(&tensor.bytes().len());
+    (to.is_gpu() && tensor.is_from_constants() && is_small()).then(|| {
+        let mut copies = COPIES.lock();
+        if copies.len() >= MOST_KEPT {
+            copies.clear();
+        }
+        Ok(match copies.entry((to, tensor.dtype(), tensor.bytes().into())) {
+            Entry::Occupied(kept) => kept.get().clone(),
+            Entry::Vacant(place) => place.insert(copy_elements(tensor, to, Metered::system())?).clone(),
+        })
+    })
 }
 
 fn copy_elements(tensor: &Tensor, to: Device, allocator: &Arc<Metered>) -> Result<Tensor> {

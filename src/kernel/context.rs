@@ -6,6 +6,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use chainrt_kernels::Cpu;
+use chainrt_kernels::cuda::{self, Cuda, Gpu, Temporary, Workspace};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
@@ -102,6 +103,19 @@ impl<'a> Context<'a> {
         self.device
     }
 
+    /// The way to queue work, if the op runs on a GPU. Temporaries come from the op's allocator.
+    #[inline]
+    pub(crate) fn gpu(&self) -> Option<Cuda<'_>> {
+        Some(Cuda::new(self.device.card().ok()??, self))
+    }
+
+    /// A number that the kernel itself supplies, on the op's device.
+    pub(crate) fn constant(&self, number: f32) -> KernelResult<Tensor> {
+        let mut scalar = Tensor::scalar(number);
+        scalar.set_from_constants(true);
+        self.fetch(&scalar)
+    }
+
     /// A tensor that is no operand, such as one that the kernel keeps, on the op's device. If that takes a copy, the
     /// transfer guard sees it as implicit.
     pub fn fetch(&self, tensor: &Tensor) -> KernelResult<Tensor> {
@@ -165,14 +179,18 @@ impl<'a> Context<'a> {
         };
         let is_free = |&index: &usize| matches!(&args.tensors[index], Cow::Owned(tensor) if fits(tensor));
         match candidates.iter().copied().find(is_free).filter(|_| !self.allocator.is_explicit) {
-            Some(index) => Ok((args.take(index), Some(index))),
+            Some(index) => Ok((args.take(index).claimed(), Some(index))),
             None => Ok((self.allocate(dtype, shape)?, None)),
         }
     }
 
     /// `tensor` itself if nothing else refers to it, and otherwise a copy: either way it can be written.
     pub(crate) fn writable(&self, tensor: Tensor) -> KernelResult<Tensor> {
-        if tensor.can_be_overwritten() && !self.allocator.is_explicit { Ok(tensor) } else { self.copy(&tensor) }
+        if tensor.can_be_overwritten() && !self.allocator.is_explicit {
+            Ok(tensor.claimed())
+        } else {
+            self.copy(&tensor)
+        }
     }
 
     pub(crate) fn copy(&self, tensor: &Tensor) -> KernelResult<Tensor> {
@@ -194,6 +212,10 @@ impl<'a> Context<'a> {
             return Ok(tensor.clone());
         }
         let mut out = self.allocate(dtype, tensor.shape())?;
+        if let Some(gpu) = self.gpu() {
+            gpu.cast(tensor.array(), None, out.array())?;
+            return Ok(out);
+        }
         let is_numeric = cast::convert(self.cpu, tensor, &mut out);
         is_numeric
             .then_some(out)
@@ -211,5 +233,11 @@ impl<'a> Context<'a> {
     ) -> KernelResult<Tensor> {
         let allocator = if source.is_weight() { Metered::system() } else { self.allocator };
         source.derived(transform, parameters, || make(&Context { allocator, ..*self }))
+    }
+}
+
+impl Workspace for Context<'_> {
+    fn temporary(&self, gpu: &'static Gpu, bytes: usize) -> Result<Temporary, cuda::Error> {
+        Ok(Box::new(self.allocator.lease_on(gpu, bytes).map_err(|error| cuda::Error::Refused(error.to_string()))?))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use chainrt_kernels::cuda::Cuda;
 use smallvec::SmallVec;
 
 use super::{
@@ -14,11 +15,11 @@ trait Erased: Send + Sync {
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
 
-    fn accepts_on_cuda(&self, _: &[Fact<'_>]) -> bool {
+    fn has_cuda_form(&self) -> bool {
         true
     }
 
-    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+    fn cuda(&self, cx: &Context<'_>, _: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
         self.cpu(cx, args)
     }
 }
@@ -44,12 +45,12 @@ impl<K: CudaKernel> Erased for WithCuda<K> {
         Kernel::cpu(&self.0, cx, args)
     }
 
-    fn accepts_on_cuda(&self, args: &[Fact<'_>]) -> bool {
-        self.0.accepts(args)
+    fn has_cuda_form(&self) -> bool {
+        self.0.has_cuda_form()
     }
 
-    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
-        CudaKernel::cuda(&self.0, cx, args)
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        CudaKernel::cuda(&self.0, cx, gpu, args)
     }
 }
 
@@ -102,11 +103,11 @@ impl Instance {
     }
 
     pub fn runs_on_cuda(&self, operands: &[Cow<'_, Tensor>]) -> bool {
-        let (dtypes, facts) = (self.def.cuda_dtypes(), operands.iter().map(|tensor| Fact::of(tensor)));
+        let dtypes = self.def.cuda_dtypes();
         !dtypes.is_empty()
             && self.def.check_arity(operands.len()).is_ok()
             && self.main_dtype(operands).is_none_or(|dtype| dtypes.contains(dtype))
-            && self.kernel.accepts_on_cuda(&facts.collect::<SmallVec<[_; 4]>>())
+            && self.kernel.has_cuda_form()
     }
 
     pub fn result_types(&self, args: &mut [Fact<'_>]) -> KernelResult<List<TensorType>> {
@@ -128,8 +129,8 @@ impl Instance {
             return (0..types.len()).map(|index| cx.output(index)).collect();
         }
         let has_halves = || args.iter().map(Tensor::dtype).chain(types.iter().map(TensorType::dtype)).any(is_half);
-        let results = if environment.device.is_gpu() {
-            self.kernel.cuda(&cx, args)
+        let results = if let Some(gpu) = cx.gpu() {
+            self.kernel.cuda(&cx, gpu, args)
         } else if self.def.widens_halves && has_halves() {
             self.run_in_f32(environment, args, &types)
         } else {

@@ -73,6 +73,8 @@ pub use list::List;
 pub use registry::Kernels;
 pub(crate) use resources::Resources;
 
+use chainrt_kernels::cuda::Cuda;
+
 use crate::Tensor;
 
 /// One TensorFlow op.
@@ -98,11 +100,14 @@ pub(crate) trait CudaKernel: Kernel {
     /// The main dtypes that [`Self::cuda`] takes. Halves are given to it as they are.
     const CUDA_DTYPES: crate::DTypes;
 
-    /// For what the main dtype does not decide. The operands have not been checked, and may be on any device.
-    fn accepts(&self, _args: &[Fact<'_>]) -> bool {
+    /// For what the main dtype does not decide.
+    fn has_cuda_form(&self) -> bool {
         true
     }
 
-    /// As [`Kernel::cpu`]. It queues work, and waits only if it needs a value.
-    fn cuda(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
+    /// As [`Kernel::cpu`]. It queues work, and waits only if it needs a value. The default serves a kernel whose `cpu`
+    /// computes only through functions that ask [`Context::gpu`] where they are.
+    fn cuda(&self, cx: &Context<'_>, _gpu: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
+        self.cpu(cx, args)
+    }
 }

@@ -209,3 +209,9 @@ impl CardLease {
         self.charge.allocator.is_explicit
     }
 }
+
+impl AsRef<Allocation> for CardLease {
+    fn as_ref(&self) -> &Allocation {
+        &self.allocation
+    }
+}

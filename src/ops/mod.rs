@@ -25,13 +25,19 @@ use crate::kernel::Entry;
 
 /// What the file of a family needs.
 mod prelude {
+    pub(crate) use chainrt_kernels::cuda::Cuda;
+
     pub(crate) use super::analytic::Analytic;
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
-        Args, Attrs, Context, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult, List,
-        Locality, TensorType, bail, ensure, entry, portable_entry,
+        Args, Attrs, Context, CudaKernel, Dim, Dims, Entry, Fact, Input, Kernel, KernelDef, KernelError, KernelResult,
+        List, Locality, TensorType, bail, cuda_entry, ensure, entry, portable_entry,
     };
     pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
+
+    /// The floats that GPUs compute with, and those with the integers that they do.
+    pub(crate) const CUDA_FLOATS: DTypes = DTypes::of(&[DType::F32]).or(DTypes::HALVES);
+    pub(crate) const CUDA_NUMBERS: DTypes = CUDA_FLOATS.or(DTypes::INDICES);
 
     pub(crate) type Types = KernelResult<List<TensorType>>;
     pub(crate) type Tensors = KernelResult<List<Tensor>>;

@@ -1,7 +1,9 @@
 //! Matrix products on tensors: batches, strided operands, and weights that are packed once.
 
 use chainrt_kernels::Cpu;
+use chainrt_kernels::cuda::Matrices;
 use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
+use chainrt_kernels::strided::Layout;
 use smallvec::SmallVec;
 
 use super::prelude::*;
@@ -52,7 +54,7 @@ pub(super) struct Products {
 }
 
 impl Products {
-    /// Only `f32` can have an epilogue.
+    /// Only `f32` on a CPU can have an epilogue.
     pub fn compute(
         mut self,
         cx: &Context<'_>,
@@ -60,6 +62,9 @@ impl Products {
         epilogue: Option<Epilogue<'_>>,
         out: &mut Tensor,
     ) -> KernelResult<()> {
+        if let Some(gpu) = cx.gpu() {
+            return self.on_card(gpu, [a, b], [self.left_stride, 1], out);
+        }
         let Self { rows, depth, columns, left_stride, right_strides, out_stride: stride, .. } = self;
         let cost = (rows * columns).saturating_mul(depth);
         // Packing costs more than one row's product, unless it is kept.
@@ -86,6 +91,23 @@ impl Products {
             });
             Ok(())
         })
+    }
+
+    /// A GPU reads either operand along its rows or down its columns, so the left one has two strides here.
+    pub fn on_card(
+        &self,
+        gpu: Cuda<'_>,
+        [a, b]: [&Tensor; 2],
+        left_strides: [usize; 2],
+        out: &Tensor,
+    ) -> KernelResult<()> {
+        if self.depth == 0 {
+            return Ok(gpu.fill(&[0], out.span())?);
+        }
+        let axes = self.batch.iter().rev().map(|axis| (axis.size, axis.strides.map(|stride| stride as isize)));
+        let all = [(a, left_strides), (b, self.right_strides), (out, [self.out_stride, 1])];
+        let all = all.map(|(tensor, strides)| Matrices { array: tensor.array(), strides });
+        Ok(gpu.multiply([self.rows, self.depth, self.columns], &Layout::new([0; 3], axes), all)?)
     }
 
     /// The result is cut into parts along its outermost batch axes; products along any others are interleaved in a

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chainrt_kernels::cuda::{Gpu, Span};
+use chainrt_kernels::cuda::{Array, Element, Gpu, Span};
 
 use super::storage::{Memory, Storage};
 use super::{AllocationError, DType, Shape, Tensor, element_count};
@@ -18,6 +18,21 @@ pub(super) struct Whereabouts {
 
 impl Whereabouts {
     pub const HOST: Self = Self { device: Device::HOST, is_from_constants: false };
+}
+
+impl DType {
+    /// What the kernels of a GPU call it, unless it is complex or no number.
+    pub(crate) fn on_card(self) -> Option<Element> {
+        macro_rules! same_names {
+            ($($name:ident)*) => {
+                match self.stored_as() {
+                    $(Self::$name => Some(Element::$name),)*
+                    _ => None,
+                }
+            };
+        }
+        same_names!(F32 F16 BF16 F64 I8 U8 I16 U16 I32 U32 I64 U64 Bool)
+    }
 }
 
 impl Tensor {
@@ -57,6 +72,30 @@ impl Tensor {
         let Storage::Buffer(buffer, offset) = &self.storage else { return None };
         let Memory::Card(lease) = &buffer.memory else { return None };
         Some((lease.gpu, lease.allocation.span().part(*offset..offset + self.byte_len())))
+    }
+
+    /// For a kernel on a GPU: the memory of an operand or a result. One without elements has none.
+    pub(crate) fn span(&self) -> Span<'_> {
+        match self.on_card() {
+            Some((_, span)) => span,
+            None if self.is_empty() => Span::EMPTY,
+            None => panic!("a tensor of {} on {} is given to a GPU", self.dtype, self.device()),
+        }
+    }
+
+    /// As [`Self::span`], for a kernel that computes.
+    pub(crate) fn array(&self) -> Array<'_> {
+        Array::new(self.dtype.on_card().expect("the op's dtypes on a GPU are real"), self.span())
+    }
+
+    /// A tensor that nothing shares, ready to be written over. The host's memory learns of a write when it is
+    /// borrowed, but a card's cannot, and would keep what was derived from its old elements.
+    #[inline]
+    pub(crate) fn claimed(mut self) -> Self {
+        if self.device().is_gpu() {
+            self.storage.forget_derived();
+        }
+        self
     }
 
     pub(super) fn check_readable(&self) -> Result<(), String> {

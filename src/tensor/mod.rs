@@ -21,9 +21,9 @@ use devices::Whereabouts;
 pub(crate) use dispatch::{match_dtype, with_castable, with_slot};
 pub(crate) use display::Bracketed;
 pub use dtype::{DType, DTypes};
-pub(crate) use storage::Object;
 pub use storage::{ByteString, Element};
-use storage::{INLINE_BYTES, Memory, Storage};
+pub(crate) use storage::{INLINE_BYTES, Object};
+use storage::{Memory, Storage};
 
 use crate::error::{Error, Result};
 use crate::limits::MAX_RANK;

@@ -15,7 +15,7 @@ use super::{DType, Tensor};
 use crate::memory::{CardLease, Lease};
 
 /// A tensor of up to this many bytes needs no allocation.
-pub(super) const INLINE_BYTES: usize = 32;
+pub(crate) const INLINE_BYTES: usize = 32;
 
 /// `pub` only so that the sealed trait can name it; the module is private.
 #[derive(Clone)]
@@ -77,6 +77,16 @@ impl Storage {
                 Some(&mut lease.bytes_mut()[*offset..])
             }
             _ => None,
+        }
+    }
+
+    /// Does nothing if anything else can see the bytes.
+    pub(super) fn forget_derived(&mut self) {
+        if let Self::Buffer(buffer, _) = self
+            && let Some(buffer) = Arc::get_mut(buffer)
+        {
+            *buffer.is_weight.get_mut() = false;
+            buffer.derived.get_mut().clear();
         }
     }
 }

@@ -98,15 +98,16 @@ impl Cuda<'_> {
         unsafe { self.map(mapper, layout, [(conditions, 1), (if_true, size), (if_false, size)], (out, size)) }
     }
 
-    /// Converts between any two types.
-    pub fn cast(self, x: Array<'_>, out: Array<'_>) -> Result<(), Error> {
-        let via = match x.element.wide() {
-            Element::F32 => "f32",
-            Element::F64 => "f64",
-            Element::U64 => "u64",
-            _ => "i64",
+    /// Converts between any two types. A float first loses all but `kept_bits` of its mantissa.
+    pub fn cast(self, x: Array<'_>, kept_bits: Option<u32>, out: Array<'_>) -> Result<(), Error> {
+        let (via, mantissa) = match x.element.wide() {
+            Element::F32 => ("f32", f32::MANTISSA_DIGITS - 1),
+            Element::F64 => ("f64", f64::MANTISSA_DIGITS - 1),
+            Element::U64 => ("u64", 0),
+            _ => ("i64", 0),
         };
-        let op = x.element as u32 | (out.element as u32) << 8;
+        let lost_bits = kept_bits.map_or(0, |kept| mantissa.saturating_sub(kept));
+        let op = x.element as u32 | (out.element as u32) << 8 | lost_bits << 16;
         let mapper = Mapper { module: Module::Cast, name: ["cast", via], lanes: 4, op, scalar: 0.0 };
         // SAFETY: the kernel is told both types, and reads in order.
         unsafe { self.map(mapper, &in_order(x.len()), [operand(x)], operand(out)) }

@@ -5,8 +5,12 @@ use super::splitting::block;
 use super::{copy_strided, padded, strides};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<BatchToSpaceND>(), entry::<DepthToSpace>(), entry::<SpaceToBatchND>(), entry::<SpaceToDepth>()];
+pub(super) const KERNELS: &[Entry] = &[
+    portable_entry::<BatchToSpaceND>(),
+    portable_entry::<DepthToSpace>(),
+    portable_entry::<SpaceToBatchND>(),
+    portable_entry::<SpaceToDepth>(),
+];
 
 /// Reads `input` in the shape `factors`, and gives its axes in `order`, as a tensor of `shape`.
 fn regrouped(
@@ -17,7 +21,7 @@ fn regrouped(
     shape: &[usize],
 ) -> KernelResult<Tensor> {
     let (mut out, strides) = (cx.allocate(input.dtype(), shape)?, strides(factors));
-    copy_strided(cx, input, 0, order.iter().map(|&axis| (factors[axis], strides[axis] as isize)), &mut out);
+    copy_strided(cx, input, 0, order.iter().map(|&axis| (factors[axis], strides[axis] as isize)), &mut out)?;
     Ok(out)
 }
 

@@ -4,7 +4,8 @@ use super::{copy_strided, zeros};
 use crate::ops::prelude::*;
 use crate::tensor::cast::Castable;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Const>(), entry::<Empty>(), entry::<Fill>(), entry::<Range>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<Const>(), portable_entry::<Empty>(), portable_entry::<Fill>(), entry::<Range>()];
 
 struct Const(Tensor);
 
@@ -69,7 +70,7 @@ impl Kernel for Fill {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let mut out = cx.output(0)?;
-        copy_strided(cx, &args[1], 0, [(out.len(), 0)].into_iter(), &mut out);
+        copy_strided(cx, &args[1], 0, [(out.len(), 0)].into_iter(), &mut out)?;
         Ok(out.into())
     }
 }

@@ -1,16 +1,31 @@
 //! Picking slices by index.
 
+use crate::Device;
+use crate::device::transfer::Intent;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<GatherV1>(), entry::<GatherV2>()];
+pub(super) const KERNELS: &[Entry] = &[portable_entry::<GatherV1>(), portable_entry::<GatherV2>()];
 
 /// `indices` as `i64`, all of which lie in `0..size`.
 pub(crate) fn checked_indices(cx: &Context<'_>, indices: &Tensor, size: usize) -> KernelResult<Tensor> {
     let wide = cx.cast(indices, DType::I64)?;
-    let Some(mut flat) = wide.values::<i64>().iter().position(|&index| index as u64 >= size as u64) else {
-        return Ok(wide);
-    };
-    let (index, mut position) = (wide.values::<i64>()[flat], Shape::from_slice(indices.shape()));
+    match wide.values::<i64>().iter().position(|&index| index as u64 >= size as u64) {
+        Some(flat) => refuse_index(&wide, flat, size),
+        None => Ok(wide),
+    }
+}
+
+/// As [`checked_indices`], but they may be left as `i32`. Only the verdict comes to the host, which waits for it.
+pub(crate) fn checked_on_card(cx: &Context<'_>, gpu: Cuda<'_>, indices: &Tensor, size: usize) -> KernelResult<Tensor> {
+    let wide = cx.cast(indices, if indices.dtype() == DType::I64 { DType::I64 } else { DType::I32 })?;
+    match gpu.first_bad_index(wide.array(), size)? {
+        Some(flat) => refuse_index(&cx.send(&wide, Device::HOST, Intent::Unguarded)?.cast(DType::I64)?, flat, size),
+        None => Ok(wide),
+    }
+}
+
+fn refuse_index(indices: &Tensor, mut flat: usize, size: usize) -> KernelResult<Tensor> {
+    let (index, mut position) = (indices.values::<i64>()[flat], Shape::from_slice(indices.shape()));
     for size in position.iter_mut().rev() {
         (*size, flat) = (flat % *size, flat / *size);
     }
@@ -59,6 +74,15 @@ impl Gather {
         let [outer, inner, picks] =
             [&shape[self.batch_dims..self.axis], &shape[self.axis + 1..], &indices.shape()[self.batch_dims..]]
                 .map(|sizes| sizes.iter().product::<usize>());
+        if let Some((gpu, bytes)) = cx.gpu().zip(params.dtype().size()) {
+            let sizes = [shape[..self.batch_dims].iter().product(), outer, size, inner * bytes];
+            return Ok(gpu.gather(
+                sizes,
+                params.span(),
+                checked_on_card(cx, gpu, indices, size)?.array(),
+                out.span(),
+            )?);
+        }
         let indices = checked_indices(cx, indices, size)?;
         let indices = indices.values::<i64>();
         with_slot!(params.dtype(), T => {
@@ -95,7 +119,7 @@ struct GatherV1;
 
 impl Kernel for GatherV1 {
     const DEF: KernelDef = KernelDef::pure("tf.Gather", "Picks slices along the first axis.")
-        .inputs(&[Input::main("params"), Input::index("indices")])
+        .inputs(&[Input::main("params"), Input::of("indices", DTypes::INDICES)])
         .dtype_attribute("Tparams");
 
     fn create(_: &Attrs) -> KernelResult<Self> {

@@ -3,14 +3,14 @@
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<EnsureShape>(),
-    entry::<Identity>(),
-    entry::<IdentityN>(),
-    entry::<NoOp>(),
-    entry::<PlaceholderWithDefault>(),
-    entry::<PreventGradient>(),
-    entry::<Snapshot>(),
-    entry::<StopGradient>(),
+    portable_entry::<EnsureShape>(),
+    portable_entry::<Identity>(),
+    portable_entry::<IdentityN>(),
+    portable_entry::<NoOp>(),
+    portable_entry::<PlaceholderWithDefault>(),
+    portable_entry::<PreventGradient>(),
+    portable_entry::<Snapshot>(),
+    portable_entry::<StopGradient>(),
 ];
 
 macro_rules! identities {

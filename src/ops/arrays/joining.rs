@@ -1,16 +1,29 @@
 //! Joining tensors along an axis.
 
+use chainrt_kernels::strided::Layout;
 use smallvec::SmallVec;
 
+use super::copy_on_card;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Concat>(), entry::<ConcatV2>(), entry::<Pack>()];
+pub(super) const KERNELS: &[Entry] =
+    &[portable_entry::<Concat>(), portable_entry::<ConcatV2>(), portable_entry::<Pack>()];
 
 /// Result 0 from parts that agree with it on the axes before `axis`.
 fn join<'a>(cx: &Context<'_>, parts: impl Iterator<Item = &'a Tensor>, axis: usize) -> Tensors {
     let mut out = cx.output(0)?;
     let rows: usize = out.shape()[..axis].iter().product();
     let row_len = out.len() / rows;
+    if let Some(gpu) = cx.gpu() {
+        let mut start = 0;
+        for part in parts {
+            let len = part.len() / rows;
+            let axes = [(len, [1, 1]), (rows, [len as isize, row_len as isize])];
+            copy_on_card(gpu, part, &Layout::new([0, start], axes), &out)?;
+            start += len;
+        }
+        return Ok(out.into());
+    }
     with_slot!(out.dtype(), T => {
         let parts: SmallVec<[(&[T], usize); 4]> = parts.map(|part| (part.slots(), part.len() / rows)).collect();
         cx.for_rows(out.slots_mut::<T>(), row_len, row_len, |first, joined| {

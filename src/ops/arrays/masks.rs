@@ -1,10 +1,10 @@
 //! Ops that mark cells, or find or keep the marked ones.
 
-use super::broadcast;
 use super::rows::{NOWHERE, index_tensor, put_rows, unravel};
+use super::{around, broadcast};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<MatrixBandPart>(), entry::<OneHot>(), entry::<Where>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<MatrixBandPart>(), cuda_entry::<OneHot>(), entry::<Where>()];
 
 struct OneHot {
     axis: Option<usize>,
@@ -41,6 +41,17 @@ impl Kernel for OneHot {
             if (0..depth).contains(&index) { (at / inner * depth + index) * inner + at % inner } else { NOWHERE }
         });
         put_rows(cx, &args[2], index_tensor(cx, indices.shape(), marks)?.values(), 1, &mut out);
+        Ok(out.into())
+    }
+}
+
+impl CudaKernel for OneHot {
+    const CUDA_DTYPES: DTypes = DTypes::NUMBERS.or(DTypes::BOOL);
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let (out, axis) = (cx.output(0)?, self.axis.unwrap_or(args[0].rank()));
+        let indices = if args[0].dtype() == DType::I8 { &cx.cast(&args[0], DType::I32)? } else { &args[0] };
+        gpu.one_hot(around(out.shape(), axis), indices.array(), [args[2].span(), args[3].span()], out.span())?;
         Ok(out.into())
     }
 }

@@ -22,9 +22,9 @@ mod transpose;
 use chainrt_kernels::strided::{self, Layout};
 use chainrt_kernels::transpose::Transposition;
 
-pub(super) use gather::{Gather, checked_indices};
+pub(super) use gather::{Gather, checked_indices, checked_on_card};
 pub(super) use padding::padded;
-pub(super) use repeating::{broadcast, zeros};
+pub(super) use repeating::{broadcast, filled, zeros};
 pub(super) use shapes::shape_tensor;
 pub(super) use transpose::transposed;
 
@@ -60,6 +60,11 @@ pub(super) fn strides(shape: &[usize]) -> Shape {
     strides
 }
 
+/// The numbers of cells before, along and after an axis.
+pub(super) fn around(shape: &[usize], axis: usize) -> [usize; 3] {
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
+}
+
 /// Fills `out` by walking `source` from element `start`. `axes` gives a size and a stride for each axis of the walk,
 /// from the outermost in.
 pub(super) fn copy_strided(
@@ -68,12 +73,25 @@ pub(super) fn copy_strided(
     start: usize,
     axes: impl DoubleEndedIterator<Item = (usize, isize)>,
     out: &mut Tensor,
-) {
+) -> KernelResult<()> {
+    if let Some(gpu) = cx.gpu() {
+        let beside_contiguous =
+            |len: &mut isize, (size, stride)| Some((size, [stride, std::mem::replace(len, *len * size as isize)]));
+        let axes = axes.rev().scan(1, beside_contiguous);
+        return copy_on_card(gpu, source, &Layout::new([start, 0], axes), out);
+    }
     let layout = Layout::new([start], axes.rev().map(|(size, stride)| (size, [stride])));
     match source.dtype().size().zip(Transposition::of(&layout)) {
         Some((size, transposition)) => transposition.copy(cx.cpu, size, source.bytes(), out.bytes_mut()),
         None => with_slot!(source.dtype(), T => strided::copy::<T>(cx.cpu, source.slots(), &layout, out.slots_mut())),
     }
+    Ok(())
+}
+
+/// The layout walks `source` and `out` side by side.
+pub(super) fn copy_on_card(gpu: Cuda<'_>, source: &Tensor, layout: &Layout<2>, out: &Tensor) -> KernelResult<()> {
+    let size = out.dtype().size().expect("only numbers and bools are on a GPU");
+    Ok(gpu.copy_strided(size, layout, source.span(), out.span())?)
 }
 
 /// Operand 0 in the shape of result 0, without a copy.

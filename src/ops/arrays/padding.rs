@@ -1,13 +1,14 @@
 //! Adding cells around a tensor.
 
-use chainrt_kernels::strided;
+use chainrt_kernels::strided::{self, Layout};
 use smallvec::SmallVec;
 
 use super::gather::picked;
 use super::rows::index_tensor;
+use super::{broadcast, copy_on_card, strides, zeros};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), entry::<Pad>(), entry::<PadV2>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
 
 pub(super) type Sides = SmallVec<[[usize; 2]; 4]>;
 
@@ -27,6 +28,14 @@ pub(crate) fn padded(
         .zip(sides)
         .map(|(size, [before, after])| size.saturating_add(*before).saturating_add(*after))
         .collect();
+    if let Some(gpu) = cx.gpu() {
+        let out = filler.map_or_else(|| zeros(cx, input.dtype(), &shape), |filler| broadcast(cx, filler, &shape))?;
+        let [from, to] = [input.shape(), &shape].map(strides);
+        let start = sides.iter().zip(&to).map(|([before, _], stride)| before * stride).sum();
+        let axes = (0..shape.len()).rev().map(|axis| (input.shape()[axis], [from[axis] as isize, to[axis] as isize]));
+        copy_on_card(gpu, input, &Layout::new([0, start], axes), &out)?;
+        return Ok(out);
+    }
     let mut out = cx.allocate(input.dtype(), &shape)?;
     with_slot!(input.dtype(), T => {
         let zero = T::default();

@@ -4,7 +4,7 @@ use super::rows::{index_tensor, take_rows};
 use super::{copy_strided, strides};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<ReverseSequence>(), entry::<ReverseV2>(), entry::<Roll>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<ReverseSequence>(), portable_entry::<ReverseV2>(), entry::<Roll>()];
 
 struct ReverseV2;
 
@@ -41,7 +41,7 @@ impl Kernel for ReverseV2 {
         let (mut out, strides) = (cx.output(0)?, strides(shape));
         let start = reversed.iter().map(|&axis| (shape[axis] - 1) * strides[axis]).sum();
         let step = |axis: usize| strides[axis] as isize * if reversed.contains(&axis) { -1 } else { 1 };
-        copy_strided(cx, &args[0], start, (0..shape.len()).map(|axis| (shape[axis], step(axis))), &mut out);
+        copy_strided(cx, &args[0], start, (0..shape.len()).map(|axis| (shape[axis], step(axis))), &mut out)?;
         Ok(out.into())
     }
 }

@@ -2,22 +2,38 @@
 
 use chainrt_kernels::strided::{self, Layout};
 
-use super::{copy_strided, strides, view};
+use super::{copy_on_card, copy_strided, strides, view};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<BroadcastTo>(), entry::<OnesLike>(), entry::<Tile>(), entry::<ZerosLike>()];
+pub(super) const KERNELS: &[Entry] = &[
+    portable_entry::<BroadcastTo>(),
+    portable_entry::<OnesLike>(),
+    portable_entry::<Tile>(),
+    portable_entry::<ZerosLike>(),
+];
 
 /// A new tensor of `shape`, to which the shape of `input` broadcasts.
 pub(crate) fn broadcast(cx: &Context<'_>, input: &Tensor, shape: &[usize]) -> KernelResult<Tensor> {
     let mut out = cx.allocate(input.dtype(), shape)?;
+    if let Some(gpu) = cx.gpu() {
+        copy_on_card(gpu, input, &Layout::broadcast(shape, [input.shape(), shape]), &out)?;
+        return Ok(out);
+    }
     let layout = Layout::broadcast(shape, [input.shape()]);
     with_slot!(input.dtype(), T => strided::copy::<T>(cx.cpu, input.slots(), &layout, out.slots_mut()));
     Ok(out)
 }
 
+/// A new tensor with `scalar`, which is on the host, everywhere.
+pub(crate) fn filled(cx: &Context<'_>, scalar: &Tensor, shape: &[usize]) -> KernelResult<Tensor> {
+    let Some(gpu) = cx.gpu() else { return broadcast(cx, scalar, shape) };
+    let out = cx.allocate(scalar.dtype(), shape)?;
+    gpu.fill(scalar.bytes(), out.span())?;
+    Ok(out)
+}
+
 pub(crate) fn zeros(cx: &Context<'_>, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
-    broadcast(cx, &Tensor::zeros(dtype, &[])?, shape)
+    filled(cx, &Tensor::zeros(dtype, &[])?, shape)
 }
 
 /// Whether a tensor of the shape `from` can be broadcast to exactly the shape `to`.
@@ -72,7 +88,7 @@ impl Kernel for Tile {
         let strides = strides(shape);
         let axes =
             (0..shape.len()).flat_map(|axis| [(tiled[axis] / shape[axis], 0), (shape[axis], strides[axis] as isize)]);
-        copy_strided(cx, &args[0], 0, axes, &mut out);
+        copy_strided(cx, &args[0], 0, axes, &mut out)?;
         Ok(out.into())
     }
 }
@@ -113,6 +129,6 @@ impl Kernel for OnesLike {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(broadcast(cx, &Tensor::scalar(true).cast(args[0].dtype())?, args[0].shape())?.into())
+        Ok(filled(cx, &Tensor::scalar(true).cast(args[0].dtype())?, args[0].shape())?.into())
     }
 }

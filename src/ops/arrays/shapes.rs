@@ -4,13 +4,13 @@ use super::{index_dtype, view};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<ExpandDims>(),
+    portable_entry::<ExpandDims>(),
     entry::<Rank>(),
-    entry::<Reshape>(),
+    portable_entry::<Reshape>(),
     entry::<ShapeN>(),
     entry::<ShapeOf>(),
     entry::<Size>(),
-    entry::<Squeeze>(),
+    portable_entry::<Squeeze>(),
 ];
 
 /// A tensor of `i32` or `i64` that holds `sizes`.

@@ -3,7 +3,8 @@
 use super::{copy_strided, result_count, strides};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Slice>(), entry::<Split>(), entry::<SplitV>(), entry::<Unpack>()];
+pub(super) const KERNELS: &[Entry] =
+    &[portable_entry::<Slice>(), portable_entry::<Split>(), portable_entry::<SplitV>(), portable_entry::<Unpack>()];
 
 /// The block of the shape `sizes` whose first cell is `begin`. If that is all of `input`, it is not copied.
 pub(super) fn block(cx: &Context<'_>, input: &Tensor, begin: &[usize], sizes: &[usize]) -> KernelResult<Tensor> {
@@ -19,7 +20,7 @@ pub(super) fn block(cx: &Context<'_>, input: &Tensor, begin: &[usize], sizes: &[
             start,
             sizes.iter().zip(&strides).map(|(&size, &step)| (size, step as isize)),
             &mut out,
-        );
+        )?;
     }
     Ok(out)
 }
@@ -107,7 +108,11 @@ struct SplitV(usize);
 
 impl Kernel for SplitV {
     const DEF: KernelDef = KernelDef::pure("tf.SplitV", "Cuts a tensor into pieces, one of whose sizes may be -1.")
-        .inputs(&[Input::main("value"), Input::of("size_splits", DTypes::SIGNED), Input::index("split_dim")]);
+        .inputs(&[
+            Input::main("value"),
+            Input::of("size_splits", DTypes::SIGNED).steering(),
+            Input::index("split_dim"),
+        ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         result_count(attrs, "num_split", 1).map(Self)

@@ -6,7 +6,7 @@ use super::rows::{index_tensor, put_rows};
 use super::{copy_strided, padded, strides, view, zeros};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<StridedSlice>(), entry::<StridedSliceGrad>()];
+pub(super) const KERNELS: &[Entry] = &[portable_entry::<StridedSlice>(), entry::<StridedSliceGrad>()];
 
 /// What is taken from one axis of the input.
 #[derive(Clone, Copy)]
@@ -91,9 +91,9 @@ impl StridedSlice {
 impl Kernel for StridedSlice {
     const DEF: KernelDef = KernelDef::pure("tf.StridedSlice", "Indexes as Python does.").inputs(&[
         Input::main("input"),
-        Input::of("begin", DTypes::SIGNED),
-        Input::of("end", DTypes::SIGNED),
-        Input::of("strides", DTypes::SIGNED),
+        Input::of("begin", DTypes::SIGNED).steering(),
+        Input::of("end", DTypes::SIGNED).steering(),
+        Input::of("strides", DTypes::SIGNED).steering(),
     ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -127,7 +127,7 @@ impl Kernel for StridedSlice {
             .iter()
             .zip(&strides)
             .map(|(cut, &stride)| (cut.len.get().unwrap_or(0), cut.step as isize * stride as isize));
-        copy_strided(cx, &args[0], start, axes, &mut out);
+        copy_strided(cx, &args[0], start, axes, &mut out)?;
         Ok(out.into())
     }
 }

@@ -3,14 +3,14 @@
 use super::{copy_strided, strides};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<ConjugateTranspose>(), entry::<Transpose>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<ConjugateTranspose>(), portable_entry::<Transpose>()];
 
 /// A new tensor whose axis `i` is axis `order[i]` of `input`.
 pub(crate) fn transposed(cx: &Context<'_>, input: &Tensor, order: &[usize]) -> KernelResult<Tensor> {
     let (shape, strides): (Shape, _) =
         (order.iter().map(|&axis| input.shape()[axis]).collect(), strides(input.shape()));
     let mut out = cx.allocate(input.dtype(), &shape)?;
-    copy_strided(cx, input, 0, order.iter().map(|&axis| (input.shape()[axis], strides[axis] as isize)), &mut out);
+    copy_strided(cx, input, 0, order.iter().map(|&axis| (input.shape()[axis], strides[axis] as isize)), &mut out)?;
     Ok(out)
 }
 

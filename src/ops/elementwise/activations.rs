@@ -1,20 +1,23 @@
 //! Activation functions, and the bias that comes before them.
 
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{Function, cuda_functions};
 use super::{CHEAP, DEAR, elementwise_ops, map, zip};
 use crate::ops::nn::DataFormat;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<BiasAdd>(),
-    entry::<Elu>(),
-    entry::<LeakyRelu>(),
-    entry::<Relu>(),
-    entry::<Relu6>(),
-    entry::<Selu>(),
-    entry::<Sigmoid>(),
-    entry::<Softplus>(),
-    entry::<Softsign>(),
-    entry::<Tanh>(),
+    cuda_entry::<BiasAdd>(),
+    cuda_entry::<Elu>(),
+    cuda_entry::<LeakyRelu>(),
+    cuda_entry::<Relu>(),
+    cuda_entry::<Relu6>(),
+    cuda_entry::<Selu>(),
+    cuda_entry::<Sigmoid>(),
+    cuda_entry::<Softplus>(),
+    cuda_entry::<Softsign>(),
+    cuda_entry::<Tanh>(),
 ];
 
 /// The constants with which `Selu` keeps a mean of 0 and a variance of 1.
@@ -32,6 +35,17 @@ elementwise_ops! {
     Tanh INEXACT, DEAR, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
     Softplus FLOATS, DEAR, "`log(1 + exp(x))`.", |features| features.softplus();
     Softsign FLOATS, CHEAP, "`x / (1 + |x|)`.", |features| features / (1.0 + features.abs());
+}
+
+cuda_functions! {
+    Relu CUDA_FLOATS, Unary::Relu;
+    Relu6 CUDA_FLOATS, Unary::Relu6;
+    Elu CUDA_FLOATS, Unary::Elu;
+    Selu CUDA_FLOATS, Unary::Selu;
+    Sigmoid CUDA_FLOATS, Unary::Sigmoid;
+    Tanh CUDA_FLOATS, Unary::Tanh;
+    Softplus CUDA_FLOATS, Unary::Softplus;
+    Softsign CUDA_FLOATS, Unary::Softsign;
 }
 
 /// The slope of `LeakyRelu` below 0.
@@ -64,8 +78,29 @@ impl Kernel for LeakyRelu {
     }
 }
 
+impl CudaKernel for LeakyRelu {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        (Unary::LeakyRelu, self.alpha).apply(cx, gpu, args)
+    }
+}
+
 struct BiasAdd {
     format: DataFormat,
+}
+
+impl BiasAdd {
+    /// With the bias in a shape that broadcasts along the channel axis.
+    fn aligned<'a>(&self, mut args: Args<'a>) -> KernelResult<Args<'a>> {
+        if self.format == DataFormat::ChannelsFirst {
+            let mut shape = Shape::from_elem(1, args[0].rank() - 1);
+            shape[0] = args[1].len();
+            let bias = args.take(1).reshaped(&shape)?;
+            args.put(1, bias);
+        }
+        Ok(args)
+    }
 }
 
 impl Kernel for BiasAdd {
@@ -85,13 +120,16 @@ impl Kernel for BiasAdd {
         Ok(value.to_type().into())
     }
 
-    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        if self.format == DataFormat::ChannelsFirst {
-            let mut shape = Shape::from_elem(1, args[0].rank() - 1);
-            shape[0] = args[1].len();
-            let bias = args.take(1).reshaped(&shape)?;
-            args.put(1, bias);
-        }
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let args = self.aligned(args)?;
         with_type!(NUMBERS, args[0].dtype(), T => zip(cx, args, CHEAP, T::plus))
+    }
+}
+
+impl CudaKernel for BiasAdd {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        Binary::Add.apply(cx, gpu, self.aligned(args)?)
     }
 }

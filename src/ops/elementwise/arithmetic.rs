@@ -1,21 +1,24 @@
 //! Sums, differences, products and extremes.
 
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{combine, cuda_functions};
 use super::{CHEAP, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<Abs>(),
-    entry::<Add>(),
-    entry::<AddN>(),
-    entry::<AddV2>(),
-    entry::<Maximum>(),
-    entry::<Minimum>(),
-    entry::<Mul>(),
-    entry::<MulNoNan>(),
-    entry::<Neg>(),
-    entry::<Square>(),
-    entry::<SquaredDifference>(),
-    entry::<Sub>(),
+    cuda_entry::<Abs>(),
+    cuda_entry::<Add>(),
+    cuda_entry::<AddN>(),
+    cuda_entry::<AddV2>(),
+    cuda_entry::<Maximum>(),
+    cuda_entry::<Minimum>(),
+    cuda_entry::<Mul>(),
+    cuda_entry::<MulNoNan>(),
+    cuda_entry::<Neg>(),
+    cuda_entry::<Square>(),
+    cuda_entry::<SquaredDifference>(),
+    cuda_entry::<Sub>(),
 ];
 
 elementwise_ops! {
@@ -33,6 +36,20 @@ elementwise_ops! {
 
 plain_ops! {
     Add(x, y) DTypes::NUMBERS.or(DTypes::STRING), "Adds numbers, or joins strings.", broadcasting, add;
+}
+
+cuda_functions! {
+    Abs CUDA_FLOATS, Unary::Abs;
+    Neg CUDA_FLOATS, Unary::Neg;
+    Square CUDA_FLOATS, Unary::Square;
+    Add CUDA_NUMBERS, Binary::Add;
+    AddV2 CUDA_NUMBERS, Binary::Add;
+    Sub CUDA_NUMBERS, Binary::Sub;
+    Mul CUDA_NUMBERS, Binary::Mul;
+    Maximum CUDA_NUMBERS, Binary::Max;
+    Minimum CUDA_NUMBERS, Binary::Min;
+    MulNoNan CUDA_FLOATS, Binary::MulNoNan;
+    SquaredDifference CUDA_FLOATS, Binary::SquaredDifference;
 }
 
 fn add(cx: &Context<'_>, args: Args<'_>) -> Tensors {
@@ -60,6 +77,20 @@ impl Kernel for AddN {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         with_type!(NUMBERS, args[0].dtype(), T => add_all::<T>(cx, args))
+    }
+}
+
+impl CudaKernel for AddN {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
+        if args.len() == 1 {
+            return Ok(args.take(0).into());
+        }
+        let (out, overwritten) = cx.output_over(&mut args, &[0])?;
+        combine(gpu, Binary::Add, [if overwritten.is_some() { &out } else { &args[0] }, &args[1]], &out)?;
+        args.iter().skip(2).try_for_each(|term| combine(gpu, Binary::Add, [&out, term], &out))?;
+        Ok(out.into())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Cast>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<Cast>()];
 
 struct Cast {
     to: DType,
@@ -18,6 +18,13 @@ fn mantissa(dtype: DType) -> Option<u32> {
         DType::F32 | DType::Complex64 => Some(23),
         DType::F64 | DType::Complex128 => Some(52),
         _ => None,
+    }
+}
+
+impl Cast {
+    /// The bits of mantissa before and after, if the cast cuts some off.
+    fn truncation(&self, from: DType) -> Option<(u32, u32)> {
+        mantissa(from).zip(mantissa(self.to)).filter(|(from, to)| self.truncates && from > to)
     }
 }
 
@@ -37,9 +44,7 @@ impl Kernel for Cast {
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let mut x = args.take(0);
-        if let Some((from, to)) =
-            mantissa(x.dtype()).zip(mantissa(self.to)).filter(|(from, to)| self.truncates && from > to)
-        {
+        if let Some((from, to)) = self.truncation(x.dtype()) {
             let wide = if DTypes::COMPLEX.contains(x.dtype()) { DType::Complex128 } else { DType::F64 };
             x = cx.writable(if from == 52 { x } else { cx.cast(&x, wide)? })?;
             // A NaN could lose all its set bits, and become an infinity.
@@ -56,5 +61,20 @@ impl Kernel for Cast {
             }
         }
         Ok(cx.cast(&x, self.to)?.into())
+    }
+}
+
+impl CudaKernel for Cast {
+    const CUDA_DTYPES: DTypes = DTypes::REALS.or(DTypes::BOOL);
+
+    fn has_cuda_form(&self) -> bool {
+        self.to.on_card().is_some()
+    }
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let Some((_, kept_bits)) = self.truncation(args[0].dtype()) else { return self.cpu(cx, args) };
+        let out = cx.output(0)?;
+        gpu.cast(args[0].array(), Some(kept_bits), out.array())?;
+        Ok(out.into())
     }
 }

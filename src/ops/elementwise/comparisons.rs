@@ -1,22 +1,26 @@
 //! Comparisons, tests on floats, and logic.
 
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{Function, cuda_functions};
 use super::{CHEAP, broadcast_type, elementwise_ops, plain_ops, zip, zip_strings};
+use crate::ops::arrays::filled;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     entry::<CheckNumerics>(),
-    entry::<Equality<true>>(),
-    entry::<Equality<false>>(),
-    entry::<Greater>(),
-    entry::<GreaterEqual>(),
-    entry::<IsFinite>(),
-    entry::<IsInf>(),
-    entry::<IsNan>(),
-    entry::<Less>(),
-    entry::<LessEqual>(),
-    entry::<LogicalAnd>(),
-    entry::<LogicalNot>(),
-    entry::<LogicalOr>(),
+    cuda_entry::<Equality<true>>(),
+    cuda_entry::<Equality<false>>(),
+    cuda_entry::<Greater>(),
+    cuda_entry::<GreaterEqual>(),
+    cuda_entry::<IsFinite>(),
+    cuda_entry::<IsInf>(),
+    cuda_entry::<IsNan>(),
+    cuda_entry::<Less>(),
+    cuda_entry::<LessEqual>(),
+    cuda_entry::<LogicalAnd>(),
+    cuda_entry::<LogicalNot>(),
+    cuda_entry::<LogicalOr>(),
 ];
 
 elementwise_ops! {
@@ -33,6 +37,19 @@ elementwise_ops! {
 plain_ops! {
     Greater(x, y) DTypes::REALS, "Whether `x > y`.", verdicts, |cx, args| Less.cpu(cx, swapped(args));
     GreaterEqual(x, y) DTypes::REALS, "Whether `x >= y`.", verdicts, |cx, args| LessEqual.cpu(cx, swapped(args));
+}
+
+cuda_functions! {
+    Less CUDA_NUMBERS, Binary::Less;
+    LessEqual CUDA_NUMBERS, Binary::LessEqual;
+    Greater CUDA_NUMBERS, Binary::Greater;
+    GreaterEqual CUDA_NUMBERS, Binary::GreaterEqual;
+    IsFinite CUDA_FLOATS, Unary::IsFinite;
+    IsInf CUDA_FLOATS, Unary::IsInf;
+    IsNan CUDA_FLOATS, Unary::IsNan;
+    LogicalAnd DTypes::BOOL, Binary::And;
+    LogicalOr DTypes::BOOL, Binary::Or;
+    LogicalNot DTypes::BOOL, Unary::Not;
 }
 
 fn verdicts(args: &[Fact<'_>]) -> Types {
@@ -82,11 +99,16 @@ impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
     }
 }
 
+impl<const IF_EQUAL: bool> CudaKernel for Equality<IF_EQUAL> {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS.or(DTypes::BOOL);
+}
+
 fn compare(cx: &Context<'_>, args: Args<'_>, if_equal: bool) -> Tensors {
     if Dim::broadcast(args.fact(0).dims()?, args.fact(1).dims()?).is_none() {
-        let mut out = cx.output(0)?;
-        out.values_mut()[0] = !if_equal;
-        return Ok(out.into());
+        return Ok(filled(cx, &Tensor::scalar(!if_equal), &[])?.into());
+    }
+    if let Some(gpu) = cx.gpu() {
+        return if if_equal { Binary::Equal } else { Binary::NotEqual }.apply(cx, gpu, args);
     }
     match args[0].dtype().stored_as() {
         DType::String => zip_strings(cx, &args, |x, y| (x == y) == if_equal),

@@ -1,17 +1,20 @@
 //! Quotients and remainders.
 
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::cuda_functions;
 use super::{CHEAP, DEAR, broadcasting, elementwise_ops, plain_ops, zip};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<Div>(),
-    entry::<DivNoNan>(),
-    entry::<FloorDiv>(),
-    entry::<FloorMod>(),
-    entry::<Inv>(),
+    cuda_entry::<Div>(),
+    cuda_entry::<DivNoNan>(),
+    cuda_entry::<FloorDiv>(),
+    cuda_entry::<FloorMod>(),
+    cuda_entry::<Inv>(),
     entry::<Mod>(),
-    entry::<RealDiv>(),
-    entry::<Reciprocal>(),
+    cuda_entry::<RealDiv>(),
+    cuda_entry::<Reciprocal>(),
     entry::<TruncateDiv>(),
     entry::<TruncateMod>(),
     entry::<Xdivy>(),
@@ -32,6 +35,16 @@ plain_ops! {
     TruncateMod(x, y) DTypes::REALS, "Another name of `Mod`.", broadcasting, remainder;
     Mod(x, y) DTypes::REALS, "The remainder that has the sign of `x`.", broadcasting, remainder;
     FloorMod(x, y) DTypes::REALS, "The remainder that has the sign of `y`.", broadcasting, floored_remainder;
+}
+
+cuda_functions! {
+    Reciprocal CUDA_FLOATS, Unary::Reciprocal;
+    Inv CUDA_FLOATS, Unary::Reciprocal;
+    RealDiv CUDA_FLOATS, Binary::Div;
+    Div CUDA_FLOATS, Binary::Div;
+    DivNoNan CUDA_FLOATS, Binary::DivNoNan;
+    FloorDiv CUDA_FLOATS, Binary::FloorDiv;
+    FloorMod CUDA_FLOATS, Binary::FloorMod;
 }
 
 /// Applies a closure to integer operands, once no divisor has turned out to be zero.

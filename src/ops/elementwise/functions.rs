@@ -1,17 +1,20 @@
 //! Roots, exponentials, logarithms and the error function.
 
+use chainrt_kernels::cuda::Unary;
+
+use super::cuda::cuda_functions;
 use super::{DEAR, elementwise_ops};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<Erf>(),
-    entry::<Erfc>(),
-    entry::<Exp>(),
-    entry::<Expm1>(),
-    entry::<Log>(),
-    entry::<Log1p>(),
-    entry::<Rsqrt>(),
-    entry::<Sqrt>(),
+    cuda_entry::<Erf>(),
+    cuda_entry::<Erfc>(),
+    cuda_entry::<Exp>(),
+    cuda_entry::<Expm1>(),
+    cuda_entry::<Log>(),
+    cuda_entry::<Log1p>(),
+    cuda_entry::<Rsqrt>(),
+    cuda_entry::<Sqrt>(),
     entry::<Xlogy>(),
 ];
 
@@ -25,4 +28,15 @@ elementwise_ops! {
     Log INEXACT, DEAR, "The natural logarithm.", |x| x.logarithm();
     Log1p INEXACT, DEAR, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
     Xlogy INEXACT, DEAR, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
+}
+
+cuda_functions! {
+    Sqrt CUDA_FLOATS, Unary::Sqrt;
+    Rsqrt CUDA_FLOATS, Unary::Rsqrt;
+    Erf CUDA_FLOATS, Unary::Erf;
+    Erfc CUDA_FLOATS, Unary::Erfc;
+    Exp CUDA_FLOATS, Unary::Exp;
+    Expm1 CUDA_FLOATS, Unary::Expm1;
+    Log CUDA_FLOATS, Unary::Log;
+    Log1p CUDA_FLOATS, Unary::Log1p;
 }

@@ -1,26 +1,29 @@
 //! The gradients of activations and of the bias.
 
+use chainrt_kernels::cuda::Binary;
+
 use super::activations::{SELU_ALPHA, SELU_SCALE, leak};
+use super::cuda::cuda_functions;
 use super::{CHEAP, DEAR, plain_ops, same_shapes, zip};
 use crate::ops::nn::DataFormat;
 use crate::ops::prelude::*;
 use crate::ops::reductions::Reduction;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<BiasAddGrad>(),
+    cuda_entry::<BiasAddGrad>(),
     entry::<EluGrad>(),
     entry::<InvGrad>(),
     entry::<LeakyReluGrad>(),
     entry::<ReciprocalGrad>(),
-    entry::<Relu6Grad>(),
-    entry::<ReluGrad>(),
-    entry::<RsqrtGrad>(),
+    cuda_entry::<Relu6Grad>(),
+    cuda_entry::<ReluGrad>(),
+    cuda_entry::<RsqrtGrad>(),
     entry::<SeluGrad>(),
-    entry::<SigmoidGrad>(),
+    cuda_entry::<SigmoidGrad>(),
     entry::<SoftplusGrad>(),
     entry::<SoftsignGrad>(),
-    entry::<SqrtGrad>(),
-    entry::<TanhGrad>(),
+    cuda_entry::<SqrtGrad>(),
+    cuda_entry::<TanhGrad>(),
 ];
 
 /// As `elementwise_ops`, for two operands that do not broadcast.
@@ -61,6 +64,15 @@ gradients! {
 plain_ops! {
     InvGrad(y, dy) dtype_set!(INEXACT), "The earlier name of `ReciprocalGrad`.", same_shapes,
         |cx, args| ReciprocalGrad.cpu(cx, args);
+}
+
+cuda_functions! {
+    ReluGrad CUDA_FLOATS, Binary::ReluGrad;
+    Relu6Grad CUDA_FLOATS, Binary::Relu6Grad;
+    SigmoidGrad CUDA_FLOATS, Binary::SigmoidGrad;
+    TanhGrad CUDA_FLOATS, Binary::TanhGrad;
+    SqrtGrad CUDA_FLOATS, Binary::SqrtGrad;
+    RsqrtGrad CUDA_FLOATS, Binary::RsqrtGrad;
 }
 
 /// A result that nothing depends on passes no gradient back, even from a pole.
@@ -119,4 +131,8 @@ impl Kernel for BiasAddGrad {
         Reduction::new(cx, &args[0], &mask)?.sum(cx, &mut out)?;
         Ok(out.into())
     }
+}
+
+impl CudaKernel for BiasAddGrad {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
 }

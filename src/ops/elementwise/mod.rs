@@ -5,6 +5,7 @@ mod arithmetic;
 mod bits;
 mod cast;
 mod comparisons;
+pub(super) mod cuda;
 mod division;
 mod functions;
 mod gradients;

@@ -1,12 +1,19 @@
 //! Raising to a power.
 
+use chainrt_kernels::cuda::Binary;
+
+use super::cuda::cuda_functions;
 use super::{CHEAP, DEAR, broadcasting, map, plain_ops, zip};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Pow>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<Pow>()];
 
 plain_ops! {
     Pow(x, y) DTypes::NUMBERS, "`x` to the power `y`.", broadcasting, power;
+}
+
+cuda_functions! {
+    Pow CUDA_FLOATS, Binary::Pow;
 }
 
 fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {

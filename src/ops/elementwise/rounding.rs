@@ -1,10 +1,19 @@
 //! Ops that move a number to a nearby one: rounding, signs and clipping.
 
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{combine, cuda_functions};
 use super::{CHEAP, DEAR, broadcasting, elementwise_ops, map, plain_ops};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<Ceil>(), entry::<ClipByValue>(), entry::<Floor>(), entry::<Rint>(), entry::<Round>(), entry::<Sign>()];
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<Ceil>(),
+    cuda_entry::<ClipByValue>(),
+    cuda_entry::<Floor>(),
+    cuda_entry::<Rint>(),
+    cuda_entry::<Round>(),
+    cuda_entry::<Sign>(),
+];
 
 elementwise_ops! {
     Floor FLOATS, CHEAP, "Rounds down.", |x| x.floor();
@@ -17,6 +26,14 @@ plain_ops! {
     Sign(x) DTypes::NUMBERS, "`x / |x|`, or 0 where `x` is 0.", broadcasting, sign;
     ClipByValue(t, clip_value_min, clip_value_max) DTypes::REALS, "Clamps to a range.", clipped_type,
         |cx, args| with_type!(REALS, args[0].dtype(), T => clip::<T>(cx, args));
+}
+
+cuda_functions! {
+    Floor CUDA_FLOATS, Unary::Floor;
+    Ceil CUDA_FLOATS, Unary::Ceil;
+    Rint CUDA_FLOATS, Unary::Round;
+    Round CUDA_FLOATS, Unary::Round;
+    Sign CUDA_FLOATS, Unary::Sign;
 }
 
 fn round(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
@@ -60,4 +77,15 @@ fn clip<T: Real>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         }
     });
     Ok(out.into())
+}
+
+impl CudaKernel for ClipByValue {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
+        let (out, overwritten) = cx.output_over(&mut args, &[0])?;
+        combine(gpu, Binary::Min, [if overwritten.is_some() { &out } else { &args[0] }, &args[2]], &out)?;
+        combine(gpu, Binary::Max, [&out, &args[1]], &out)?;
+        Ok(out.into())
+    }
 }

@@ -5,15 +5,19 @@ use chainrt_kernels::strided::Layout;
 use super::broadcast_type;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Select>(), entry::<SelectV2>()];
+pub(super) const KERNELS: &[Entry] = &[portable_entry::<Select>(), portable_entry::<SelectV2>()];
 
 const OPERANDS: &[Input] = &[Input::of("condition", DTypes::BOOL), Input::main("t"), Input::main("e")];
 
 /// `condition_shape` is how the condition is to be broadcast.
 fn select(cx: &Context<'_>, args: &Args<'_>, condition_shape: &[usize]) -> Tensors {
     let mut out = cx.output(0)?;
-    let (layout, condition) =
-        (Layout::broadcast(out.shape(), [condition_shape, args[1].shape(), args[2].shape()]), args[0].values::<bool>());
+    let layout = Layout::broadcast(out.shape(), [condition_shape, args[1].shape(), args[2].shape()]);
+    if let Some((gpu, size)) = cx.gpu().zip(out.dtype().size()) {
+        gpu.select(size, &layout, [0, 1, 2].map(|index| args[index].span()), out.span())?;
+        return Ok(out.into());
+    }
+    let condition = args[0].values::<bool>();
     with_slot!(out.dtype(), T => {
         let sources = [args[1].slots::<T>(), args[2].slots::<T>()];
         layout.for_blocks(cx.cpu, out.slots_mut::<T>(), 2, &|block, part| {

@@ -1,24 +1,26 @@
 //! The circular and hyperbolic functions, and their inverses. `Tanh` is among the activations.
 
+use chainrt_kernels::cuda::{Binary, Unary};
 use chainrt_kernels::math;
 
+use super::cuda::cuda_functions;
 use super::{DEAR, broadcasting, elementwise_ops, map, plain_ops};
 use crate::ops::analytic::Trigonometric;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<Acos>(),
-    entry::<Acosh>(),
-    entry::<Asin>(),
-    entry::<Asinh>(),
-    entry::<Atan>(),
-    entry::<Atan2>(),
-    entry::<Atanh>(),
-    entry::<Cos>(),
-    entry::<Cosh>(),
-    entry::<Sin>(),
-    entry::<Sinh>(),
-    entry::<Tan>(),
+    cuda_entry::<Acos>(),
+    cuda_entry::<Acosh>(),
+    cuda_entry::<Asin>(),
+    cuda_entry::<Asinh>(),
+    cuda_entry::<Atan>(),
+    cuda_entry::<Atan2>(),
+    cuda_entry::<Atanh>(),
+    cuda_entry::<Cos>(),
+    cuda_entry::<Cosh>(),
+    cuda_entry::<Sin>(),
+    cuda_entry::<Sinh>(),
+    cuda_entry::<Tan>(),
 ];
 
 /// The cost of a function that is a call for each element.
@@ -52,6 +54,21 @@ circular_ops! {
     Sin "The sine.", math::sin, sin;
     Cos "The cosine.", math::cos, cos;
     Tan "The tangent.", math::tan, tangent;
+}
+
+cuda_functions! {
+    Sin CUDA_FLOATS, Unary::Sin;
+    Cos CUDA_FLOATS, Unary::Cos;
+    Tan CUDA_FLOATS, Unary::Tan;
+    Asin CUDA_FLOATS, Unary::Asin;
+    Acos CUDA_FLOATS, Unary::Acos;
+    Atan CUDA_FLOATS, Unary::Atan;
+    Sinh CUDA_FLOATS, Unary::Sinh;
+    Cosh CUDA_FLOATS, Unary::Cosh;
+    Asinh CUDA_FLOATS, Unary::Asinh;
+    Acosh CUDA_FLOATS, Unary::Acosh;
+    Atanh CUDA_FLOATS, Unary::Atanh;
+    Atan2 CUDA_FLOATS, Binary::Atan2;
 }
 
 fn are_moderate(angles: &[f32]) -> bool {

@@ -4,6 +4,8 @@
 
 use std::array;
 
+use chainrt_kernels::cuda::Resizing;
+
 use super::{axes, bytes_or_floats};
 use crate::ops::prelude::*;
 
@@ -35,6 +37,18 @@ impl Alignment {
     pub fn axis(self, input: usize, output: usize) -> Axis {
         let inset = usize::from(self == Self::Corners && output > 1);
         Axis { alignment: self, scale: (input - inset) as f32 / (output - inset) as f32, last: input - 1 }
+    }
+
+    /// The same, as a GPU is told it.
+    pub fn resizing(self, images: &Tensor, out: &Tensor) -> Resizing {
+        let (shape, [_, rows, columns, _]) = (axes(images.shape()), axes(out.shape()));
+        Resizing {
+            shape,
+            size: [rows, columns],
+            scales: [self.axis(shape[1], rows).scale, self.axis(shape[2], columns).scale],
+            align_corners: self == Self::Corners,
+            half_pixel_centers: self == Self::Edges,
+        }
     }
 }
 

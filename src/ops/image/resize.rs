@@ -5,10 +5,10 @@ use super::{I32, axes, requested_size, sampled_dims};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
-    &[entry::<ResizeBilinear>(), entry::<ResizeBicubic>(), entry::<ResizeNearestNeighbor>()];
+    &[cuda_entry::<ResizeBilinear>(), entry::<ResizeBicubic>(), portable_entry::<ResizeNearestNeighbor>()];
 
 const fn definition(name: &'static str, summary: &'static str) -> KernelDef {
-    const INPUTS: &[Input] = &[Input::main("images"), Input::of("size", I32)];
+    const INPUTS: &[Input] = &[Input::main("images"), Input::of("size", I32).steering()];
     KernelDef::pure(name, summary).inputs(INPUTS).dtypes(DTypes::REALS)
 }
 
@@ -36,6 +36,20 @@ impl Kernel for ResizeBilinear {
             return Ok(cx.cast(&args[0], DType::F32)?.into());
         }
         Ok(resized::<Linear, _>(cx, &args[0], self.0)?.into())
+    }
+}
+
+impl CudaKernel for ResizeBilinear {
+    const CUDA_DTYPES: DTypes = DTypes::REALS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        if args[0].shape() == cx.output_shape(0)? {
+            return self.cpu(cx, args);
+        }
+        let images = if CUDA_FLOATS.contains(args[0].dtype()) { &args[0] } else { &cx.cast(&args[0], DType::F32)? };
+        let out = cx.output(0)?;
+        gpu.resize_bilinear(self.0.resizing(images, &out), images.array(), out.array())?;
+        Ok(out.into())
     }
 }
 
@@ -72,6 +86,10 @@ impl Kernel for ResizeNearestNeighbor {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let (images, mut out) = (&args[0], cx.output(0)?);
+        if let Some((gpu, size)) = cx.gpu().zip(images.dtype().size()) {
+            gpu.resize_nearest(self.0.resizing(images, &out), size, images.span(), out.span())?;
+            return Ok(out.into());
+        }
         let ([_, input_rows, input_columns, channels], [_, rows, columns, _]) =
             (axes(images.shape()), axes(out.shape()));
         let starts = pixel_starts(cx, self.0.axis(input_columns, columns), columns, channels)?;

@@ -1,10 +1,13 @@
 //! Einstein summation, as a batch of matrix products that read and write through strides.
 
+use chainrt_kernels::cuda::Binary;
 use chainrt_kernels::elementwise::{self, Input as Source};
 use chainrt_kernels::strided::Layout;
 
 use super::equation::{Equation, Label, Labels};
 use super::view::{Axes, View};
+use crate::ops::arrays::{copy_on_card, zeros};
+use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
 use crate::ops::product::{self, BatchAxis, Products};
 
@@ -26,9 +29,7 @@ impl Kernel for Einsum {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         if args.iter().any(Tensor::is_empty) {
-            let mut out = cx.output(0)?;
-            product::clear(cx, &mut out);
-            return Ok(out.into());
+            return Ok(zeros(cx, args[0].dtype(), cx.output_shape(0)?)?.into());
         }
         let shape = cx.output_shape(0)?;
         // Strides can be computed only for a shape whose elements can be counted.
@@ -55,10 +56,20 @@ impl Kernel for Einsum {
     }
 }
 
+impl CudaKernel for Einsum {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 /// Result 0 when it repeats a label: `values` at the positions that `result` walks, and zeros elsewhere.
 fn on_diagonal(cx: &Context<'_>, values: &Tensor, result: &Axes) -> KernelResult<Tensor> {
-    let mut out = cx.output(0)?;
-    product::clear(cx, &mut out);
+    let mut out = zeros(cx, values.dtype(), cx.output_shape(0)?)?;
+    if let Some(gpu) = cx.gpu() {
+        let (labels, dense) = (result.labels(), Axes::new(&result.labels(), values.shape()));
+        let axes = dense.walk(&labels).rev().zip(result.walk(&labels).rev());
+        let layout = Layout::new([0; 2], axes.map(|(from, to)| (to.size, [from.stride as isize, to.stride as isize])));
+        copy_on_card(gpu, values, &layout, &out)?;
+        return Ok(out);
+    }
     with_slot!(out.dtype(), T => {
         let slots = out.slots_mut::<T>();
         values.slots::<T>().iter().enumerate().for_each(|(index, value)| slots[result.offset(index)].clone_from(value));
@@ -80,8 +91,11 @@ fn contract(cx: &Context<'_>, operands: [View; 2], result: &Axes) -> KernelResul
     let fits = left.axes.merged_stride(&rows).is_some() && left.axes.are_adjacent(&depth);
     let left = if fits { left } else { left.arranged(cx, &joined(&[&batch, &rows, &depth]))? };
     let dtype = left.tensor.dtype();
-    let fits = right.axes.merged_stride(&depth).is_some()
-        && right.axes.merged_stride(&columns).is_some_and(|stride| stride == 1 || product::can_pack(dtype));
+    let fits = match (right.axes.merged_stride(&depth), right.axes.merged_stride(&columns)) {
+        (Some(_), Some(1)) => true,
+        (Some(down), Some(_)) if cx.device().is_gpu() => down == 1,
+        (down, across) => down.and(across).is_some() && product::can_pack(dtype),
+    };
     let right = if fits { right } else { right.arranged(cx, &joined(&[&batch, &depth, &columns]))? };
     let dense = Axes::new(&result.labels(), &result.shape(&result.labels()));
     let fits = dense.merged_stride(&rows).is_some() && dense.are_adjacent(&columns);
@@ -122,6 +136,10 @@ fn multiply_elements(cx: &Context<'_>, [a, b]: [View; 2], order: &[Label]) -> Ke
     let (a, b) = (a.arranged(cx, order)?.tensor, b.arranged(cx, order)?.tensor);
     let shape: Shape = a.shape().iter().zip(b.shape()).map(|(a, b)| *a.max(b)).collect();
     let mut out = cx.allocate(a.dtype(), &shape)?;
+    if let Some(gpu) = cx.gpu() {
+        combine(gpu, Binary::Mul, [&a, &b], &out)?;
+        return Ok(View::new(out, order));
+    }
     let layout = Layout::broadcast(&shape, [a.shape(), b.shape()]);
     with_type!(complex [F32 f32, F64 f64, I32 i32, I64 i64], a.dtype(), T => {
         let sources = [&a, &b].map(|operand| Source::Slice(operand.values::<T>()));

@@ -12,12 +12,12 @@ use super::prelude::*;
 use super::product::{self, Batch, BatchAxis, Products};
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<BatchMatMul>(),
-    entry::<BatchMatMulV2>(),
-    entry::<BatchMatMulV3>(),
-    entry::<einsum::Einsum>(),
-    entry::<FusedMatMul>(),
-    entry::<MatMul>(),
+    cuda_entry::<BatchMatMul>(),
+    cuda_entry::<BatchMatMulV2>(),
+    cuda_entry::<BatchMatMulV3>(),
+    cuda_entry::<einsum::Einsum>(),
+    cuda_entry::<FusedMatMul>(),
+    cuda_entry::<MatMul>(),
 ];
 
 /// How the two operands of a product are to be read.
@@ -64,19 +64,25 @@ impl Orientation {
     /// Result 0: the products of the matrices in the last two axes of `a` and `b`. The axes before them broadcast.
     fn multiply(self, cx: &Context<'_>, [a, b]: [&Tensor; 2], epilogue: Option<Epilogue<'_>>) -> KernelResult<Tensor> {
         let mut out = cx.output(0)?;
-        let flips_by_packing = self.transposed[1] && product::can_pack(b.dtype());
+        // Some operands can be read as their transposes without a copy.
+        let reads_left = self.transposed[0] && cx.device().is_gpu();
+        let reads_right = self.transposed[1] && (cx.device().is_gpu() || product::can_pack(b.dtype()));
         let oriented = |operand: &Tensor, flips| if flips { self.flipped(cx, operand) } else { Ok(operand.clone()) };
-        let (a, b) = (oriented(a, self.transposed[0])?, oriented(b, self.transposed[1] && !flips_by_packing)?);
-        let (depth, columns) = (a.shape()[a.rank() - 1], out.shape()[out.rank() - 1]);
+        let (a, b) =
+            (oriented(a, self.transposed[0] && !reads_left)?, oriented(b, self.transposed[1] && !reads_right)?);
+        let (depth, columns) = (a.shape()[a.rank() - 1 - usize::from(reads_left)], out.shape()[out.rank() - 1]);
         // With a single right matrix, all the left ones are one tall matrix.
-        let (batch, rows) = if b.shape()[..b.rank() - 2].iter().all(|&size| size == 1) {
+        let (batch, rows) = if !reads_left && b.shape()[..b.rank() - 2].iter().all(|&size| size == 1) {
             (Batch::new(), out.len() / columns)
         } else {
             (batch_axes([&a, &b, &out].map(Tensor::shape)), out.shape()[out.rank() - 2])
         };
-        let right_strides = if flips_by_packing { [1, depth] } else { [columns, 1] };
+        let right_strides = if reads_right { [1, depth] } else { [columns, 1] };
         let products = Products { batch, rows, depth, columns, left_stride: depth, right_strides, out_stride: columns };
-        products.compute(cx, [&a, &b], epilogue, &mut out)?;
+        match cx.gpu().filter(|_| reads_left) {
+            Some(gpu) => products.on_card(gpu, [&a, &b], [1, rows], &out)?,
+            None => products.compute(cx, [&a, &b], epilogue, &mut out)?,
+        }
         Ok(out)
     }
 
@@ -130,6 +136,10 @@ impl Kernel for MatMul {
     }
 }
 
+impl CudaKernel for MatMul {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 struct FusedMatMul {
     orientation: Orientation,
     fusion: Fusion,
@@ -157,6 +167,10 @@ impl Kernel for FusedMatMul {
     }
 }
 
+impl CudaKernel for FusedMatMul {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 const BATCH_OPERANDS: &[Input] = &[Input::main("x"), Input::main("y")];
 
 struct BatchMatMul(Orientation);
@@ -179,6 +193,10 @@ impl Kernel for BatchMatMul {
     }
 }
 
+impl CudaKernel for BatchMatMul {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 struct BatchMatMulV2(Orientation);
 
 impl Kernel for BatchMatMulV2 {
@@ -197,6 +215,10 @@ impl Kernel for BatchMatMulV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.0.multiply(cx, [&args[0], &args[1]], None)?.into())
     }
+}
+
+impl CudaKernel for BatchMatMulV2 {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }
 
 struct BatchMatMulV3 {
@@ -227,7 +249,7 @@ impl Kernel for BatchMatMulV3 {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let dtype = if DTypes::HALVES.contains(self.dtype) { DType::F32 } else { self.dtype };
+        let dtype = if DTypes::HALVES.contains(self.dtype) && !cx.device().is_gpu() { DType::F32 } else { self.dtype };
         let widened = |operand: &Tensor| {
             if operand.dtype() == dtype {
                 return Ok(operand.clone());
@@ -236,4 +258,8 @@ impl Kernel for BatchMatMulV3 {
         };
         Ok(self.orientation.multiply(cx, [&widened(&args[0])?, &widened(&args[1])?], None)?.into())
     }
+}
+
+impl CudaKernel for BatchMatMulV3 {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }

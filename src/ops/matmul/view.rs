@@ -58,7 +58,7 @@ impl Axes {
     }
 
     /// Those of `labels` that are present, in that order.
-    fn walk(&self, labels: &[Label]) -> impl DoubleEndedIterator<Item = Axis> {
+    pub fn walk(&self, labels: &[Label]) -> impl DoubleEndedIterator<Item = Axis> {
         labels.iter().filter_map(|&label| self.get(label))
     }
 
@@ -107,7 +107,7 @@ impl View {
             0,
             self.axes.walk(order).map(|axis| (axis.size, axis.stride as isize)),
             &mut out,
-        );
+        )?;
         Ok(out)
     }
 

@@ -1,15 +1,20 @@
 //! Batch normalization, and its gradient.
 
+use chainrt_kernels::cuda::{Binary, Fold};
+
 use super::channels::Channels;
 use super::geometry::DataFormat;
+use crate::ops::arrays::around;
+use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
 use crate::ops::product;
+use crate::ops::reductions::Reduction;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<FusedBatchNorm>(),
+    cuda_entry::<FusedBatchNorm>(),
     entry::<FusedBatchNormGradV3>(),
-    entry::<FusedBatchNormV2>(),
-    entry::<FusedBatchNormV3>(),
+    cuda_entry::<FusedBatchNormV2>(),
+    cuda_entry::<FusedBatchNormV3>(),
 ];
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
@@ -88,6 +93,49 @@ impl BatchNorm {
         let running = [running(&mean, &given[0], 1.0)?, running(&variance, &given[1], count / (count - 1.0).max(1.0))?];
         Ok(([mean, variance], running))
     }
+
+    fn results_on_card(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> KernelResult<[Tensor; 6]> {
+        let (y, overwritten) = cx.output_over(&mut args, &[0])?;
+        let (shape, given) = (around(y.shape(), self.format.channel_axis(y.rank())), [args.take(3), args.take(4)]);
+        let x = if overwritten.is_some() { &y } else { &args[0] };
+        let ([mean, variance], [running_mean, running_variance]) =
+            if self.is_training { self.moments_on_card(cx, gpu, x, shape, &given)? } else { (given.clone(), given) };
+        let vectors = [&args[1], &args[2], &mean, &variance].map(Tensor::array);
+        gpu.normalize(shape, x.array(), vectors, self.epsilon, y.array())?;
+        Ok([y, running_mean, running_variance, mean, variance, cx.constant(0.0)?])
+    }
+
+    /// As [`Self::moments`]. The channels are the middle of `shape`.
+    fn moments_on_card(
+        &self,
+        cx: &Context<'_>,
+        gpu: Cuda<'_>,
+        x: &Tensor,
+        shape @ [outer, channels, inner]: [usize; 3],
+        given: &[Tensor; 2],
+    ) -> KernelResult<([Tensor; 2], [Tensor; 2])> {
+        let mean_of = |values: &Tensor| {
+            let means = cx.allocate(DType::F32, &[channels])?;
+            Reduction::new(cx, values, &[true, false, true])?.on_card(gpu, Fold::Mean, &means).map(|()| means)
+        };
+        let scaled = |vector: &Tensor, factor: f32| {
+            let product = cx.allocate(DType::F32, &[channels])?;
+            combine(gpu, Binary::Mul, [vector, &cx.constant(factor)?], &product).map(|()| product)
+        };
+        let running = |moment: &Tensor, earlier: &Tensor, correction: f32| -> KernelResult<Tensor> {
+            let blend = scaled(moment, self.blend * correction)?;
+            if self.blend != 1.0 {
+                combine(gpu, Binary::Add, [&scaled(earlier, 1.0 - self.blend)?, &blend], &blend)?;
+            }
+            Ok(blend)
+        };
+        let (x, squares) = (cx.cast(x, DType::F32)?.reshaped(&shape)?, cx.allocate(DType::F32, &shape)?);
+        let mean = mean_of(&x)?;
+        combine(gpu, Binary::SquaredDifference, [&x, &mean.clone().reshaped(&[channels, 1])?], &squares)?;
+        let (variance, count) = (mean_of(&squares)?, (outer * inner) as f32);
+        let running = [running(&mean, &given[0], 1.0)?, running(&variance, &given[1], count / (count - 1.0).max(1.0))?];
+        Ok(([mean, variance], running))
+    }
 }
 
 /// Defines the versions, each with its dtypes, its number of results and a summary.
@@ -116,6 +164,14 @@ macro_rules! versions {
 
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 Ok(self.0.results(cx, args)?.into_iter().take($results).collect())
+            }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+            fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+                Ok(self.0.results_on_card(cx, gpu, args)?.into_iter().take($results).collect())
             }
         }
     )*};

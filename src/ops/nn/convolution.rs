@@ -10,8 +10,12 @@ use crate::ops::arrays::{copy_strided, padded, strides, transposed};
 use crate::ops::prelude::*;
 use crate::ops::product::{self, BatchAxis};
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<Conv2D>(), entry::<Conv3D>(), entry::<DepthwiseConv2dNative>(), entry::<FusedConv2D>()];
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<Conv2D>(),
+    cuda_entry::<Conv3D>(),
+    cuda_entry::<DepthwiseConv2dNative>(),
+    cuda_entry::<FusedConv2D>(),
+];
 
 const OPERANDS: &[Input] = &[Input::main("input"), Input::main("filter")];
 
@@ -44,6 +48,10 @@ impl Kernel for Conv2D {
     }
 }
 
+impl CudaKernel for Conv2D {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 fn grouped_type(geometry: &Geometry, input: Fact<'_>, filter: Fact<'_>) -> Types {
     let (image, [rows, columns, depth, filters]) = (geometry.image(input)?, filter.of_rank()?);
     if let (Some(channels), Some(depth), Some(filters)) = (image.channels.get(), depth.get(), filters.get()) {
@@ -60,7 +68,7 @@ fn grouped_type(geometry: &Geometry, input: Fact<'_>, filter: Fact<'_>) -> Types
     Ok(input.shaped(geometry.result(&image, &[rows, columns], filters)?).into())
 }
 
-/// A product for each group of channels. Only `f32` can have an epilogue.
+/// A product for each group of channels. Only `f32` on a CPU can have an epilogue.
 pub(super) fn convolve(
     cx: &Context<'_>,
     mut window: Window,
@@ -69,8 +77,11 @@ pub(super) fn convolve(
     epilogue: Option<Epilogue<'_>>,
     out: &mut Tensor,
 ) -> KernelResult<()> {
-    let input = materialise_padding(cx, &mut window, input)?;
     let (group_channels, filters) = (filter.shape()[2], filter.shape()[3]);
+    if let Some(gpu) = cx.gpu() {
+        return Ok(gpu.convolve(&window, [group_channels, filters], [input, filter, out].map(Tensor::array))?);
+    }
+    let input = materialise_padding(cx, &mut window, input)?;
     let groups = window.channels / group_channels;
     let shape @ [_, group_filters] = [filter.len() / filters, filters / groups];
     let channels = |group: usize| group * group_channels..(group + 1) * group_channels;
@@ -115,6 +126,9 @@ fn convolve_channels(
     out: &mut Tensor,
 ) -> KernelResult<()> {
     let depth = out.shape()[3];
+    if let Some(gpu) = cx.gpu() {
+        return Ok(gpu.convolve(window, [1, depth], [input, filter, out].map(Tensor::array))?);
+    }
     let multiplier = depth / window.channels;
     if input.dtype() == DType::F32 && multiplier == 1 {
         depthwise::convolve(cx.cpu, window, input.values(), filter.values(), out.values_mut());
@@ -159,6 +173,10 @@ impl Kernel for DepthwiseConv2dNative {
     }
 }
 
+impl CudaKernel for DepthwiseConv2dNative {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 /// The channels of the input of a convolution that has no groups, which are also the filter's depth.
 pub(super) fn shared_channels(channels: Dim, depth: Dim) -> KernelResult<Dim> {
     channels.merge(depth).ok_or_else(|| {
@@ -197,6 +215,10 @@ impl Kernel for FusedConv2D {
     }
 }
 
+impl CudaKernel for FusedConv2D {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+}
+
 struct Conv3D(Geometry);
 
 impl Kernel for Conv3D {
@@ -232,7 +254,7 @@ impl Kernel for Conv3D {
                 (shape[4], 1),
             ];
             let mut stacked = cx.allocate(input.dtype(), &walk.map(|axis| axis.0))?;
-            copy_strided(cx, &input, 0, walk.into_iter().map(|(size, step)| (size, step as isize)), &mut stacked);
+            copy_strided(cx, &input, 0, walk.into_iter().map(|(size, step)| (size, step as isize)), &mut stacked)?;
 
             let window = Window { batch: shape[0] * planes.output, rows, columns, channels: planes.taps * shape[4] };
             let filter = cx
@@ -241,4 +263,8 @@ impl Kernel for Conv3D {
             convolve(cx, window, &stacked, &filter, None, out)
         })
     }
+}
+
+impl CudaKernel for Conv3D {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }

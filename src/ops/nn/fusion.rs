@@ -1,17 +1,21 @@
 //! What `fused_ops` asks for after a product or a convolution: a bias or a batch normalization, and an activation.
 
+use chainrt_kernels::cuda::{Binary, Unary};
 use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::gemm::Epilogue;
 use chainrt_kernels::math;
 
 use super::channels::Channels;
 use super::geometry::DataFormat;
+use crate::ops::arrays::around;
 use crate::ops::elementwise::DEAR;
+use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
 use crate::ops::product;
 
 /// The fused op's own operands come before those of the fusion.
 const FIRST_OPERAND: usize = 2;
+const RELU6: [f32; 2] = [0.0, 6.0];
 
 #[derive(Clone, Copy)]
 enum Head {
@@ -53,7 +57,7 @@ impl Fusion {
         }
         let common = [
             ("Relu", Activation::Clamp([0.0, f32::INFINITY])),
-            ("Relu6", Activation::Clamp([0.0, 6.0])),
+            ("Relu6", Activation::Clamp(RELU6)),
             ("Elu", Activation::Elu),
             ("LeakyRelu", Activation::LeakyRelu { alpha: attrs.get_or("leakyrelu_alpha", 0.2)? }),
         ];
@@ -82,12 +86,15 @@ impl Fusion {
     pub fn epilogue<'a>(&self, args: &'a Args<'_>) -> Option<Epilogue<'a>> {
         let clamp = if let Some(Activation::Clamp(bounds)) = self.activation { Some(bounds) } else { None };
         let first = &args[FIRST_OPERAND];
-        (matches!(self.head, Head::Bias) && product::can_pack(first.dtype()))
+        (matches!(self.head, Head::Bias) && product::can_pack(first.dtype()) && !first.device().is_gpu())
             .then(|| Epilogue { bias: Some(first.values()), clamp })
     }
 
     /// Does what [`Self::epilogue`] has left, to a result that has its channels last.
     pub fn finish(&self, cx: &Context<'_>, args: &Args<'_>, out: &mut Tensor) -> KernelResult<()> {
+        if let Some(gpu) = cx.gpu() {
+            return self.finish_on_card(cx, gpu, args, out);
+        }
         let epilogue = self.epilogue(args);
         if epilogue.is_none() {
             self.apply_head(cx, args, out)?;
@@ -96,6 +103,27 @@ impl Fusion {
             Some(activation) if epilogue.is_none_or(|done| done.clamp.is_none()) => activation.apply(cx, out),
             _ => Ok(()),
         }
+    }
+
+    fn finish_on_card(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, out: &Tensor) -> KernelResult<()> {
+        match self.head {
+            Head::Bias => combine(gpu, Binary::Add, [out, &args[FIRST_OPERAND]], out)?,
+            Head::BatchNorm { epsilon } => {
+                let wide = |index: usize| cx.cast(&args[FIRST_OPERAND + index], DType::F32);
+                let (shape, vectors) = (around(out.shape(), out.rank() - 1), [wide(0)?, wide(1)?, wide(2)?, wide(3)?]);
+                gpu.normalize(shape, out.array(), vectors.each_ref().map(Tensor::array), epsilon, out.array())?;
+            }
+        }
+        let (op, alpha) = match self.activation {
+            None => return Ok(()),
+            Some(Activation::Clamp(RELU6)) => (Unary::Relu6, 0.0),
+            Some(Activation::Clamp(_)) => (Unary::Relu, 0.0),
+            Some(Activation::Elu) => (Unary::Elu, 0.0),
+            Some(Activation::LeakyRelu { alpha }) => (Unary::LeakyRelu, alpha),
+            Some(Activation::Sigmoid) => (Unary::Sigmoid, 0.0),
+            Some(Activation::Tanh) => (Unary::Tanh, 0.0),
+        };
+        Ok(gpu.unary(op, alpha, out.array(), out.array())?)
     }
 
     fn apply_head(&self, cx: &Context<'_>, args: &Args<'_>, out: &mut Tensor) -> KernelResult<()> {

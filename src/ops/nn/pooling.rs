@@ -1,13 +1,19 @@
 //! Pooling.
 
+use chainrt_kernels::cuda::{Fold, Pooling};
 use chainrt_kernels::reduce::{self, Reducer};
 use chainrt_kernels::window::{Slide, Window};
 
 use super::geometry::{Geometry, Image};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<AvgPool>(), entry::<AvgPool3D>(), entry::<MaxPool>(), entry::<MaxPool3D>(), entry::<MaxPoolV2>()];
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<AvgPool>(),
+    cuda_entry::<AvgPool3D>(),
+    cuda_entry::<MaxPool>(),
+    cuda_entry::<MaxPool3D>(),
+    cuda_entry::<MaxPoolV2>(),
+];
 
 /// Fills the last tensor from the first, through a window.
 type Pass = fn(&Context<'_>, &Window, &Tensor, &mut Tensor) -> KernelResult<()>;
@@ -73,6 +79,9 @@ impl Pool {
 }
 
 fn maxima(cx: &Context<'_>, window: &Window, input: &Tensor, out: &mut Tensor) -> KernelResult<()> {
+    if let Some(gpu) = cx.gpu() {
+        return Ok(gpu.pool(Pooling::Max, window, input.array(), out.array())?);
+    }
     with_type!(REALS, input.dtype(), T => {
         let add = |greatest: &mut [T], cell: &[T], _| {
             greatest.iter_mut().zip(cell).for_each(|(a, &b)| *a = b.greater_of(*a));
@@ -83,6 +92,9 @@ fn maxima(cx: &Context<'_>, window: &Window, input: &Tensor, out: &mut Tensor) -
 }
 
 fn means(cx: &Context<'_>, window: &Window, input: &Tensor, out: &mut Tensor) -> KernelResult<()> {
+    if let Some(gpu) = cx.gpu() {
+        return Ok(gpu.pool(Pooling::Mean, window, input.array(), out.array())?);
+    }
     with_type!(FLOATS, input.dtype(), T => {
         let add = |sums: &mut [T], cell: &[T], _| sums.iter_mut().zip(cell).for_each(|(sum, value)| *sum += value);
         let divide = |sums: &mut [T], count: usize| sums.iter_mut().for_each(|sum| *sum /= count as T);
@@ -112,6 +124,10 @@ macro_rules! pools {
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 self.0.apply(cx, &args[0], $pass)
             }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_FLOATS;
         }
     )*};
 }
@@ -167,6 +183,9 @@ impl Kernel for MaxPool {
             return self.space.apply(cx, &args[0], maxima);
         }
         self.space.geometry.format.compute_channels_last(cx, &args[0], |input, out| {
+            if let Some(gpu) = cx.gpu() {
+                return Ok(gpu.reduce(Fold::Max, [out.len(), self.channels, 1], input.array(), out.array())?);
+            }
             with_type!(REALS, input.dtype(), T => {
                 let greatest = Reducer { identity: T::LOWEST, lift: |value: T| value, combine: T::greater_of };
                 reduce::reduce(cx.cpu, input.values(), [self.channels, 1], greatest, |value| value, out.values_mut());
@@ -174,6 +193,10 @@ impl Kernel for MaxPool {
             })
         })
     }
+}
+
+impl CudaKernel for MaxPool {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }
 
 struct MaxPoolV2(Geometry);
@@ -206,4 +229,8 @@ impl Kernel for MaxPoolV2 {
         let pool = self.with_operands(&args.facts())?;
         pool.cpu(cx, args)
     }
+}
+
+impl CudaKernel for MaxPoolV2 {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }

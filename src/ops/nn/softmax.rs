@@ -5,11 +5,27 @@ use chainrt_kernels::reduce::{self, Reducer};
 use crate::ops::elementwise::plain_ops;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<LogSoftmax>(), entry::<Softmax>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<LogSoftmax>(), cuda_entry::<Softmax>()];
 
 plain_ops! {
     Softmax(logits) DTypes::FLOATS, "Turns the last axis into probabilities.", rows_type, probabilities;
     LogSoftmax(logits) DTypes::FLOATS, "The logarithm of `Softmax`.", rows_type, log_probabilities;
+}
+
+impl CudaKernel for Softmax {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        on_card(cx, gpu, args, false)
+    }
+}
+
+impl CudaKernel for LogSoftmax {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        on_card(cx, gpu, args, true)
+    }
 }
 
 fn rows_type(args: &[Fact<'_>]) -> Types {
@@ -63,4 +79,11 @@ pub(super) fn log_softmax<T: Elementary>(cx: &Context<'_>, rows: &mut [T], len: 
             },
         );
     });
+}
+
+fn on_card(cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>, logarithm: bool) -> Tensors {
+    let (out, overwritten) = cx.output_over(&mut args, &[0])?;
+    let logits = if overwritten.is_some() { &out } else { &args[0] };
+    gpu.softmax(out.shape()[out.rank() - 1], logarithm, logits.array(), out.array())?;
+    Ok(out.into())
 }

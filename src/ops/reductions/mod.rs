@@ -4,27 +4,28 @@ mod in_top_k;
 mod scans;
 mod top_k;
 
+use chainrt_kernels::cuda::{Extreme, Fold};
 use chainrt_kernels::elementwise::Plain;
 use chainrt_kernels::reduce::{self, Reducer};
 use smallvec::SmallVec;
 
-use super::arrays::transposed;
+use super::arrays::{around, transposed};
 use super::elementwise::plain_ops;
 use super::prelude::*;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, in_top_k::KERNELS, scans::KERNELS, top_k::KERNELS];
 
 const KERNELS: &[Entry] = &[
-    entry::<All>(),
-    entry::<Any>(),
-    entry::<ArgMax>(),
-    entry::<ArgMin>(),
+    cuda_entry::<All>(),
+    cuda_entry::<Any>(),
+    cuda_entry::<ArgMax>(),
+    cuda_entry::<ArgMin>(),
     entry::<L2Loss>(),
-    entry::<Max>(),
-    entry::<Min>(),
-    entry::<Mean>(),
-    entry::<Prod>(),
-    entry::<Sum>(),
+    cuda_entry::<Max>(),
+    cuda_entry::<Min>(),
+    cuda_entry::<Mean>(),
+    cuda_entry::<Prod>(),
+    cuda_entry::<Sum>(),
 ];
 
 type Mask = SmallVec<[bool; 8]>;
@@ -67,10 +68,18 @@ impl Reduction {
     }
 
     pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
+        if let Some(gpu) = cx.gpu() {
+            return self.on_card(gpu, Fold::Sum, out);
+        }
         with_type!(NUMBERS, out.dtype(), T => {
             self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out);
             Ok(())
         })
+    }
+
+    pub fn on_card(&self, gpu: Cuda<'_>, fold: Fold, out: &Tensor) -> KernelResult<()> {
+        let shape = [out.len().checked_div(self.inner).unwrap_or(0), self.reduced, self.inner];
+        Ok(gpu.reduce(fold, shape, self.input.array(), out.array())?)
     }
 
     /// `finish` is given each total and the number of elements in it.
@@ -93,9 +102,10 @@ impl Reduction {
     }
 }
 
-/// Defines reductions, each with a dtype set, a summary, a `Reducer` over the type `T`, and a finishing closure.
+/// Defines reductions, each with a dtype set, a summary, a `Reducer` over the type `T` and a finishing closure; and
+/// then its dtypes and its `Fold` on a GPU.
 macro_rules! reductions {
-    ($($name:ident $set:ident, $summary:literal, $reducer:expr, $finish:expr;)*) => {$(
+    ($($name:ident $set:ident, $summary:literal, $reducer:expr, $finish:expr, $cuda_dtypes:expr, $fold:ident;)*) => {$(
         struct $name {
             keep_dims: bool,
         }
@@ -117,6 +127,16 @@ macro_rules! reductions {
                 let reduction = Reduction::new(cx, &args[0], &reduced_axes(args.fact(0), args.fact(1))?)?;
                 let mut out = cx.output(0)?;
                 with_type!($set, out.dtype(), T => Ok(reduction.apply::<T, _, T>(cx, $reducer, $finish, &mut out)))?;
+                Ok(out.into())
+            }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = $cuda_dtypes;
+
+            fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+                let (mask, out) = (reduced_axes(args.fact(0), args.fact(1))?, cx.output(0)?);
+                Reduction::new(cx, &args[0], &mask)?.on_card(gpu, Fold::$fold, &out)?;
                 Ok(out.into())
             }
         }
@@ -145,13 +165,13 @@ fn as_it_is<T>(total: T, _count: usize) -> T {
 }
 
 reductions! {
-    Sum NUMBERS, "The sum over some axes.", folding(T::ZERO, T::plus), as_it_is;
-    Prod NUMBERS, "The product over some axes.", folding(T::ONE, T::times), as_it_is;
-    Mean NUMBERS, "The mean over some axes.", totalling(), T::mean;
-    All BOOL, "Whether all are true, over some axes.", folding(true, |a, b| a & b), as_it_is;
-    Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is;
-    Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is;
-    Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is;
+    Sum NUMBERS, "The sum over some axes.", folding(T::ZERO, T::plus), as_it_is, CUDA_NUMBERS, Sum;
+    Prod NUMBERS, "The product over some axes.", folding(T::ONE, T::times), as_it_is, CUDA_NUMBERS, Prod;
+    Mean NUMBERS, "The mean over some axes.", totalling(), T::mean, CUDA_FLOATS, Mean;
+    All BOOL, "Whether all are true, over some axes.", folding(true, |a, b| a & b), as_it_is, DTypes::BOOL, Min;
+    Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is, DTypes::BOOL, Max;
+    Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is, CUDA_NUMBERS, Max;
+    Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is, CUDA_NUMBERS, Min;
 }
 
 plain_ops! {
@@ -168,12 +188,12 @@ fn l2_loss(cx: &Context<'_>, args: Args<'_>) -> Tensors {
 }
 
 macro_rules! positions {
-    ($($name:ident $summary:literal $beats:ident;)*) => {$(
+    ($($name:ident $summary:literal $beats:ident $extreme:ident;)*) => {$(
         struct $name(DType);
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
-                .inputs(&[Input::main("input"), Input::of("dimension", DTypes::SIGNED)])
+                .inputs(&[Input::main("input"), Input::of("dimension", DTypes::SIGNED).steering()])
                 .computes(DTypes::REALS.or(DTypes::BOOL));
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -195,12 +215,24 @@ macro_rules! positions {
                 Ok(cx.cast(&positions, self.0)?.into())
             }
         }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+            fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+                let shape = around(args[0].shape(), args.fact(0).axis(args.fact(1).int()?)?);
+                let dtype = if self.0 == DType::I32 { DType::I32 } else { DType::I64 };
+                let positions = cx.allocate(dtype, cx.output_shape(0)?)?;
+                gpu.find(Extreme::$extreme, shape, args[0].array(), positions.array())?;
+                Ok(cx.cast(&positions, self.0)?.into())
+            }
+        }
     )*};
 }
 
 positions! {
-    ArgMax "Where the greatest lies along an axis; the first, of equals." gt;
-    ArgMin "Where the least lies along an axis; the first, of equals." lt;
+    ArgMax "Where the greatest lies along an axis; the first, of equals." gt Max;
+    ArgMin "Where the least lies along an axis; the first, of equals." lt Min;
 }
 
 fn best_positions<T: Real>(

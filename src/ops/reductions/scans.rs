@@ -1,8 +1,9 @@
 //! Running sums and products.
 
+use crate::ops::arrays::around;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Cumprod>(), entry::<Cumsum>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<Cumprod>(), cuda_entry::<Cumsum>()];
 
 struct Scan {
     /// Whether each result leaves out the element at its own place.
@@ -83,4 +84,14 @@ macro_rules! scans {
 scans! {
     Cumsum "The running sum along an axis.", ZERO, plus;
     Cumprod "The running product along an axis.", ONE, times;
+}
+
+impl CudaKernel for Cumsum {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let (shape, out) = (around(args[0].shape(), args.fact(0).axis(args.fact(1).int()?)?), cx.output(0)?);
+        gpu.scan(shape, [self.0.exclusive, self.0.reverse], args[0].array(), out.array())?;
+        Ok(out.into())
+    }
 }

@@ -38,7 +38,7 @@ fn cropped(cx: &Context<'_>, input: Tensor, sizes: &[usize]) -> KernelResult<Ten
     }
     let shape = [&input.shape()[..input.rank() - sizes.len()], sizes].concat();
     let (mut out, strides) = (cx.allocate(input.dtype(), &shape)?, strides(input.shape()));
-    copy_strided(cx, &input, 0, shape.iter().zip(&strides).map(|(&size, &stride)| (size, stride as isize)), &mut out);
+    copy_strided(cx, &input, 0, shape.iter().zip(&strides).map(|(&size, &stride)| (size, stride as isize)), &mut out)?;
     Ok(out)
 }
 

@@ -1,13 +1,17 @@
 //! The update steps of optimizers. Each locks its variables, whatever `use_locking` says.
 
+use chainrt_kernels::cuda::Optimizer;
 use smallvec::SmallVec;
 
 use super::RESOURCE;
 use super::variables::Variable;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<ResourceApplyAdam>(), entry::<ResourceApplyGradientDescent>(), entry::<ResourceApplyKerasMomentum>()];
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<ResourceApplyAdam>(),
+    cuda_entry::<ResourceApplyGradientDescent>(),
+    cuda_entry::<ResourceApplyKerasMomentum>(),
+];
 
 type Several<T> = SmallVec<[T; 8]>;
 type Step<'a> = dyn Fn(&mut [&mut Tensor], &[Tensor]) -> KernelResult<()> + 'a;
@@ -26,11 +30,11 @@ impl Signature {
         Ok(List::default())
     }
 
-    /// Calls `step` with the values of the variables and the other operands. Halves are given to it as `f32`.
+    /// Calls `step` with the values of the variables and the other operands. A CPU gets halves as `f32`.
     fn apply(self, cx: &Context<'_>, args: &Args<'_>, step: &Step<'_>) -> Tensors {
         let gradient = args.fact(self.gradient);
         let (stored, shape) = (gradient.dtype(), args[self.gradient].shape());
-        let computed = if DTypes::HALVES.contains(stored) { DType::F32 } else { stored };
+        let computed = if DTypes::HALVES.contains(stored) && !cx.device().is_gpu() { DType::F32 } else { stored };
         let variables: Several<_> = args.iter().take(self.variables).map(Variable::of).collect::<KernelResult<_>>()?;
         let operands = args.iter().skip(self.variables).map(|operand| cx.cast(operand, computed));
         let operands: Several<_> = operands.collect::<KernelResult<_>>()?;
@@ -49,6 +53,22 @@ impl Signature {
                 values.iter().map(|value| cx.cast(value, computed)).collect::<KernelResult<_>>()?;
             step(&mut wide.iter_mut().collect::<Several<_>>(), &operands)?;
             values.iter_mut().zip(&wide).try_for_each(|(value, wide)| cx.cast(wide, stored).map(|new| **value = new))
+        })
+    }
+
+    fn apply_on_card(
+        self,
+        cx: &Context<'_>,
+        gpu: Cuda<'_>,
+        args: &Args<'_>,
+        optimizer: Optimizer,
+        nesterov: bool,
+    ) -> Tensors {
+        self.apply(cx, args, &|values, operands| {
+            let variables: Several<_> = values.iter().map(|value| value.array()).collect();
+            let mut scalars: Several<_> = operands.iter().map(Tensor::array).collect();
+            let gradient = scalars.remove(self.gradient - self.variables);
+            Ok(gpu.optimize(optimizer, nesterov, &variables, &scalars, gradient)?)
         })
     }
 }
@@ -75,9 +95,11 @@ fn revise<T: Number, const N: usize>(
     });
 }
 
-/// Defines an optimizer from the names of its variables, of the scalars before and after its gradient, and a step.
+/// Defines an optimizer from what a GPU calls it, the names of its variables and of the scalars before and after its
+/// gradient, and a step.
 macro_rules! optimizers {
-    ($($name:ident $summary:literal, [$($variable:ident),+], [$($before:ident),*] $gradient:ident [$($after:ident),*],
+    ($($name:ident $summary:literal, $optimizer:ident,
+        [$($variable:ident),+], [$($before:ident),*] $gradient:ident [$($after:ident),*],
         |$cx:ident $(, $flag:ident)?| $step:block)*) => {$(
         struct $name {
             $($flag: bool,)?
@@ -124,16 +146,25 @@ macro_rules! optimizers {
                 })
             }
         }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+            fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+                Self::SIGNATURE.apply_on_card(cx, gpu, &args, Optimizer::$optimizer, false $(|| self.$flag)?)
+            }
+        }
     )*};
 }
 
 optimizers! {
-    ResourceApplyGradientDescent "Subtracts `alpha * delta` from a variable.", [var], [alpha] delta [], |cx| {
+    ResourceApplyGradientDescent "Subtracts `alpha * delta` from a variable.", GradientDescent,
+    [var], [alpha] delta [], |cx| {
         revise(cx, var, [delta], move |var: T, [delta]| var - alpha * delta);
     }
 
-    ResourceApplyKerasMomentum "A step of gradient descent with momentum.", [var, accum], [lr] grad [momentum],
-    |cx, use_nesterov| {
+    ResourceApplyKerasMomentum "A step of gradient descent with momentum.", Momentum,
+    [var, accum], [lr] grad [momentum], |cx, use_nesterov| {
         let advanced = move |accum: T, grad: T| accum * momentum - grad * lr;
         revise(cx, accum, [grad], move |accum, [grad]| advanced(accum, grad));
         revise(cx, var, [accum, grad], move |var: T, [accum, grad]| {
@@ -141,8 +172,8 @@ optimizers! {
         });
     }
 
-    ResourceApplyAdam "A step of Adam.", [var, m, v], [beta1_power, beta2_power, lr, beta1, beta2, epsilon] grad [],
-    |cx, use_nesterov| {
+    ResourceApplyAdam "A step of Adam.", Adam,
+    [var, m, v], [beta1_power, beta2_power, lr, beta1, beta2, epsilon] grad [], |cx, use_nesterov| {
         let rate = lr * (T::ONE - beta2_power).sqrt() / (T::ONE - beta1_power);
         let advanced = move |m: T, grad: T| m + (grad - m) * (T::ONE - beta1);
         revise(cx, m, [grad], move |m, [grad]| advanced(m, grad));

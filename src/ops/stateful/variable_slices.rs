@@ -1,11 +1,15 @@
 //! Reading and writing some rows of a variable.
 
+use chainrt_kernels::cuda::{self, Array};
+
 use super::variables::{HANDLE, Variable};
-use crate::ops::arrays::{Gather, checked_indices};
+use crate::ops::arrays::{Gather, checked_indices, checked_on_card};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
-    &[entry::<ResourceGather>(), entry::<ResourceScatterAdd>(), entry::<ResourceScatterUpdate>()];
+    &[portable_entry::<ResourceGather>(), cuda_entry::<ResourceScatterAdd>(), cuda_entry::<ResourceScatterUpdate>()];
+
+const INDICES: Input = Input::of("indices", DTypes::INDICES);
 
 struct ResourceGather {
     dtype: DType,
@@ -14,7 +18,7 @@ struct ResourceGather {
 
 impl Kernel for ResourceGather {
     const DEF: KernelDef = KernelDef::stateful("tf.ResourceGather", "Picks rows of a variable.")
-        .inputs(&[HANDLE, Input::index("indices")])
+        .inputs(&[HANDLE, INDICES])
         .dtype_attribute("dtype");
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -26,13 +30,26 @@ impl Kernel for ResourceGather {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let value = Variable::of(&args[0])?.read(self.dtype)?;
+        let value = Variable::of(&args[0])?.read(cx, self.dtype)?;
         let (params, indices) = (Fact::of(&value).named("the variable"), args.fact(1));
         let gather = Gather::new(params, indices, None, self.batch_dims)?;
         let mut out = cx.allocate(self.dtype, gather.result(params, indices)?.sizes()?)?;
         gather.fill(cx, &value, &args[1], &mut out)?;
         Ok(out.into())
     }
+}
+
+/// The number of the variable's rows, and the length of each, if the updates fit them.
+fn rows_to_update(value: &Tensor, args: &Args<'_>) -> KernelResult<(usize, usize)> {
+    let Some((&rows, row_shape)) = value.shape().split_first() else { bail!("the variable must have at least rank 1") };
+    let wanted = [args[1].shape(), row_shape].concat();
+    ensure!(
+        args[2].rank() == 0 || args[2].shape() == wanted,
+        "{} must be a scalar or have the shape {}",
+        args.fact(2),
+        Bracketed(&wanted)
+    );
+    Ok((rows, row_shape.iter().product()))
 }
 
 /// Combines each indexed row of `value` with its row of `updates`, or with a scalar. A bad index changes nothing.
@@ -42,17 +59,9 @@ fn scatter<T: Element>(
     args: &Args<'_>,
     combine: impl Fn(&mut T, &T),
 ) -> KernelResult<()> {
-    let (indices, updates) = (&args[1], &args[2]);
-    let Some((&rows, row_shape)) = value.shape().split_first() else { bail!("the variable must have at least rank 1") };
-    let wanted = [indices.shape(), row_shape].concat();
-    ensure!(
-        updates.rank() == 0 || updates.shape() == wanted,
-        "{} must be a scalar or have the shape {}",
-        args.fact(2),
-        Bracketed(&wanted)
-    );
-    let (row_len, indices) = (row_shape.iter().product::<usize>(), checked_indices(cx, indices, rows)?);
-    let (target, mut updates) = (value.slots_mut::<T>(), updates.slots::<T>().iter().cycle());
+    let (rows, row_len) = rows_to_update(value, args)?;
+    let indices = checked_indices(cx, &args[1], rows)?;
+    let (target, mut updates) = (value.slots_mut::<T>(), args[2].slots::<T>().iter().cycle());
     for &index in indices.values::<i64>() {
         target[index as usize * row_len..][..row_len]
             .iter_mut()
@@ -68,7 +77,7 @@ macro_rules! scatters {
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
-                .inputs(&[HANDLE, Input::index("indices"), Input::main("updates")])
+                .inputs(&[HANDLE, INDICES, Input::main("updates")])
                 .dtypes(DTypes::$dtypes)
                 .dtype_attribute("dtype");
 
@@ -92,4 +101,38 @@ scatters! {
         |cx, value, args| with_slot!(value.dtype(), T => scatter(cx, value, &args, T::clone_from));
     ResourceScatterAdd NUMBERS "Adds to rows of a variable.",
         |cx, value, args| with_type!(STORED_NUMBERS, value.dtype(), T => scatter(cx, value, &args, |sum: &mut T, term| *sum = sum.plus(*term)));
+}
+
+impl CudaKernel for ResourceScatterUpdate {
+    const CUDA_DTYPES: DTypes = DTypes::NUMBERS.or(DTypes::BOOL);
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let size = args[2].dtype().size().expect("it is a number or a bool");
+        scatter_on_card(cx, gpu, &args, |rows, indices, table| {
+            gpu.scatter(size, rows, indices, args[2].span(), table.span())
+        })
+    }
+}
+
+impl CudaKernel for ResourceScatterAdd {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        scatter_on_card(cx, gpu, &args, |rows, indices, table| {
+            gpu.scatter_add(rows, indices, args[2].array(), table.array())
+        })
+    }
+}
+
+/// Checks the operands, and calls `scatter` with the number of rows, the indices and the variable's value.
+fn scatter_on_card(
+    cx: &Context<'_>,
+    gpu: Cuda<'_>,
+    args: &Args<'_>,
+    scatter: impl FnOnce(usize, Array<'_>, &Tensor) -> Result<(), cuda::Error>,
+) -> Tensors {
+    Variable::of(&args[0])?.update(cx, args[2].dtype(), |value| {
+        let (rows, _) = rows_to_update(value, args)?;
+        Ok(scatter(rows, checked_on_card(cx, gpu, &args[1], rows)?.array(), value)?)
+    })
 }

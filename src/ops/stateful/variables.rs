@@ -2,25 +2,30 @@
 //!
 //! A variable holds a tensor. A read shares it, and an update writes in place only while nothing else does, so a
 //! read is a snapshot that costs nothing until the next write.
+//!
+//! The value lies where it was last written. That is its handle's device, unless an update had no kernel there and ran
+//! on the host; so each op fetches it.
 
 use std::sync::Arc;
 
+use chainrt_kernels::cuda::Binary;
 use chainrt_kernels::elementwise::{self, Input as Source};
 use chainrt_kernels::strided::Layout;
 use parking_lot::Mutex;
 
 use super::{RESOURCE, resource, scalar_result, scalar_type};
 use crate::ops::arrays::{index_dtype, shape_tensor};
+use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
 use crate::tensor::Object;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<AssignAddVariableOp>(),
-    entry::<AssignSubVariableOp>(),
-    entry::<AssignVariableOp>(),
-    entry::<DestroyResourceOp>(),
-    entry::<ReadVariableOp>(),
-    entry::<VarHandleOp>(),
+    cuda_entry::<AssignAddVariableOp>(),
+    cuda_entry::<AssignSubVariableOp>(),
+    portable_entry::<AssignVariableOp>(),
+    portable_entry::<DestroyResourceOp>(),
+    portable_entry::<ReadVariableOp>(),
+    portable_entry::<VarHandleOp>(),
     entry::<VarIsInitializedOp>(),
     entry::<VariableShape>(),
 ];
@@ -47,11 +52,11 @@ impl Variable {
         ))
     }
 
-    pub fn read(&self, dtype: DType) -> KernelResult<Tensor> {
+    pub fn read(&self, cx: &Context<'_>, dtype: DType) -> KernelResult<Tensor> {
         let value = self.value.lock().clone().ok_or_else(|| self.uninitialized())?;
         let (expected, got) = (value.dtype().tensorflow_name(), dtype.tensorflow_name());
         ensure!(expected == got, "Trying to read variable with wrong dtype. Expected {expected} got {got}");
-        Ok(value)
+        if value.device() == cx.device() { Ok(value) } else { cx.fetch(&value) }
     }
 
     /// Runs `change` on the value, which it may write, with every other access shut out.
@@ -112,9 +117,13 @@ impl Variable {
             self.name,
             value.dtype()
         );
-        if !value.can_be_overwritten() {
-            *value = cx.copy(value)?;
+        if value.device() != cx.device() {
+            *value = cx.fetch(value)?;
         }
+        *value = match value.can_be_overwritten() {
+            true => std::mem::replace(value, Tensor::placeholder()).claimed(),
+            false => cx.copy(value)?,
+        };
         Ok(value)
     }
 }
@@ -165,8 +174,8 @@ impl Kernel for ReadVariableOp {
         Ok(TensorType::unranked(self.0).into())
     }
 
-    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(Variable::of(&args[0])?.read(self.0)?.into())
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(Variable::of(&args[0])?.read(cx, self.0)?.into())
     }
 }
 
@@ -188,7 +197,7 @@ impl Kernel for AssignVariableOp {
     }
 
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        let value = args.take(1);
+        let mut value = args.take(1);
         let mut slot = Variable::of(&args[0])?.value.lock();
         if let Some(old) = &*slot {
             let (expected, got) = (old.dtype().tensorflow_name(), value.dtype().tensorflow_name());
@@ -200,13 +209,14 @@ impl Kernel for AssignVariableOp {
             );
         }
         value.mark_as_weight();
+        value.set_from_constants(false);
         *slot = Some(value);
         Ok(List::default())
     }
 }
 
 macro_rules! accumulations {
-    ($($name:ident $summary:literal $operation:ident;)*) => {$(
+    ($($name:ident $summary:literal $operation:ident $on_card:ident;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
@@ -227,6 +237,9 @@ macro_rules! accumulations {
                 let delta = &args[1];
                 Variable::of(&args[0])?.update(cx, delta.dtype(), |value| {
                     ensure!(value.shape() == delta.shape(), "{} must have the variable's shape {}", args.fact(1), Bracketed(value.shape()));
+                    if let Some(gpu) = cx.gpu() {
+                        return combine(gpu, Binary::$on_card, [value, delta], value);
+                    }
                     let layout = Layout::new([0; 2], [(delta.len(), [1; 2])]);
                     with_type!(STORED_NUMBERS, delta.dtype(), T => {
                         elementwise::zip(cx.cpu, &layout, [Source::Output, Source::Slice(delta.values())], value.values_mut(), 1, T::$operation);
@@ -235,19 +248,24 @@ macro_rules! accumulations {
                 })
             }
         }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+        }
     )*};
 }
 
 accumulations! {
-    AssignAddVariableOp "Adds to a variable." plus;
-    AssignSubVariableOp "Subtracts from a variable." minus;
+    AssignAddVariableOp "Adds to a variable." plus Add;
+    AssignSubVariableOp "Subtracts from a variable." minus Sub;
 }
 
 struct VarIsInitializedOp;
 
 impl Kernel for VarIsInitializedOp {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]);
+    const DEF: KernelDef = KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.")
+        .inputs(&[HANDLE])
+        .locality(Locality::ShapesOnly);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -265,8 +283,9 @@ impl Kernel for VarIsInitializedOp {
 struct VariableShape(DType);
 
 impl Kernel for VariableShape {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.").inputs(&[HANDLE]);
+    const DEF: KernelDef = KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.")
+        .inputs(&[HANDLE])
+        .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "out_type").map(Self)
