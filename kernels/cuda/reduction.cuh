@@ -100,19 +100,24 @@ DEVICE void reduce_columns(const Reduction& p, R reducer, Pack<typename R::Total
 // The columns in a pack.
 constexpr u32 COLUMNS = 4;
 
-// Each module defines this, which calls `body` with its reducer for `op`, and `Total<T>`.
-template <class T, class F> DEVICE void with_reducer(u32 op, F body);
+// Bodies for `with_reducer`. NVRTC takes a generic lambda for a function of the host.
+template <class T> struct AlongRows {
+    const Reduction& p;
+    template <class R> DEVICE void operator()(R reducer) const { reduce_rows<T>(p, reducer); }
+};
+template <class T, u32 N, class Total> struct DownColumns {
+    const Reduction& p;
+    Pack<Total, N> (&shared)[BLOCK];
+    template <class R> DEVICE void operator()(R reducer) const { reduce_columns<T, N>(p, reducer, shared); }
+};
 
-template <class T> DEVICE void rows(const Reduction& p) {
-    with_reducer<Wide<T>>(p.op, [&](auto reducer) { reduce_rows<T>(p, reducer); });
-}
-
-template <class T, u32 N, class Total> DEVICE void columns(const Reduction& p) {
-    __shared__ Pack<Total, N> shared[BLOCK];
-    with_reducer<Wide<T>>(p.op, [&](auto reducer) { reduce_columns<T, N>(p, reducer, shared); });
-}
-
-#define REDUCTION_KERNELS(suffix, T)                                    \
-    KERNEL(rows_##suffix, Reduction) { rows<T>(p); }                    \
-    KERNEL(columns_##suffix, Reduction) { columns<T, 1, Total<T>>(p); } \
-    KERNEL(packed_columns_##suffix, Reduction) { columns<T, COLUMNS, Total<T>>(p); }
+// Needs `Total<T>`, and `with_reducer<Wide<T>>(op, body)`, which calls `body` with the reducer for `op`.
+#define COLUMN_KERNEL(name, T, N)                                            \
+    KERNEL(name, Reduction) {                                                \
+        __shared__ Pack<Total<T>, N> shared[BLOCK];                          \
+        with_reducer<Wide<T>>(p.op, DownColumns<T, N, Total<T>>{p, shared}); \
+    }
+#define REDUCTION_KERNELS(suffix, T)                                                   \
+    KERNEL(rows_##suffix, Reduction) { with_reducer<Wide<T>>(p.op, AlongRows<T>{p}); } \
+    COLUMN_KERNEL(columns_##suffix, T, 1)                                              \
+    COLUMN_KERNEL(packed_columns_##suffix, T, COLUMNS)
