@@ -29,7 +29,8 @@ static bool compile(const Source& module, const std::vector<Source>& headers) {
 int main(int count, char** arguments) {
     if (count != 2) return std::cerr << "usage: precompile FOLDER\n", 2;
     std::vector<Source> modules, headers;
-    for (const std::filesystem::path path : std::filesystem::directory_iterator(arguments[1])) {
+    for (const auto& entry : std::filesystem::directory_iterator(arguments[1])) {
+        const auto& path = entry.path();
         const Source source = {path.filename(), (std::ostringstream() << std::ifstream(path).rdbuf()).str()};
         (path.extension() == ".cu" ? modules : headers).push_back(source);
     }

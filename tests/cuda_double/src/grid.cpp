@@ -157,7 +157,8 @@ void* resolve(Address address, Address size, Address alignment) {
 
 void bad_index(Site site, long long index) {
     or_fault([&] {
-        throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS, format("index %lld is outside its array at ", index) + describe(site)};
+        const auto what = format("index %lld is outside its array at ", index);
+        throw Failure{CUDA_ERROR_ILLEGAL_ADDRESS, what + describe(site)};
     });
 }
 
@@ -166,7 +167,8 @@ void pass_barrier() {
     for (unsigned warp = 0; warp < block.lanes_in_shuffle.size(); ++warp) {
         if (const unsigned arrived = block.lanes_in_shuffle[warp]) {
             const Thread& thread = threads[warp * WARP + __builtin_ctz(arrived)];
-            const auto what = format("divergent shuffle: lanes %#x of warp %u never reach ", thread.mask & ~arrived, warp);
+            const unsigned absent = thread.mask & ~arrived;
+            const auto what = format("divergent shuffle: lanes %#x of warp %u never reach ", absent, warp);
             throw Failure{CUDA_ERROR_ILLEGAL_INSTRUCTION, what + describe(thread.site)};
         }
     }

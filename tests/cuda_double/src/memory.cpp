@@ -23,7 +23,8 @@ static std::map<Address, Pinned>& pinned_allocations = *new std::map<Address, Pi
 
 static void check_range(const char* memory, long long offset, std::size_t size, std::size_t room, CUresult code) {
     if (offset >= 0 && size <= room && std::size_t(offset) <= room - size) return;
-    throw Failure{code, format("out of bounds: %zu bytes at offset %lld of %zu bytes of %s", size, offset, room, memory)};
+    const auto access = format("%zu bytes at offset %lld of %zu bytes of %s", size, offset, room, memory);
+    throw Failure{code, "out of bounds: " + access};
 }
 
 Pinned* pinned_at(Address address) {

@@ -20,7 +20,8 @@ void check(bool condition, const char* text, const char* file, int line);
 bool printed(const std::string& words);
 
 // Compiles a source that may include common.cuh. Gives the cubin, or else the log.
-std::string compile(const std::string& source, nvrtcResult expected = NVRTC_SUCCESS, const char* option = "--std=c++17");
+std::string compile(const std::string& source, nvrtcResult expected = NVRTC_SUCCESS,
+                    const char* option = "--std=c++17");
 
 using Numbers = std::vector<int>;
 

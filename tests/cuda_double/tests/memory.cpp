@@ -72,7 +72,9 @@ TEST(bad_copies_and_frees_are_refused) {
     const Gpu gpu;
     const CUdeviceptr address = gpu.allocate(4);
     Numbers host(8);
-    const auto is_refused = [](CUresult code, const char* why) { return code == CUDA_ERROR_INVALID_VALUE && printed(why); };
+    const auto is_refused = [](CUresult code, const char* why) {
+        return code == CUDA_ERROR_INVALID_VALUE && printed(why);
+    };
     CHECK(is_refused(cuMemcpyHtoDAsync_v2(address, host.data(), 17, gpu.stream), "out of bounds"));
     CHECK(is_refused(cuMemcpyDtoHAsync_v2(gpu.pinned(1), address, 16, gpu.stream), "out of bounds"));
     CHECK(is_refused(cuMemcpyDtoDAsync_v2(address, address + 4, 8, gpu.stream), "overlap"));

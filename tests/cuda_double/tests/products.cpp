@@ -32,9 +32,9 @@ TEST(products_follow_transposes_and_strides) {
         for (const auto b_op : {CUBLAS_OP_N, CUBLAS_OP_T}) {
             const CUdeviceptr a = gpu.upload(bits), c = gpu.upload(bits);
             const float alpha = 2, beta = 3;
-            OK(cublasGemmStridedBatchedEx(gpu.handle, a_op, b_op, M, N, K, &alpha, (void*)a, CUDA_R_32F, LEADING, STRIDE,
-                                          (void*)a, CUDA_R_32F, LEADING, 0, &beta, (void*)c, CUDA_R_32F, LEADING, STRIDE,
-                                          2, CUBLAS_COMPUTE_32F, -1));
+            OK(cublasGemmStridedBatchedEx(gpu.handle, a_op, b_op, M, N, K, &alpha, (void*)a, CUDA_R_32F, LEADING,
+                                          STRIDE, (void*)a, CUDA_R_32F, LEADING, 0, &beta, (void*)c, CUDA_R_32F,
+                                          LEADING, STRIDE, 2, CUBLAS_COMPUTE_32F, -1));
             const Numbers got = gpu.download(c, 2 * STRIDE);
             for (int cell = 0; cell < 2 * STRIDE; ++cell) {
                 const int start = cell / STRIDE * STRIDE, i = cell % STRIDE % LEADING, j = cell % STRIDE / LEADING;
