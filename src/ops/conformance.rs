@@ -158,6 +158,12 @@ fn every_op_agrees_with_tensorflow_on_a_second_cpu() {
 }
 
 #[test]
+#[cfg(feature = "cuda-tests")]
+fn every_op_agrees_with_tensorflow_on_a_gpu() {
+    assert_all_agree_on(Device::gpu(0));
+}
+
+#[test]
 fn every_op_has_cases() {
     let cases = cases();
     let has_cases = |name: &str| NOT_IN_THE_SAMPLE.contains(&name) || cases.iter().any(|case| case.op == name);
@@ -204,9 +210,19 @@ fn spoil(tensor: &Tensor, rng: &mut Rng) -> Tensor {
     spoiled
 }
 
-/// `CHAINRT_SPOIL_ROUNDS` makes the search longer.
 #[test]
 fn no_op_panics_on_spoiled_inputs() {
+    assert_spoiled_inputs_are_handled_on(Device::HOST);
+}
+
+#[test]
+#[cfg(feature = "cuda-tests")]
+fn no_op_panics_or_faults_on_a_gpu_on_spoiled_inputs() {
+    assert_spoiled_inputs_are_handled_on(Device::gpu(0));
+}
+
+/// `CHAINRT_SPOIL_ROUNDS` makes the search longer.
+fn assert_spoiled_inputs_are_handled_on(device: Device) {
     let rounds = std::env::var("CHAINRT_SPOIL_ROUNDS").map_or(12, |rounds| rounds.parse().unwrap());
     let problem = |case: &Case| {
         (0..rounds).find_map(|seed| {
@@ -216,9 +232,10 @@ fn no_op_panics_on_spoiled_inputs() {
                 let index = rng.usize(..inputs.len());
                 inputs[index] = spoil(&inputs[index], &mut rng);
             }
-            let error = case.run(inputs.clone(), Device::HOST).err()?.to_string();
-            let is_our_fault =
-                ["panicked", "shape rule", "not known yet", "timed out"].iter().any(|sign| error.contains(sign));
+            let error = case.run(inputs.clone(), device).err()?.to_string();
+            let is_our_fault = ["panicked", "shape rule", "not known yet", "timed out", "CUDA_ERROR", "CUBLAS_STATUS"]
+                .iter()
+                .any(|sign| error.contains(sign));
             is_our_fault.then(|| {
                 format!("{} on {inputs:?}", error.lines().next().unwrap_or_default()).chars().take(500).collect()
             })

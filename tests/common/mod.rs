@@ -33,10 +33,18 @@ impl Finished {
     }
 }
 
+pub fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_chainrt"));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
 /// Runs the command in `folder`.
 pub fn chainrt_in(folder: &Path, arguments: &[&str], stdin: impl AsRef<[u8]>) -> Finished {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_chainrt"));
-    command.args(arguments).current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    finish(command(arguments).current_dir(folder), stdin)
+}
+
+pub fn finish(command: &mut Command, stdin: impl AsRef<[u8]>) -> Finished {
     let mut child = command.spawn().unwrap();
     // A command that refuses its arguments exits without reading.
     let _ = child.stdin.take().unwrap().write_all(stdin.as_ref());
