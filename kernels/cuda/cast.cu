@@ -11,11 +11,7 @@ DEVICE u32 lost_bits(const CastShare& share) { return share.map.op >> 16; }
 // A NaN is left whole, since it could become an infinity.
 template <class Bits, class T> DEVICE Pack<T, 4> truncated(const CastShare& share, Pack<T, 4> xs) {
     const auto cut = [mask = ~Bits(0) << lost_bits(share)](T x) {
-        Bits bits;
-        memcpy(&bits, &x, sizeof x);
-        bits &= x == x ? mask : ~Bits(0);
-        memcpy(&x, &bits, sizeof x);
-        return x;
+        return x == x ? __builtin_bit_cast(T, __builtin_bit_cast(Bits, x) & mask) : x;
     };
     return each(cut, xs);
 }
