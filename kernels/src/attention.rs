@@ -37,8 +37,15 @@ impl Attention {
     }
 
     /// Among `formula_inputs`, the scores are [`Input::Output`].
-    pub fn compute(&self, cpu: Cpu<'_>, [queries, keys, values]: [&[f32]; 3], formula_inputs: &[Input<'_, f32>], out: &mut [f32]) {
-        let Self { query_count, key_count, depths: [depth, width], row_strides: [query_stride, out_stride], .. } = *self;
+    pub fn compute(
+        &self,
+        cpu: Cpu<'_>,
+        [queries, keys, values]: [&[f32]; 3],
+        formula_inputs: &[Input<'_, f32>],
+        out: &mut [f32],
+    ) {
+        let Self { query_count, key_count, depths: [depth, width], row_strides: [query_stride, out_stride], .. } =
+            *self;
         assert!(self.weigh.row_len() == Some(key_count) && self.fills(out.len()));
         let (level, heads, serial) = (cpu.level(), self.head_count(), Cpu::serial(cpu.level()));
         let wanted = cpu.tasks_for((heads * query_count * key_count).saturating_mul(8 + (depth + width) / 16));
@@ -54,10 +61,24 @@ impl Attention {
                 let (packed_keys, rest) = scratch.split_at_mut(keys_len);
                 let (packed_values, rest) = rest.split_at_mut(values_len);
                 let (scores, mixed) = rest.split_at_mut(block_rows * key_count);
-                gemm::pack(serial, Matrix { data: &keys[key..], shape: shapes[0], strides: self.key_strides }, packed_keys);
-                gemm::pack(serial, Matrix { data: &values[value..], shape: shapes[1], strides: self.value_strides }, packed_values);
+                gemm::pack(
+                    serial,
+                    Matrix { data: &keys[key..], shape: shapes[0], strides: self.key_strides },
+                    packed_keys,
+                );
+                gemm::pack(
+                    serial,
+                    Matrix { data: &values[value..], shape: shapes[1], strides: self.value_strides },
+                    packed_values,
+                );
                 let multiply = |lhs: Rows<'_, f32>, rhs: &[f32], shape: [usize; 2], data: &mut [f32]| {
-                    gemm::multiply(serial, &lhs, Packed::new(level, rhs, shape), Epilogue::default(), Output { data, stride: shape[1] });
+                    gemm::multiply(
+                        serial,
+                        &lhs,
+                        Packed::new(level, rhs, shape),
+                        Epilogue::default(),
+                        Output { data, stride: shape[1] },
+                    );
                 };
                 for first in own.clone().step_by(block_rows) {
                     let rows = block_rows.min(own.end - first);
@@ -67,7 +88,13 @@ impl Attention {
                     multiply(Rows::matrix(scores, rows, key_count, key_count), packed_values, shapes[1], mixed);
                     for (row, from) in (first..first + rows).zip(mixed.chunks(width)) {
                         // SAFETY: `fills` has shown that the rows of all heads lie apart, and inside the result.
-                        unsafe { std::ptr::copy_nonoverlapping(from.as_ptr(), out.get().add(result + row * out_stride), width) };
+                        unsafe {
+                            std::ptr::copy_nonoverlapping(
+                                from.as_ptr(),
+                                out.get().add(result + row * out_stride),
+                                width,
+                            )
+                        };
                     }
                 }
             });
@@ -78,9 +105,11 @@ impl Attention {
     /// Whether the result's strides are those of a dense array of `len` elements, with its axes in some order.
     fn fills(&self, len: usize) -> bool {
         let axes = self.batch.iter().map(|&(size, strides)| (strides[3], size));
-        let mut axes: SmallVec<[_; 4]> = axes.chain([(self.row_strides[1], self.query_count)]).filter(|axis| axis.1 != 1).collect();
+        let mut axes: SmallVec<[_; 4]> =
+            axes.chain([(self.row_strides[1], self.query_count)]).filter(|axis| axis.1 != 1).collect();
         axes.sort_unstable();
-        axes.iter().try_fold(self.depths[1], |inner, &(stride, size)| (stride == inner).then(|| inner * size)) == Some(len)
+        axes.iter().try_fold(self.depths[1], |inner, &(stride, size)| (stride == inner).then(|| inner * size))
+            == Some(len)
     }
 
     fn starts(&self, mut head: usize) -> [usize; 4] {

@@ -44,7 +44,14 @@ pub fn fits(window: &Window) -> bool {
 }
 
 /// `filter` is `[rows, columns, channels]`. The epilogue has no residual.
-pub fn convolve(cpu: Cpu<'_>, window: &Window, source: Source<'_>, filter: &[f32], epilogue: Epilogue<'_>, out: &mut [f32]) {
+pub fn convolve(
+    cpu: Cpu<'_>,
+    window: &Window,
+    source: Source<'_>,
+    filter: &[f32],
+    epilogue: Epilogue<'_>,
+    out: &mut [f32],
+) {
     let Window { batch, rows, columns, channels } = *window;
     let (images, depth) = match source {
         Source::Images(images) => (images, channels),
@@ -65,7 +72,8 @@ pub fn convolve(cpu: Cpu<'_>, window: &Window, source: Source<'_>, filter: &[f32
     let (width, pitch) = (gemm::panel_width(cpu.level()), pitch(columns));
     let expansion = if let Source::Expanded(..) = source { images.len() * channels / 16 } else { 0 };
     let wanted = cpu.tasks_for(out.len().saturating_mul(rows.taps * columns.taps) / 4 + expansion);
-    let (panels, most_lines) = (channels.div_ceil(width), (STRIP / (pitch * width)).saturating_sub(rows.reach()) / rows.stride + 1);
+    let (panels, most_lines) =
+        (channels.div_ceil(width), (STRIP / (pitch * width)).saturating_sub(rows.reach()) / rows.stride + 1);
     // Neighbouring strips overlap, so there are no more of them than the cache and the threads require.
     let strips = rows.output.div_ceil(most_lines).max(wanted.min(2 * cpu.threads()).div_ceil(batch * panels));
     let strips = if strips > 1 && wanted > 1 && batch == 1 { strips.next_multiple_of(cpu.threads()) } else { strips };
@@ -105,7 +113,8 @@ impl Job<'_> {
     unsafe fn run<S: Simd>(&self, image: usize, lines: Range<usize>, panels: Range<usize>) {
         let (Window { rows, columns, channels, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
         let (top, height, line_len) = (lines.start * rows.stride, extent(rows, lines.len()), self.pitch * width);
-        let real = rows.before.saturating_sub(top).min(height)..(rows.before + rows.input).saturating_sub(top).min(height);
+        let real =
+            rows.before.saturating_sub(top).min(height)..(rows.before + rows.input).saturating_sub(top).min(height);
         let first_pixel = (image * rows.input + (top + real.start).saturating_sub(rows.before)) * columns.input;
         let (taps, staged_len) = (rows.taps * columns.taps, columns.output * width);
         with_scratch(height * line_len + (taps + 2) * width + staged_len, |scratch| {
@@ -124,7 +133,8 @@ impl Job<'_> {
                 unsafe { self.fill::<S>(&mut strip, own.clone()) };
                 for (index, y) in lines.clone().enumerate() {
                     let cells = strip.cells[index * rows.stride * line_len..].as_ptr();
-                    let out = self.out.get().wrapping_add((image * rows.output + y) * columns.output * channels + own.start);
+                    let out =
+                        self.out.get().wrapping_add((image * rows.output + y) * columns.output * channels + own.start);
                     // SAFETY: the strip covers the windows of its lines, and this task alone writes these channels.
                     unsafe { self.line::<S>(cells, weights, (out, own.len()), staged) };
                 }
@@ -168,9 +178,17 @@ impl Job<'_> {
                     },
                 ),
                 Source::Expanded(images, weights, epilogue) => {
-                    let (pixels, panel) = (images.as_ptr().add(strip.first_pixel * weights.shape()[0]), own.start / width);
-                    let offsets = (0..lines).flat_map(|line| (0..columns.input).map(move |x| line * line_len + x * width));
-                    gemm::multiply_panel::<S>((pixels, lines * columns.input), (weights, panel), epilogue, first, offsets);
+                    let (pixels, panel) =
+                        (images.as_ptr().add(strip.first_pixel * weights.shape()[0]), own.start / width);
+                    let offsets =
+                        (0..lines).flat_map(|line| (0..columns.input).map(move |x| line * line_len + x * width));
+                    gemm::multiply_panel::<S>(
+                        (pixels, lines * columns.input),
+                        (weights, panel),
+                        epilogue,
+                        first,
+                        offsets,
+                    );
                     if let Some(activation) = epilogue.activation {
                         activation.activate(self.level, first, [lines, columns.input * width, line_len]);
                     }
@@ -180,7 +198,13 @@ impl Job<'_> {
     }
 
     /// One line of the output, of which `count` channels are real. An activation is applied to it in `staged`.
-    unsafe fn line<S: Simd>(&self, cells: *const f32, weights: &[f32], (out, count): (*mut f32, usize), staged: &mut [f32]) {
+    unsafe fn line<S: Simd>(
+        &self,
+        cells: *const f32,
+        weights: &[f32],
+        (out, count): (*mut f32, usize),
+        staged: &mut [f32],
+    ) {
         let (Window { columns, channels, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
         let target = match self.epilogue.activation {
             Some(_) => (staged.as_mut_ptr(), width, width),
@@ -189,9 +213,18 @@ impl Job<'_> {
         // SAFETY: the caller's.
         unsafe {
             match columns.stride {
-                1 => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, 1)),
-                2 => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, 2)),
-                stride => S::enabled(#[inline(always)] || self.sums::<S>(cells, weights, target, stride)),
+                1 => S::enabled(
+                    #[inline(always)]
+                    || self.sums::<S>(cells, weights, target, 1),
+                ),
+                2 => S::enabled(
+                    #[inline(always)]
+                    || self.sums::<S>(cells, weights, target, 2),
+                ),
+                stride => S::enabled(
+                    #[inline(always)]
+                    || self.sums::<S>(cells, weights, target, stride),
+                ),
             }
             if let Some(activation) = self.epilogue.activation {
                 activation.activate(self.level, staged.as_mut_ptr(), [columns.output, width, width]);
@@ -200,7 +233,8 @@ impl Job<'_> {
                     || {
                         for x in 0..columns.output {
                             for lane in (0..count).step_by(S::LANES) {
-                                S::load(staged.as_ptr().add(x * width + lane)).store_up_to(out.add(x * channels + lane), count - lane);
+                                S::load(staged.as_ptr().add(x * width + lane))
+                                    .store_up_to(out.add(x * channels + lane), count - lane);
                             }
                         }
                     },
@@ -212,7 +246,13 @@ impl Job<'_> {
     /// The target is where the first pixel goes, the distance to the next, and the channels of each.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
-    unsafe fn sums<S: Simd>(&self, cells: *const f32, weights: &[f32], target: (*mut f32, usize, usize), stride: usize) {
+    unsafe fn sums<S: Simd>(
+        &self,
+        cells: *const f32,
+        weights: &[f32],
+        target: (*mut f32, usize, usize),
+        stride: usize,
+    ) {
         let (Window { rows, columns, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
         let (out, out_step, count) = target;
         // SAFETY: the caller's; a line of the strip has room for whole groups of pixels, and every pixel a full panel.

@@ -71,7 +71,14 @@ pub fn pack(cpu: Cpu<'_>, filter: &[f32], shape: [usize; 2], out: &mut [f32]) {
 }
 
 /// `weights` is what [`pack`] gave at this level.
-pub fn convolve(cpu: Cpu<'_>, window: &Window, input: &[f32], weights: &[f32], epilogue: Epilogue<'_>, out: &mut [f32]) {
+pub fn convolve(
+    cpu: Cpu<'_>,
+    window: &Window,
+    input: &[f32],
+    weights: &[f32],
+    epilogue: Epilogue<'_>,
+    out: &mut [f32],
+) {
     let (level, channels, filters) = (cpu.level(), window.channels, out.len() / window.output_pixels());
     assert!(pays(window, filters) && weights.len() == packed_len(level, [channels, filters]));
     assert_eq!(input.len(), window.batch * window.rows.input * window.columns.input * channels);
@@ -100,7 +107,8 @@ struct Job<'a> {
 impl Job<'_> {
     /// No two calls are given the same patch.
     fn run(&self, cpu: Cpu<'_>, group: std::ops::Range<usize>) {
-        let (level, count, shape @ [channels, filters]) = (cpu.level(), group.len(), [self.window.channels, self.filters]);
+        let (level, count, shape @ [channels, filters]) =
+            (cpu.level(), group.len(), [self.window.channels, self.filters]);
         // The odd line keeps the 36 values of a patch out of each other's cache sets.
         let [in_step, out_step] = shape.map(|width| (count * width / CHANNEL_STEP | 1) * CHANNEL_STEP);
         with_scratch(channels + POINTS * (in_step + out_step), |scratch| {
@@ -118,7 +126,13 @@ impl Job<'_> {
                 for (point, data) in (first..).zip(part.chunks_mut(out_step)) {
                     let lhs = Rows::matrix(&values[point * in_step..], count, channels, channels);
                     let rhs = Packed::new(level, &self.weights[point * packed_len..][..packed_len], shape);
-                    gemm::multiply(Cpu::serial(level), &lhs, rhs, Epilogue::default(), Output { data, stride: filters });
+                    gemm::multiply(
+                        Cpu::serial(level),
+                        &lhs,
+                        rhs,
+                        Epilogue::default(),
+                        Output { data, stride: filters },
+                    );
                 }
             });
             cpu.for_each(count, |index| {
@@ -139,12 +153,14 @@ impl Job<'_> {
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the values in registers")]
     unsafe fn to_points<S: Simd>(&self, patch: usize, zeros: &[f32], to: *mut f32, step: usize) {
         let (Window { rows, columns, channels, .. }, [image, y, x]) = (*self.window, self.locate(patch));
-        let cell = |slide: Slide, position: usize| position.checked_sub(slide.before).filter(|&cell| cell < slide.input);
+        let cell =
+            |slide: Slide, position: usize| position.checked_sub(slide.before).filter(|&cell| cell < slide.input);
         let mut pixels = [[zeros.as_ptr(); 6]; 6];
         for down in 0..6 {
             for across in 0..6 {
                 if let (Some(row), Some(column)) = (cell(rows, y + down), cell(columns, x + across)) {
-                    pixels[down][across] = self.input[((image * rows.input + row) * columns.input + column) * channels..].as_ptr();
+                    pixels[down][across] =
+                        self.input[((image * rows.input + row) * columns.input + column) * channels..].as_ptr();
                 }
             }
         }

@@ -196,9 +196,7 @@ impl Slots<'_> {
             .map(|slot| slot.0.name())
             .collect();
         if !missing.is_empty() {
-            return Err(Failure::Input(format!(
-                "@{} still needs the inputs {missing:?}; use {remedy}", self.function
-            )));
+            return Err(Failure::Input(format!("@{} still needs the inputs {missing:?}; use {remedy}", self.function)));
         }
         Ok(self.tensors.into_iter().flatten().collect())
     }

@@ -104,11 +104,13 @@ impl Block<'_> {
                             assert!(self.formula.results_per_row() == *row_len);
                             Source::Elements(out)
                         }
-                        Input::Slice(input) => match walk.find(input, start, std::slice::from_raw_parts_mut(own, len)) {
-                            Found::Run(run) => Source::Elements(run.as_ptr()),
-                            Found::Repeated(value) => Source::Repeated(value),
-                            Found::Gathered => Source::Elements(own),
-                        },
+                        Input::Slice(input) => {
+                            match walk.find(input, start, std::slice::from_raw_parts_mut(own, len)) {
+                                Found::Run(run) => Source::Elements(run.as_ptr()),
+                                Found::Repeated(value) => Source::Repeated(value),
+                                Found::Gathered => Source::Elements(own),
+                            }
+                        }
                     },
                     Term::Unary(op, operand) => {
                         unary(op, sources[operand], to, len);
@@ -118,11 +120,18 @@ impl Block<'_> {
                         let (runs, run_len) = if instruction.spread.is_some() { (rows, *row_len) } else { (1, len) };
                         for run in 0..runs {
                             let part = |side: usize, source| match source {
-                                Source::Elements(all) if instruction.spread == Some(side) => Source::Repeated(*all.add(run)),
+                                Source::Elements(all) if instruction.spread == Some(side) => {
+                                    Source::Repeated(*all.add(run))
+                                }
                                 Source::Elements(all) => Source::Elements(all.add(run * run_len)),
                                 repeated => repeated,
                             };
-                            binary(op, [part(0, sources[left]), part(1, sources[right])], to.add(run * run_len), run_len);
+                            binary(
+                                op,
+                                [part(0, sources[left]), part(1, sources[right])],
+                                to.add(run * run_len),
+                                run_len,
+                            );
                         }
                         Source::Elements(to)
                     }

@@ -147,7 +147,9 @@ impl Product<'_> {
                 let upcoming = match self.slabs.get(number + 1) {
                     _ if panel + 1 < panels.end => weights(panel + 1, slab).1.as_ptr(),
                     Some(next) => weights(panels.start, next).1.as_ptr(),
-                    None if index + 1 < self.bands * self.groups => weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr(),
+                    None if index + 1 < self.bands * self.groups => {
+                        weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr()
+                    }
                     // In a batch of products, the weights of the next lie there.
                     None => self.rhs.data.as_ptr_range().end,
                 };
@@ -160,7 +162,11 @@ impl Product<'_> {
                     columns,
                     out: self.out.get().wrapping_add(left),
                     resumes: number > 0,
-                    finish: if number + 1 == self.slabs.len() { Finish::of(&self.epilogue, left) } else { Finish::NOTHING },
+                    finish: if number + 1 == self.slabs.len() {
+                        Finish::of(&self.epilogue, left)
+                    } else {
+                        Finish::NOTHING
+                    },
                     upcoming: (upcoming, ahead),
                 };
                 for position in tiles.clone() {
@@ -195,7 +201,8 @@ pub(crate) unsafe fn multiply_panel<S: Simd>(
 ) {
     let ((columns, weights), tiles) = (rhs.panel::<S>(panel, 0, rhs.depth), count.div_ceil(MAX_ROWS));
     let (height, taller, mut lhs) = (count / tiles, count % tiles, lhs);
-    let (segments, finish) = (&[Segment { offset: 0, len: rhs.depth }], Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS));
+    let (segments, finish) =
+        (&[Segment { offset: 0, len: rhs.depth }], Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS));
     let each = tile::prefetches::<S>(rhs.depth);
     let (mut upcoming, ahead) = (weights.as_ptr_range().end, weights.len().div_ceil((each * tiles).max(1)).min(16));
     for position in 0..tiles {
@@ -205,7 +212,16 @@ pub(crate) unsafe fn multiply_panel<S: Simd>(
             *row = (lhs, offsets.next().expect("there is one for each row"));
             lhs = lhs.wrapping_add(rhs.depth);
         }
-        let tile = Tile { rows, segments, panel: weights.as_ptr(), columns, out, resumes: false, finish, upcoming: (upcoming, ahead) };
+        let tile = Tile {
+            rows,
+            segments,
+            panel: weights.as_ptr(),
+            columns,
+            out,
+            resumes: false,
+            finish,
+            upcoming: (upcoming, ahead),
+        };
         // SAFETY: the caller's.
         unsafe { tile.compute::<S>() };
         upcoming = upcoming.wrapping_add(each * ahead);

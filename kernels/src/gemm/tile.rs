@@ -22,8 +22,8 @@ impl Finish {
     pub const NOTHING: Self = Self { scale: null(), bias: null(), residual: null(), clamp: None };
 
     pub fn of(epilogue: &Epilogue<'_>, column: usize) -> Self {
-        let [scale, bias, residual] =
-            [epilogue.scale, epilogue.bias, epilogue.residual].map(|values| values.map_or(null(), |values| values[column..].as_ptr()));
+        let [scale, bias, residual] = [epilogue.scale, epilogue.bias, epilogue.residual]
+            .map(|values| values.map_or(null(), |values| values[column..].as_ptr()));
         Self { scale, bias, residual, clamp: epilogue.clamp }
     }
 }
@@ -57,8 +57,14 @@ impl Tile<'_> {
         unsafe {
             if self.rows.len() == MAX_ROWS && self.columns == S::LANES * S::TILE_VECTORS {
                 return match S::TILE_VECTORS {
-                    2 => S::enabled(#[inline(always)] || self.of_size::<S, MAX_ROWS, 2>(2 * S::LANES)),
-                    _ => S::enabled(#[inline(always)] || self.of_size::<S, MAX_ROWS, 4>(4 * S::LANES)),
+                    2 => S::enabled(
+                        #[inline(always)]
+                        || self.of_size::<S, MAX_ROWS, 2>(2 * S::LANES),
+                    ),
+                    _ => S::enabled(
+                        #[inline(always)]
+                        || self.of_size::<S, MAX_ROWS, 4>(4 * S::LANES),
+                    ),
                 };
             }
             match self.columns.div_ceil(S::LANES) {
