@@ -80,6 +80,7 @@ impl Program {
             State::new(Arc::clone(&self.module), Arc::clone(&self.code), Arc::clone(host)),
             options.run.cancellation.clone(),
             Levels::current(),
+            options.run.watch(),
         );
         let alarm = options.run.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
         let outcome = run.execute(id, Vec::new());

@@ -35,6 +35,8 @@ pub(crate) const INITIALIZER_MARK: &str = "chainrt.initializer";
 pub struct LoadOptions {
     /// The kernels that its ops may name.
     pub kernels: Kernels,
+    /// Dispatches every op as it is written, with no folding or fusion: the command's `-O0`.
+    pub as_written: bool,
 }
 
 /// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
@@ -56,7 +58,7 @@ impl Program {
     pub fn new(module: Module, options: &LoadOptions) -> Result<Self> {
         let (ir, refuse) = (&module.ir, |diagnostics| Error::Program(module.source.annotate(diagnostics)));
         module::verify(ir, true, true).map_err(refuse)?;
-        let code = lower::lower(ir, &options.kernels).map_err(refuse)?;
+        let code = lower::lower(ir, options).map_err(refuse)?;
         let signatures =
             lower::defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
         Ok(Self { module: Arc::new(module), code: Arc::new(code), signatures })

@@ -16,8 +16,9 @@ use crate::device::transfer_guard::Levels;
 use crate::error::{Error, Result};
 use crate::kernel::{Fact, Resources};
 use crate::memory::{self, Allocator, Allocators, MemoryStats, Metered};
+use crate::profile::Profile;
 use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
-use crate::runtime::{Cancellation, Host, Log, Run, State, Value, timer};
+use crate::runtime::{Cancellation, Host, Log, Run, State, Value, Watch, timer};
 use crate::signature::{Role, Signature};
 use crate::tensor::Tensor;
 
@@ -124,6 +125,14 @@ pub struct RunOptions {
     pub cancellation: Option<Cancellation>,
     /// For the function's `!tfrt_fallback.tf_allocator` arguments. The default is the session's.
     pub allocator: Option<Arc<dyn Allocator>>,
+    /// Records each kernel that runs.
+    pub profile: Option<Profile>,
+}
+
+impl RunOptions {
+    pub(crate) fn watch(&self) -> Watch {
+        Watch { profile: self.profile.clone() }
+    }
 }
 
 /// A program with its state: kernels, variables and resources, and the threads that run it.
@@ -191,7 +200,7 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let (id, signature) = self.program.find(function)?;
         let arguments = self.arguments(signature, inputs.into_iter().collect(), options)?;
-        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current());
+        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current(), options.watch());
         let alarm = options.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
         let outcome = run.execute(id, arguments);
         alarm.into_iter().for_each(timer::Alarm::cancel);

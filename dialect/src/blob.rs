@@ -52,17 +52,50 @@ impl AsRef<[u8]> for AlignedBytes {
     }
 }
 
+/// What holds the bytes of a [`Blob`].
+pub trait Backing: Send + Sync + 'static {
+    fn bytes(&self) -> &[u8];
+
+    /// These bytes will not be read for a while. If they can be had again from a file, they need not stay in memory.
+    fn release(&self, _range: Range<usize>) {}
+}
+
+struct InMemory<T>(T);
+
+impl<T: AsRef<[u8]> + Send + Sync + 'static> Backing for InMemory<T> {
+    fn bytes(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
 /// Immutable bytes that attributes and tensors share without copying.
 #[derive(Clone)]
 pub struct Blob {
-    owner: Arc<dyn AsRef<[u8]> + Send + Sync>,
+    owner: Arc<dyn Backing>,
     range: Range<usize>,
 }
 
 impl Blob {
     pub fn new(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        let range = 0..owner.as_ref().len();
-        Self { owner: Arc::new(owner), range }
+        Self::backed_by(InMemory(owner))
+    }
+
+    pub fn backed_by(owner: impl Backing) -> Self {
+        Self { range: 0..owner.bytes().len(), owner: Arc::new(owner) }
+    }
+
+    /// See [`Backing::release`].
+    pub fn release(&self) {
+        self.owner.release(self.range.clone());
+    }
+
+    /// Gives `read` all the bytes, a piece at a time, and releases each piece afterwards.
+    pub fn scan(&self, mut read: impl FnMut(&[u8])) {
+        const PIECE: usize = 8 << 20;
+        for (start, piece) in (self.range.start..).step_by(PIECE).zip(self.chunks(PIECE)) {
+            read(piece);
+            self.owner.release(start..start + piece.len());
+        }
     }
 
     /// A part of this blob that shares its storage, or `None` if `range` reaches outside it.
@@ -77,7 +110,7 @@ impl Deref for Blob {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &(*self.owner).as_ref()[self.range.clone()]
+        &self.owner.bytes()[self.range.clone()]
     }
 }
 

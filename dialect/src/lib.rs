@@ -15,7 +15,7 @@ mod types;
 pub mod verify;
 
 pub use attributes::{AttrData, NamedAttr};
-pub use blob::{AlignedBytes, Blob};
+pub use blob::{AlignedBytes, Backing, Blob};
 pub use ids::{Attr, Block, Name, Op, Region, Type, Value, ValueRange};
 pub use location::{Location, LocationData, Position};
 pub use module::{BlockData, Definition, Module, NewOp, Operation, Resource, ValueData};

@@ -62,6 +62,8 @@ impl Loading {
     }
 
     pub(super) fn lower(&self, module: Module) -> chainrt::Result<Program> {
-        Program::new(module, &LoadOptions::default())
+        let mut options = LoadOptions::default();
+        options.as_written = self.optimization == 0;
+        Program::new(module, &options)
     }
 }

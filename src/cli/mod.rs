@@ -13,6 +13,7 @@ mod loading;
 mod ops;
 mod opt;
 mod passes;
+mod profile;
 mod run;
 mod show;
 mod variables;

@@ -30,6 +30,9 @@ pub struct Opt {
     /// Print the lowered program: streams, steps and registers
     #[arg(long)]
     print_lowered: bool,
+    /// With --print-lowered: gather ops into regions, as `run` does without -O0
+    #[arg(long, requires = "print_lowered")]
+    optimized: bool,
     /// Write MLIR bytecode instead of text (needs the `mlir` feature)
     #[arg(long, conflicts_with_all = ["print_lowered", "split_input_file", "mlir_elide_elementsattrs_if_larger"])]
     emit_bytecode: bool,
@@ -92,7 +95,9 @@ impl Opt {
         Ok(if self.emit_bytecode {
             Product::Bytecode(module.to_bytecode()?)
         } else if self.print_lowered {
-            Product::Lowered(Program::new(module, &LoadOptions::default())?)
+            let mut options = LoadOptions::default();
+            options.as_written = !self.optimized;
+            Product::Lowered(Program::new(module, &options)?)
         } else {
             Product::Module(module.into())
         })

@@ -1,14 +1,15 @@
 //! `chainrt run`
 
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
-use chainrt::{DriverOptions, Error, Expectations, Program, Session, Source, Tensor, npy};
+use chainrt::{DriverOptions, Error, Expectations, Profile, Program, Session, Source, Tensor, npy};
 
 use super::compare::Comparison;
 use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
 use super::variables::Checkpoints;
-use super::{Failure, Outcome, is_standard_stream, print, read_source};
+use super::{Failure, Outcome, is_standard_stream, note, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -20,6 +21,10 @@ pub struct Run {
     /// Add an intermediate value to the results: a node's name, node:1, or an SSA name
     #[arg(long, value_name = "NAME")]
     fetch: Vec<String>,
+    /// Show on stderr the time, GFLOP/s and GB/s of each op and each kind of op. They are those of a further call in a
+    /// session of its own, after one that warms it up
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     checkpoints: Checkpoints,
     #[command(flatten)]
@@ -67,7 +72,7 @@ impl Run {
     pub(super) fn execute(self) -> Outcome {
         let (target, source) = (&self.target, read_source(&self.target.file)?);
         let wants_entry = target.entry.is_some() || !target.init.is_empty() || target.inputs.are_given();
-        let wants_entry = wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted();
+        let wants_entry = wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted() || self.profile;
         if wants_entry || self.output.is_some() || self.comparison.is_wanted() {
             self.call_entry(source)
         } else {
@@ -97,10 +102,12 @@ impl Run {
         let session = Session::with_options(&program, &options)?;
         self.checkpoints.restore(&session)?;
         let inputs = self.target.placement.feed(inputs)?;
+        let kept = self.profile.then(|| inputs.clone());
         let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
         let outputs = Placement::fetch(outputs?)?;
         self.checkpoints.save(&session)?;
+        kept.into_iter().try_for_each(|inputs| self.show_profile(&program, entry.name(), &inputs))?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();
         match &self.output {
             Some(path) => write_results(path, &named)?,
@@ -109,6 +116,21 @@ impl Run {
             })?,
         }
         self.comparison.check(&named)
+    }
+
+    /// A first call plans and packs, which later ones do not. The session is a new one, so that these calls leave no
+    /// trace in the variables that are saved.
+    fn show_profile(&self, program: &Program, entry: &str, inputs: &[Tensor]) -> Outcome {
+        let session = Session::with_options(program, self.target.session_options().print_to(std::io::sink()))?;
+        let (profile, mut options) = (Profile::default(), self.target.run_options());
+        self.checkpoints.restore(&session)?;
+        session.call_with(entry, inputs.to_vec(), &options)?;
+        options.profile = Some(profile.clone());
+        let start = Instant::now();
+        session.call_with(entry, inputs.to_vec(), &options)?;
+        let elapsed = start.elapsed();
+        note(super::profile::tables(&profile.take_events(), elapsed));
+        Ok(())
     }
 
     fn run_functions(&self, source: Source) -> Outcome {

@@ -95,7 +95,9 @@ fn read_blobs(file: &Blob, entries: &[schema::BlobEntry], mut end: usize) -> Rea
         let start = end.next_multiple_of(ALIGNMENT);
         let blob = usize::try_from(entry.len).ok().and_then(|len| file.part(start..start.checked_add(len)?));
         let blob = blob.ok_or_else(|| damaged(format!("constant {index} lies outside the file")))?;
-        if file[end..start].iter().any(|&byte| byte != 0) || crc32fast::hash(&blob) != entry.checksum {
+        let mut hasher = crc32fast::Hasher::new();
+        blob.scan(|piece| hasher.update(piece));
+        if file[end..start].iter().any(|&byte| byte != 0) || hasher.finalize() != entry.checksum {
             return Err(damaged(format!("the checksum of constant {index}, at byte {start}, is wrong")));
         }
         end = start + blob.len();

@@ -1,5 +1,11 @@
 //! Instructions and devices: `chainrt.device_put` and `device_get`, and running a kernel where it belongs.
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use chainrt_dialect::Op;
+use smallvec::SmallVec;
+
 use super::{Choice, Subject, step};
 use crate::Device;
 use crate::device::placement::{self, Placement, Request};
@@ -10,9 +16,6 @@ use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::runtime::{Run, StepContext, StepResult};
 use crate::tensor::Tensor;
-
-use chainrt_dialect::Op;
-use std::sync::Arc;
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     match subject.name {
@@ -66,16 +69,15 @@ fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
     Ok(placement.device)
 }
 
-/// Runs a kernel on the operands from `first_tensor` on, in a session that has more devices than the host.
+/// Runs a kernel in a session that has more devices than the host, and says where.
 pub(super) fn run_placed(
-    cx: &mut StepContext<'_>,
+    (run, op): (&Run, Op),
     kernel: &Instance,
     request: &Request,
-    first_tensor: usize,
+    mut operands: SmallVec<[Cow<'_, Tensor>; 4]>,
     allocator: Option<&Arc<Metered>>,
-) -> StepResult<List<Tensor>> {
-    let (run, op, def) = (cx.run, cx.op, kernel.def);
-    let (host, mut operands) = (&run.state.host, cx.operands.tensors_from(first_tensor));
+) -> StepResult<(List<Tensor>, Device)> {
+    let (host, def) = (&run.state.host, kernel.def);
     let blame = |error| format!("{}: {error}", def.name());
     let device = accept(run, op, host.placement.place(kernel, request, &operands).map_err(blame)?)?;
     if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
@@ -89,5 +91,5 @@ pub(super) fn run_placed(
     placement::bring_operands(kernel, environment, &mut operands).map_err(blame)?;
     let mut results = kernel.run(environment, operands).map_err(blame)?;
     results.iter_mut().for_each(|result| result.set_from_constants(is_from_constants));
-    Ok(results)
+    Ok((results, device))
 }

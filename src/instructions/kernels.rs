@@ -1,20 +1,26 @@
 //! `createop` and the four `executeop`s: TensorFlow kernels, found by key.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use chainrt_dialect::{Attr, Module, Name, Op};
 use foldhash::HashMap;
 use indexmap::IndexMap;
+use smallvec::SmallVec;
 
-use super::{Choice, Subject, devices, step};
+use super::{Choice, Selected, Selection, Subject, Tables, devices, small_arithmetic, step};
 use crate::Device;
 use crate::device::placement::Request;
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels};
+use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
 use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;
-use crate::runtime::{Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
+use crate::memory::Metered;
+use crate::profile::{Work, size_of_tensor};
+use crate::tensor::{DType, Tensor};
+use crate::runtime::{Instruction, Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
 use crate::suggest;
 
 const CREATE: &str = "tfrt_fallback_async.createop";
@@ -29,6 +35,13 @@ type Created = KernelResult<Arc<Instance>>;
 
 /// What a `createop` leaves under its key. Its device overrides that of the ops that use the key.
 type Keyed = (Arc<Instance>, Request);
+
+/// The attributes that decide an op's kernel and its device.
+type Spelling = [Option<Attr>; 4];
+
+fn spelling(module: &Module, op: Op) -> Spelling {
+    ["op_name", "op_attrs", "op_func_attrs", "device"].map(|name| module.attr(op, name))
+}
 
 /// A kernel's name and attributes, shared by all the ops that spell them alike.
 pub(super) struct Recipe {
@@ -71,6 +84,8 @@ pub(super) struct Table<'a> {
     /// The keys that some `createop` has. Which kernel a key stands for is known only in a session: a test driver
     /// makes a new one for each function, and their keys clash.
     keys: HashMap<i64, Slot<Keyed>>,
+    /// For each of those, what all its `createop`s say, if they agree.
+    spellings: HashMap<i64, Option<Spelling>>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
     /// For each name without a kernel: its first op, and how many there are.
     missing: IndexMap<Name, (Op, usize)>,
@@ -78,13 +93,15 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
-        let mut keys = HashMap::default();
+        let (mut keys, mut spellings) = (HashMap::default(), HashMap::default());
         for op in module.walk(module.root).filter(|&op| module.is(op, CREATE)) {
             if let Some(key) = module.attr(op, "op_key").and_then(|key| module.as_integer(key)) {
                 keys.entry(key).or_insert_with(|| layout.add());
+                let own = Some(spelling(module, op));
+                spellings.entry(key).and_modify(|agreed| *agreed = own.filter(|_| *agreed == own)).or_insert(own);
             }
         }
-        Self { module, kernels, keys, recipes: HashMap::default(), missing: IndexMap::new() }
+        Self { module, kernels, keys, spellings, recipes: HashMap::default(), missing: IndexMap::new() }
     }
 
     fn find(&self, name: &str) -> KernelResult<Entry> {
@@ -119,6 +136,12 @@ impl<'a> Table<'a> {
         });
         self.recipes.insert(key, Arc::clone(&recipe));
         recipe
+    }
+
+    /// Whether an op runs the kernel that it names itself, whichever `createop`s have run.
+    fn is_settled(&self, subject: Subject<'_>) -> bool {
+        let created = subject.integer("op_key").and_then(|key| self.spellings.get(&key));
+        created.is_none_or(|created| *created == Some(spelling(self.module, subject.op)))
     }
 
     fn note_if_missing(&mut self, subject: Subject<'_>, recipe: &Recipe) {
@@ -159,15 +182,30 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         let operand_count = subject.integer("num_args").unwrap_or(0);
         return step(move |cx| create(cx, &recipe, &request, slot, operand_count));
     }
-    let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
     let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
-    step(move |cx| {
+    let is_plain = first_tensor == 0 && request.is_host() && recipe.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
+    let known = (is_plain && tables.kernels.is_settled(subject)).then(|| recipe.shared().clone().ok()).flatten();
+    let op = &subject.module[subject.op];
+    let arithmetic = known
+        .as_ref()
+        .filter(|kernel| kernel.declared.is_none_or(|dtype| dtype == DType::F32) && (op.operands.len(), op.results.len()) == (2, 1))
+        .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
+    let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
+    let general = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
         if has_chain {
             cx.results.push(Value::Chain);
         }
         kernel.run(cx, first_tensor, explicit.as_ref())
-    })
+    };
+    let instruction: Box<dyn Instruction> = match arithmetic {
+        Some(op) => Box::new(move |cx: &mut StepContext<'_>| {
+            let is_plain = !cx.run.state.uses_devices.load(Relaxed) && !cx.run.watch.sees_each_op();
+            if is_plain && small_arithmetic::try_binary(cx, op) { Ok(()) } else { general(cx) }
+        }),
+        None => Box::new(general),
+    };
+    Ok(Some(Selection::Step(Selected { instruction, may_wait: false, is_plannable: known.is_some() })))
 }
 
 fn create(
@@ -218,28 +256,51 @@ impl KernelSite {
         Ok((created.as_deref().map_err(|error| self.recipe.creation_error(error))?, self.request.as_ref()))
     }
 
+    /// The site of an op that was selected as plannable, and the kernel that it runs in every session.
+    pub fn plannable(tables: &mut Tables<'_>, subject: Subject<'_>) -> (Self, Arc<Instance>) {
+        let (recipe, request) = (tables.kernels.recipe(subject), tables.request(subject));
+        let kernel = recipe.shared().clone().expect("an op whose kernel cannot be created is not plannable");
+        (Self::new(recipe, Some(request), None, &mut tables.layout), kernel)
+    }
+
     /// Runs the kernel on the operands from `first_tensor` on, and gives its results.
     #[inline]
     pub fn run(&self, cx: &mut StepContext<'_>, first_tensor: usize, allocator: Option<&Value>) -> StepResult {
-        let (run, op) = (cx.run, cx.op);
-        let (instance, request) = self.instance(&run.state)?;
         let explicit = if let Some(Value::Allocator(explicit)) = allocator { Some(explicit) } else { None };
+        let wanted = cx.result_count - cx.results.len();
+        let results = self.call(cx.run, cx.op, cx.operands.tensors_from(first_tensor), explicit, wanted)?;
+        cx.results.extend(results.0.into_iter().map(Value::Tensor));
+        Ok(())
+    }
+
+    /// Gives the `wanted` number of results.
+    pub fn call(
+        &self,
+        run: &Run,
+        op: Op,
+        operands: SmallVec<[Cow<'_, Tensor>; 4]>,
+        allocator: Option<&Arc<Metered>>,
+        wanted: usize,
+    ) -> StepResult<List<Tensor>> {
+        let (instance, request) = self.instance(&run.state)?;
         let name = instance.def.name();
-        let results = match request.filter(|_| run.state.uses_devices.load(Relaxed)) {
-            Some(request) => devices::run_placed(cx, instance, request, first_tensor, explicit)?,
+        let sizes = || operands.iter().map(|operand| size_of_tensor(operand)).collect::<Vec<_>>();
+        let profiled = run.watch.profile.as_ref().map(|profile| (profile, sizes(), Instant::now()));
+        let (results, device) = match request.filter(|_| run.state.uses_devices.load(Relaxed)) {
+            Some(request) => devices::run_placed((run, op), instance, request, operands, allocator)?,
             None => {
                 let warn = |message: &str| run.log(op, Severity::Warning, message);
-                let environment = run.environment(Device::HOST, explicit.unwrap_or(&run.state.host.memory.host), &warn);
-                instance
-                    .run(environment, cx.operands.tensors_from(first_tensor))
-                    .map_err(|error| format!("{name}: {error}"))?
+                let environment = run.environment(Device::HOST, allocator.unwrap_or(&run.state.host.memory.host), &warn);
+                (instance.run(environment, operands).map_err(|error| format!("{name}: {error}"))?, Device::HOST)
             }
         };
-        let wanted = cx.result_count - cx.results.len();
         if results.len() != wanted {
             return Err(format!("{name} has {} results, but the op says ': {wanted}'", results.len()).into());
         }
-        cx.results.extend(results.0.into_iter().map(Value::Tensor));
-        Ok(())
+        if let Some((profile, operands, start)) = profiled {
+            let work = Work::of(name, &operands, &results.iter().map(size_of_tensor).collect::<Vec<_>>());
+            profile.record(&run.state.module.ir, (op, 1), (name, device), start, work);
+        }
+        Ok(results)
     }
 }

@@ -8,12 +8,16 @@ mod devices;
 mod kernels;
 mod loops;
 mod once;
+mod regions;
 mod scalars;
+mod small_arithmetic;
 mod tensors;
 mod tfrt_test;
 
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
+
+pub(crate) use regions::join;
 
 use crate::device::placement::Request;
 use crate::diagnostic::Diagnostic;
@@ -32,6 +36,8 @@ pub(crate) struct Selected {
     pub instruction: Box<dyn Instruction>,
     /// Whether it may leave its step pending.
     pub may_wait: bool,
+    /// Whether it is a kernel that the optimiser may take into a region.
+    pub is_plannable: bool,
 }
 
 /// `None` if the op belongs to another family; an error if it cannot be loaded.
@@ -64,12 +70,12 @@ fn constant(value: impl Into<Value>) -> Choice {
 
 /// An instruction that has its results when it returns.
 fn step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false })))
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false, is_plannable: false })))
 }
 
 /// An instruction that may defer its results.
 fn waiting_step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true })))
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true, is_plannable: false })))
 }
 
 pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, String> {

@@ -93,7 +93,7 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
+    pub(crate) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
         let Environment { cpu, device, allocator, devices, transfers, resources, printer } = environment;
         Self { cpu, resources, printer, device, allocator, devices, transfers, results }
     }

@@ -83,7 +83,6 @@ impl<'a> Fact<'a> {
         }
     }
 
-    #[cfg(test)]
     pub(crate) fn of_type(ty: &'a TensorType) -> Self {
         Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None }
     }

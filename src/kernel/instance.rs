@@ -58,16 +58,18 @@ impl<K: CudaKernel> Erased for WithCuda<K> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub def: &'static KernelDef,
+    /// Whether the optimiser may take it: it is built in, pure and numeric.
+    pub is_plannable: bool,
     create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>,
 }
 
 pub(crate) const fn entry<K: Kernel>() -> Entry {
-    Entry { def: const { &K::DEF }, create: |attrs| Ok(Box::new(K::create(attrs)?)) }
+    Entry { def: const { &K::DEF }, is_plannable: false, create: |attrs| Ok(Box::new(K::create(attrs)?)) }
 }
 
 pub(crate) const fn cuda_entry<K: CudaKernel>() -> Entry {
     let def = const { &K::DEF.on_cuda(K::CUDA_DTYPES) };
-    Entry { def, create: |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))) }
+    Entry { def, is_plannable: false, create: |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))) }
 }
 
 /// For a kernel whose [`Kernel::cpu`] touches elements only through functions that work on every device, and so
@@ -77,12 +79,17 @@ pub(crate) const fn portable_entry<K: Kernel>() -> Entry {
 }
 
 impl Entry {
+    /// For the kernels of a numeric family. A plan never overwrites its inputs, which a scatter in a loop relies on.
+    pub fn plannable(self) -> Self {
+        Self { is_plannable: self.def.is_pure() && !self.def.name().starts_with("tf.TensorScatter"), ..self }
+    }
+
     pub fn instantiate(&self, attrs: &Attrs) -> KernelResult<Instance> {
         let (declared, allowed) = (self.declared_dtype(attrs), self.def.main_dtypes());
         if let Some(dtype) = declared {
             ensure!(allowed.contains(dtype), "{} is {dtype}, but must be one of: {allowed}", self.def.dtype_attribute);
         }
-        Ok(Instance { def: self.def, declared, kernel: (self.create)(attrs)? })
+        Ok(Instance { def: self.def, attrs: attrs.clone(), declared, kernel: (self.create)(attrs)? })
     }
 
     /// For some ops `T` is a list, which states no main dtype.
@@ -93,7 +100,8 @@ impl Entry {
 
 pub(crate) struct Instance {
     pub def: &'static KernelDef,
-    declared: Option<DType>,
+    pub attrs: Attrs,
+    pub declared: Option<DType>,
     kernel: Box<dyn Erased>,
 }
 

@@ -71,6 +71,11 @@ impl Listing<'_> {
             }
         };
         let (op, results) = (&self.module[step.op], commas(step.results.iter().map(place)));
+        let members = step.instruction.ops();
+        if !members.is_empty() {
+            let lines = commas(members.iter().map(|&op| self.module[op].location.position.line));
+            return writeln!(f, "    {results} = region({})  // lines {lines}", commas(&step.operands));
+        }
         let name = self.module.attr(step.op, "op_name").and_then(|name| self.module.as_name(name));
         let prefix = if self.module.is(step.op, "tfrt_fallback_async.createop") { "create " } else { "" };
         let (name, equals) = (self.module.text(name.unwrap_or(op.name)), if results.is_empty() { "" } else { " = " });

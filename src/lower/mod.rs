@@ -1,19 +1,21 @@
 //! IR to [`Code`]: all the work that can be done once, when a program is loaded.
 
 mod listing;
+mod regions;
 mod registers;
 mod streams;
 
-use chainrt_dialect::{Block, Module, Name, Op, Region, ops};
+use chainrt_dialect::{Block, Module, Name, Op, Region, Value, ops};
 use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 pub(crate) use listing::Listing;
 
-use crate::analysis::dependencies;
+use crate::analysis::dependencies::{self, Dependencies};
 use crate::diagnostic::Diagnostic;
-use crate::instructions::{self, Selection, Tables};
-use crate::kernel::Kernels;
+use crate::instructions::{self, Selected, Selection, Tables};
 use crate::limits::MAX_ERRORS;
+use crate::program::LoadOptions;
 use crate::runtime::code::{Code, Function, FunctionId};
 
 /// Streams that cost less than this are not worth handing to another thread. The unit is an element of an operand.
@@ -23,6 +25,7 @@ const DEFAULT_COST_THRESHOLD: u64 = 1000;
 pub(crate) struct Lowering<'a> {
     pub module: &'a Module,
     pub tables: Tables<'a>,
+    optimizes: bool,
     functions: HashMap<Name, FunctionId>,
     /// The functions and regions found so far, by id: a name, the body and the cost threshold.
     bodies: Vec<(String, Block, u64)>,
@@ -31,10 +34,10 @@ pub(crate) struct Lowering<'a> {
 }
 
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
-pub(crate) fn lower(module: &Module, kernels: &Kernels) -> Result<Code, Vec<Diagnostic>> {
-    let tables = Tables::new(module, kernels);
+pub(crate) fn lower(module: &Module, options: &LoadOptions) -> Result<Code, Vec<Diagnostic>> {
+    let (tables, optimizes) = (Tables::new(module, &options.kernels), !options.as_written);
     let mut lowering =
-        Lowering { module, tables, functions: HashMap::default(), bodies: Vec::new(), current: 0, errors: Vec::new() };
+        Lowering { module, tables, optimizes, functions: HashMap::default(), bodies: Vec::new(), current: 0, errors: Vec::new() };
     for op in module.children(module.root) {
         if let Err(message) = lowering.declare(op) {
             lowering.refuse(op, message);
@@ -114,13 +117,13 @@ impl Lowering<'_> {
         if !module.is(terminator, ops::RETURN) {
             self.refuse(terminator, "all functions need to have a tfrt.return".to_owned());
         }
-        let (mut constants, mut steps, mut selected) = (indexmap::IndexMap::default(), Vec::new(), Vec::new());
+        let (mut constants, mut units) = (Constants::default(), Vec::new());
         for &op in ops {
             match instructions::select(self, op) {
                 Ok(Selection::Constant(value)) => drop(constants.insert(module[op].results.at(0), value)),
-                Ok(Selection::Step(step)) => {
-                    steps.push(op);
-                    selected.push(step);
+                Ok(Selection::Step(selected)) => {
+                    let (operands, results) = (module[op].operands.clone(), module[op].results.iter().collect());
+                    units.push(Unit { ops: smallvec![op], operands, results, selected });
                 }
                 Err(message) => self.refuse(op, message),
             }
@@ -128,21 +131,35 @@ impl Lowering<'_> {
         if !self.errors.is_empty() {
             return None;
         }
-        let graph = dependencies::of(module, &steps);
-        let cost = |op| {
+        let returned = &module[terminator].operands;
+        if self.optimizes {
+            units = regions::form(self, units, &constants, returned);
+        }
+        let cost = |&op: &Op| {
             module
                 .attr(op, "_tfrt_cost")
                 .and_then(|cost| module.as_integer(cost))
                 .map_or(1, |cost| cost.max(1).unsigned_abs())
         };
-        let weights: Vec<_> = steps
-            .iter()
-            .zip(&selected)
-            .map(|(&op, step)| streams::Weight { cost: cost(op), may_wait: step.may_wait })
-            .collect();
-        let plan = streams::cut(&graph, &weights, threshold);
-        let body =
-            registers::Body { module, block: body, returned: &module[terminator].operands, constants, steps: &steps };
-        Some(body.assemble(name, plan, selected))
+        let weight = |unit: &Unit| streams::Weight { cost: unit.ops.iter().map(cost).fold(0, u64::saturating_add), may_wait: unit.selected.may_wait };
+        let plan = streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold);
+        Some(registers::Body { arguments: &module[body].arguments, returned, constants }.assemble(name, plan, units))
+    }
+}
+
+/// The values of a function that are known at load time.
+pub(crate) type Constants = indexmap::IndexMap<Value, crate::runtime::Value, foldhash::fast::RandomState>;
+
+/// What becomes one step: an op, or a region of them.
+pub(crate) struct Unit {
+    pub ops: SmallVec<[Op; 1]>,
+    pub operands: SmallVec<[Value; 4]>,
+    pub results: SmallVec<[Value; 2]>,
+    pub selected: Selected,
+}
+
+impl Unit {
+    fn dependencies(units: &[Self]) -> Dependencies {
+        dependencies::of(units.iter().map(|unit| (&unit.operands[..], unit.results.iter().copied())))
     }
 }

@@ -1,23 +1,17 @@
 //! Giving values places: a register in each stream that uses them, freed at their last use there.
 
-use chainrt_dialect::{Block, Module, Op, Value};
+use chainrt_dialect::Value;
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use smallvec::SmallVec;
 
 use super::streams::PlannedStream;
-use crate::instructions::Selected;
-use crate::runtime;
+use super::{Constants, Unit};
 use crate::runtime::code::{Destination, Function, Operand, Step, Stream, Target};
 
 pub(super) struct Body<'a> {
-    pub module: &'a Module,
-    pub block: Block,
+    pub arguments: &'a [Value],
     pub returned: &'a [Value],
-    pub constants: IndexMap<Value, runtime::Value, RandomState>,
-    /// The ops that are not constants, which the plan's nodes index.
-    pub steps: &'a [Op],
+    pub constants: Constants,
 }
 
 /// Where each value must be sent, outside the stream that makes it.
@@ -33,9 +27,10 @@ struct Reads {
 }
 
 impl Body<'_> {
-    pub fn assemble(self, name: String, plan: Vec<PlannedStream>, selected: Vec<Selected>) -> Function {
+    /// The plan's nodes index `units`.
+    pub fn assemble(self, name: String, plan: Vec<PlannedStream>, units: Vec<Unit>) -> Function {
         let mut exports = Exports::default();
-        let reads: Vec<Reads> = plan.iter().map(|stream| self.reads(stream)).collect();
+        let reads: Vec<Reads> = plan.iter().map(|stream| self.reads(stream, &units)).collect();
         for (stream, reads) in (0..).zip(&reads) {
             for (register, &value) in (0..).zip(&reads.imports) {
                 exports.entry(value).or_default().push(Target::Register { stream, register });
@@ -44,14 +39,13 @@ impl Body<'_> {
         for (index, &value) in (0..).zip(self.returned) {
             exports.entry(value).or_default().push(Target::Result(index));
         }
-        let mut selected: Vec<_> = selected.into_iter().map(Some).collect();
+        let mut units: Vec<_> = units.into_iter().map(Some).collect();
         let streams = plan
             .iter()
             .zip(reads)
-            .map(|(stream, reads)| self.stream(stream, &reads, &mut selected, &mut exports))
+            .map(|(stream, reads)| self.stream(stream, &reads, &mut units, &mut exports))
             .collect();
-        let arguments = self.module[self.block]
-            .arguments
+        let arguments = self.arguments
             .iter()
             .map(|argument| exports.remove(argument).unwrap_or_default())
             .collect();
@@ -62,11 +56,11 @@ impl Body<'_> {
         Function { name, arguments, result_count: self.returned.len(), constants, returned_constants, streams }
     }
 
-    fn reads(&self, stream: &PlannedStream) -> Reads {
+    fn reads(&self, stream: &PlannedStream, units: &[Unit]) -> Reads {
         let mut reads = Reads::default();
         let mut defined = foldhash::HashSet::default();
         for (step, &node) in stream.nodes.iter().enumerate() {
-            let op = &self.module[self.steps[node]];
+            let op = &units[node];
             for &value in op.operands.iter().filter(|value| !self.constants.contains_key(*value)) {
                 let last = reads.last.entry(value).or_insert_with(|| {
                     reads.imports.extend((!defined.contains(&value)).then_some(value));
@@ -74,7 +68,7 @@ impl Body<'_> {
                 });
                 *last = (step, if last.0 == step { last.1 + 1 } else { 1 });
             }
-            defined.extend(op.results.iter());
+            defined.extend(op.results.iter().copied());
         }
         reads
     }
@@ -83,14 +77,14 @@ impl Body<'_> {
         &self,
         planned: &PlannedStream,
         reads: &Reads,
-        selected: &mut [Option<Selected>],
+        units: &mut [Option<Unit>],
         exports: &mut Exports,
     ) -> Stream {
         let mut live: HashMap<Value, u32> = reads.imports.iter().copied().zip(0..).collect();
         let (mut free, mut register_count) = (Vec::new(), reads.imports.len() as u32);
         let mut steps = Vec::with_capacity(planned.nodes.len());
         for (index, &node) in planned.nodes.iter().enumerate() {
-            let op = &self.module[self.steps[node]];
+            let op = units[node].take().expect("each node is in one stream");
             let operand = |value: &Value| match self.constants.get_index_of(value) {
                 Some(constant) => Operand::Constant(constant as u32),
                 None if reads.last[value] == (index, 1) => Operand::Move(live[value]),
@@ -110,9 +104,8 @@ impl Body<'_> {
                 });
                 Destination { register, targets: exports.remove(&value).unwrap_or_default() }
             };
-            let results = op.results.iter().map(destination).collect();
-            let instruction = selected[node].take().expect("each node is in one stream").instruction;
-            steps.push(Step { instruction, operands, released, results, op: self.steps[node] });
+            let results = op.results.iter().copied().map(destination).collect();
+            steps.push(Step { instruction: op.selected.instruction, operands, released, results, op: op.ops[0] });
         }
         Stream {
             steps,

@@ -11,6 +11,7 @@ use super::machine;
 
 /// A cache line, which is also the widest vector.
 pub(super) const ALIGNMENT: usize = 64;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// The memory of one tensor. It dereferences to its bytes.
 pub struct Block {
@@ -21,6 +22,7 @@ pub struct Block {
 
 enum Owner {
     Heap(NonNull<u8>, Layout),
+    Pages(memmap2::MmapMut),
     Other(#[expect(dead_code, reason = "held for its lifetime")] Arc<dyn Any + Send + Sync>),
 }
 
@@ -32,6 +34,9 @@ unsafe impl Sync for Block {}
 impl Block {
     /// Zeroed memory from the system that starts on a cache line, or `None` if the machine does not have that much.
     pub fn zeroed(len: usize) -> Option<Self> {
+        if len >= HUGE_PAGE {
+            return Self::on_huge_pages(len);
+        }
         // With no more than the natural alignment this is a `calloc`, which leaves large blocks untouched.
         let layout = Layout::from_size_align(len.checked_add(ALIGNMENT)?, 8).ok()?;
         if !machine::reserve(layout.size()) {
@@ -45,6 +50,20 @@ impl Block {
         // SAFETY: the offset is less than the `ALIGNMENT` extra bytes.
         let start = unsafe { base.add(base.addr().get().wrapping_neg() % ALIGNMENT) };
         Some(Self { start, len, owner: Owner::Heap(base, layout) })
+    }
+
+    /// Where the system has them, they make the first touch cheaper, and spare the processor most of its address
+    /// translations.
+    fn on_huge_pages(len: usize) -> Option<Self> {
+        let padded = len.checked_add(HUGE_PAGE).filter(|_| machine::reserve(len))?;
+        let Ok(mut pages) = memmap2::MmapMut::map_anon(padded) else {
+            machine::release(len);
+            return None;
+        };
+        let skipped = pages.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise_range(memmap2::Advice::HugePage, skipped, len - len % HUGE_PAGE);
+        Some(Self { start: NonNull::from(&mut pages[skipped..]).cast(), len, owner: Owner::Pages(pages) })
     }
 
     /// A block over memory that is managed elsewhere, and that `owner` keeps alive. It should start on a multiple of
@@ -66,7 +85,7 @@ impl Deref for Block {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: both constructors establish that the bytes are valid, initialised and ours alone.
+        // SAFETY: the constructors establish that the bytes are valid, initialised and ours alone.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
     }
 }
@@ -80,10 +99,14 @@ impl DerefMut for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        if let Owner::Heap(base, layout) = self.owner {
-            // SAFETY: `zeroed` allocated it with this layout.
-            unsafe { alloc::dealloc(base.as_ptr(), layout) };
-            machine::release(layout.size());
+        match &self.owner {
+            &Owner::Heap(base, layout) => {
+                // SAFETY: `zeroed` allocated it with this layout.
+                unsafe { alloc::dealloc(base.as_ptr(), layout) };
+                machine::release(layout.size());
+            }
+            Owner::Pages(pages) => machine::release(pages.len() - HUGE_PAGE),
+            Owner::Other(_) => {}
         }
     }
 }

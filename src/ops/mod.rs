@@ -19,6 +19,9 @@ mod stateful;
 mod strings;
 mod tables;
 
+pub(crate) use elementwise::leak;
+pub(crate) use matmul::{Axes, Equation, Label, Labels};
+pub(crate) use nn::{DataFormat, Geometry, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;
 pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
 
@@ -45,22 +48,20 @@ mod prelude {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Entry> {
-    let families = [
-        arrays::FAMILIES,
-        elementwise::FAMILIES,
+    let numeric = [arrays::FAMILIES, elementwise::FAMILIES, nn::FAMILIES, reductions::FAMILIES, &[matmul::KERNELS]];
+    let others = [
         image::FAMILIES,
         lists::FAMILIES,
-        nn::FAMILIES,
         quantization::FAMILIES,
-        reductions::FAMILIES,
         sparse::FAMILIES,
         spectral::FAMILIES,
         stateful::FAMILIES,
         strings::FAMILIES,
         tables::FAMILIES,
-        &[examples::KERNELS, matmul::KERNELS, random::KERNELS],
+        &[examples::KERNELS, random::KERNELS],
     ];
-    families.into_iter().flatten().copied().flatten().copied()
+    let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();
+    numeric.into_iter().flat_map(entries).map(Entry::plannable).chain(others.into_iter().flat_map(entries))
 }
 
 #[cfg(test)]

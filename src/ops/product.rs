@@ -164,6 +164,7 @@ pub(super) fn pack(
                 gemm::pack(cpu, Matrix { data: &source.values()[starts(batch, index)[1]..], shape, strides }, out);
             }
         });
+        source.release_pages();
         Ok(packed)
     })
 }

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::graph::Action;
 use super::schedule::{Operand, Place, Plan, Step};
 use crate::kernel::{Context, Environment, KernelError, KernelResult};
-use crate::profile::{Size, Work};
+use crate::profile::{Size, Work, size_of_tensor};
 use crate::tensor::{DType, Tensor};
 
 /// The run that a plan is part of.
@@ -145,7 +145,7 @@ impl Machine<'_> {
     fn size(&self, place: &Place) -> Size {
         match place {
             Place::Arena(range) => (smallvec::smallvec![range.len()], range.len() * size_of::<f32>()),
-            _ => (self.tensor(place).shape().into(), self.tensor(place).bytes().len()),
+            _ => size_of_tensor(self.tensor(place)),
         }
     }
 

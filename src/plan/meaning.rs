@@ -95,7 +95,8 @@ fn unary(name: &str, attrs: &Attrs) -> Option<Unary> {
     })
 }
 
-fn binary(name: &str) -> Option<Binary> {
+/// `name` is without its `tf.`.
+pub(crate) fn binary(name: &str) -> Option<Binary> {
     Some(match name {
         "Add" | "AddV2" => Binary::Add,
         "Sub" => Binary::Subtract,

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 pub(crate) use cache::Plans;
 pub(crate) use execute::Observer;
+pub(crate) use meaning::binary;
 
 use crate::kernel::Instance;
 use crate::tensor::Tensor;

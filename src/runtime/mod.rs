@@ -18,5 +18,6 @@ pub use run::Cancellation;
 pub(crate) use run::Run;
 pub(crate) use scheduler::Scheduler;
 pub(crate) use state::{Host, Slot, SlotLayout, State};
+pub(crate) use run::Watch;
 pub(crate) use step::{Instruction, StepContext, StepError, StepResult};
 pub(crate) use value::{Fault, Value};

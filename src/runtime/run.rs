@@ -19,6 +19,7 @@ use crate::diagnostic::{Diagnostic, Severity};
 use crate::kernel::Environment;
 use crate::limits::MAX_ERRORS;
 use crate::memory::Metered;
+use crate::profile::Profile;
 use crate::syntax::spell_attr;
 
 /// A way to stop runs from another thread. Clones share their state.
@@ -40,10 +41,25 @@ impl Cancellation {
     }
 }
 
+/// What looks on while a run goes.
+#[derive(Clone, Default)]
+pub(crate) struct Watch {
+    pub profile: Option<Profile>,
+}
+
+impl Watch {
+    /// If so, no op may take a short cut around its kernel.
+    #[inline]
+    pub fn sees_each_op(&self) -> bool {
+        self.profile.is_some()
+    }
+}
+
 pub(crate) struct Run {
     pub state: Arc<State>,
     /// Those of the thread that made the call.
     pub guard: Levels,
+    pub watch: Watch,
     /// Each GPU that has been given work, and the op that gave it last.
     busy_gpus: Mutex<Vec<(Device, Op)>>,
     is_cancelled: AtomicBool,
@@ -66,10 +82,11 @@ pub(crate) struct Outcome {
 }
 
 impl Run {
-    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels) -> Arc<Self> {
+    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels, watch: Watch) -> Arc<Self> {
         Arc::new(Self {
             state,
             guard,
+            watch,
             busy_gpus: Mutex::default(),
             is_cancelled: AtomicBool::new(false),
             has_timed_out: AtomicBool::new(false),

@@ -13,10 +13,20 @@ use super::frame::Frame;
 use super::{Caller, Deferred, Run, Scheduler, Value};
 use crate::tensor::Tensor;
 
-/// What a step does. It is given no operand that is an error.
+/// What a step does.
 pub(crate) trait Instruction: Send + Sync {
     /// Gives every result, or takes a [`Deferred`] to give them later. On failure, all results become the error.
     fn execute(&self, cx: &mut StepContext<'_>) -> StepResult;
+
+    /// Whether it runs even if operands are errors. Otherwise all its results become the last of them.
+    fn takes_errors(&self) -> bool {
+        false
+    }
+
+    /// For listings: the ops that it stands for, if it is not that of a single op.
+    fn ops(&self) -> Vec<Op> {
+        Vec::new()
+    }
 }
 
 impl<F: Fn(&mut StepContext<'_>) -> StepResult + Send + Sync> Instruction for F {
@@ -157,7 +167,7 @@ pub(super) fn execute(
         position: (stream, index),
         is_deferred: false,
     };
-    let fault = poison.or_else(|| run.cancellation()).or_else(|| {
+    let fault = poison.filter(|_| !step.instruction.takes_errors()).or_else(|| run.cancellation()).or_else(|| {
         let error = match panic::catch_unwind(AssertUnwindSafe(|| step.instruction.execute(&mut cx))) {
             Ok(Ok(())) if cx.is_deferred || cx.results.len() == cx.result_count => return None,
             Ok(Ok(())) => {

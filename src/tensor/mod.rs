@@ -162,6 +162,31 @@ impl Tensor {
         }
     }
 
+    /// A dtype and a shape without the elements, for an op that reads none.
+    pub(crate) fn hollow(dtype: DType, shape: &[usize]) -> Option<Self> {
+        Some(Self { dtype, shape: shape.into(), len: element_count(shape).ok()?, ..Self::placeholder() })
+    }
+
+    /// The elements of an `f32` tensor that holds them itself, and after them arbitrary ones.
+    #[inline(always)]
+    pub(crate) fn inline_floats(&self) -> Option<&[f32; INLINE_BYTES / 4]> {
+        match &self.storage {
+            Storage::Inline(words) if self.dtype == DType::F32 => Some(bytemuck::cast_ref(words)),
+            _ => None,
+        }
+    }
+
+    /// A tensor on the host like `model`, which has [`Self::inline_floats`], but with these.
+    #[inline(always)]
+    pub(crate) fn with_inline_floats(model: &Self, elements: [f32; INLINE_BYTES / 4]) -> Self {
+        let shape = match model.shape[..] {
+            [] => Shape::new(),
+            [len] => Shape::from_buf_and_len([len; 4], 1),
+            _ => model.shape.clone(),
+        };
+        Self { dtype: DType::F32, whereabouts: Whereabouts::HOST, shape, len: model.len, storage: Storage::Inline(bytemuck::cast(elements)) }
+    }
+
     /// Numbers are left as the allocator had them; everything else gets its default.
     pub(crate) fn allocate(dtype: DType, shape: &[usize], allocator: &Arc<Metered>) -> Result<Self, AllocationError> {
         let len = element_count(shape)?;
@@ -321,6 +346,13 @@ impl Tensor {
     pub(crate) fn mark_as_weight(&self) {
         if let Storage::Buffer(buffer, _) = &self.storage {
             buffer.is_weight.store(true, Relaxed);
+        }
+    }
+
+    /// Lets the memory of a weight that is mapped from a file go, once it has been packed. It can still be read.
+    pub(crate) fn release_pages(&self) {
+        if matches!(&self.storage, Storage::Buffer(buffer, _) if matches!(buffer.memory, Memory::Constant(_))) {
+            self.to_blob().release();
         }
     }
 

@@ -15,7 +15,7 @@ use super::{DType, Tensor};
 use crate::memory::{CardLease, Lease};
 
 /// A tensor of up to this many bytes needs no allocation.
-pub(crate) const INLINE_BYTES: usize = 32;
+pub(crate) const INLINE_BYTES: usize = 64;
 
 /// `pub` only so that the sealed trait can name it; the module is private.
 #[derive(Clone)]

@@ -188,19 +188,40 @@ unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
     }
 }
 
+/// Expands to a `match` that gives each function, as a closure of both operands, to code of its own.
+macro_rules! with_binary {
+    ($op:expr, $f:ident => $body:expr) => {
+        with_binary!($op, $f => $body, |x, y| {
+            Add => x + y,
+            Subtract => x - y,
+            Multiply => x * y,
+            Divide => x / y,
+            Maximum => greater(x, y),
+            Minimum => lesser(x, y),
+            SquaredDifference => (x - y) * (x - y),
+        })
+    };
+    ($op:expr, $f:ident => $body:expr, |$x:ident, $y:ident| { $($name:ident => $value:expr,)* }) => {
+        match $op {
+            $(Binary::$name => {
+                let $f = |[$x, $y]: [f32; 2]| $value;
+                $body
+            })*
+        }
+    };
+}
+
 #[inline(always)]
 unsafe fn binary(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
     // SAFETY: the caller's.
-    unsafe {
-        loops!(op, sources, to, len, |[x, y]| {
-            Binary::Add => x + y,
-            Binary::Subtract => x - y,
-            Binary::Multiply => x * y,
-            Binary::Divide => x / y,
-            Binary::Maximum => greater(x, y),
-            Binary::Minimum => lesser(x, y),
-            Binary::SquaredDifference => (x - y) * (x - y),
-        })
+    with_binary!(op, f => unsafe { each(sources, to, len, f) });
+}
+
+impl Binary {
+    #[inline(always)]
+    pub fn apply_to_all<const N: usize>(self, mut left: [f32; N], right: [f32; N]) -> [f32; N] {
+        with_binary!(self, f => (0..N).for_each(|lane| left[lane] = f([left[lane], right[lane]])));
+        left
     }
 }
 

@@ -54,7 +54,7 @@ pub(crate) fn panel_width(level: Level) -> usize {
 
 /// Saturates.
 pub fn packed_len(level: Level, [depth, columns]: [usize; 2]) -> usize {
-    depth.saturating_mul(columns.next_multiple_of(with_simd!(level, S => S::LANES)))
+    depth.saturating_mul(columns.next_multiple_of(level.lanes()))
 }
 
 pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {

@@ -44,6 +44,11 @@ impl Level {
         Self::available().pop().unwrap_or(Self(Kind::Portable))
     }
 
+    /// The floats in a vector.
+    pub fn lanes(self) -> usize {
+        with_simd!(self, S => S::LANES)
+    }
+
     pub fn name(self) -> &'static str {
         match self.0 {
             Kind::Portable => "portable",

@@ -49,7 +49,7 @@ cuda_functions! {
 }
 
 /// The slope of `LeakyRelu` below 0.
-pub(super) fn leak(attrs: &Attrs) -> KernelResult<f32> {
+pub(crate) fn leak(attrs: &Attrs) -> KernelResult<f32> {
     attrs.get_or("alpha", 0.2)
 }
 

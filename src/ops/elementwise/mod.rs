@@ -18,6 +18,8 @@ mod trigonometry;
 use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::strided::Layout;
 
+pub(crate) use activations::leak;
+
 use super::prelude::*;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[

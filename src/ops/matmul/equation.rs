@@ -5,16 +5,16 @@ use smallvec::SmallVec;
 use crate::ops::prelude::*;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Label {
+pub(crate) enum Label {
     Letter(u8),
     /// One of the axes that `...` stands for, counted from the last, as they broadcast.
     Elided(usize),
 }
 
-pub(super) type Labels = SmallVec<[Label; 6]>;
+pub(crate) type Labels = SmallVec<[Label; 6]>;
 
 /// The subscripts of an operand or of the result.
-pub(super) struct Term {
+pub(crate) struct Term {
     letters: Vec<u8>,
     /// How many letters come before `...`, if there is one.
     ellipsis: Option<usize>,
@@ -48,7 +48,7 @@ impl Term {
     }
 }
 
-pub(super) struct Equation {
+pub(crate) struct Equation {
     /// One or two.
     pub operands: Vec<Term>,
     pub result: Term,

@@ -6,6 +6,9 @@ mod view;
 
 use chainrt_kernels::gemm::Epilogue;
 
+pub(crate) use equation::{Equation, Label, Labels};
+pub(crate) use view::Axes;
+
 use super::arrays::transposed;
 use super::nn::Fusion;
 use super::prelude::*;

@@ -8,7 +8,7 @@ use crate::ops::prelude::*;
 use crate::ops::reductions::Reduction;
 
 #[derive(Clone, Copy)]
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub label: Label,
     pub size: usize,
     pub stride: usize,
@@ -16,7 +16,7 @@ pub(super) struct Axis {
 
 /// Each label occurs once, from the outermost in. Axes of size 1 are left out, which is all that broadcasting needs.
 #[derive(Clone)]
-pub(super) struct Axes(SmallVec<[Axis; 4]>);
+pub(crate) struct Axes(SmallVec<[Axis; 4]>);
 
 impl Axes {
     /// Of a contiguous tensor. A label that is repeated walks the diagonal.

@@ -81,22 +81,15 @@ pub(super) fn convolve(
     if let Some(gpu) = cx.gpu() {
         return Ok(gpu.convolve(&window, [group_channels, filters], [input, filter, out].map(Tensor::array))?);
     }
-    let input = materialise_padding(cx, &mut window, input)?;
-    let groups = window.channels / group_channels;
-    let shape @ [_, group_filters] = [filter.len() / filters, filters / groups];
-    let channels = |group: usize| group * group_channels..(group + 1) * group_channels;
+    let (groups, depth) = (window.channels / group_channels, filter.len() / filters);
     if product::can_pack(input.dtype()) {
-        let along_groups = BatchAxis { size: groups, strides: [group_channels, group_filters, group_filters] };
-        let packed = product::pack(cx, filter, &[along_groups], shape, [filters, 1])?;
-        let Epilogue { bias, clamp } = epilogue.unwrap_or_default();
-        for (group, weights) in packed.values().chunks(packed.len() / groups).enumerate() {
-            let (lhs, first) = (Rows::patches(input.values(), &window, channels(group)), group * group_filters);
-            let epilogue = Epilogue { bias: bias.map(|bias| &bias[first..][..group_filters]), clamp };
-            let out = Output { data: &mut out.values_mut()[first..], stride: filters };
-            gemm::multiply(cx.cpu, &lhs, Packed::new(cx.cpu.level(), weights, shape), epilogue, out);
-        }
-        return Ok(());
+        let packed = pack_groups(cx, filter, [depth, filters], [filters, 1], groups)?;
+        let weights = (packed.values(), groups);
+        return convolve_packed(cx, window, input.values(), weights, epilogue.unwrap_or_default(), out.values_mut());
     }
+    let [rows, columns] = take_padding(&mut window);
+    let (input, group_filters) = (padded(cx, input, &[[0, 0], rows, columns, [0, 0]], None)?, filters / groups);
+    let channels = |group: usize| group * group_channels..(group + 1) * group_channels;
     with_type!(REALS, input.dtype(), T => {
         for group in 0..groups {
             let (lhs, first) = (Rows::patches(input.values::<T>(), &window, channels(group)), group * group_filters);
@@ -107,14 +100,61 @@ pub(super) fn convolve(
     })
 }
 
-/// With the zeros really there, every patch is the same pattern of offsets, and the product needs no border cases.
-fn materialise_padding(cx: &Context<'_>, window: &mut Window, input: &Tensor) -> KernelResult<Tensor> {
-    let [rows, columns] = [&mut window.rows, &mut window.columns].map(|slide| {
+/// The weights for [`convolve_packed`], from a matrix whose columns are shared out among the groups.
+pub(crate) fn pack_groups(cx: &Context<'_>, filter: &Tensor, [depth, filters]: [usize; 2], strides: [usize; 2], groups: usize) -> KernelResult<Tensor> {
+    let along_groups = [BatchAxis { size: groups, strides: [0, filters / groups * strides[1], 0] }];
+    product::pack(cx, filter, &along_groups[..usize::from(groups > 1)], [depth, filters / groups], strides)
+}
+
+/// [`convolve`] for `f32` on a CPU. The result is not empty.
+pub(crate) fn convolve_packed(
+    cx: &Context<'_>,
+    mut window: Window,
+    input: &[f32],
+    (packed, groups): (&[f32], usize),
+    epilogue: Epilogue<'_>,
+    out: &mut [f32],
+) -> KernelResult<()> {
+    let (bare, [rows, columns]) = (window, take_padding(&mut window));
+    let padded = ([rows, columns] != [[0, 0]; 2]).then(|| with_zeros(cx, input, &bare, &window)).transpose()?;
+    let (input, filters) = (padded.as_ref().map_or(input, Tensor::values), out.len() / window.output_pixels());
+    let [channels, own] = [window.channels, filters].map(|count| count / groups);
+    let shape = [window.rows.taps * window.columns.taps * channels, own];
+    for (group, weights) in packed.chunks(packed.len() / groups).enumerate() {
+        let (lhs, first) = (Rows::patches(input, &window, group * channels..(group + 1) * channels), group * own);
+        let (rhs, out) = (Packed::new(cx.cpu.level(), weights, shape), Output { data: &mut out[first..], stride: filters });
+        gemm::multiply(cx.cpu, &lhs, rhs, epilogue.for_columns(first..first + own), out);
+    }
+    Ok(())
+}
+
+/// Makes the window one over an input that has its padding, and gives that for the rows and the columns. With the zeros
+/// really there, every patch is the same pattern of offsets, and the product needs no border cases.
+fn take_padding(window: &mut Window) -> [[usize; 2]; 2] {
+    [&mut window.rows, &mut window.columns].map(|slide| {
         let sides = [slide.before, slide.after()];
         (slide.input, slide.before) = (sides[0] + slide.input + sides[1], 0);
         sides
+    })
+}
+
+/// The input of the window `bare`, as that of the window `padded`.
+fn with_zeros(cx: &Context<'_>, input: &[f32], bare: &Window, padded: &Window) -> KernelResult<Tensor> {
+    let mut out = cx.allocate(DType::F32, &[padded.batch, padded.rows.input, padded.columns.input, padded.channels])?;
+    let [left, real_len, line_len] = [bare.columns.before, bare.columns.input, padded.columns.input].map(|pixels| pixels * bare.channels);
+    cx.for_rows(out.values_mut::<f32>(), line_len, line_len / 2, |first, lines| {
+        for (index, line) in (first..).zip(lines.chunks_mut(line_len)) {
+            let (image, y) = (index / padded.rows.input, (index % padded.rows.input).wrapping_sub(bare.rows.before));
+            if y >= bare.rows.input {
+                line.fill(0.0);
+                continue;
+            }
+            line[..left].fill(0.0);
+            line[left..][..real_len].copy_from_slice(&input[(image * bare.rows.input + y) * real_len..][..real_len]);
+            line[left + real_len..].fill(0.0);
+        }
     });
-    padded(cx, input, &[[0, 0], rows, columns, [0, 0]], None)
+    Ok(out)
 }
 
 /// Each input channel has filters of its own, as many as the output has channels for it.
@@ -130,8 +170,9 @@ fn convolve_channels(
         return Ok(gpu.convolve(window, [1, depth], [input, filter, out].map(Tensor::array))?);
     }
     let multiplier = depth / window.channels;
-    if input.dtype() == DType::F32 && multiplier == 1 {
-        depthwise::convolve(cx.cpu, window, input.values(), filter.values(), out.values_mut());
+    if input.dtype() == DType::F32 && multiplier == 1 && depthwise::fits(window) {
+        let source = depthwise::Source::Images(input.values());
+        depthwise::convolve(cx.cpu, window, source, filter.values(), Epilogue::default(), out.values_mut());
         return Ok(());
     }
     with_type!(REALS, input.dtype(), T => {

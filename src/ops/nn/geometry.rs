@@ -116,7 +116,7 @@ impl Motion {
 }
 
 /// The sizes of a batch of images or volumes.
-pub(super) struct Image {
+pub(crate) struct Image {
     pub batch: Dim,
     pub space: Dims,
     pub channels: Dim,
@@ -124,7 +124,7 @@ pub(super) struct Image {
 
 /// `data_format`, `strides`, `dilations`, `padding` and `explicit_paddings`.
 #[derive(Clone)]
-pub(super) struct Geometry {
+pub(crate) struct Geometry {
     pub format: DataFormat,
     /// One for each spatial axis.
     motions: SmallVec<[Motion; 3]>,

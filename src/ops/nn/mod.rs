@@ -13,7 +13,8 @@ mod pooling_gradients;
 mod softmax;
 
 pub(super) use fusion::Fusion;
-pub(super) use geometry::{DataFormat, Motion};
+pub(crate) use convolution::{convolve_packed, pack_groups};
+pub(crate) use geometry::{DataFormat, Geometry, Motion};
 
 use crate::kernel::Entry;
 
