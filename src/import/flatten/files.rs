@@ -9,7 +9,7 @@ use crate::tensor::{ByteString, DType, Tensor};
 
 impl Flattener<'_> {
     /// `None` for any other op.
-    pub(super) fn from_files(
+    pub(super) fn reading_files(
         &mut self,
         body: &mut Body,
         site: &Site<'_>,

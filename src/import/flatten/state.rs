@@ -49,7 +49,7 @@ impl Flattener<'_> {
             return self.on_reference(body, site, &op, variable, inputs);
         }
         let inputs = self.read_all(body, inputs)?;
-        match self.from_files(body, site, op, &inputs)? {
+        match self.reading_files(body, site, op, &inputs)? {
             Some(results) => Ok(values(results)),
             None => self.access(body, site, (op, node.attrs.clone()), inputs).map(values),
         }
