@@ -44,7 +44,14 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
             4 => ("tf.NonMaxSuppressionV4", 5, "As NonMaxSuppressionV3, with a count and optional padding."),
             _ => ("tf.NonMaxSuppressionV5", 6, "As NonMaxSuppressionV4, with scores that overlaps may lower."),
         };
-        KernelDef::pure(name, summary).inputs(INPUTS.split_at(operands).0).computes(DTYPES)
+        const INDICES: Output = Output::one("selected_indices");
+        const COUNT: Output = Output::one("valid_outputs");
+        let outputs: &[Output] = match VERSION {
+            2 | 3 => &[INDICES],
+            4 => &[INDICES, COUNT],
+            _ => const { &[INDICES, Output::one("selected_scores"), COUNT] },
+        };
+        KernelDef::pure(name, summary).inputs(INPUTS.split_at(operands).0).outputs(outputs).computes(DTYPES)
     };
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -87,5 +94,5 @@ fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tens
     for (rank, (index, score)) in indices.values_mut::<i32>().iter_mut().zip(scores.values_mut::<f32>()).enumerate() {
         (*index, *score) = selected.get(rank).map_or((0, 0.0), |kept| (kept.index as i32, kept.score));
     }
-    Ok((indices, scores, Tensor::scalar(selected.len() as i32)))
+    Ok((indices, scores, cx.scalar(selected.len() as i32)?))
 }

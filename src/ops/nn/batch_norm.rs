@@ -14,6 +14,8 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 
+const OUTPUTS: &[Output] = &[Output::one("y"), Output::one("batch_mean"), Output::one("batch_variance"), Output::one("reserve_space_1"), Output::one("reserve_space_2"), Output::one("reserve_space_3")];
+
 struct BatchNorm {
     format: DataFormat,
     epsilon: f32,
@@ -64,7 +66,7 @@ impl BatchNorm {
         let (scales, variances) = (args[1].values::<f32>(), variance.values::<f32>());
         let factors = channels.vector(cx, |at| scales[at] / (variances[at] + self.epsilon).sqrt())?;
         channels.normalize::<f32>(cx, y.values_mut(), [mean.values(), factors.values(), args[2].values()]);
-        Ok([y, running_mean, running_variance, mean, variance, Tensor::scalar(0_f32)])
+        Ok([y, running_mean, running_variance, mean, variance, cx.scalar(0_f32)?])
     }
 
     /// The batch's mean and biased variance; and the running mean and unbiased variance.
@@ -104,6 +106,7 @@ macro_rules! versions {
                     Input::of("mean", F32),
                     Input::of("variance", F32),
                 ])
+                .outputs(OUTPUTS.split_at($results).0)
                 .computes($dtypes);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -143,7 +146,7 @@ impl Kernel for FusedBatchNormGradV3 {
         Input::of("reserve_space_2", F32),
         Input::of("reserve_space_3", F32),
     ])
-    .computes(F32.or(DTypes::HALVES));
+    .computes(F32.or(DTypes::HALVES)).outputs(&[Output::one("x_backprop"), Output::one("scale_backprop"), Output::one("offset_backprop"), Output::one("reserve_space_4"), Output::one("reserve_space_5")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         BatchNorm::of(attrs).map(Self)
