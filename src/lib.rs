@@ -55,6 +55,8 @@ pub use error::{Error, Result};
 pub use expectations::Expectations;
 pub use files::write_atomically;
 pub use import::ImportOptions;
+#[cfg(fuzzing)]
+pub use import::read_bundle;
 pub use module::{Module, ParseOptions};
 pub use passes::Pass;
 pub use program::{LoadOptions, Program};

@@ -29,6 +29,8 @@ use crate::diagnostic::Diagnostic;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
 use crate::source::Source;
+#[cfg(fuzzing)]
+pub use bundle::fuzzing::read_bundle;
 use error::{ImportError, Imported, refuse};
 use flat::Operand;
 use graph::Model;
