@@ -6,6 +6,7 @@ use super::ImportOptions;
 use super::error::{Imported, refuse};
 use super::graph::{Entry, Model, Node, NodeId, Parameter, Port};
 use super::graph_def::{NamedGraph, decode};
+use super::library::Library;
 use crate::kernel::{AttrValue, Effect, TensorType};
 
 /// Nodes that are never meant as outputs, although nothing uses them.
@@ -16,6 +17,10 @@ const TABLE_INITIALIZER: &str = "init_all_tables";
 
 pub(super) fn read(graph_def: Bytes, options: &ImportOptions) -> Imported<Model> {
     let (graph, library) = NamedGraph::new(decode(graph_def, "GraphDef")?)?;
+    model(&graph, library, options)
+}
+
+pub(super) fn model(graph: &NamedGraph, library: Library, options: &ImportOptions) -> Imported<Model> {
     let (function, nodes) = (&graph.function, &graph.function.nodes);
     let named = |names: &[String]| -> Imported<Vec<(String, Port)>> {
         names.iter().map(|name| Ok((name.strip_suffix(":0").unwrap_or(name).to_owned(), graph.port(name)?))).collect()
@@ -61,7 +66,9 @@ fn sinks(nodes: &[Node], options: &ImportOptions) -> impl Iterator<Item = NodeId
     let gives_value = |node: &Node| {
         let def = options.kernels.find(&node.op).map(|entry| entry.def);
         let has_none = def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
-        !has_none && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
+        // A TensorFlow 1 condition leaves one of these for each of its branches.
+        let is_pivot = node.op == "Identity" && node.inputs.iter().any(|input| nodes[input.node].op == "Switch");
+        !has_none && !is_pivot && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
     };
     (0..nodes.len()).filter(move |id| !used.contains(id) && gives_value(&nodes[*id]))
 }

@@ -36,6 +36,11 @@ impl NamedGraph {
         Ok((graph, library))
     }
 
+    /// The names of the nodes differ.
+    pub fn of(function: Function) -> Self {
+        Self { ids: function.nodes.iter().map(|node| node.name.clone()).zip(0..).collect(), function }
+    }
+
     /// With the names of each node's inputs.
     fn unconnected(mut nodes: Vec<Node>, definitions: Vec<NodeDef>) -> Imported<(Self, Vec<Vec<String>>)> {
         let mut inputs = vec![Vec::new(); nodes.len()];

@@ -60,6 +60,13 @@ impl ImportOptions {
         self.progress = Some(Arc::new(report));
         self
     }
+
+    fn check_nothing_chosen(&self) -> Imported<()> {
+        if !(self.inputs.is_empty() && self.outputs.is_empty()) {
+            refuse!("only the inputs and outputs of a GraphDef can be chosen; this model's signatures state its own");
+        }
+        Ok(())
+    }
 }
 
 /// Whether the source is for [`import`], and not for the parser.
@@ -77,18 +84,16 @@ pub(crate) fn import(source: Source, options: &ImportOptions) -> Result<Module> 
 }
 
 fn read(mut source: Source, options: &ImportOptions) -> Imported<Model> {
-    let found = source.model.take();
-    let is_graph_def = matches!(found, Some(Found::GraphDef(_) | Found::GraphDefText(_)));
-    if !is_graph_def && !(options.inputs.is_empty() && options.outputs.is_empty()) {
-        refuse!("only the inputs and outputs of a GraphDef can be chosen; this model's signatures state its own");
-    }
-    match found {
-        Some(Found::SavedModel { file, may_map }) => saved_model::read(&file, &options.tags, may_map),
+    match source.model.take() {
+        Some(Found::SavedModel { file, may_map }) => {
+            options.check_nothing_chosen()?;
+            saved_model::read(&file, &options.tags, may_map)
+        }
         Some(Found::GraphDef(bytes)) => frozen::read(bytes, options),
         Some(Found::GraphDefText(text)) => {
             frozen::read(text_proto::to_binary(source.name(), &text, text_proto::Root::GraphDef)?, options)
         }
-        None => tf_dialect::read(source),
+        None => tf_dialect::read(source, options),
     }
 }
 

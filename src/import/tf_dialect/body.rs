@@ -1,5 +1,7 @@
 //! From the ops of a function to the nodes of a graph.
 
+use std::collections::BTreeSet;
+
 use chainrt_dialect::{Block, Module, Op, Type, TypeData, Value};
 use foldhash::HashMap;
 
@@ -21,6 +23,8 @@ pub(super) struct Body<'r, 'm> {
     tokens: HashMap<Value, NodeId>,
     /// What every op of the current island waits for.
     island_controls: Vec<NodeId>,
+    /// Whether TensorFlow 1's control flow has been met.
+    has_switches: bool,
     names: Names,
 }
 
@@ -28,7 +32,7 @@ impl<'r, 'm> Body<'r, 'm> {
     pub fn new(reader: &'r mut Reader<'m>, name: String) -> Self {
         let (module, function) = (&reader.module.ir, Function { name, ..Function::default() });
         let (tensors, tokens, island_controls, names) = Default::default();
-        Self { reader, module, function, tensors, tokens, island_controls, names }
+        Self { reader, module, function, tensors, tokens, island_controls, has_switches: false, names }
     }
 
     pub fn add(&mut self, mut node: Node) -> NodeId {
@@ -64,13 +68,12 @@ impl<'r, 'm> Body<'r, 'm> {
     fn bind(&mut self, op: Op, tensors: impl IntoIterator<Item = Port>, tokens: Option<NodeId>) -> Imported<()> {
         let mut tensors = tensors.into_iter();
         for result in self.module[op].results.iter() {
-            let bound = match self.is_token(result) {
-                true => tokens.map(|node| self.tokens.insert(result, node)).is_some(),
-                false => tensors.next().map(|port| self.tensors.insert(result, port)).is_some(),
-            };
-            if !bound {
-                return Err(self.reader.error(op, "the op has more results than its region gives"));
+            if self.is_token(result) {
+                self.tokens.extend(tokens.map(|node| (result, node)));
+                continue;
             }
+            let port = tensors.next().ok_or_else(|| self.reader.error(op, "the op has more results than its region gives"))?;
+            self.tensors.insert(result, port);
         }
         Ok(())
     }
@@ -116,8 +119,28 @@ impl<'r, 'm> Body<'r, 'm> {
             *result = Port { node: self.add(identity), index: 0 };
         }
         let inside: Vec<NodeId> = (start..self.function.nodes.len()).collect();
-        let token = self.join(if inside.is_empty() { controls } else { inside });
-        self.bind(op, results, Some(token))
+        if self.has_switches {
+            self.gate(start);
+        }
+        let is_awaited = |result: Value| self.is_token(result) && self.reader.is_used[result.index()];
+        let is_awaited = self.module[op].results.iter().any(is_awaited);
+        let token = is_awaited.then(|| self.join(if inside.is_empty() { controls } else { inside }));
+        self.bind(op, results, token)
+    }
+
+    /// An island runs only if all that it takes from outside is in the branch that was chosen. That goes for its
+    /// constants too, whose own control inputs were dropped when they joined it. Its nodes are those from `start` on.
+    fn gate(&mut self, start: NodeId) {
+        let inside = start..self.function.nodes.len();
+        let sources: Vec<NodeId> = inside.filter(|&id| self.function.nodes[id].inputs.is_empty()).collect();
+        let inputs = self.function.nodes[start..].iter().flat_map(|node| &node.inputs);
+        let outside: BTreeSet<Port> = inputs.filter(|input| input.node < start).copied().collect();
+        if sources.is_empty() || outside.is_empty() {
+            return;
+        }
+        let arrivals = outside.into_iter().map(|input| self.add(Node::new("island", "Identity", vec![input]))).collect();
+        let gate = self.join(arrivals);
+        sources.into_iter().for_each(|id| self.function.nodes[id].controls.push(gate));
     }
 
     /// MLIR has no cycles, so it splits a `NextIteration` into a source, which has made the node, and this.
@@ -159,8 +182,10 @@ impl<'r, 'm> Body<'r, 'm> {
         {
             node = Node { op: "Identity".to_owned(), attrs: Default::default(), ..node };
         }
-        self.reader.derivations.apply(self.module, op, &operands, &results, &mut node);
+        let def = self.reader.kernels.find(&node.op).map(|entry| entry.def);
+        self.reader.derivations.apply(self.module, op, def, [&operands, &results], &mut node);
         let has_effects = self.has_effects(&node, &operands, &results) && !full_name.starts_with("tf_executor.");
+        self.has_switches |= matches!(kind, "Switch" | "_SwitchN");
         let node = self.add(node);
         self.function.effects.extend(has_effects.then_some(node));
         self.bind(op, (0..).map(|index| Port { node, index }), Some(node))
@@ -190,7 +215,7 @@ impl<'r, 'm> Body<'r, 'm> {
             attributes::referent(self.module, ty).is_some()
                 || attributes::dtype(self.module, ty) == Some(DType::Resource)
         };
-        match (&*node.op, self.reader.derivations.kernels.find(&node.op)) {
+        match (&*node.op, self.reader.kernels.find(&node.op)) {
             ("If" | "Case" | "While", _) => !matches!(node.attrs.value("is_stateless"), Some(AttrValue::Bool(true))),
             ("StatefulPartitionedCall", _) => true,
             (_, Some(entry)) => !entry.def.is_pure(),

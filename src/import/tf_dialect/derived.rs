@@ -4,7 +4,7 @@ use chainrt_dialect::{AttrData, Module, Op, Type};
 
 use super::attributes;
 use crate::import::graph::Node;
-use crate::kernel::{AttrValue, Kernels, TensorType};
+use crate::kernel::{AttrValue, KernelDef, TensorType};
 use crate::syntax::spell_type;
 
 /// Some of an op's operands or results.
@@ -85,10 +85,8 @@ const DERIVED: &[(&str, Says, Ports, &str)] = &[
 /// The dtype of their elements is part of their result's type.
 const LIST_MAKERS: [&str; 2] = ["EmptyTensorList", "TensorListReserve"];
 
-pub(super) struct Derivations {
-    by_op: foldhash::HashMap<&'static str, Vec<(&'static str, Says, Ports)>>,
-    pub kernels: Kernels,
-}
+/// The table by op.
+pub(super) struct Derivations(foldhash::HashMap<&'static str, Vec<(&'static str, Says, Ports)>>);
 
 impl Derivations {
     pub fn new() -> Self {
@@ -96,22 +94,22 @@ impl Derivations {
         for &(attribute, says, ports, ops) in DERIVED {
             ops.split(' ').for_each(|op| by_op.entry(op).or_default().push((attribute, says, ports)));
         }
-        Self { by_op, kernels: Kernels::default() }
+        Self(by_op)
     }
 
     /// `operands` and `results` are without the tokens of `tf_executor`.
-    pub fn apply(&self, module: &Module, op: Op, operands: &[Type], results: &[Type], node: &mut Node) {
+    pub fn apply(&self, module: &Module, op: Op, def: Option<&KernelDef>, [operands, results]: [&[Type]; 2], node: &mut Node) {
         let dtype = |&ty: &Type| {
             let unusable = || AttrValue::Unusable(format!("the type '{}' is not supported", spell_type(module, ty)));
             attributes::dtype(module, ty).map_or_else(unusable, AttrValue::Type)
         };
-        if let Some(def) = self.kernels.find(&node.op).map(|entry| entry.def)
+        if let Some(def) = def
             && let Some(main) = def.main_operand(operands.len())
             && node.attrs.value(def.dtype_attribute).is_none()
         {
             node.attrs.set(def.dtype_attribute, dtype(&operands[main]));
         }
-        for &(attribute, says, ports) in self.by_op.get(&*node.op).into_iter().flatten() {
+        for &(attribute, says, ports) in self.0.get(&*node.op).into_iter().flatten() {
             let types = match ports {
                 Operands(start, end) => operands.get(start..operands.len().saturating_sub(end)),
                 Results(start, end) => results.get(start..results.len().saturating_sub(end)),

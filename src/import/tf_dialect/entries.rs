@@ -8,6 +8,9 @@ use crate::import::graph::{Entry, Function, Node, Parameter, Port};
 use crate::kernel::AttrValue;
 use crate::tensor::{ByteString, DType, Tensor};
 
+/// The text gives an asset's path from the SavedModel's folder. Here it is looked for from the text's.
+pub(super) const ASSET_FOLDER: &str = "assets/";
+
 const GLOBAL_TENSOR: &str = "tf_saved_model.global_tensor";
 
 /// The arguments or the results of a function.
@@ -94,7 +97,8 @@ impl Reader<'_> {
             true if is_handle => Some(self.handle(op)),
             true => self.initial_value(op),
             false => {
-                let file = ByteString::from(module.as_bytes(attributes::find(module, op, "filename")?)?);
+                let path = module.as_bytes(attributes::find(module, op, "filename")?)?;
+let file = ByteString::from(path.strip_prefix(ASSET_FOLDER.as_bytes()).unwrap_or(path));
                 Some(Node { value: Some(Tensor::scalar(file).into()), ..Node::new(self.symbol(op), "Const", vec![]) })
             }
         });

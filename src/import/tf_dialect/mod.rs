@@ -9,13 +9,17 @@ mod sniff;
 #[cfg(test)]
 mod tests;
 
+use std::path::Path;
 use std::rc::Rc;
 
 use chainrt_dialect::{Block, Name, Op, Region, ops};
 use foldhash::HashMap;
 
 use super::error::{ImportError, Imported, refuse};
-use super::graph::{Function, Model};
+use super::graph::{Entry, Files, Function, Model};
+use super::graph_def::NamedGraph;
+use super::{ImportOptions, frozen};
+use crate::kernel::Kernels;
 use super::library::Library;
 use crate::diagnostic::Diagnostic;
 use crate::{Error, Module, ParseOptions, Source};
@@ -23,9 +27,10 @@ use body::Body;
 use derived::Derivations;
 pub(super) use sniff::is_tf_dialect;
 
-pub(super) fn read(source: Source) -> Imported<Model> {
+pub(super) fn read(source: Source, options: &ImportOptions) -> Imported<Model> {
+    let assets = Path::new(source.name()).parent().map(|folder| folder.join(entries::ASSET_FOLDER));
     let module = Rc::new(Module::parse(source, &ParseOptions { allow_unregistered_dialects: true })?);
-    let (mut reader, ir) = (Reader::new(&module), &module.ir);
+    let (mut reader, ir) = (Reader::new(&module, &options.kernels), &module.ir);
     let initializers = reader.session_initializers()?;
     let mut model = Model { initializers: Vec::from_iter(reader.globals_initializer()), ..Model::default() };
     for op in ir.children(ir.root).filter(|&op| ir.is(op, ops::FUNC) && ir.body(op).is_some()) {
@@ -43,10 +48,21 @@ pub(super) fn read(source: Source) -> Imported<Model> {
         }
         model.initializers.push(initializer.function);
     }
-    if model.entries.is_empty() {
-        refuse!("the text has no public or exported function");
+    let is_bare = |entry: &Entry| entry.name == "main" && entry.inputs.is_empty() && entry.outputs.is_empty();
+    match &mut model.entries[..] {
+        [] => refuse!("the text has no public or exported function"),
+        // This is a `GraphDef`, with nothing said of its inputs and outputs.
+        [only] if is_bare(only) && model.initializers.is_empty() => {
+            if only.function.nodes.is_empty() {
+                refuse!("@main is empty, as TensorFlow's passes leave a graph; convert it with `pass_pipeline=\"\"`");
+            }
+            frozen::model(&NamedGraph::of(std::mem::take(&mut only.function)), reader.library, options)
+        }
+        _ => {
+            options.check_nothing_chosen()?;
+            Ok(Model { library: reader.library, files: Files { checkpoint: None, assets }, ..model })
+        }
     }
-    Ok(Model { library: reader.library, ..model })
 }
 
 struct Reader<'m> {
@@ -55,15 +71,20 @@ struct Reader<'m> {
     function_names: Names,
     library: Library,
     derivations: Derivations,
+    kernels: &'m Kernels,
+    /// By the index of a value.
+    is_used: Vec<bool>,
 }
 
 impl<'m> Reader<'m> {
-    fn new(module: &'m Rc<Module>) -> Self {
+    fn new(module: &'m Rc<Module>, kernels: &'m Kernels) -> Self {
         let ir = &module.ir;
         let named = |op| Some((ir.as_name(attributes::find(ir, op, "sym_name")?)?, op));
         let symbols: HashMap<Name, Op> = ir.children(ir.root).filter_map(named).collect();
         let function_names = Names(symbols.keys().map(|&name| (ir.text(name).into_owned(), 0)).collect());
-        Self { module, symbols, function_names, library: Library::default(), derivations: Derivations::new() }
+        let mut is_used = vec![false; ir.value_count()];
+        ir.walk(ir.root).flat_map(|op| &ir[op].operands).for_each(|value| is_used[value.index()] = true);
+        Self { module, symbols, kernels, is_used, function_names, library: Library::default(), derivations: Derivations::new() }
     }
 
     fn error(&self, op: Op, message: impl Into<String>) -> ImportError {

@@ -1,5 +1,5 @@
 module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, producer = 2288 : i32}} {
-  func.func @__inference_control_flow_125(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<i32> {tf._user_specified_name = "k"}) -> tensor<*xf32> attributes {allow_soft_placement = false, tf.entry_function = {control_outputs = "", inputs = "x,k", outputs = "identity_RetVal"}} {
+  func.func @__inference_control_flow_138(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<i32> {tf._user_specified_name = "k"}) -> tensor<*xf32> attributes {allow_soft_placement = false, tf.entry_function = {control_outputs = "", inputs = "x,k", outputs = "identity_RetVal"}} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Const"() <{value = dense<[0, 1]> : tensor<2xi32>}> {device = ""} : () -> tensor<2xi32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.Const"() <{value = dense<0> : tensor<i32>}> {device = ""} : () -> tensor<i32>
@@ -8,17 +8,17 @@ module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, pr
       %outputs_6, %control_7 = tf_executor.island wraps "tf.Const"() <{value = dense<0> : tensor<i32>}> {device = ""} : () -> tensor<i32>
       %outputs_8, %control_9 = tf_executor.island wraps "tf.Const"() <{value = dense<-1> : tensor<i32>}> {device = ""} : () -> tensor<i32>
       %outputs_10, %control_11 = tf_executor.island wraps "tf.Max"(%arg0, %outputs) <{keep_dims = false}> {device = ""} : (tensor<?x2xf32>, tensor<2xi32>) -> tensor<*xf32>
-      %outputs_12, %control_13 = tf_executor.island wraps "tf.If"(%outputs_4, %arg0, %outputs_10) <{else_branch = @cond_false_560, is_stateless = true, then_branch = @cond_true_550}> {Tcond = i1, Tin = [f32, f32], Tout = [f32], _lower_using_switch_merge = true, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<?x2>]} : (tensor<*xi1>, tensor<?x2xf32>, tensor<*xf32>) -> tensor<*xf32>
+      %outputs_12, %control_13 = tf_executor.island wraps "tf.If"(%outputs_4, %arg0, %outputs_10) <{else_branch = @cond_false_690, is_stateless = true, then_branch = @cond_true_680}> {Tcond = i1, Tin = [f32, f32], Tout = [f32], _lower_using_switch_merge = true, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<?x2>]} : (tensor<*xi1>, tensor<?x2xf32>, tensor<*xf32>) -> tensor<*xf32>
       %outputs_14, %control_15 = tf_executor.island wraps "tf.Identity"(%outputs_12) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>
-      %outputs_16:7, %control_17 = tf_executor.island wraps "tf.While"(%outputs_6, %outputs_8, %outputs_0, %outputs_14, %arg1, %arg0, %outputs_10) <{body = @while_body_710, cond = @while_cond_700, is_stateless = true, parallel_iterations = 10 : i64, shape_invariant}> {T = [i32, i32, i32, f32, i32, f32, f32], _lower_using_switch_merge = true, _num_original_outputs = 7 : i64, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<>, #tf_type.shape<>, #tf_type.shape<>, #tf_type.shape<?x2>, #tf_type.shape<>, #tf_type.shape<?x2>, #tf_type.shape<>]} : (tensor<i32>, tensor<i32>, tensor<i32>, tensor<*xf32>, tensor<i32>, tensor<?x2xf32>, tensor<*xf32>) -> (tensor<i32>, tensor<i32>, tensor<i32>, tensor<?x2xf32>, tensor<i32>, tensor<?x2xf32>, tensor<f32>)
-      %outputs_18, %control_19 = tf_executor.island wraps "tf.Case"(%arg1, %outputs_16#3, %arg0) <{branches = [@switch_case_indexed_case_branch0_1110, @switch_case_indexed_case_branch1_1120], is_stateless = true}> {Tin = [f32, f32], Tout = [f32], _lower_using_switch_merge = true, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<?x2>]} : (tensor<i32>, tensor<?x2xf32>, tensor<?x2xf32>) -> tensor<*xf32>
+      %outputs_16:7, %control_17 = tf_executor.island wraps "tf.While"(%outputs_6, %outputs_8, %outputs_0, %outputs_14, %arg1, %arg0, %outputs_10) <{body = @while_body_840, cond = @while_cond_830, is_stateless = true, parallel_iterations = 10 : i64, shape_invariant}> {T = [i32, i32, i32, f32, i32, f32, f32], _lower_using_switch_merge = true, _num_original_outputs = 7 : i64, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<>, #tf_type.shape<>, #tf_type.shape<>, #tf_type.shape<?x2>, #tf_type.shape<>, #tf_type.shape<?x2>, #tf_type.shape<>]} : (tensor<i32>, tensor<i32>, tensor<i32>, tensor<*xf32>, tensor<i32>, tensor<?x2xf32>, tensor<*xf32>) -> (tensor<i32>, tensor<i32>, tensor<i32>, tensor<?x2xf32>, tensor<i32>, tensor<?x2xf32>, tensor<f32>)
+      %outputs_18, %control_19 = tf_executor.island wraps "tf.Case"(%arg1, %outputs_16#3, %arg0) <{branches = [@switch_case_indexed_case_branch0_1240, @switch_case_indexed_case_branch1_1250], is_stateless = true}> {Tin = [f32, f32], Tout = [f32], _lower_using_switch_merge = true, _read_only_resource_inputs = [], device = "", output_shapes = [#tf_type.shape<?x2>]} : (tensor<i32>, tensor<?x2xf32>, tensor<?x2xf32>) -> tensor<*xf32>
       %outputs_20, %control_21 = tf_executor.island wraps "tf.Identity"(%outputs_18) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>
       %outputs_22, %control_23 = tf_executor.island wraps "tf.Identity"(%outputs_20) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>
       tf_executor.fetch %outputs_22 : tensor<*xf32>
     }
     return %0 : tensor<*xf32>
   }
-  func.func private @cond_false_560(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<f32>) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @cond_false_690(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<f32>) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Neg"(%arg0) {device = ""} : (tensor<?x2xf32>) -> tensor<*xf32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.Identity"(%outputs) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>
@@ -26,7 +26,7 @@ module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, pr
     }
     return %0 : tensor<*xf32>
   }
-  func.func private @cond_true_550(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<f32> {tf._user_specified_name = "Max"}) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @cond_true_680(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<f32> {tf._user_specified_name = "Max"}) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Mul"(%arg0, %arg1) {device = ""} : (tensor<?x2xf32>, tensor<f32>) -> tensor<*xf32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.Identity"(%outputs) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>
@@ -34,7 +34,7 @@ module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, pr
     }
     return %0 : tensor<*xf32>
   }
-  func.func private @while_body_710(%arg0: tensor<i32> {tf._user_specified_name = "while/loop_counter"}, %arg1: tensor<i32> {tf._user_specified_name = "while/maximum_iterations"}, %arg2: tensor<i32>, %arg3: tensor<?x2xf32>, %arg4: tensor<i32> {tf._user_specified_name = "k"}, %arg5: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg6: tensor<f32> {tf._user_specified_name = "Max"}) -> (tensor<*xi32>, tensor<*xi32>, tensor<*xi32>, tensor<*xf32>, tensor<i32>, tensor<?x2xf32>, tensor<f32>) attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @while_body_840(%arg0: tensor<i32> {tf._user_specified_name = "while/loop_counter"}, %arg1: tensor<i32> {tf._user_specified_name = "while/maximum_iterations"}, %arg2: tensor<i32>, %arg3: tensor<?x2xf32>, %arg4: tensor<i32> {tf._user_specified_name = "k"}, %arg5: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg6: tensor<f32> {tf._user_specified_name = "Max"}) -> (tensor<*xi32>, tensor<*xi32>, tensor<*xi32>, tensor<*xf32>, tensor<i32>, tensor<?x2xf32>, tensor<f32>) attributes {tf._construction_context = "kEagerRuntime"} {
     %0:7 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Const"() <{value = dense<1> : tensor<i32>}> {device = ""} : () -> tensor<i32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.Const"() <{value = dense<1> : tensor<i32>}> {device = ""} : () -> tensor<i32>
@@ -50,7 +50,7 @@ module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, pr
     }
     return %0#0, %0#1, %0#2, %0#3, %0#4, %0#5, %0#6 : tensor<*xi32>, tensor<*xi32>, tensor<*xi32>, tensor<*xf32>, tensor<i32>, tensor<?x2xf32>, tensor<f32>
   }
-  func.func private @while_cond_700(%arg0: tensor<i32> {tf._user_specified_name = "while/loop_counter"}, %arg1: tensor<i32> {tf._user_specified_name = "while/maximum_iterations"}, %arg2: tensor<i32>, %arg3: tensor<?x2xf32>, %arg4: tensor<i32> {tf._user_specified_name = "k"}, %arg5: tensor<*xf32>, %arg6: tensor<*xf32>) -> tensor<*xi1> attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @while_cond_830(%arg0: tensor<i32> {tf._user_specified_name = "while/loop_counter"}, %arg1: tensor<i32> {tf._user_specified_name = "while/maximum_iterations"}, %arg2: tensor<i32>, %arg3: tensor<?x2xf32>, %arg4: tensor<i32> {tf._user_specified_name = "k"}, %arg5: tensor<*xf32>, %arg6: tensor<*xf32>) -> tensor<*xi1> attributes {tf._construction_context = "kEagerRuntime"} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Const"() <{value = dense<2> : tensor<i32>}> {device = ""} : () -> tensor<i32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.AddV2"(%arg4, %outputs) {device = ""} : (tensor<i32>, tensor<i32>) -> tensor<*xi32>
@@ -60,14 +60,14 @@ module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, pr
     }
     return %0 : tensor<*xi1>
   }
-  func.func private @switch_case_indexed_case_branch0_1110(%arg0: tensor<?x2xf32> {tf._user_specified_name = "while"}, %arg1: tensor<?x2xf32>) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @switch_case_indexed_case_branch0_1240(%arg0: tensor<?x2xf32> {tf._user_specified_name = "while"}, %arg1: tensor<?x2xf32>) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.Identity"(%arg0) {device = ""} : (tensor<?x2xf32>) -> tensor<*xf32>
       tf_executor.fetch %outputs : tensor<*xf32>
     }
     return %0 : tensor<*xf32>
   }
-  func.func private @switch_case_indexed_case_branch1_1120(%arg0: tensor<?x2xf32> {tf._user_specified_name = "while"}, %arg1: tensor<?x2xf32> {tf._user_specified_name = "x"}) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
+  func.func private @switch_case_indexed_case_branch1_1250(%arg0: tensor<?x2xf32> {tf._user_specified_name = "while"}, %arg1: tensor<?x2xf32> {tf._user_specified_name = "x"}) -> tensor<*xf32> attributes {tf._construction_context = "kEagerRuntime"} {
     %0 = tf_executor.graph {
       %outputs, %control = tf_executor.island wraps "tf.AddV2"(%arg0, %arg1) {device = ""} : (tensor<?x2xf32>, tensor<?x2xf32>) -> tensor<*xf32>
       %outputs_0, %control_1 = tf_executor.island wraps "tf.Identity"(%outputs) {device = ""} : (tensor<*xf32>) -> tensor<*xf32>

@@ -1,12 +1,12 @@
 module attributes {tf.versions = {bad_consumers = [], min_consumer = 0 : i32, producer = 2288 : i32}} {
-  func.func @__inference_control_flow_125(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<i32> {tf._user_specified_name = "k"}) -> tensor<?x2xf32> attributes {allow_soft_placement = false, tf.entry_function = {control_outputs = "", inputs = "x,k", outputs = "identity_RetVal"}} {
+  func.func @__inference_control_flow_138(%arg0: tensor<?x2xf32> {tf._user_specified_name = "x"}, %arg1: tensor<i32> {tf._user_specified_name = "k"}) -> tensor<?x2xf32> attributes {allow_soft_placement = false, tf.entry_function = {control_outputs = "", inputs = "x,k", outputs = "identity_RetVal"}} {
     %cst = "tf.Const"() <{value = dense<1> : tensor<i32>}> {device = ""} : () -> tensor<i32>
     %cst_0 = "tf.Const"() <{value = dense<2> : tensor<i32>}> {device = ""} : () -> tensor<i32>
     %cst_1 = "tf.Const"() <{value = dense<[0, 1]> : tensor<2xi32>}> {device = ""} : () -> tensor<2xi32>
     %cst_2 = "tf.Const"() <{value = dense<0> : tensor<i32>}> {device = ""} : () -> tensor<i32>
     %0 = "tf.Greater"(%arg1, %cst_2) {device = ""} : (tensor<i32>, tensor<i32>) -> tensor<i1>
     %1 = "tf.Max"(%arg0, %cst_1) <{keep_dims = false}> {device = ""} : (tensor<?x2xf32>, tensor<2xi32>) -> tensor<f32>
-    %2 = "tf.IfRegion"(%0) <{_else_func_name = "cond_false_560", _then_func_name = "cond_true_550", is_stateless = true}> ({
+    %2 = "tf.IfRegion"(%0) <{_else_func_name = "cond_false_690", _then_func_name = "cond_true_680", is_stateless = true}> ({
       %8 = "tf.Mul"(%arg0, %1) {device = ""} : (tensor<?x2xf32>, tensor<f32>) -> tensor<?x2xf32>
       %9 = "tf.Identity"(%8) {device = ""} : (tensor<?x2xf32>) -> tensor<?x2xf32>
       "tf.Yield"(%9) : (tensor<?x2xf32>) -> ()
