@@ -72,7 +72,8 @@ impl<'r, 'm> Body<'r, 'm> {
                 self.tokens.extend(tokens.map(|node| (result, node)));
                 continue;
             }
-            let port = tensors.next().ok_or_else(|| self.reader.error(op, "the op has more results than its region gives"))?;
+            let port =
+                tensors.next().ok_or_else(|| self.reader.error(op, "the op has more results than its region gives"))?;
             self.tensors.insert(result, port);
         }
         Ok(())
@@ -138,7 +139,8 @@ impl<'r, 'm> Body<'r, 'm> {
         if sources.is_empty() || outside.is_empty() {
             return;
         }
-        let arrivals = outside.into_iter().map(|input| self.add(Node::new("island", "Identity", vec![input]))).collect();
+        let arrivals =
+            outside.into_iter().map(|input| self.add(Node::new("island", "Identity", vec![input]))).collect();
         let gate = self.join(arrivals);
         sources.into_iter().for_each(|id| self.function.nodes[id].controls.push(gate));
     }

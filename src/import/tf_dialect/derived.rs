@@ -98,7 +98,14 @@ impl Derivations {
     }
 
     /// `operands` and `results` are without the tokens of `tf_executor`.
-    pub fn apply(&self, module: &Module, op: Op, def: Option<&KernelDef>, [operands, results]: [&[Type]; 2], node: &mut Node) {
+    pub fn apply(
+        &self,
+        module: &Module,
+        op: Op,
+        def: Option<&KernelDef>,
+        [operands, results]: [&[Type]; 2],
+        node: &mut Node,
+    ) {
         let dtype = |&ty: &Type| {
             let unusable = || AttrValue::Unusable(format!("the type '{}' is not supported", spell_type(module, ty)));
             attributes::dtype(module, ty).map_or_else(unusable, AttrValue::Type)

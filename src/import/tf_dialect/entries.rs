@@ -98,7 +98,7 @@ impl Reader<'_> {
             true => self.initial_value(op),
             false => {
                 let path = module.as_bytes(attributes::find(module, op, "filename")?)?;
-let file = ByteString::from(path.strip_prefix(ASSET_FOLDER.as_bytes()).unwrap_or(path));
+                let file = ByteString::from(path.strip_prefix(ASSET_FOLDER.as_bytes()).unwrap_or(path));
                 Some(Node { value: Some(Tensor::scalar(file).into()), ..Node::new(self.symbol(op), "Const", vec![]) })
             }
         });

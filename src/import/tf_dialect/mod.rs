@@ -18,10 +18,10 @@ use foldhash::HashMap;
 use super::error::{ImportError, Imported, refuse};
 use super::graph::{Entry, Files, Function, Model};
 use super::graph_def::NamedGraph;
-use super::{ImportOptions, frozen};
-use crate::kernel::Kernels;
 use super::library::Library;
+use super::{ImportOptions, frozen};
 use crate::diagnostic::Diagnostic;
+use crate::kernel::Kernels;
 use crate::{Error, Module, ParseOptions, Source};
 use body::Body;
 use derived::Derivations;
@@ -84,7 +84,15 @@ impl<'m> Reader<'m> {
         let function_names = Names(symbols.keys().map(|&name| (ir.text(name).into_owned(), 0)).collect());
         let mut is_used = vec![false; ir.value_count()];
         ir.walk(ir.root).flat_map(|op| &ir[op].operands).for_each(|value| is_used[value.index()] = true);
-        Self { module, symbols, kernels, is_used, function_names, library: Library::default(), derivations: Derivations::new() }
+        Self {
+            module,
+            symbols,
+            kernels,
+            is_used,
+            function_names,
+            library: Library::default(),
+            derivations: Derivations::new(),
+        }
     }
 
     fn error(&self, op: Op, message: impl Into<String>) -> ImportError {
