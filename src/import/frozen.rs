@@ -38,7 +38,11 @@ pub(super) fn model(graph: &NamedGraph, library: Library, options: &ImportOption
         given if given.is_empty() => {
             let needed = function.extract(&[], &results, &[]).nodes;
             let is_input = |node: &&Node| matches!(&*node.op, "Placeholder" | "PlaceholderV2");
-            needed.iter().filter(is_input).map(|node| graph.node(&node.name).map(first_output)).collect::<Imported<_>>()?
+            needed
+                .iter()
+                .filter(is_input)
+                .map(|node| graph.node(&node.name).map(first_output))
+                .collect::<Imported<_>>()?
         }
         given => given,
     };
@@ -63,11 +67,20 @@ pub(super) fn model(graph: &NamedGraph, library: Library, options: &ImportOption
 /// The nodes that give a value which nothing uses.
 fn sinks(nodes: &[Node], options: &ImportOptions) -> impl Iterator<Item = NodeId> {
     let used: foldhash::HashSet<NodeId> = nodes.iter().flat_map(Node::producers).collect();
-    let gives_value = |node: &Node| {
+    // A TensorFlow 1 condition switches its predicate by itself, and leaves identities of all three tensors.
+    let mut pivots = foldhash::HashSet::default();
+    for (id, node) in nodes.iter().enumerate().filter(|(_, node)| node.op == "Switch") {
+        if let [data, predicate] = node.inputs[..]
+            && data == predicate
+        {
+            pivots.extend([predicate, Port { node: id, index: 0 }, Port { node: id, index: 1 }]);
+        }
+    }
+    let gives_value = move |node: &Node| {
         let def = options.kernels.find(&node.op).map(|entry| entry.def);
-        let has_none = def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
-        // A TensorFlow 1 condition leaves one of these for each of its branches.
-        let is_pivot = node.op == "Identity" && node.inputs.iter().any(|input| nodes[input.node].op == "Switch");
+        let has_none =
+            def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
+        let is_pivot = node.op == "Identity" && node.inputs.iter().any(|input| pivots.contains(input));
         !has_none && !is_pivot && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
     };
     (0..nodes.len()).filter(move |id| !used.contains(id) && gives_value(&nodes[*id]))
