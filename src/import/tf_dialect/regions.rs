@@ -34,6 +34,7 @@ impl Body<'_, '_> {
         let functions = match &*node.op {
             "IfRegion" => {
                 let [then, otherwise] = self.reader.blocks(op)?;
+                self.skip_conversion(&mut node.inputs);
                 let then = outline(self, then, Role::Branch, "then")?;
                 vec![("then_branch", then), ("else_branch", outline(self, otherwise, Role::Branch, "else")?)]
             }
@@ -53,6 +54,16 @@ impl Body<'_, '_> {
         node.op.truncate(node.op.len() - "Region".len());
         node.inputs.extend(captures.passed.iter().map(|value| self.tensors[value]));
         Ok(captures.passed.iter().map(|&value| self.module[value].ty).collect())
+    }
+
+    /// Regions need a scalar bool as their condition, the first of `ports`. `If` and `While` convert it themselves.
+    fn skip_conversion(&self, ports: &mut [Port]) {
+        if let Some(condition) = ports.first_mut()
+            && let Node { op, inputs, .. } = &self.function.nodes[condition.node]
+            && let ("ToBool", &[converted]) = (&**op, &inputs[..])
+        {
+            *condition = converted;
+        }
     }
 
     fn captures(&self, op: Op) -> Captures {
@@ -95,6 +106,9 @@ impl Body<'_, '_> {
                 return Err(body.reader.error(op, "a condition that changes the loop's values cannot be imported"));
             }
             results.truncate(1);
+        }
+        if role == Role::Condition {
+            body.skip_conversion(&mut results);
         }
         body.function.results = results;
         Ok(AttrValue::String(body.reader.library.add(body.function).as_str().into()))

@@ -33,7 +33,7 @@ fn a_graph_with_frames_runs_from_its_placeholders() {
 
 #[test]
 fn control_flow_runs_as_calls_and_as_regions() {
-    assert_eq!(check("flow", &["plain", "standard", "regions"]), ["(x, k) -> (identity_RetVal)"; 3]);
+    assert_eq!(check("flow", &["plain", "standard", "regions", "unshaped"]), ["(x, k) -> (identity_RetVal)"; 4]);
 }
 
 #[test]
