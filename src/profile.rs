@@ -62,9 +62,17 @@ impl Profile {
     }
 
     /// A kernel that began at `start` has just ended.
-    pub(crate) fn record(&self, module: &Module, ops: (Op, usize), (kernel, device): (&'static str, Device), start: Instant, work: Work) {
+    pub(crate) fn record(
+        &self,
+        module: &Module,
+        ops: (Op, usize),
+        (kernel, device): (&'static str, Device),
+        start: Instant,
+        work: Work,
+    ) {
         let (duration, id, (op, op_count)) = (start.elapsed(), std::thread::current().id(), ops);
-        let place = node_name(module, op).map_or_else(|| format!("line {}", module[op].location.position.line), str::to_owned);
+        let place =
+            node_name(module, op).map_or_else(|| format!("line {}", module[op].location.position.line), str::to_owned);
         let Recorded { events, threads } = &mut *self.recorded.lock();
         let thread = threads.iter().position(|&known| known == id).unwrap_or_else(|| {
             threads.push(id);
@@ -95,13 +103,20 @@ impl Work {
         let written: usize = results.iter().map(len).sum();
         let columns = results.first().and_then(|result| result.0.last()).map_or(1, |&columns| columns.max(1));
         let depth = match (name, operands) {
-            ("tf.Conv2D" | "tf.Conv3D" | "tf._FusedConv2D", [_, filter, ..]) => len(filter) / filter.0.last().map_or(1, |&n| n.max(1)),
+            ("tf.Conv2D" | "tf.Conv3D" | "tf._FusedConv2D", [_, filter, ..]) => {
+                len(filter) / filter.0.last().map_or(1, |&n| n.max(1))
+            }
             ("tf.DepthwiseConv2dNative", [_, filter]) => filter.0.iter().take(2).product(),
             (_, [_, right, ..]) if name.contains("MatMul") => right.0.iter().rev().take(2).product::<usize>() / columns,
             _ => 0,
         };
         // Of a table that is gathered from, only as much is read as is written.
-        let moved = |size: &Size| if name.contains("Gather") { size.1.min(results.first().map_or(0, |it| it.1)) } else { size.1 };
-        Self { flops: written.saturating_mul((2 * depth).max(1)), bytes: operands.iter().chain(results).map(moved).sum() }
+        let moved = |size: &Size| {
+            if name.contains("Gather") { size.1.min(results.first().map_or(0, |it| it.1)) } else { size.1 }
+        };
+        Self {
+            flops: written.saturating_mul((2 * depth).max(1)),
+            bytes: operands.iter().chain(results).map(moved).sum(),
+        }
     }
 }

@@ -9,7 +9,9 @@ pub(crate) type Dependencies = DiGraph<(), Value>;
 
 /// The graph of some ops of one block, each given by its operands and its results. Node `i` is the `i`th, so if they are
 /// in the order of the text, the nodes are in a topological order. Values that none of them defines make no edge.
-pub(crate) fn of<'a, R: IntoIterator<Item = Value>>(ops: impl Iterator<Item = (&'a [Value], R)> + Clone) -> Dependencies {
+pub(crate) fn of<'a, R: IntoIterator<Item = Value>>(
+    ops: impl Iterator<Item = (&'a [Value], R)> + Clone,
+) -> Dependencies {
     let (mut graph, mut producers) = (Dependencies::default(), HashMap::default());
     for (_, results) in ops.clone() {
         let node = graph.add_node(());

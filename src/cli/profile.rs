@@ -27,7 +27,8 @@ pub(super) fn tables(events: &[Event], call: Duration) -> String {
         let _ = writeln!(text, "{:>10} {:>6} {:>8} {:>7} {:>6}  {heading}", "ms", "share", "GFLOP/s", "GB/s", "calls");
         for (name, Totals { calls, time, flops, bytes }) in rows {
             let seconds = time.as_secs_f64().max(1e-9);
-            let [ms, share, gflops, gigabytes] = [seconds * 1e3, 100.0 * seconds / all.max(1e-9), flops / seconds / 1e9, bytes / seconds / 1e9];
+            let [ms, share, gflops, gigabytes] =
+                [seconds * 1e3, 100.0 * seconds / all.max(1e-9), flops / seconds / 1e9, bytes / seconds / 1e9];
             let _ = writeln!(text, "{ms:>10.3} {share:>5.1}% {gflops:>8.1} {gigabytes:>7.1} {calls:>6}  {name}");
         }
         text.push('\n');

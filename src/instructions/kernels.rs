@@ -19,9 +19,9 @@ use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::profile::{Work, size_of_tensor};
-use crate::tensor::{DType, Tensor};
 use crate::runtime::{Instruction, Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
 use crate::suggest;
+use crate::tensor::{DType, Tensor};
 
 const CREATE: &str = "tfrt_fallback_async.createop";
 
@@ -183,12 +183,15 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         return step(move |cx| create(cx, &recipe, &request, slot, operand_count));
     }
     let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
-    let is_plain = first_tensor == 0 && request.is_host() && recipe.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
+    let is_plain =
+        first_tensor == 0 && request.is_host() && recipe.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
     let known = (is_plain && tables.kernels.is_settled(subject)).then(|| recipe.shared().clone().ok()).flatten();
     let op = &subject.module[subject.op];
     let arithmetic = known
         .as_ref()
-        .filter(|kernel| kernel.declared.is_none_or(|dtype| dtype == DType::F32) && (op.operands.len(), op.results.len()) == (2, 1))
+        .filter(|kernel| {
+            kernel.declared.is_none_or(|dtype| dtype == DType::F32) && (op.operands.len(), op.results.len()) == (2, 1)
+        })
         .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
     let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
     let general = move |cx: &mut StepContext<'_>| {
@@ -290,7 +293,8 @@ impl KernelSite {
             Some(request) => devices::run_placed((run, op), instance, request, operands, allocator)?,
             None => {
                 let warn = |message: &str| run.log(op, Severity::Warning, message);
-                let environment = run.environment(Device::HOST, allocator.unwrap_or(&run.state.host.memory.host), &warn);
+                let environment =
+                    run.environment(Device::HOST, allocator.unwrap_or(&run.state.host.memory.host), &warn);
                 (instance.run(environment, operands).map_err(|error| format!("{name}: {error}"))?, Device::HOST)
             }
         };

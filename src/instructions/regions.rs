@@ -19,7 +19,12 @@ use crate::runtime::{Instruction, Run, Slot, StepContext, StepResult, Value};
 use crate::tensor::Tensor;
 
 /// `ops` have been selected as plannable, and are in the order of the text.
-pub(crate) fn join(lowering: &mut Lowering<'_>, ops: Vec<Op>, constants: &Constants, is_needed_outside: impl Fn(IrValue) -> bool) -> Unit {
+pub(crate) fn join(
+    lowering: &mut Lowering<'_>,
+    ops: Vec<Op>,
+    constants: &Constants,
+    is_needed_outside: impl Fn(IrValue) -> bool,
+) -> Unit {
     let module = lowering.module;
     let (mut inputs, mut made) = (IndexSet::<IrValue>::new(), HashMap::<IrValue, Source>::default());
     let (mut sites, mut kernels, mut results) = (Vec::new(), Vec::new(), SmallVec::new());
@@ -33,7 +38,9 @@ pub(crate) fn join(lowering: &mut Lowering<'_>, ops: Vec<Op>, constants: &Consta
         let (site, kernel) = KernelSite::plannable(&mut lowering.tables, Subject { module, op, name: "" });
         sites.push(Site { op, kernel, operands, result_count: module[op].results.len() });
         kernels.push(site);
-        made.extend(module[op].results.iter().enumerate().map(|(position, value)| (value, Source::Result(index, position))));
+        made.extend(
+            module[op].results.iter().enumerate().map(|(position, value)| (value, Source::Result(index, position))),
+        );
         results.extend(module[op].results.iter().filter(|&value| is_needed_outside(value)));
     }
     let is_invariant = inputs.iter().map(|&input| is_set_once(module, input)).collect();
@@ -102,13 +109,19 @@ impl RegionStep {
             }
         };
         for (index, (site, kernel)) in sites.iter().zip(&self.kernels).enumerate() {
-            let operands: SmallVec<[Value; 4]> = site.operands.iter().map(|source| read(&mut results, source)).collect();
-            let outcome = Value::last_fault(&operands).or_else(|| run.cancellation()).map_or(Ok(()), Err).and_then(|()| {
-                let tensors = operands.into_iter().map(|operand| Cow::Owned(operand.into_tensor())).collect();
-                kernel.call(run, site.op, tensors, None, site.result_count).map_err(|error| run.report(site.op, &error.to_string()))
-            });
+            let operands: SmallVec<[Value; 4]> =
+                site.operands.iter().map(|source| read(&mut results, source)).collect();
+            let outcome =
+                Value::last_fault(&operands).or_else(|| run.cancellation()).map_or(Ok(()), Err).and_then(|()| {
+                    let tensors = operands.into_iter().map(|operand| Cow::Owned(operand.into_tensor())).collect();
+                    kernel
+                        .call(run, site.op, tensors, None, site.result_count)
+                        .map_err(|error| run.report(site.op, &error.to_string()))
+                });
             for (position, (value, _)) in results[index].iter_mut().enumerate().filter(|(_, result)| result.1 > 0) {
-                *value = outcome.as_ref().map_or_else(|fault| Value::Error(fault.clone()), |tensors| tensors[position].clone().into());
+                *value = outcome
+                    .as_ref()
+                    .map_or_else(|fault| Value::Error(fault.clone()), |tensors| tensors[position].clone().into());
             }
         }
         cx.results.extend(outputs.iter().map(|source| read(&mut results, source)));

@@ -15,7 +15,6 @@ impl KernelError {
     /// Not a failure: a shape rule has asked for more than is known before the program runs.
     pub(crate) const UNKNOWN: Self = Self(None);
 
-    #[cfg(test)]
     pub(crate) fn is_unknown(&self) -> bool {
         self.0.is_none()
     }

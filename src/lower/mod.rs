@@ -36,8 +36,15 @@ pub(crate) struct Lowering<'a> {
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
 pub(crate) fn lower(module: &Module, options: &LoadOptions) -> Result<Code, Vec<Diagnostic>> {
     let (tables, optimizes) = (Tables::new(module, &options.kernels), !options.as_written);
-    let mut lowering =
-        Lowering { module, tables, optimizes, functions: HashMap::default(), bodies: Vec::new(), current: 0, errors: Vec::new() };
+    let mut lowering = Lowering {
+        module,
+        tables,
+        optimizes,
+        functions: HashMap::default(),
+        bodies: Vec::new(),
+        current: 0,
+        errors: Vec::new(),
+    };
     for op in module.children(module.root) {
         if let Err(message) = lowering.declare(op) {
             lowering.refuse(op, message);
@@ -141,7 +148,10 @@ impl Lowering<'_> {
                 .and_then(|cost| module.as_integer(cost))
                 .map_or(1, |cost| cost.max(1).unsigned_abs())
         };
-        let weight = |unit: &Unit| streams::Weight { cost: unit.ops.iter().map(cost).fold(0, u64::saturating_add), may_wait: unit.selected.may_wait };
+        let weight = |unit: &Unit| streams::Weight {
+            cost: unit.ops.iter().map(cost).fold(0, u64::saturating_add),
+            may_wait: unit.selected.may_wait,
+        };
         let plan = streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold);
         Some(registers::Body { arguments: &module[body].arguments, returned, constants }.assemble(name, plan, units))
     }

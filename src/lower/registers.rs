@@ -45,10 +45,7 @@ impl Body<'_> {
             .zip(reads)
             .map(|(stream, reads)| self.stream(stream, &reads, &mut units, &mut exports))
             .collect();
-        let arguments = self.arguments
-            .iter()
-            .map(|argument| exports.remove(argument).unwrap_or_default())
-            .collect();
+        let arguments = self.arguments.iter().map(|argument| exports.remove(argument).unwrap_or_default()).collect();
         let constants =
             self.constants.into_iter().map(|(value, constant)| (constant, exports.remove(&value).unwrap_or_default()));
         let (constants, targets): (Vec<_>, Vec<_>) = constants.unzip();

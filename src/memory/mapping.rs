@@ -19,7 +19,8 @@ impl Backing for Mapping {
         const SMALLEST: usize = 64 << 10;
         if range.len() >= SMALLEST {
             // SAFETY: the mapping is shared and read-only, so a page that is dropped is read again from the file.
-            let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
+            let _ =
+                unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, range.start, range.len()) };
         }
     }
 }

@@ -18,8 +18,14 @@ const ALWAYS_FOLDED: usize = 1 << 18;
 pub(super) type Folded = HashMap<usize, List<Tensor>>;
 
 /// `None` if an op is sure to fail.
-pub(super) fn build(region: &Region, inputs: &[&Tensor], environment: Environment<'_>, folded: &mut Folded) -> Option<Graph> {
-    let mut builder = Builder { graph: Graph::default(), environment, folded, is_static: Vec::new(), constants: HashMap::default() };
+pub(super) fn build(
+    region: &Region,
+    inputs: &[&Tensor],
+    environment: Environment<'_>,
+    folded: &mut Folded,
+) -> Option<Graph> {
+    let mut builder =
+        Builder { graph: Graph::default(), environment, folded, is_static: Vec::new(), constants: HashMap::default() };
     let input = |(tensor, &is_invariant): (&&Tensor, &bool)| {
         builder.graph.add_value(Some(Fact::of(tensor).to_type()), is_invariant.then(|| (*tensor).clone()), None)
     };
@@ -28,7 +34,8 @@ pub(super) fn build(region: &Region, inputs: &[&Tensor], environment: Environmen
     let mut earlier = HashMap::<(usize, SmallVec<[Use; 2]>), usize>::default();
     let is_read = read_results(region);
     for (index, site) in region.sites.iter().enumerate() {
-        let operands: SmallVec<[Use; 2]> = site.operands.iter().map(|source| builder.resolve(source, &inputs, &results)).collect();
+        let operands: SmallVec<[Use; 2]> =
+            site.operands.iter().map(|source| builder.resolve(source, &inputs, &results)).collect();
         let is_static = site.operands.iter().all(|source| match *source {
             Source::Input(input) => region.is_invariant[input],
             Source::Constant(_) => true,
@@ -85,7 +92,10 @@ impl Builder<'_> {
         let types = self.result_types(site, operands, &constants)?;
         let sized: Option<Vec<&[usize]>> = types.iter().map(|ty| ty.as_ref()?.sizes().ok()).collect();
         if let Some(shapes) = sized.filter(|_| operands.iter().all(|operand| operand.shape.is_some())) {
-            let total = shapes.iter().map(|shape| Dim::product(Dim::from_sizes(shape))).fold(Dim::from(0), |sum, len| sum + len);
+            let total = shapes
+                .iter()
+                .map(|shape| Dim::product(Dim::from_sizes(shape)))
+                .fold(Dim::from(0), |sum, len| sum + len);
             let len = total.get().filter(|&len| len < isize::MAX as usize / 16)?;
             if meaning::is_view(&site.kernel) {
                 return Some(vec![operands[0].reshaped(shapes[0])]);
@@ -107,15 +117,25 @@ impl Builder<'_> {
     }
 
     /// One for each result. `None` if the op is sure to fail.
-    fn result_types(&self, site: &Site, operands: &[Use], constants: &[Option<Tensor>]) -> Option<Vec<Option<TensorType>>> {
+    fn result_types(
+        &self,
+        site: &Site,
+        operands: &[Use],
+        constants: &[Option<Tensor>],
+    ) -> Option<Vec<Option<TensorType>>> {
         let operand_type = |operand: &Use| match (self.graph.values[operand.value].ty.clone()?, &operand.shape) {
             (ty, Some(shape)) => Some(TensorType::new(ty.dtype(), Dim::from_sizes(shape).iter().copied())),
             (ty, None) => Some(ty),
         };
         let unknown = || Some(vec![None; site.result_count]);
-        let Some(types) = operands.iter().map(operand_type).collect::<Option<SmallVec<[_; 4]>>>() else { return unknown() };
-        let mut facts: SmallVec<[_; 4]> =
-            types.iter().zip(constants).map(|(ty, constant)| constant.as_ref().map_or(Fact::of_type(ty), Fact::of)).collect();
+        let Some(types) = operands.iter().map(operand_type).collect::<Option<SmallVec<[_; 4]>>>() else {
+            return unknown();
+        };
+        let mut facts: SmallVec<[_; 4]> = types
+            .iter()
+            .zip(constants)
+            .map(|(ty, constant)| constant.as_ref().map_or(Fact::of_type(ty), Fact::of))
+            .collect();
         match site.kernel.result_types(&mut facts) {
             Ok(types) => (types.len() == site.result_count).then(|| types.iter().cloned().map(Some).collect()),
             Err(error) if error.is_unknown() => unknown(),
@@ -136,7 +156,8 @@ impl Builder<'_> {
             return Some(known.iter().cloned().collect());
         }
         let tensors: SmallVec<[Tensor; 4]> = if site.kernel.def.locality == Locality::ShapesOnly {
-            let hollow = |operand: &Use| Tensor::hollow(self.graph.values[operand.value].ty.as_ref()?.dtype(), operand.sizes());
+            let hollow =
+                |operand: &Use| Tensor::hollow(self.graph.values[operand.value].ty.as_ref()?.dtype(), operand.sizes());
             operands.iter().map(hollow).collect::<Option<_>>()?
         } else {
             constants.into_iter().collect::<Option<_>>()?

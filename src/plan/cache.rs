@@ -53,7 +53,9 @@ impl Plans {
     }
 
     fn find<'a, I: Iterator<Item = &'a Tensor>>(&self, inputs: impl Fn() -> I) -> Option<Option<Arc<Plan>>> {
-        let matches = |entry: &Entry| inputs().zip(&entry.types).all(|(input, ty)| input.dtype() == ty.0 && *input.shape() == *ty.1);
+        let matches = |entry: &Entry| {
+            inputs().zip(&entry.types).all(|(input, ty)| input.dtype() == ty.0 && *input.shape() == *ty.1)
+        };
         let mut entries = self.entries.lock();
         let index = entries.iter().rposition(matches)?;
         entries[index..].rotate_left(1);
@@ -63,7 +65,8 @@ impl Plans {
     fn insert(&self, entry: Entry) {
         let mut entries = self.entries.lock();
         entries.push(entry);
-        let bytes = |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.plan).map(|plan| plan.bytes).sum::<usize>();
+        let bytes =
+            |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.plan).map(|plan| plan.bytes).sum::<usize>();
         while entries.len() > MOST_PLANS || entries.len() > 1 && bytes(&entries) > MOST_BYTES {
             entries.remove(0);
         }

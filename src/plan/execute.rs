@@ -38,7 +38,8 @@ impl Plan {
         let cx = Context::new(environment, &[]);
         let mut arena = cx.allocate(DType::F32, &[self.arena_len])?;
         let (arena, is_profiling) = (arena.values_mut::<f32>(), observer.is_profiling());
-        let mut machine = Machine { inputs, registers: SmallVec::from_elem(Tensor::placeholder(), self.register_count), environment };
+        let mut machine =
+            Machine { inputs, registers: SmallVec::from_elem(Tensor::placeholder(), self.register_count), environment };
         for step in &self.steps {
             if observer.is_cancelled() {
                 return Err(KernelError::new("cancelled"));
@@ -81,13 +82,16 @@ impl Machine<'_> {
     fn kernel(&mut self, step: &Step) -> KernelResult<()> {
         let Action::Kernel(kernel, _) = &step.action else { unreachable!("the caller has looked") };
         let take = |operand: &Operand| match operand.place {
-            Place::Register(register) if operand.is_last => Some(std::mem::replace(&mut self.registers[register], Tensor::placeholder())),
+            Place::Register(register) if operand.is_last => {
+                Some(std::mem::replace(&mut self.registers[register], Tensor::placeholder()))
+            }
             _ => None,
         };
         let taken: SmallVec<[_; 4]> = step.operands.iter().map(take).collect();
         let mut operands = SmallVec::new();
         for (operand, taken) in step.operands.iter().zip(taken) {
-            operands.push(reshaped(taken.map_or_else(|| Cow::Borrowed(self.tensor(&operand.place)), Cow::Owned), operand)?);
+            operands
+                .push(reshaped(taken.map_or_else(|| Cow::Borrowed(self.tensor(&operand.place)), Cow::Owned), operand)?);
         }
         let results = kernel.run(self.environment, operands)?;
         if results.len() != step.results.len() {
@@ -119,7 +123,13 @@ impl Machine<'_> {
     }
 
     /// The arena is what lies before `out` and after it, with where the latter starts.
-    fn compute(&self, cx: &Context<'_>, step: &Step, (before, after, resumes): (&[f32], &[f32], usize), out: &mut [f32]) -> KernelResult<()> {
+    fn compute(
+        &self,
+        cx: &Context<'_>,
+        step: &Step,
+        (before, after, resumes): (&[f32], &[f32], usize),
+        out: &mut [f32],
+    ) -> KernelResult<()> {
         let mut inputs = SmallVec::<[&[f32]; 8]>::new();
         for Operand { place, .. } in &step.operands {
             inputs.push(match place {

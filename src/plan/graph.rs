@@ -163,7 +163,8 @@ impl Graph {
 
     /// Takes a node out, and counts its sites among those of `heir`.
     pub fn absorb(&mut self, heir: NodeId, node: NodeId) -> Node {
-        let gone = Node { action: Action::Gone, inputs: SmallVec::new(), outputs: SmallVec::new(), sites: SmallVec::new() };
+        let gone =
+            Node { action: Action::Gone, inputs: SmallVec::new(), outputs: SmallVec::new(), sites: SmallVec::new() };
         let mut taken = std::mem::replace(&mut self.nodes[node], gone);
         // The longer list stays in place, or a long chain would be copied at every link.
         if self.nodes[heir].sites.len() < taken.sites.len() {

@@ -14,7 +14,11 @@ use crate::tensor::{DType, Tensor};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Weights {
     /// The depth and the columns, which are shared out among the groups.
-    Matrix { shape: [usize; 2], strides: [usize; 2], groups: usize },
+    Matrix {
+        shape: [usize; 2],
+        strides: [usize; 2],
+        groups: usize,
+    },
     Depthwise,
     /// Chosen by [`Layer::pack`].
     Winograd,
@@ -41,7 +45,19 @@ pub(super) struct Layer {
 impl Layer {
     pub fn new(window: Window, weights: Tensor, form: Weights, filters: usize) -> Self {
         let products = weights.len() / filters;
-        Self { window, filters, form, weights, expansion: None, scale: None, bias: None, has_residual: false, clamp: None, activation: None, products }
+        Self {
+            window,
+            filters,
+            form,
+            weights,
+            expansion: None,
+            scale: None,
+            bias: None,
+            has_residual: false,
+            clamp: None,
+            activation: None,
+            products,
+        }
     }
 
     pub fn dense(rows: usize, weights: Tensor, shape: [usize; 2], strides: [usize; 2]) -> Self {
@@ -51,7 +67,9 @@ impl Layer {
     }
 
     pub fn is_pointwise(&self) -> bool {
-        matches!(self.form, Weights::Matrix { groups: 1, .. }) && self.window.rows.is_pointwise() && self.window.columns.is_pointwise()
+        matches!(self.form, Weights::Matrix { groups: 1, .. })
+            && self.window.rows.is_pointwise()
+            && self.window.columns.is_pointwise()
     }
 
     pub fn name(&self) -> &'static str {
@@ -104,7 +122,9 @@ impl Layer {
     pub fn run(&self, cx: &Context<'_>, inputs: &[&[f32]], out: &mut [f32]) -> KernelResult<()> {
         let (images, weights, epilogue) = (inputs[0], self.weights.values(), self.epilogue(inputs.get(1).copied()));
         match self.form {
-            Weights::Matrix { groups, .. } => return convolve_packed(cx, self.window, images, (weights, groups), epilogue, out),
+            Weights::Matrix { groups, .. } => {
+                return convolve_packed(cx, self.window, images, (weights, groups), epilogue, out);
+            }
             Weights::Winograd => winograd::convolve(cx.cpu, &self.window, images, weights, epilogue, out),
             Weights::Depthwise => {
                 let source = self.expansion.as_ref().map_or(Source::Images(images), |first| {

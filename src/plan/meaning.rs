@@ -32,7 +32,9 @@ pub(super) struct Subject<'a> {
 /// Adds the nodes that compute the op's first result, if it is one that fusion knows.
 pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
     let (name, attrs, operands) = (bare_name(subject.kernel), &subject.kernel.attrs, subject.operands);
-    let first = operands.first().filter(|first| graph.values[first.value].ty.as_ref().is_some_and(|ty| ty.dtype() == DType::F32))?;
+    let first = operands
+        .first()
+        .filter(|first| graph.values[first.value].ty.as_ref().is_some_and(|ty| ty.dtype() == DType::F32))?;
     let mut emitter = Emitter { graph, subject };
     if let Some(op) = unary(name, attrs) {
         return Some(emitter.unary(op, first));
@@ -42,7 +44,9 @@ pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
     }
     match name {
         "Cast" => Some(first.clone()),
-        "StridedSlice" | "Slice" | "Tile" | "BroadcastTo" | "Pack" | "ConcatV2" | "Pad" | "PadV2" if emitter.changes_nothing(name) => {
+        "StridedSlice" | "Slice" | "Tile" | "BroadcastTo" | "Pack" | "ConcatV2" | "Pad" | "PadV2"
+            if emitter.changes_nothing(name) =>
+        {
             Some(first.reshaped(subject.shape))
         }
         "AddN" if operands.len() <= 4 => {
@@ -150,7 +154,9 @@ impl Emitter<'_> {
         let Subject { operands, shape, .. } = *self.subject;
         let is_checked = operands[1..].iter().all(|operand| self.graph.constant(operand).is_some());
         let goes_forwards = || self.ints(3).is_some_and(|strides| strides.iter().all(|&stride| stride > 0));
-        operands[0].len() == shape.iter().product::<usize>() && is_checked && (name != "StridedSlice" || goes_forwards())
+        operands[0].len() == shape.iter().product::<usize>()
+            && is_checked
+            && (name != "StridedSlice" || goes_forwards())
     }
 
     fn along_rows(&mut self, op: RowOp, x: &Use, len: usize, shape: &[usize]) -> Option<Use> {
@@ -187,7 +193,8 @@ impl Emitter<'_> {
             return Some(self.binary(Binary::Add, &scaled, &offset.reshaped(&vector)));
         }
         let factor = |(scale, variance): (&f32, &f32)| scale / (variance + epsilon).sqrt();
-        let factors: Vec<f32> = self.graph.floats(scale)?.iter().zip(self.graph.floats(variance)?).map(factor).collect();
+        let factors: Vec<f32> =
+            self.graph.floats(scale)?.iter().zip(self.graph.floats(variance)?).map(factor).collect();
         let factors = self.graph.add_constant(Tensor::new(&vector, &factors).ok()?);
         let centred = self.binary(Binary::Subtract, x, &mean.reshaped(&vector));
         let scaled = self.binary(Binary::Multiply, &centred, &factors);
@@ -197,7 +204,8 @@ impl Emitter<'_> {
     fn transpose(&mut self) -> Option<Use> {
         let x = &self.subject.operands[0];
         let (sizes, order) = (x.sizes(), self.ints(1)?);
-        let axes = order.iter().map(|axis| axis.rem_euclid(sizes.len() as i64) as usize).filter(|&axis| sizes[axis] != 1);
+        let axes =
+            order.iter().map(|axis| axis.rem_euclid(sizes.len() as i64) as usize).filter(|&axis| sizes[axis] != 1);
         let order: Shape = axes.map(|axis| squeezed(&sizes[..axis]).len()).collect();
         if order.is_sorted() { Some(x.reshaped(self.subject.shape)) } else { self.hinted(Hint::Transpose(order)) }
     }
@@ -212,9 +220,11 @@ impl Emitter<'_> {
         let geometry = Geometry::of(attrs, 2).ok().filter(|geometry| geometry.format == DataFormat::ChannelsLast)?;
         let (window, filters) = (geometry.window(images.sizes(), filter.shape()), self.subject.shape[3]);
         let weights = match filter.shape()[2] {
-            depth if has_groups && (depth > 1 || window.channels == 1) => {
-                Weights::Matrix { shape: [filter.len() / filters, filters], strides: [filters, 1], groups: window.channels / depth }
-            }
+            depth if has_groups && (depth > 1 || window.channels == 1) => Weights::Matrix {
+                shape: [filter.len() / filters, filters],
+                strides: [filters, 1],
+                groups: window.channels / depth,
+            },
             _ if filters == window.channels && depthwise::fits(&window) => Weights::Depthwise,
             _ => return None,
         };
@@ -229,7 +239,11 @@ impl Emitter<'_> {
 
     fn product(&mut self, equation: &str) -> Option<Use> {
         let (equation, Subject { operands, shape, .. }) = (Equation::parse(equation).ok()?, self.subject);
-        let sides = [(&equation.operands[0], operands[0].sizes()), (&equation.operands[1], operands[1].sizes()), (&equation.result, shape)];
+        let sides = [
+            (&equation.operands[0], operands[0].sizes()),
+            (&equation.operands[1], operands[1].sizes()),
+            (&equation.result, shape),
+        ];
         let axes = sides.map(|(term, shape)| Axes::new(&term.labels(shape.len()), shape));
         // A label that stands twice walks a diagonal.
         if axes.iter().zip(sides).any(|(axes, side)| axes.labels().len() != squeezed(side.1).len()) {

@@ -55,12 +55,24 @@ pub(super) fn schedule(mut graph: Graph, input_count: usize, cx: &Context<'_>) -
     let mut nodes = std::mem::take(&mut graph.nodes);
     nodes.retain(|node| !matches!(node.action, Action::Gone));
     let (mut reads_left, mut needs_tensor) = (vec![0_usize; graph.values.len()], vec![false; graph.values.len()]);
-    let operands = nodes.iter().flat_map(|node| node.inputs.iter().map(|input| (input, matches!(node.action, Action::Kernel(..)))));
+    let operands = nodes
+        .iter()
+        .flat_map(|node| node.inputs.iter().map(|input| (input, matches!(node.action, Action::Kernel(..)))));
     for (operand, is_tensor) in operands.chain(graph.outputs.iter().map(|output| (output, true))) {
         reads_left[operand.value] += 1;
         needs_tensor[operand.value] |= is_tensor;
     }
-    let mut places = Places { graph: &graph, input_count, reads_left, assigned: vec![None; graph.values.len()], alive: Vec::new(), free: Vec::new(), register_count: 0, arena_len: 0, constant_bytes: 0 };
+    let mut places = Places {
+        graph: &graph,
+        input_count,
+        reads_left,
+        assigned: vec![None; graph.values.len()],
+        alive: Vec::new(),
+        free: Vec::new(),
+        register_count: 0,
+        arena_len: 0,
+        constant_bytes: 0,
+    };
     let mut steps = Vec::with_capacity(nodes.len());
     for mut node in nodes {
         if let Action::Layer(layer) = &mut node.action {
@@ -114,7 +126,8 @@ impl Places<'_> {
         let place = match &self.graph.values[operand.value].constant {
             _ if operand.value < self.input_count => Place::Input(operand.value),
             Some(tensor) => {
-                self.constant_bytes += if self.graph.values[operand.value].is_shared { 0 } else { tensor.bytes().len() };
+                self.constant_bytes +=
+                    if self.graph.values[operand.value].is_shared { 0 } else { tensor.bytes().len() };
                 Place::Constant(tensor.clone())
             }
             None => self.assigned[operand.value].clone().expect("a value is made before it is read"),
@@ -126,7 +139,9 @@ impl Places<'_> {
     fn assign(&mut self, value: ValueId, room: Option<usize>) -> Place {
         let place = match room.filter(|_| self.alive.len() < MOST_ALIVE) {
             Some(len) => {
-                let start_after = |index: usize| index.checked_sub(1).map_or(0, |before| self.alive[before].end.next_multiple_of(ALIGNMENT));
+                let start_after = |index: usize| {
+                    index.checked_sub(1).map_or(0, |before| self.alive[before].end.next_multiple_of(ALIGNMENT))
+                };
                 let gap = (0..self.alive.len()).find(|&index| start_after(index) + len <= self.alive[index].start);
                 let index = gap.unwrap_or(self.alive.len());
                 let range = start_after(index)..start_after(index).saturating_add(len).min(isize::MAX as usize);

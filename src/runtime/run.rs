@@ -82,7 +82,12 @@ pub(crate) struct Outcome {
 }
 
 impl Run {
-    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels, watch: Watch) -> Arc<Self> {
+    pub fn new(
+        state: Arc<State>,
+        callers_cancellation: Option<Cancellation>,
+        guard: Levels,
+        watch: Watch,
+    ) -> Arc<Self> {
         Arc::new(Self {
             state,
             guard,

@@ -184,7 +184,13 @@ impl Tensor {
             [len] => Shape::from_buf_and_len([len; 4], 1),
             _ => model.shape.clone(),
         };
-        Self { dtype: DType::F32, whereabouts: Whereabouts::HOST, shape, len: model.len, storage: Storage::Inline(bytemuck::cast(elements)) }
+        Self {
+            dtype: DType::F32,
+            whereabouts: Whereabouts::HOST,
+            shape,
+            len: model.len,
+            storage: Storage::Inline(bytemuck::cast(elements)),
+        }
     }
 
     /// Numbers are left as the allocator had them; everything else gets its default.

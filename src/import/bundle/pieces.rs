@@ -36,7 +36,9 @@ impl Elements {
         if count.checked_mul(size) != Some(data.len()) {
             return Err(DataError::Size(data.len()));
         }
-        if !matches(crc32c::crc32c(&data), checksum) {
+        let mut found = 0;
+        data.scan(|piece| found = crc32c::crc32c_append(found, piece));
+        if !matches(found, checksum) {
             return Err(DataError::Checksum);
         }
         Ok(Self::Plain(data, size))

@@ -101,7 +101,13 @@ pub(super) fn convolve(
 }
 
 /// The weights for [`convolve_packed`], from a matrix whose columns are shared out among the groups.
-pub(crate) fn pack_groups(cx: &Context<'_>, filter: &Tensor, [depth, filters]: [usize; 2], strides: [usize; 2], groups: usize) -> KernelResult<Tensor> {
+pub(crate) fn pack_groups(
+    cx: &Context<'_>,
+    filter: &Tensor,
+    [depth, filters]: [usize; 2],
+    strides: [usize; 2],
+    groups: usize,
+) -> KernelResult<Tensor> {
     let along_groups = [BatchAxis { size: groups, strides: [0, filters / groups * strides[1], 0] }];
     product::pack(cx, filter, &along_groups[..usize::from(groups > 1)], [depth, filters / groups], strides)
 }
@@ -122,7 +128,8 @@ pub(crate) fn convolve_packed(
     let shape = [window.rows.taps * window.columns.taps * channels, own];
     for (group, weights) in packed.chunks(packed.len() / groups).enumerate() {
         let (lhs, first) = (Rows::patches(input, &window, group * channels..(group + 1) * channels), group * own);
-        let (rhs, out) = (Packed::new(cx.cpu.level(), weights, shape), Output { data: &mut out[first..], stride: filters });
+        let (rhs, out) =
+            (Packed::new(cx.cpu.level(), weights, shape), Output { data: &mut out[first..], stride: filters });
         gemm::multiply(cx.cpu, &lhs, rhs, epilogue.for_columns(first..first + own), out);
     }
     Ok(())
@@ -141,7 +148,8 @@ fn take_padding(window: &mut Window) -> [[usize; 2]; 2] {
 /// The input of the window `bare`, as that of the window `padded`.
 fn with_zeros(cx: &Context<'_>, input: &[f32], bare: &Window, padded: &Window) -> KernelResult<Tensor> {
     let mut out = cx.allocate(DType::F32, &[padded.batch, padded.rows.input, padded.columns.input, padded.channels])?;
-    let [left, real_len, line_len] = [bare.columns.before, bare.columns.input, padded.columns.input].map(|pixels| pixels * bare.channels);
+    let [left, real_len, line_len] =
+        [bare.columns.before, bare.columns.input, padded.columns.input].map(|pixels| pixels * bare.channels);
     cx.for_rows(out.values_mut::<f32>(), line_len, line_len / 2, |first, lines| {
         for (index, line) in (first..).zip(lines.chunks_mut(line_len)) {
             let (image, y) = (index / padded.rows.input, (index % padded.rows.input).wrapping_sub(bare.rows.before));

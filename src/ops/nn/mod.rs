@@ -12,8 +12,8 @@ mod pooling;
 mod pooling_gradients;
 mod softmax;
 
-pub(super) use fusion::Fusion;
 pub(crate) use convolution::{convolve_packed, pack_groups};
+pub(super) use fusion::Fusion;
 pub(crate) use geometry::{DataFormat, Geometry, Motion};
 
 use crate::kernel::Entry;

@@ -12,7 +12,8 @@ pub(super) fn recognize(graph: &mut Graph) {
         let Found { attention, scores, inputs, nodes } = found;
         let (&last, others) = nodes.split_last().expect("it has the two products");
         others.iter().for_each(|&node| drop(graph.absorb(last, node)));
-        (graph.nodes[last].action, graph.nodes[last].inputs) = (Action::Attention(Box::new(attention), scores), inputs.into());
+        (graph.nodes[last].action, graph.nodes[last].inputs) =
+            (Action::Attention(Box::new(attention), scores), inputs.into());
     }
 }
 
@@ -34,7 +35,12 @@ fn transpose(graph: &Graph, node: NodeId) -> Option<&[usize]> {
 }
 
 /// An operand of a product, as it lies before the transposes that only it needs. Those are added to `nodes`.
-fn untransposed(graph: &Graph, users: &Users, (node, side): (NodeId, usize), nodes: &mut Vec<NodeId>) -> Option<(Use, Axes)> {
+fn untransposed(
+    graph: &Graph,
+    users: &Users,
+    (node, side): (NodeId, usize),
+    nodes: &mut Vec<NodeId>,
+) -> Option<(Use, Axes)> {
     let (mut operand, mut labels) = (&graph.nodes[node].inputs[side], product(graph, node)?[side].clone());
     while let Some(producer) = graph.values[operand.value].producer.filter(|_| users.only(operand.value).is_some())
         && let Some(order) = transpose(graph, producer)
@@ -55,7 +61,8 @@ fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
     let Action::Formula(weigh) = &graph.nodes[middle].action else { return None };
     let ((second, side), sizes) = (user(middle)?, squeezed(graph.shape(first)));
     let (second_labels, key_count) = (product(graph, second)?, weigh.row_len()?);
-    let is_aligned = graph.len(middle) == graph.len(first) && squeezed(graph.nodes[second].inputs[side].sizes()) == sizes;
+    let is_aligned =
+        graph.len(middle) == graph.len(first) && squeezed(graph.nodes[second].inputs[side].sizes()) == sizes;
     if !(is_aligned && weigh.can_overwrite(scores) && sizes.last() == Some(&key_count)) {
         return None;
     }
@@ -72,7 +79,10 @@ fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
     if let Some((after, 0)) = user(second)
         && let Some(order) = transpose(graph, after)
         && squeezed(graph.nodes[after].inputs[0].sizes()) == squeezed(graph.shape(second))
-        && let moved = Axes::new(&order.iter().map(|&axis| second_labels[2][axis]).collect::<Labels>(), &squeezed(graph.shape(after)))
+        && let moved = Axes::new(
+            &order.iter().map(|&axis| second_labels[2][axis]).collect::<Labels>(),
+            &squeezed(graph.shape(after)),
+        )
         && moved.are_adjacent(&width)
     {
         result_axes = moved;
@@ -93,7 +103,7 @@ fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
         let strides = [(&query_axes, own), (&key_axes, own), (&value_axes, later), (&result_axes, later)];
         (sizes[at], strides.map(|(axes, labels)| stride(axes, labels[at])))
     };
-    let mut batch: smallvec::SmallVec<_> = (0..rank - 1).map(axis).collect();
+    let mut batch: smallvec::SmallVec<[_; 3]> = (0..rank - 1).map(axis).collect();
     let (query_count, [query_stride, _, _, result_stride]) = match batch.last() {
         Some((_, [_, 0, 0, _])) => batch.pop()?,
         _ => (1, [0; 4]),
@@ -108,7 +118,8 @@ fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
         value_strides: [stride(&value_axes, later[rank - 1]), value_axes.merged_stride(&width)?],
         weigh: (**weigh).clone(),
     };
-    let others = graph.nodes[middle].inputs.iter().enumerate().filter(|input| input.0 != scores).map(|input| input.1.clone());
+    let others =
+        graph.nodes[middle].inputs.iter().enumerate().filter(|input| input.0 != scores).map(|input| input.1.clone());
     let inputs = [queries, keys, values].into_iter().chain(others).collect();
     is_plain.then_some(Found { attention, scores, inputs, nodes })
 }

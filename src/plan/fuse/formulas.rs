@@ -20,7 +20,8 @@ impl Group {
     /// The length of a row if `node` joins, or `None` if it cannot.
     fn admit(&self, graph: &Graph, users: &Users, node: NodeId) -> Option<Option<usize>> {
         let (len, mut row_len) = (graph.len(node), self.row_len);
-        let mut require = |wanted: usize| (*row_len.get_or_insert(wanted) == wanted && wanted <= LONGEST_ROW).then_some(());
+        let mut require =
+            |wanted: usize| (*row_len.get_or_insert(wanted) == wanted && wanted <= LONGEST_ROW).then_some(());
         if len != self.len {
             require(Some(self.len / len).filter(|row_len| row_len * len == self.len)?)?;
         }
@@ -59,7 +60,15 @@ pub(super) fn gather(graph: &mut Graph) {
         }
     }
     for group in groups {
-        let mut writer = Writer { graph, users: &users, group: &group, terms: Vec::new(), inputs: SmallVec::new(), known: HashMap::default(), positions: HashMap::default() };
+        let mut writer = Writer {
+            graph,
+            users: &users,
+            group: &group,
+            terms: Vec::new(),
+            inputs: SmallVec::new(),
+            known: HashMap::default(),
+            positions: HashMap::default(),
+        };
         group.members.iter().rev().for_each(|&member| writer.member(member));
         let (root, Writer { terms, inputs, .. }) = (group.members[0], writer);
         group.members[1..].iter().for_each(|&member| drop(graph.absorb(root, member)));
@@ -111,11 +120,13 @@ impl Writer<'_> {
 
     /// For `x * sigmoid(x)`, which operand is the sigmoid, if nothing else reads that.
     fn gate(&self, id: NodeId) -> Option<usize> {
-        let node = Some(&self.graph.nodes[id]).filter(|node| matches!(node.action, Action::Binary(Binary::Multiply)))?;
+        let node =
+            Some(&self.graph.nodes[id]).filter(|node| matches!(node.action, Action::Binary(Binary::Multiply)))?;
         let is_gate = |&side: &usize| {
             let (gate, x) = (&node.inputs[side], &node.inputs[1 - side]);
             let producer = self.graph.values[gate.value].producer.map(|producer| &self.graph.nodes[producer]);
-            let is_sigmoid = producer.is_some_and(|it| matches!(it.action, Action::Unary(Unary::Sigmoid)) && it.inputs[0].value == x.value);
+            let is_sigmoid = producer
+                .is_some_and(|it| matches!(it.action, Action::Unary(Unary::Sigmoid)) && it.inputs[0].value == x.value);
             is_sigmoid && gate.shape == x.shape && self.users.only(gate.value).is_some()
         };
         (0..2).find(is_gate)

@@ -37,7 +37,8 @@ pub(super) fn absorb_epilogues(graph: &mut Graph) {
     for id in 0..graph.nodes.len() {
         let Action::Layer(_) = graph.nodes[id].action else { continue };
         let Some((user, side)) = users.only(graph.nodes[id].outputs[0]) else { continue };
-        let is_elementwise = matches!(graph.nodes[user].action, Action::Unary(_) | Action::Binary(_) | Action::Formula(_));
+        let is_elementwise =
+            matches!(graph.nodes[user].action, Action::Unary(_) | Action::Binary(_) | Action::Formula(_));
         if !is_elementwise || graph.len(user) != graph.len(id) {
             continue;
         }
@@ -71,7 +72,9 @@ fn extend(layer: &mut Layer, graph: &Graph, user: NodeId, side: usize) -> Option
             match (op, graph.floats(other).filter(|_| is_per_column)) {
                 (Binary::Maximum, Some(&[low])) => narrow(layer, [low, f32::INFINITY])?,
                 (Binary::Minimum, Some(&[high])) => narrow(layer, [f32::NEG_INFINITY, high])?,
-                (_, Some(values)) if is_linear && [1, layer.filters].contains(&values.len()) => rescale(layer, op, side, values)?,
+                (_, Some(values)) if is_linear && [1, layer.filters].contains(&values.len()) => {
+                    rescale(layer, op, side, values)?
+                }
                 (Binary::Add, _) if is_linear && walk.is_contiguous() && layer.form != Weights::Depthwise => {
                     layer.has_residual = true;
                     return Some(Some(other.clone()));
