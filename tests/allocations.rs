@@ -12,11 +12,13 @@ use common::{program, session};
 struct Counting;
 
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
+static COUNT: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 // SAFETY: it passes every request on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        COUNT.fetch_add(1, Relaxed);
         PEAK.fetch_max(IN_USE.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
         // SAFETY: the caller's.
         unsafe { System.alloc(layout) }
@@ -33,6 +35,37 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 #[test]
+fn the_heap_is_left_alone() {
+    a_loop_runs_in_constant_memory();
+    a_planned_call_allocates_nothing_for_its_layers();
+}
+
+fn a_planned_call_allocates_nothing_for_its_layers() {
+    let allocations = |layers: usize| {
+        let layer = |n: usize| {
+            format!(
+                "%p{n} = exec \"tf.MatMul\"(%x{n}, %w) : 1\n%s{n} = exec \"tf.Softmax\"(%p{n}) : 1\n\
+                 %x{} = exec \"tf.AddV2\"(%s{n}, %x{n}) : 1\n",
+                n + 1
+            )
+        };
+        let body: String = (0..layers).map(layer).collect();
+        let text = format!(
+            "func.func @main(%x0: !T) -> !T {{\n%w = const dense<0.5> : tensor<64x64xf32>\n{body}tfrt.return %x{layers} : !T\n}}"
+        );
+        let (session, x) = (session(&program(&text), 1), Tensor::zeros(chainrt::DType::F32, &[9, 64]).unwrap());
+        let count_of_call = || {
+            let before = COUNT.load(Relaxed);
+            session.call("main", [x.clone()]).unwrap();
+            COUNT.load(Relaxed) - before
+        };
+        [(); 3].map(|()| count_of_call())[2]
+    };
+    // What is left is the call's own: its arguments, frame and results.
+    let (few, many) = (allocations(2), allocations(40));
+    assert!(few == many && few <= 20, "{few} and {many} allocations");
+}
+
 fn a_loop_runs_in_constant_memory() {
     // Nothing waits for the body's tensor op, so it must not pile up behind the loop.
     let program = program(

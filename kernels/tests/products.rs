@@ -2,9 +2,11 @@
 //!
 //! The values are small integers, so every order of summation gives exactly the same floats.
 
+use chainrt_kernels::depthwise::Source;
+use chainrt_kernels::formula::{Extent, Formula, Term, Unary, Walk};
 use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
 use chainrt_kernels::window::{Slide, Window};
-use chainrt_kernels::{Cpu, Level, Pool, depthwise};
+use chainrt_kernels::{Cpu, Level, Pool, depthwise, winograd};
 use fastrand::Rng;
 
 fn values(rng: &mut Rng, count: usize) -> Vec<f32> {
@@ -65,22 +67,59 @@ fn taps(window: &Window) -> Vec<Vec<(usize, usize)>> {
     (0..window.output_pixels()).map(pixel).collect()
 }
 
+/// The parts of an epilogue, each there or not.
+struct Finish {
+    vectors: [Option<Vec<f32>>; 3],
+    clamp: Option<[f32; 2]>,
+    negation: Option<Formula>,
+}
+
+impl Finish {
+    /// With a `len` of 0 there is no residual.
+    fn random(rng: &mut Rng, columns: usize, len: usize) -> Self {
+        let terms = vec![Term::Input(0, Walk::contiguous(), Extent::Elements), Term::Unary(Unary::Negate, 0)];
+        Self {
+            vectors: [columns, columns, len].map(|len| (len > 0 && rng.bool()).then(|| values(rng, len))),
+            clamp: rng.bool().then_some([-20.0, 60.0]),
+            negation: rng.bool().then(|| Formula::new(terms, 1)),
+        }
+    }
+
+    fn epilogue(&self) -> Epilogue<'_> {
+        let [scale, bias, residual] = self.vectors.each_ref().map(Option::as_deref);
+        Epilogue { scale, bias, residual, clamp: self.clamp, activation: self.negation.as_ref() }
+    }
+
+    fn of(&self, sums: &[f32]) -> Vec<f32> {
+        let ([low, high], sign) = (self.clamp.unwrap_or([f32::MIN, f32::MAX]), if self.negation.is_some() { -1.0 } else { 1.0 });
+        let part = |index: usize, at: usize, default| self.vectors[index].as_ref().map_or(default, |it| it[at % it.len()]);
+        let finish = |(at, sum): (usize, &f32)| sign * (sum * part(0, at, 1.0) + part(1, at, 0.0) + part(2, at, 0.0)).clamp(low, high);
+        sums.iter().enumerate().map(finish).collect()
+    }
+}
+
+fn direct_convolution(window: &Window, input: &[f32], filter: &[f32], filters: usize) -> Vec<f32> {
+    let channels = window.channels;
+    let dot = |(pixel, tap): (usize, usize), f: usize| {
+        (0..channels).map(|c| input[pixel * channels + c] * filter[(tap * channels + c) * filters + f]).sum::<f32>()
+    };
+    taps(window).iter().flat_map(|taps| (0..filters).map(|f| taps.iter().map(|&tap| dot(tap, f)).sum())).collect()
+}
+
 #[test]
 fn matrix_products() {
     on_every_cpu(60, |cpu, rng| {
         let mut size = |large| if rng.bool() { rng.usize(1..9) } else { rng.usize(1..large) };
         let (m, k, n) = (size(330), size(1200) - 1, size(200));
-        let (a, b, bias) = (values(rng, m * k), values(rng, k * n), values(rng, n));
+        let (a, b) = (values(rng, m * k), values(rng, k * n));
         let strides = if rng.bool() { [n, 1] } else { [1, k] };
         let sum = |at: usize| (0..k).map(|i| a[at / n * k + i] * b[i * strides[0] + at % n * strides[1]]).sum();
         let wanted: Vec<f32> = (0..m * n).map(sum).collect();
         let (lhs, rhs) = (Rows::matrix(&a, m, k, k), Matrix { data: &b, shape: [k, n], strides });
         assert_eq!(product(cpu, &lhs, rhs, Epilogue::default(), m), wanted, "{m}x{k}x{n}");
 
-        let epilogue = Epilogue { bias: Some(&bias), clamp: Some([0.0, 60.0]) };
-        let finished: Vec<f32> =
-            wanted.iter().zip(bias.iter().cycle()).map(|(sum, bias)| (sum + bias).clamp(0.0, 60.0)).collect();
-        assert_eq!(product(cpu, &lhs, rhs, epilogue, m), finished, "{m}x{k}x{n}");
+        let finish = Finish::random(rng, n, m * n);
+        assert_eq!(product(cpu, &lhs, rhs, finish.epilogue(), m), finish.of(&wanted), "{m}x{k}x{n}");
 
         if strides == [n, 1] {
             let mut out = vec![f32::NAN; m * n];
@@ -97,7 +136,7 @@ fn a_clamp_lets_nan_through() {
     on_every_cpu(1, |cpu, _| {
         let rhs = Matrix { data: &[f32::NAN, -1.0], shape: [1, 2], strides: [2, 1] };
         let out =
-            product(cpu, &Rows::matrix(&[1.0], 1, 1, 1), rhs, Epilogue { bias: None, clamp: Some([0.0, 6.0]) }, 1);
+            product(cpu, &Rows::matrix(&[1.0], 1, 1, 1), rhs, Epilogue { clamp: Some([0.0, 6.0]), ..Epilogue::default() }, 1);
         assert!(out[0].is_nan() && out[1] == 0.0, "{out:?}");
     });
 }
@@ -111,13 +150,7 @@ fn convolutions() {
             values(rng, window.batch * window.rows.input * window.columns.input * channels),
             values(rng, depth * filters),
         );
-        let dot = |(pixel, tap): (usize, usize), f: usize| {
-            (0..channels).map(|c| input[pixel * channels + c] * filter[(tap * channels + c) * filters + f]).sum::<f32>()
-        };
-        let wanted: Vec<f32> = taps(&window)
-            .iter()
-            .flat_map(|taps| (0..filters).map(|f| taps.iter().map(|&tap| dot(tap, f)).sum()))
-            .collect();
+        let wanted = direct_convolution(&window, &input, &filter, filters);
         let rhs = Matrix { data: &filter, shape: [depth, filters], strides: [filters, 1] };
         let found = product(
             cpu,
@@ -131,18 +164,46 @@ fn convolutions() {
 }
 
 #[test]
+fn winograd_convolutions() {
+    on_every_cpu(6, |cpu, rng| {
+        let mut slide = || {
+            let (output, before) = (rng.usize(14..30), rng.usize(..3));
+            Slide { input: output + 2 - before - rng.usize(..3), output, taps: 3, stride: 1, dilation: 1, before }
+        };
+        let (rows, columns) = (slide(), slide());
+        let shape @ [channels, filters] = [(); 2].map(|()| 16 * rng.usize(2..5));
+        let window = Window { batch: rng.usize(1..4), rows, columns, channels };
+        let (input, filter) = (values(rng, window.batch * rows.input * columns.input * channels), values(rng, 9 * channels * filters));
+        let sums = direct_convolution(&window, &input, &filter, filters);
+        let (finish, largest) = (Finish::random(rng, filters, sums.len()), sums.iter().fold(0.0, |a, b| b.abs().max(a)));
+        let (mut packed, mut found) = (vec![f32::NAN; winograd::packed_len(cpu.level(), shape)], vec![f32::NAN; sums.len()]);
+        winograd::pack(cpu, &filter, shape, &mut packed);
+        winograd::convolve(cpu, &window, &input, &packed, finish.epilogue(), &mut found);
+        let gain = finish.vectors[0].iter().flatten().fold(1.0, |a, b| b.abs().max(a));
+        assert!(found.iter().zip(finish.of(&sums)).all(|(a, b)| (a - b).abs() <= 2e-5 * largest * gain), "{window:?}");
+    });
+}
+
+#[test]
 fn depthwise_convolutions() {
-    on_every_cpu(60, |cpu, rng| {
-        let window = random_window(rng, true);
-        let channels = window.channels;
-        let input = values(rng, window.batch * window.rows.input * window.columns.input * channels);
-        let filter = values(rng, window.rows.taps * window.columns.taps * channels);
+    on_every_cpu(80, |cpu, rng| {
+        let (window, depth) = (random_window(rng, true), rng.usize(1..9));
+        let (channels, pixels) = (window.channels, window.batch * window.rows.input * window.columns.input);
+        let (narrow, weights, first) = (values(rng, pixels * depth), values(rng, depth * channels), Finish::random(rng, channels, 0));
+        let weights = Matrix { data: &weights, shape: [depth, channels], strides: [channels, 1] };
+        let input = product(cpu, &Rows::matrix(&narrow, pixels, depth, depth), weights, first.epilogue(), pixels);
+        let (filter, finish) = (values(rng, window.rows.taps * window.columns.taps * channels), Finish::random(rng, channels, 0));
         let sum = |taps: &[(usize, usize)], c: usize| {
             taps.iter().map(|(pixel, tap)| input[pixel * channels + c] * filter[tap * channels + c]).sum()
         };
-        let wanted: Vec<f32> = taps(&window).iter().flat_map(|taps| (0..channels).map(|c| sum(taps, c))).collect();
-        let mut found = vec![f32::NAN; wanted.len()];
-        depthwise::convolve(cpu, &window, &input, &filter, &mut found);
-        assert_eq!(found, wanted, "{window:?}");
+        let sums: Vec<f32> = taps(&window).iter().flat_map(|taps| (0..channels).map(|c| sum(taps, c))).collect();
+        let mut packed = vec![f32::NAN; gemm::packed_len(cpu.level(), weights.shape)];
+        gemm::pack(cpu, weights, &mut packed);
+        let expanded = Source::Expanded(&narrow, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
+        for source in [Source::Images(&input), expanded] {
+            let mut found = vec![f32::NAN; sums.len()];
+            depthwise::convolve(cpu, &window, source, &filter, finish.epilogue(), &mut found);
+            assert_eq!(found, finish.of(&sums), "{window:?}");
+        }
     });
 }

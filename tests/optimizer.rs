@@ -1,0 +1,404 @@
+//! Each rewrite of the optimiser, and its near misses: the kernels that run, and the answer of `-O0`.
+
+mod common;
+
+use std::fmt::Write;
+
+use chainrt::{LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
+use common::{expand, session, vector};
+use fastrand::Rng;
+
+/// A function under construction. Values are their SSA names.
+struct Graph {
+    rng: Rng,
+    inputs: Vec<Tensor>,
+    body: String,
+    count: usize,
+}
+
+fn spelled(shape: &[usize], dtype: &str) -> String {
+    format!("tensor<{}{dtype}>", shape.iter().map(|size| format!("{size}x")).collect::<String>())
+}
+
+impl Graph {
+    fn new(seed: u64) -> Self {
+        Self { rng: Rng::with_seed(seed), inputs: Vec::new(), body: String::new(), count: 0 }
+    }
+
+    fn random(&mut self, shape: &[usize], low: f32) -> Vec<f32> {
+        (0..shape.iter().product()).map(|_| low + (1.0 - low) * self.rng.f32()).collect()
+    }
+
+    fn input(&mut self, shape: &[usize]) -> String {
+        let values = self.random(shape, -1.0);
+        self.inputs.push(Tensor::new(shape, &values).unwrap());
+        format!("%x{}", self.inputs.len() - 1)
+    }
+
+    fn define(&mut self, text: String, results: usize) -> String {
+        self.count += 1;
+        writeln!(self.body, "%v{}:{results} = {text}", self.count).unwrap();
+        format!("%v{}#0", self.count)
+    }
+
+    fn constant(&mut self, shape: &[usize], values: &[f32]) -> String {
+        let hex: String = values.iter().flat_map(|value| value.to_le_bytes()).map(|byte| format!("{byte:02X}")).collect();
+        self.define(format!("const dense<\"0x{hex}\"> : {}", spelled(shape, "f32")), 1)
+    }
+
+    fn weight(&mut self, shape: &[usize]) -> String {
+        let values = self.random(shape, -1.0);
+        self.constant(shape, &values)
+    }
+
+    fn scalar(&mut self, value: f32) -> String {
+        self.constant(&[], &[value])
+    }
+
+    fn ints(&mut self, values: &[i32]) -> String {
+        self.define(format!("const dense<{values:?}> : tensor<{}xi32>", values.len()), 1)
+    }
+
+    /// `op` may have attributes after its name.
+    fn op(&mut self, op: &str, operands: &[&String]) -> String {
+        let (name, attrs) = op.split_once(' ').unwrap_or((op, ""));
+        let operands = operands.iter().map(|operand| operand.as_str()).collect::<Vec<_>>().join(", ");
+        let results = if name == "FusedBatchNormV3" { 6 } else { 1 };
+        self.define(format!("exec \"tf.{name}\"({operands}) {{{attrs}}} : {results}"), results)
+    }
+
+    fn with_ints(&mut self, op: &str, x: &String, values: &[i32]) -> String {
+        let values = self.ints(values);
+        self.op(op, &[x, &values])
+    }
+
+    fn with_weight(&mut self, op: &str, x: &String, shape: &[usize]) -> String {
+        let weight = self.weight(shape);
+        self.op(op, &[x, &weight])
+    }
+
+    fn with_scalar(&mut self, op: &str, x: &String, value: f32) -> String {
+        let value = self.scalar(value);
+        self.op(op, &[x, &value])
+    }
+
+    fn convolve(&mut self, op: &str, x: &String, filter: [usize; 4], stride: usize, padding: &str) -> String {
+        self.with_weight(&format!("{op} strides = [1, {stride}, {stride}, 1], padding = \"{padding}\""), x, &filter)
+    }
+
+    fn batch_norm(&mut self, x: &String, channels: usize, attrs: &str) -> String {
+        let [scale, offset, mean] = [(); 3].map(|()| self.weight(&[channels]));
+        let variances = self.random(&[channels], 0.5);
+        let variance = self.constant(&[channels], &variances);
+        self.op(&format!("FusedBatchNormV3 {attrs}"), &[x, &scale, &offset, &mean, &variance])
+    }
+
+    fn swish(&mut self, x: &String) -> String {
+        let gate = self.op("Sigmoid", &[x]);
+        self.op("Mul", &[x, &gate])
+    }
+
+    fn pad(&mut self, x: &String, sides: [[usize; 2]; 4]) -> String {
+        let sides = self.define(format!("const dense<{sides:?}> : tensor<4x2xi32>"), 1);
+        self.op("Pad", &[x, &sides])
+    }
+
+    fn program(&self, results: &[&String], as_written: bool) -> Program {
+        let arguments = (0..self.inputs.len()).map(|index| format!("%x{index}: !T")).collect::<Vec<_>>().join(", ");
+        let (types, results) = (vec!["!T"; results.len()].join(", "), results.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", "));
+        let text = format!("func.func @main({arguments}) -> ({types}) {{\n{}tfrt.return {results} : {types}\n}}", self.body);
+        load(&text, as_written)
+    }
+
+    /// Holds the results to those of `-O0`, and to each other on one thread and on three. Gives the kernels that ran.
+    #[track_caller]
+    fn run(&self, results: &[&String]) -> Vec<&'static str> {
+        let expected = session(&self.program(results, true), 1).call("main", self.inputs.clone()).unwrap();
+        let (program, profile, mut options) = (self.program(results, false), Profile::default(), RunOptions::default());
+        options.profile = Some(profile.clone());
+        let found = session(&program, 1).call_with("main", self.inputs.clone(), &options).unwrap();
+        let threaded = session(&program, 3);
+        for _ in 0..2 {
+            assert!(threaded.call("main", self.inputs.clone()).unwrap() == found, "{}", self.body);
+        }
+        for (found, expected) in found.iter().zip(&expected) {
+            assert_eq!(found.shape(), expected.shape());
+            let (found, expected) = (found.as_slice::<f32>().unwrap(), expected.as_slice::<f32>().unwrap());
+            let largest = expected.iter().filter(|it| it.is_finite()).fold(1e-3_f32, |largest, value| largest.max(value.abs()));
+            let agrees = |(a, b): &(&f32, &f32)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
+            let wrong = found.iter().zip(expected).find(|pair| !agrees(pair));
+            assert!(wrong.is_none(), "{wrong:?} in\n{}", self.body.lines().map(|line| format!("{line:.150}\n")).collect::<String>());
+        }
+        profile.take_events().iter().map(|event| event.kernel).collect()
+    }
+}
+
+fn load(text: &str, as_written: bool) -> Program {
+    let mut options = LoadOptions::default();
+    options.as_written = as_written;
+    let module = Module::parse(Source::new("test.mlir", expand(text)), &ParseOptions::default());
+    module.and_then(|module| Program::new(module, &options)).unwrap_or_else(|error| panic!("{error}"))
+}
+
+#[test]
+fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() {
+    let mut g = Graph::new(1);
+    let (x, skip) = (g.input(&[2, 9, 8, 6]), g.input(&[2, 5, 4, 20]));
+    let padded = g.pad(&x, [[0, 0], [1, 1], [0, 2], [0, 0]]);
+    let sums = g.convolve("Conv2D", &padded, [3, 3, 3, 20], 2, "VALID");
+    let normal = g.batch_norm(&sums, 20, "is_training = false");
+    let total = g.op("AddV2", &[&skip, &normal]);
+    let y = g.op("Relu6", &[&total]);
+    assert_eq!(g.run(&[&y]), ["convolution"]);
+    assert_eq!(g.run(&[&y, &padded]), ["tf.Pad", "convolution"]);
+    assert_eq!(g.run(&[&y, &sums]), ["convolution", "formula"]);
+}
+
+#[test]
+fn a_layer_takes_nothing_that_would_change_its_meaning() {
+    type Tail = fn(&mut Graph, &String) -> String;
+    let tails: [(Tail, &[&str]); 7] = [
+        (|g, y| g.with_weight("Mul", y, &[4]), &["dense product"]),
+        // Along the rows, although there are as many as there are columns.
+        (|g, y| g.with_weight("Mul", y, &[4, 1]), &["dense product", "formula"]),
+        (|g, y| g.with_weight("AddV2", y, &[3, 1, 4]), &["dense product", "formula"]),
+        (|g, y| { let clamped = g.op("Relu", &[y]); g.with_weight("Mul", &clamped, &[4]) }, &["dense product", "formula"]),
+        (|g, y| { let top = g.weight(&[4]); g.op("RealDiv", &[&top, y]) }, &["dense product", "formula"]),
+        (|g, y| { let biased = g.with_scalar("AddV2", y, 0.1); g.with_scalar("Mul", &biased, f32::INFINITY) }, &["dense product"]),
+        (|g, y| { let raised = g.with_scalar("Maximum", y, 7.0); g.op("Relu6", &[&raised]) }, &["dense product"]),
+    ];
+    for (tail, kernels) in tails {
+        let mut g = Graph::new(2);
+        let x = g.input(&[4, 5]);
+        let product = g.with_weight("MatMul transpose_b = true", &x, &[4, 5]);
+        let y = tail(&mut g, &product);
+        assert_eq!(g.run(&[&y]), kernels);
+    }
+    let mut g = Graph::new(3);
+    let x = g.input(&[1, 4, 4, 3]);
+    let deeper = g.pad(&x, [[0, 0], [1, 1], [1, 1], [0, 1]]);
+    let y = g.convolve("Conv2D", &deeper, [3, 3, 4, 2], 1, "SAME");
+    assert_eq!(g.run(&[&y]), ["tf.Pad", "convolution"]);
+}
+
+#[test]
+fn winograd_takes_wide_three_by_three_convolutions() {
+    let cases = [
+        ([1, 14, 15, 32], 48, 1, "SAME", "Winograd convolution"),
+        ([3, 30, 33, 32], 32, 1, "VALID", "Winograd convolution"),
+        ([1, 14, 15, 32], 48, 2, "SAME", "convolution"),
+        ([1, 14, 15, 24], 48, 1, "SAME", "convolution"),
+        ([1, 5, 5, 32], 32, 1, "SAME", "convolution"),
+    ];
+    for (shape, filters, stride, padding, kernel) in cases {
+        let mut g = Graph::new(4);
+        let x = g.input(&shape);
+        let sums = g.convolve("Conv2D", &x, [3, 3, shape[3], filters], stride, padding);
+        let normal = g.batch_norm(&sums, filters, "is_training = false");
+        let y = g.swish(&normal);
+        assert_eq!(g.run(&[&y]), [kernel]);
+    }
+    let mut g = Graph::new(5);
+    let x = g.input(&[1, 13, 14, 32]);
+    let sums = g.convolve("Conv2D", &x, [3, 3, 32, 32], 1, "SAME");
+    let y = g.op("AddV2", &[&x, &sums]);
+    assert_eq!(g.run(&[&y]), ["Winograd convolution"]);
+}
+
+#[test]
+fn an_expansion_feeds_its_depthwise_convolution_from_the_cache() {
+    for (side, width, taps, stride) in [(9, 20, 3, 1), (16, 72, 5, 2), (5, 9, 7, 1), (70, 24, 3, 2), (11, 16, 2, 3)] {
+        let mut g = Graph::new(6);
+        let x = g.input(&[2, side, side + 1, 5]);
+        let wide = g.convolve("Conv2D", &x, [1, 1, 5, width], 1, "SAME");
+        let wide = g.batch_norm(&wide, width, "is_training = false");
+        let wide = if stride == 1 { g.op("Relu6", &[&wide]) } else { g.swish(&wide) };
+        let padded = g.pad(&wide, [[0, 0], [0, 1], [2, 0], [0, 0]]);
+        let y = g.convolve("DepthwiseConv2dNative", &padded, [taps, taps, width, 1], stride, "SAME");
+        let y = g.batch_norm(&y, width, "is_training = false");
+        let y = if taps == 3 { g.op("Relu6", &[&y]) } else { g.swish(&y) };
+        assert_eq!(g.run(&[&y]), ["expanding depthwise convolution"]);
+        assert_eq!(g.run(&[&y, &wide]), ["dense product", "depthwise convolution"]);
+    }
+}
+
+#[test]
+fn layer_normalization_is_one_pass_in_either_spelling() {
+    let mut g = Graph::new(7);
+    let x = g.input(&[2, 21, 50]);
+    let mean = g.with_ints("Mean keep_dims = true", &x, &[-1]);
+    let squares = g.op("SquaredDifference", &[&x, &mean]);
+    let variance = g.with_ints("Mean keep_dims = true", &squares, &[2]);
+    let variance = g.with_scalar("AddV2", &variance, 1e-5);
+    let factor = g.op("Rsqrt", &[&variance]);
+    let factor = g.with_weight("Mul", &factor, &[50]);
+    let (scaled, shift) = (g.op("Mul", &[&x, &factor]), g.op("Mul", &[&mean, &factor]));
+    let y = g.op("Sub", &[&scaled, &shift]);
+    assert_eq!(g.run(&[&y]), ["formula"]);
+
+    let mut g = Graph::new(8);
+    let x = g.input(&[6, 50]);
+    let rows = g.with_ints("Reshape", &x, &[1, 6, 50, 1]);
+    let normal = g.batch_norm(&rows, 6, "data_format = \"NCHW\"");
+    let normal = g.with_ints("Reshape", &normal, &[6, 50]);
+    let y = g.with_weight("Mul", &normal, &[50]);
+    assert_eq!(g.run(&[&y]), ["formula"]);
+}
+
+#[test]
+fn a_reduction_that_is_not_along_the_rows_stays_apart() {
+    for (axis, kernels) in [(1, &["formula", "formula"][..]), (0, &["tf.Sum", "formula"])] {
+        let mut g = Graph::new(9);
+        let x = g.input(&[5, 5]);
+        // Without its axis, the sum of each row is subtracted from a column.
+        let sums = g.with_ints("Sum", &x, &[axis]);
+        let y = g.op("Sub", &[&x, &sums]);
+        assert_eq!(g.run(&[&y]), kernels);
+    }
+}
+
+fn heads(g: &mut Graph, length: i32, order: &[i32]) -> String {
+    let x = g.input(&[2, length as usize, 24]);
+    let split = g.with_ints("Reshape", &x, &[2, length, 3, 8]);
+    g.with_ints("Transpose", &split, order)
+}
+
+#[test]
+fn attention_is_one_kernel_with_its_transposes() {
+    for queries in [37, 1] {
+        let mut g = Graph::new(10);
+        let (q, k, v) = (heads(&mut g, queries, &[0, 2, 1, 3]), heads(&mut g, 19, &[0, 2, 3, 1]), heads(&mut g, 19, &[0, 2, 1, 3]));
+        let (scores, mask) = (g.op("BatchMatMulV2", &[&q, &k]), g.input(&[2, 1, 1, 19]));
+        let scaled = g.with_scalar("RealDiv", &scores, 3.0);
+        let masked = g.op("AddV2", &[&scaled, &mask]);
+        let weights = g.op("Softmax", &[&masked]);
+        let mixed = g.op("BatchMatMulV2", &[&weights, &v]);
+        let y = g.with_ints("Transpose", &mixed, &[0, 2, 1, 3]);
+        assert_eq!(g.run(&[&y]), ["attention"]);
+        assert!(!g.run(&[&y, &weights]).contains(&"attention"));
+        let crosswise = g.with_ints("Transpose", &mixed, &[0, 3, 2, 1]);
+        assert!(g.run(&[&crosswise]).contains(&"attention"));
+    }
+}
+
+#[test]
+fn attention_is_found_in_the_einsums_of_keras() {
+    let mut g = Graph::new(11);
+    let x = g.input(&[2, 7, 10]);
+    let [q, k, v] = [(); 3].map(|()| g.with_weight("Einsum equation = \"abc,cde->abde\"", &x, &[10, 3, 4]));
+    let scores = g.op("Einsum equation = \"aecd,abcd->acbe\"", &[&k, &q]);
+    let weights = g.op("Softmax", &[&scores]);
+    let mixed = g.op("Einsum equation = \"acbe,aecd->abcd\"", &[&weights, &v]);
+    let y = g.with_weight("Einsum equation = \"abcd,cde->abe\"", &mixed, &[3, 4, 10]);
+    assert_eq!(g.run(&[&y]), ["dense product", "dense product", "dense product", "attention", "dense product"]);
+    // The weights are summed along the queries, not the keys.
+    let other = g.op("Einsum equation = \"aceb,aecd->abcd\"", &[&weights, &v]);
+    assert!(!g.run(&[&other]).contains(&"attention"));
+}
+
+#[test]
+fn shape_arithmetic_and_constants_fold_and_equal_ops_run_once() {
+    let mut g = Graph::new(12);
+    let (x, weight) = (g.input(&[3, 4]), g.weight(&[4, 3]));
+    let (shape, flipped) = (g.op("Shape", &[&x]), g.op("Cos", &[&weight]));
+    let term = g.op("Reshape", &[&flipped, &shape]);
+    let (first, second) = (g.op("Sin", &[&x]), g.op("Sin", &[&x]));
+    let y = g.op("AddN", &[&first, &second, &term]);
+    assert_eq!(g.run(&[&y]), ["tf.Sin", "formula"]);
+}
+
+#[test]
+fn random_graphs_give_the_answers_of_o0() {
+    for seed in 0..300 {
+        let mut g = Graph::new(seed);
+        let sizes = [(); 3].map(|()| [1, 2, 3, 3, 17, 40][g.rng.usize(..6)]);
+        let some_shape = |g: &mut Graph| sizes.map(|size| if g.rng.u8(..3) == 0 { 1 } else { size });
+        let mut values = vec![(g.input(&sizes), sizes)];
+        for _ in 0..g.rng.usize(2..16) {
+            let (x, mut shape) = values[g.rng.usize(values.len().saturating_sub(3)..values.len())].clone();
+            let value = match g.rng.u8(..12) {
+                0 | 1 => {
+                    let op = ["Tanh", "Relu", "Neg", "Sigmoid", "Erf", "Softmax", "Elu", "Sin", "LeakyRelu"][g.rng.usize(..9)];
+                    g.op(op, &[&x])
+                }
+                2 => g.swish(&x),
+                3 | 4 => {
+                    let (op, axis) = (["Sum", "Mean", "Max"][g.rng.usize(..3)], [2, 2, 2, 1, 0][g.rng.usize(..5)]);
+                    shape[axis] = 1;
+                    g.with_ints(&format!("{op} keep_dims = true"), &x, &[axis as i32])
+                }
+                5 => {
+                    let depth = std::mem::replace(&mut shape[2], sizes[2]);
+                    let product = g.with_weight("BatchMatMulV2", &x, &[depth, sizes[2]]);
+                    g.with_scalar("RealDiv", &product, depth as f32)
+                }
+                6 if shape[1] == shape[2] => g.with_ints("Transpose", &x, &[0, 2, 1]),
+                choice => {
+                    let fresh = some_shape(&mut g);
+                    let (y, other) = match choice {
+                        7 => (g.input(&fresh), fresh),
+                        8 => (g.weight(&fresh), fresh),
+                        _ => values[g.rng.usize(..values.len())].clone(),
+                    };
+                    shape = std::array::from_fn(|axis| shape[axis].max(other[axis]));
+                    let (op, is_first) = (["AddV2", "Sub", "Mul", "Maximum", "Minimum"][g.rng.usize(..5)], g.rng.bool());
+                    g.op(op, &if is_first { [&x, &y] } else { [&y, &x] })
+                }
+            };
+            values.push((value, shape));
+        }
+        let other = g.rng.usize(..2 * values.len()).min(values.len() - 1);
+        g.run(&[&values[values.len() - 1].0, &values[other].0]);
+    }
+}
+
+#[test]
+fn an_op_fails_as_it_does_without_the_optimiser_and_poisons_only_its_users() {
+    let text = r#"func.func @main(%ch: !C, %x: !T, %i: !T) -> (!C, !T) {
+          %zero = const dense<0> : tensor<i32>
+          %unused = exec "tf.GatherV2"(%x, %i, %zero) : 1
+          %poisoned = exec "tf.Neg"(%unused) : 1
+          %folded = exec "tf.FloorDiv"(%zero, %zero) : 1
+          %fine = exec "tf.Square"(%x) : 1
+          %printed = tfrt_fallback_async.print_tensor %fine, %ch
+          tfrt.return %printed, %poisoned : !C, !T
+        }"#;
+    let [written, optimized] = [true, false].map(|as_written| {
+        let (mut options, output) = (chainrt::SessionOptions::default(), common::Captured::default());
+        let session = chainrt::Session::with_options(&load(text, as_written), options.print_to(output.clone())).unwrap();
+        let error = session.call("main", [vector(&[2.0_f32]), vector(&[5])]).unwrap_err();
+        let mut lines: Vec<_> = error.diagnostics().unwrap().iter().map(ToString::to_string).collect();
+        lines.sort();
+        (lines, output.take())
+    });
+    assert_eq!((written.0.len(), written.1.as_str()), (2, "Tensor<type: float shape: [1] values: 4>\n"));
+    assert_eq!(optimized, written);
+}
+
+#[test]
+fn one_session_serves_more_shapes_than_it_keeps_plans_for() {
+    let text = r#"func.func @main(%x: !T) -> !T {
+          %n = exec "tf.Size"(%x) : 1
+          %m = exec "tf.Cast"(%n) {DstT = f32} : 1
+          %y = exec "tf.Mul"(%x, %m) : 1
+          tfrt.return %y : !T
+        }"#;
+    let session = session(&load(text, false), 2);
+    for len in (0..100).chain(0..100) {
+        assert_eq!(session.call("main", [vector(&vec![2.0_f32; len])]).unwrap(), [vector(&vec![2.0 * len as f32; len])]);
+    }
+}
+
+#[test]
+fn a_key_that_stands_for_another_kernel_is_not_planned() {
+    let text = r#"func.func @_tfrt_fallback_init(%ch: !C) -> !C {
+          %created = tfrt_fallback_async.createop(%ch) key(5) device("CPU:0") "tf.Sub"() num_args(2)
+          tfrt.return %created : !C
+        }
+        func.func @main(%x: !T) -> !T {
+          %y = exec "tf.AddV2"(%x, %x) : 1
+          %z = exec "tf.Exp"(%y) : 1
+          tfrt.return %z : !T
+        }"#;
+    assert_eq!(session(&load(text, false), 1).call("main", [Tensor::scalar(3.0_f32)]).unwrap(), [Tensor::scalar(1.0_f32)]);
+}
