@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use crate::cpu::{SharedPointer, share};
-use crate::gemm::{self, Epilogue, Packed};
+use crate::gemm::{self, Epilogue, Packed, Row};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, with_simd};
 use crate::window::{Slide, Window};
@@ -107,6 +107,8 @@ struct Strip<'a> {
     real: Range<usize>,
     /// The pixel of the input, counted through the batch, at which they start.
     first_pixel: usize,
+    /// For an expansion: each real pixel, counted from the first, in the input and in `cells`.
+    rows: &'a [Row],
 }
 
 impl Job<'_> {
@@ -117,15 +119,28 @@ impl Job<'_> {
             rows.before.saturating_sub(top).min(height)..(rows.before + rows.input).saturating_sub(top).min(height);
         let first_pixel = (image * rows.input + (top + real.start).saturating_sub(rows.before)) * columns.input;
         let (taps, staged_len) = (rows.taps * columns.taps, columns.output * width);
-        with_scratch(height * line_len + (taps + 2) * width + staged_len, |scratch| {
+        let (depth, expanded) = match self.source {
+            Source::Expanded(_, weights, _) => (weights.shape()[0], real.len() * columns.input),
+            Source::Images(_) => (channels, 0),
+        };
+        let rows_len = expanded * size_of::<Row>() / size_of::<f32>();
+        with_scratch(height * line_len + (taps + 2) * width + staged_len + rows_len, |scratch| {
             let (cells, rest) = scratch.split_at_mut(height * line_len);
-            let (weights, staged) = rest.split_at_mut((taps + 2) * width);
+            let (weights, rest) = rest.split_at_mut((taps + 2) * width);
+            let (staged, rest) = rest.split_at_mut(staged_len);
+            // SAFETY: any bits are floats, and are integers; and the parts before this one are whole vectors.
+            let pixels = unsafe { &mut rest.align_to_mut::<Row>().1[..expanded] };
+            for (line, pixels) in pixels.chunks_mut(columns.input.max(1)).enumerate() {
+                for (x, pixel) in pixels.iter_mut().enumerate() {
+                    *pixel = [(line * columns.input + x) * depth, line * line_len + x * width];
+                }
+            }
             for (index, line) in cells.chunks_mut(line_len).enumerate() {
                 let kept = if real.contains(&index) { columns.before..columns.before + columns.input } else { 0..0 };
                 line[..kept.start * width].fill(0.0);
                 line[kept.end * width..].fill(0.0);
             }
-            let mut strip = Strip { cells, real, first_pixel };
+            let mut strip = Strip { cells, real, first_pixel, rows: pixels };
             for panel in panels {
                 let own = panel * width..channels.min((panel + 1) * width);
                 self.load_weights(weights, own.clone(), width);
@@ -143,12 +158,18 @@ impl Job<'_> {
     }
 
     /// A full panel for each tap, then one of scales and one of biases.
+    #[inline(always)]
     fn load_weights(&self, weights: &mut [f32], own: Range<usize>, width: usize) {
         let taps = self.filter.chunks(self.window.channels).map(|tap| (Some(tap), 0.0));
         let sources = taps.chain([(self.epilogue.scale, 1.0), (self.epilogue.bias, -0.0)]);
         for (panel, (source, default)) in weights.chunks_mut(width).zip(sources) {
-            panel.fill(default);
-            source.into_iter().for_each(|source| panel[..own.len()].copy_from_slice(&source[own.clone()]));
+            match source {
+                Some(source) if own.len() == width => panel.copy_from_slice(&source[own.start..][..width]),
+                _ => {
+                    panel.fill(default);
+                    source.into_iter().for_each(|source| panel[..own.len()].copy_from_slice(&source[own.clone()]));
+                }
+            }
         }
     }
 
@@ -172,6 +193,7 @@ impl Job<'_> {
                                     let vector = S::load_up_to(from.wrapping_add(lane), own.len().saturating_sub(lane));
                                     vector.store(first.add(line * line_len + x * width + lane));
                                 }
+                                S::prefetch(from.wrapping_add(32 * channels));
                                 from = from.wrapping_add(channels);
                             }
                         }
@@ -180,15 +202,7 @@ impl Job<'_> {
                 Source::Expanded(images, weights, epilogue) => {
                     let (pixels, panel) =
                         (images.as_ptr().add(strip.first_pixel * weights.shape()[0]), own.start / width);
-                    let offsets =
-                        (0..lines).flat_map(|line| (0..columns.input).map(move |x| line * line_len + x * width));
-                    gemm::multiply_panel::<S>(
-                        (pixels, lines * columns.input),
-                        (weights, panel),
-                        epilogue,
-                        first,
-                        offsets,
-                    );
+                    gemm::multiply_panel::<S>(pixels, strip.rows, (weights, panel), epilogue, first);
                     if let Some(activation) = epilogue.activation {
                         activation.activate(self.level, first, [lines, columns.input * width, line_len]);
                     }
@@ -255,6 +269,8 @@ impl Job<'_> {
     ) {
         let (Window { rows, columns, .. }, width) = (*self.window, S::LANES * S::TILE_VECTORS);
         let (out, out_step, count) = target;
+        let [low, high] = self.epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        let mut spare = std::mem::MaybeUninit::<[[S; 2]; PIXELS]>::uninit();
         // SAFETY: the caller's; a line of the strip has room for whole groups of pixels, and every pixel a full panel.
         unsafe {
             for x in (0..columns.output).step_by(PIXELS) {
@@ -273,18 +289,21 @@ impl Job<'_> {
                             (cell, weight) = (cell.wrapping_add(columns.dilation * width), weight.add(width));
                         }
                     }
-                    let [low, high] = self.epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-                    let is_whole = x + PIXELS <= columns.output && lane + 2 * S::LANES <= count;
+                    // A group that reaches past the output is stored whole elsewhere, so that this code has no cases.
+                    let (is_whole, to) = (x + PIXELS <= columns.output && lane + 2 * S::LANES <= count, out.add(x * out_step + lane));
+                    let (first, step) = if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast::<f32>(), 2 * S::LANES) };
                     for half in 0..2 {
                         let at = half * S::LANES;
                         let (scale, bias) = (S::load(weight.add(at)), S::load(weight.add(width + at)));
                         for pixel in 0..PIXELS {
                             let value = bias.add_product(sums[pixel][half], scale).clamp(S::splat(low), S::splat(high));
-                            let to = out.wrapping_add((x + pixel) * out_step + lane + at);
-                            if is_whole {
-                                value.store(to);
-                            } else if x + pixel < columns.output && lane + at < count {
-                                value.store_up_to(to, count - lane - at);
+                            value.store(first.add(pixel * step + at));
+                        }
+                    }
+                    if !is_whole {
+                        for pixel in 0..PIXELS.min(columns.output - x) {
+                            for at in (0..(count - lane).min(2 * S::LANES)).step_by(S::LANES) {
+                                S::load(first.add(pixel * step + at)).store_up_to(to.add(pixel * out_step + at), count - lane - at);
                             }
                         }
                     }

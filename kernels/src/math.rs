@@ -20,32 +20,49 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     sum
 }
 
+/// `x`, which is moderate, as `e^x = power * 2^whole`. The integer is given with the bias of a float's exponent.
 #[inline(always)]
-pub fn exp(x: f32) -> f32 {
-    /// Adding it rounds to an integer, and leaves that integer in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
+fn power_and_exponent(x: f32) -> (f32, i32) {
+    /// Adding it rounds to an integer, and leaves that integer and the bias in the low bits.
+    const ROUNDER: f32 = 12_582_912.0 + 127.0;
     const LN_2_HIGH: f32 = std::f32::consts::LN_2;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
-    let x = clamp(x, -104.0, 89.0);
     let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let whole = shifted - ROUNDER;
     let rest = whole.mul_add(-LN_2_LOW, whole.mul_add(-LN_2_HIGH, x));
     let power = polynomial(rest, [0.001_390_128_3, 0.008_363_144_5, 0.041_666_854, 0.166_665_78, 0.5, 1.0, 1.0]);
-    // Two factors, because 2^whole alone can lie outside the range of a float.
-    let exponent = shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
-    let two_to = |exponent: i32| f32::from_bits((exponent.wrapping_add(127) << 23) as u32);
-    power * two_to(exponent >> 1) * two_to(exponent.wrapping_sub(exponent >> 1))
+    (power, shifted.to_bits().wrapping_sub(12_582_912_f32.to_bits()) as i32)
+}
+
+#[inline(always)]
+fn two_to(biased: i32) -> f32 {
+    f32::from_bits((biased << 23) as u32)
+}
+
+#[inline(always)]
+pub fn exp(x: f32) -> f32 {
+    // Two factors, because one alone can lie outside the range of a float.
+    let (power, biased) = power_and_exponent(clamp(x, -104.0, 89.0));
+    let doubly_biased = biased.wrapping_add(127);
+    power * two_to(doubly_biased >> 1) * two_to(doubly_biased.wrapping_sub(doubly_biased >> 1))
+}
+
+/// As [`exp`] in a quarter fewer operations, but 0 below 2^-126.5, and infinite above 2^127.5.
+#[inline(always)]
+pub(crate) fn quick_exp(x: f32) -> f32 {
+    let (power, biased) = power_and_exponent(clamp(x, -88.0, 89.0));
+    power * two_to(biased)
 }
 
 #[inline(always)]
 pub fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + exp(-x))
+    1.0 / (1.0 + quick_exp(-x))
 }
 
 #[inline(always)]
 pub fn tanh(x: f32) -> f32 {
     let small = x * polynomial(x * x, [0.016_315_436, -0.052_589_316, 0.133_188_77, -0.333_327_95, 1.0]);
-    let large = (1.0 - 2.0 / (exp(2.0 * x.abs()) + 1.0)).copysign(x);
+    let large = (1.0 - 2.0 / (quick_exp(2.0 * x.abs()) + 1.0)).copysign(x);
     if x.abs() < 0.55 { small } else { large }
 }
 
@@ -66,7 +83,7 @@ pub fn erfc(x: f32) -> f32 {
     let t = 1.0 / size.mul_add(0.4, 1.0);
     // The exponential would magnify the rounding of the square up to a hundred times, so that is taken back out.
     let square = size * size;
-    let gaussian = exp(-square) * (1.0 - size.mul_add(size, -square));
+    let gaussian = quick_exp(-square) * (1.0 - size.mul_add(size, -square));
     let tail = gaussian * (t * polynomial(t, SCALED));
     if x < 0.0 { 2.0 - tail } else { tail }
 }

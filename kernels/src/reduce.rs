@@ -143,18 +143,29 @@ pub(crate) fn softmax_row(row: &mut [f32]) {
     // A NaN is passed over here, but still reaches every result through the sum.
     let larger = |a: f32, b: f32| if b > a { b } else { a };
     let largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
-    // The last chunk is padded, since a scalar exponential takes as long as a whole vector of them.
-    let (chunks, rest) = row.as_chunks_mut::<16>();
-    let mut last = [largest; 16];
-    last[..rest.len()].copy_from_slice(rest);
-    for chunk in chunks.iter_mut().chain((!rest.is_empty()).then_some(&mut last)) {
-        for x in chunk {
-            *x = math::exp(*x - largest);
-        }
+    // A scalar exponential takes as long as a vector of them, so what is left after whole chunks is done as a chunk
+    // that overlaps them. That is read first, and written last.
+    let last = row.last_chunk().copied().filter(|_| !row.len().is_multiple_of(16));
+    let (chunks, rest) = row.as_chunks_mut();
+    if chunks.is_empty() {
+        rest.iter_mut().for_each(|x| *x = math::quick_exp(*x - largest));
     }
-    rest.copy_from_slice(&last[..rest.len()]);
+    for chunk in chunks {
+        *chunk = raised(*chunk, largest);
+    }
+    if let (Some(last), Some(end)) = (last, row.last_chunk_mut()) {
+        *end = raised(last, largest);
+    }
     let scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
     for x in row.iter_mut() {
         *x *= scale;
     }
+}
+
+#[inline(always)]
+fn raised(mut logits: [f32; 16], largest: f32) -> [f32; 16] {
+    for x in &mut logits {
+        *x = math::quick_exp(*x - largest);
+    }
+    logits
 }

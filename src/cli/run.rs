@@ -1,7 +1,7 @@
 //! `chainrt run`
 
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use chainrt::{DriverOptions, Error, Expectations, Profile, Program, Session, Source, Tensor, npy};
 
@@ -10,6 +10,10 @@ use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
 use super::variables::Checkpoints;
 use super::{Failure, Outcome, is_standard_stream, note, print, read_source};
+
+/// Profiling stops at the first of these limits.
+const MOST_PROFILED_CALLS: usize = 31;
+const PROFILING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -21,8 +25,8 @@ pub struct Run {
     /// Add an intermediate value to the results: a node's name, node:1, or an SSA name
     #[arg(long, value_name = "NAME")]
     fetch: Vec<String>,
-    /// Show on stderr the time, GFLOP/s and GB/s of each op and each kind of op. They are those of a further call in a
-    /// session of its own, after one that warms it up
+    /// Show on stderr the time, GFLOP/s and GB/s of each op and each kind of op. They are those of the median of some
+    /// further calls, in a session of their own
     #[arg(long)]
     profile: bool,
     #[command(flatten)]
@@ -126,10 +130,15 @@ impl Run {
         self.checkpoints.restore(&session)?;
         session.call_with(entry, inputs.to_vec(), &options)?;
         options.profile = Some(profile.clone());
-        let start = Instant::now();
-        session.call_with(entry, inputs.to_vec(), &options)?;
-        let elapsed = start.elapsed();
-        note(super::profile::tables(&profile.take_events(), elapsed));
+        let (began, mut calls) = (Instant::now(), Vec::new());
+        while calls.is_empty() || calls.len() < MOST_PROFILED_CALLS && began.elapsed() < PROFILING_TIME {
+            let start = Instant::now();
+            session.call_with(entry, inputs.to_vec(), &options)?;
+            calls.push((start.elapsed(), profile.take_events()));
+        }
+        calls.sort_by_key(|call| call.0);
+        let (time, events) = &calls[(calls.len() - 1) / 2];
+        note(super::profile::tables(events, *time));
         Ok(())
     }
 

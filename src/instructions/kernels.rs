@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use chainrt_dialect::{Attr, Module, Name, Op};
+use chainrt_kernels::formula::Binary;
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 
-use super::{Choice, Selected, Selection, Subject, Tables, devices, small_arithmetic, step};
+use super::{Choice, Selected, Selection, Subject, Tables, devices, step};
 use crate::Device;
 use crate::device::placement::Request;
 use crate::diagnostic::{Diagnostic, Severity};
@@ -19,7 +20,7 @@ use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::profile::{Work, size_of_tensor};
-use crate::runtime::{Instruction, Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
+use crate::runtime::{Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
 use crate::suggest;
 use crate::tensor::{DType, Tensor};
 
@@ -194,21 +195,15 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         })
         .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
     let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
-    let general = move |cx: &mut StepContext<'_>| {
+    let execute = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
         if has_chain {
             cx.results.push(Value::Chain);
         }
         kernel.run(cx, first_tensor, explicit.as_ref())
     };
-    let instruction: Box<dyn Instruction> = match arithmetic {
-        Some(op) => Box::new(move |cx: &mut StepContext<'_>| {
-            let is_plain = !cx.run.state.uses_devices.load(Relaxed) && !cx.run.watch.sees_each_op();
-            if is_plain && small_arithmetic::try_binary(cx, op) { Ok(()) } else { general(cx) }
-        }),
-        None => Box::new(general),
-    };
-    Ok(Some(Selection::Step(Selected { instruction, may_wait: false, is_plannable: known.is_some() })))
+    let (instruction, shortcut) = (Box::new(execute), arithmetic.map(Binary::for_arrays));
+    Ok(Some(Selection::Step(Selected { instruction, may_wait: false, is_plannable: known.is_some(), shortcut })))
 }
 
 fn create(

@@ -10,7 +10,6 @@ mod loops;
 mod once;
 mod regions;
 mod scalars;
-mod small_arithmetic;
 mod tensors;
 mod tfrt_test;
 
@@ -23,7 +22,7 @@ use crate::device::placement::Request;
 use crate::diagnostic::Diagnostic;
 use crate::kernel::Kernels;
 use crate::lower::Lowering;
-use crate::runtime::{Instruction, Slot, SlotLayout, StepContext, StepResult, Value};
+use crate::runtime::{Instruction, Shortcut, Slot, SlotLayout, StepContext, StepResult, Value};
 use crate::tensor::Tensor;
 
 pub(crate) enum Selection {
@@ -38,6 +37,7 @@ pub(crate) struct Selected {
     pub may_wait: bool,
     /// Whether it is a kernel that the optimiser may take into a region.
     pub is_plannable: bool,
+    pub shortcut: Option<Shortcut>,
 }
 
 /// `None` if the op belongs to another family; an error if it cannot be loaded.
@@ -62,20 +62,22 @@ const FAMILIES: &[Family] = &[
 
 fn constant(value: impl Into<Value>) -> Choice {
     let mut value = value.into();
-    if let Value::Tensor(tensor) | Value::HostTensor(tensor) = &mut value {
-        tensor.set_from_constants(true);
+    match &mut value {
+        Value::Tensor(tensor) => tensor.set_from_constants(true),
+        Value::HostTensor(tensor) => tensor.set_from_constants(true),
+        _ => {}
     }
     Ok(Some(Selection::Constant(value)))
 }
 
 /// An instruction that has its results when it returns.
 fn step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false, is_plannable: false })))
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false, is_plannable: false, shortcut: None })))
 }
 
 /// An instruction that may defer its results.
 fn waiting_step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true, is_plannable: false })))
+    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true, is_plannable: false, shortcut: None })))
 }
 
 pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, String> {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use chainrt_dialect::{Module, Op, Value as IrValue};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use smallvec::SmallVec;
 
@@ -13,7 +13,7 @@ use super::kernels::KernelSite;
 use super::{Selected, Subject};
 use crate::Device;
 use crate::lower::{Constants, Lowering, Unit};
-use crate::plan::{Observer, Plans, Region, Site, Source};
+use crate::plan::{Observer, Plans, Region, Site, Source, Variation};
 use crate::profile::Work;
 use crate::runtime::{Instruction, Run, Slot, StepContext, StepResult, Value};
 use crate::tensor::Tensor;
@@ -23,7 +23,7 @@ pub(crate) fn join(
     lowering: &mut Lowering<'_>,
     ops: Vec<Op>,
     constants: &Constants,
-    is_needed_outside: impl Fn(IrValue) -> bool,
+    [needed_outside, from_shapes]: [&HashSet<IrValue>; 2],
 ) -> Unit {
     let module = lowering.module;
     let (mut inputs, mut made) = (IndexSet::<IrValue>::new(), HashMap::<IrValue, Source>::default());
@@ -41,12 +41,16 @@ pub(crate) fn join(
         made.extend(
             module[op].results.iter().enumerate().map(|(position, value)| (value, Source::Result(index, position))),
         );
-        results.extend(module[op].results.iter().filter(|&value| is_needed_outside(value)));
+        results.extend(module[op].results.iter().filter(|value| needed_outside.contains(value)));
     }
-    let is_invariant = inputs.iter().map(|&input| is_set_once(module, input)).collect();
-    let region = Region { is_invariant, sites, outputs: results.iter().map(|result| made[result].clone()).collect() };
+    let variation = |input: &IrValue| match from_shapes.contains(input) {
+        _ if is_set_once(module, *input) => Variation::None,
+        true => Variation::WithShapes,
+        false => Variation::Any,
+    };
+    let region = Region { inputs: inputs.iter().map(variation).collect(), sites, outputs: results.iter().map(|result| made[result].clone()).collect() };
     let instruction = Box::new(RegionStep { region, kernels, plans: lowering.tables.layout.add() });
-    let selected = Selected { instruction, may_wait: false, is_plannable: false };
+    let selected = Selected { instruction, may_wait: false, is_plannable: false, shortcut: None };
     Unit { operands: inputs.into_iter().collect(), results, ops: ops.into(), selected }
 }
 

@@ -1,13 +1,13 @@
 //! Choosing the ops that the optimiser takes together.
 //!
 //! A region starts when all its inputs are there, so it must not both feed and need another step. Each op gets a stage,
-//! which grows by one after every op that cannot be planned, and a region holds ops of one stage. They also share the
+//! which grows by one wherever a value leaves the ops that can be planned, and a region holds ops of one stage. They also share the
 //! pending results that they depend on, for the reason that the ops of a stream do.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use chainrt_dialect::Value;
+use chainrt_dialect::{Module, Value};
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use petgraph::Direction::{Incoming, Outgoing};
@@ -33,26 +33,36 @@ pub(super) fn form(
     let crosses = |edge: &&petgraph::graph::Edge<Value>| homes[edge.source().index()] != homes[edge.target().index()];
     let needed: HashSet<Value> =
         graph.raw_edges().iter().filter(crosses).map(|edge| edge.weight).chain(returned.iter().copied()).collect();
+    let from_shapes = from_shapes(module, &units, constants);
     let mut groups = IndexMap::<Home, Vec<Unit>>::new();
     units.into_iter().zip(homes).for_each(|(unit, home)| groups.entry(home).or_default().push(unit));
     let join = |mut members: Vec<Unit>| {
         // An op on its own gains nothing, unless it is a convolution, for which a plan may choose a faster algorithm.
-        let is_convolution = |op| {
-            module
-                .attr(op, "op_name")
-                .and_then(|name| module.as_bytes(name))
-                .is_some_and(|name| name.ends_with(b"Conv2D"))
-        };
         match &members[..] {
-            [only] if !(only.selected.is_plannable && is_convolution(only.ops[0])) => members.remove(0),
+            [only] if !(only.selected.is_plannable && has_kernel(module, only, "Conv2D")) => members.remove(0),
             _ => {
-                instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, |value| {
-                    needed.contains(&value)
-                })
+                instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, [&needed, &from_shapes])
             }
         }
     };
     in_running_order(groups.into_values().map(join).collect())
+}
+
+/// The values that constants and the shapes of tensors decide.
+fn from_shapes(module: &Module, units: &[Unit], constants: &Constants) -> HashSet<Value> {
+    let mut decided = HashSet::default();
+    for unit in units.iter().filter(|unit| unit.selected.is_plannable) {
+        let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit, name));
+        if reads_shapes || unit.operands.iter().all(|operand| constants.contains_key(operand) || decided.contains(operand)) {
+            decided.extend(unit.results.iter().copied());
+        }
+    }
+    decided
+}
+
+fn has_kernel(module: &Module, unit: &Unit, name: &str) -> bool {
+    let stated = module.attr(unit.ops[0], "op_name").and_then(|stated| module.as_bytes(stated));
+    stated.is_some_and(|stated| stated.strip_prefix(b"tf.").unwrap_or(stated) == name.as_bytes())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -72,7 +82,7 @@ fn homes(units: &[Unit], graph: &Dependencies) -> Vec<Home> {
         |node: usize, direction| graph.neighbors_directed(NodeIndex::new(node), direction).map(NodeIndex::index);
     let (mut stages, mut homes) = (Vec::<usize>::with_capacity(units.len()), Vec::with_capacity(units.len()));
     for (node, unit) in units.iter().enumerate() {
-        let after = |producer: usize| stages[producer] + usize::from(!units[producer].selected.is_plannable);
+        let after = |producer: usize| stages[producer] + usize::from(units[producer].selected.is_plannable && !unit.selected.is_plannable);
         let stage = neighbours(node, Incoming).map(after).max().unwrap_or(0);
         stages.push(stage);
         homes.push(if unit.selected.is_plannable {

@@ -102,7 +102,7 @@ impl Body<'_> {
                 Destination { register, targets: exports.remove(&value).unwrap_or_default() }
             };
             let results = op.results.iter().copied().map(destination).collect();
-            steps.push(Step { instruction: op.selected.instruction, operands, released, results, op: op.ops[0] });
+            steps.push(Step { instruction: op.selected.instruction, shortcut: op.selected.shortcut, operands, released, results, op: op.ops[0] });
         }
         Stream {
             steps,

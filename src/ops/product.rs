@@ -67,8 +67,8 @@ impl Products {
         }
         let Self { rows, depth, columns, left_stride, right_strides, out_stride: stride, .. } = self;
         let cost = (rows * columns).saturating_mul(depth);
-        // Packing costs more than one row's product, unless it is kept.
-        if can_pack(a.dtype()) && (rows > 1 || right_strides[1] != 1 || b.is_weight() || epilogue.is_some()) {
+        // Packing costs more than one row's product, and a variable that is trained would be packed at every call.
+        if can_pack(a.dtype()) && (rows > 1 || right_strides[1] != 1 || epilogue.is_some()) {
             let shape = [depth, columns];
             let distinct: Batch = self.batch.iter().copied().filter(|axis| axis.strides[1] != 0).collect();
             let packed = pack(cx, b, &distinct, shape, right_strides)?;

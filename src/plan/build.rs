@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::graph::{Action, Graph, Hint, Use};
-use super::{Region, Site, Source, meaning};
+use super::{Region, Site, Source, Variation, meaning};
 use crate::kernel::{Dim, Environment, Fact, List, Locality, TensorType};
 use crate::tensor::{DType, Tensor};
 
@@ -26,10 +26,10 @@ pub(super) fn build(
 ) -> Option<Graph> {
     let mut builder =
         Builder { graph: Graph::default(), environment, folded, is_static: Vec::new(), constants: HashMap::default() };
-    let input = |(tensor, &is_invariant): (&&Tensor, &bool)| {
-        builder.graph.add_value(Some(Fact::of(tensor).to_type()), is_invariant.then(|| (*tensor).clone()), None)
+    let input = |(tensor, variation): (&&Tensor, &Variation)| {
+        builder.graph.add_value(Some(Fact::of(tensor).to_type()), variation.fixes_value(tensor).then(|| (*tensor).clone()), None)
     };
-    let inputs: Vec<Use> = inputs.iter().zip(&region.is_invariant).map(input).collect();
+    let inputs: Vec<Use> = inputs.iter().zip(&region.inputs).map(input).collect();
     let mut results: Vec<Vec<Use>> = Vec::with_capacity(region.sites.len());
     let mut earlier = HashMap::<(usize, SmallVec<[Use; 2]>), usize>::default();
     let is_read = read_results(region);
@@ -37,7 +37,7 @@ pub(super) fn build(
         let operands: SmallVec<[Use; 2]> =
             site.operands.iter().map(|source| builder.resolve(source, &inputs, &results)).collect();
         let is_static = site.operands.iter().all(|source| match *source {
-            Source::Input(input) => region.is_invariant[input],
+            Source::Input(input) => region.inputs[input] == Variation::None,
             Source::Constant(_) => true,
             Source::Result(site, _) => builder.is_static[site],
         });

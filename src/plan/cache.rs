@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::build::{Folded, build};
 use super::schedule::{Plan, schedule};
-use super::{Observer, Region, fuse};
+use super::{Observer, Region, Variation, fuse};
 use crate::kernel::{Context, Environment};
 use crate::memory::Metered;
 use crate::tensor::{DType, Shape, Tensor};
@@ -16,7 +16,8 @@ const MOST_PLANS: usize = 64;
 const MOST_BYTES: usize = 32 << 20;
 
 struct Entry {
-    types: Vec<(DType, Shape)>,
+    /// The type of each input that varies, and the bytes of its value if the plan relies on that.
+    types: Vec<(DType, Shape, Option<Vec<u8>>)>,
     /// `None` if an op fails on these types.
     plan: Option<Arc<Plan>>,
 }
@@ -39,12 +40,14 @@ impl Plans {
         observer: &impl Observer,
         give: impl FnMut(Tensor),
     ) -> bool {
-        let varying = || inputs.iter().zip(&region.is_invariant).filter(|input| !input.1).map(|input| *input.0);
+        let all = || inputs.iter().copied().zip(region.inputs.iter().copied()).filter(|input| input.1 != Variation::None);
+        let varying = || all().map(|input| input.0);
         let plan = self.find(varying).unwrap_or_else(|| {
             let mut folded = self.folded.lock();
             self.find(varying).unwrap_or_else(|| {
                 let plan = make(region, inputs, environment, &mut folded).map(Arc::new);
-                let types = varying().map(|input| (input.dtype(), input.shape().into())).collect();
+                let key = |(input, variation): (&Tensor, Variation)| (input.dtype(), input.shape().into(), variation.fixes_value(input).then(|| input.bytes().to_vec()));
+                let types = all().map(key).collect();
                 self.insert(Entry { types, plan: plan.clone() });
                 plan
             })
@@ -54,7 +57,9 @@ impl Plans {
 
     fn find<'a, I: Iterator<Item = &'a Tensor>>(&self, inputs: impl Fn() -> I) -> Option<Option<Arc<Plan>>> {
         let matches = |entry: &Entry| {
-            inputs().zip(&entry.types).all(|(input, ty)| input.dtype() == ty.0 && *input.shape() == *ty.1)
+            inputs().zip(&entry.types).all(|(input, (dtype, shape, value))| {
+            input.dtype() == *dtype && input.shape().iter().eq(shape) && value.as_ref().is_none_or(|value| input.bytes() == value)
+        })
         };
         let mut entries = self.entries.lock();
         let index = entries.iter().rposition(matches)?;

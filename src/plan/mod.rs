@@ -24,14 +24,31 @@ pub(crate) use execute::Observer;
 pub(crate) use meaning::binary;
 
 use crate::kernel::Instance;
-use crate::tensor::Tensor;
+use crate::tensor::{DTypes, Tensor};
 
 /// Pure ops in an order in which they can run.
 pub(crate) struct Region {
-    /// For each input, whether it is the same tensor in every call of a session.
-    pub is_invariant: Vec<bool>,
+    pub inputs: Vec<Variation>,
     pub sites: Vec<Site>,
     pub outputs: Vec<Source>,
+}
+
+/// How an input changes from call to call.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Variation {
+    /// It is the same tensor throughout a session.
+    None,
+    /// It was computed from the shapes of other tensors.
+    WithShapes,
+    Any,
+}
+
+impl Variation {
+    /// Whether a plan is made for the value of this input, and not only for its type.
+    fn fixes_value(self, tensor: &Tensor) -> bool {
+        const MOST_SIZES: usize = 16;
+        self == Self::None || self == Self::WithShapes && DTypes::INDICES.contains(tensor.dtype()) && tensor.len() <= MOST_SIZES
+    }
 }
 
 pub(crate) struct Site {

@@ -3,7 +3,7 @@
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
-use super::{Instruction, SlotLayout, Value};
+use super::{Instruction, Shortcut, SlotLayout, Value};
 use crate::diagnostic::Diagnostic;
 
 pub(crate) struct Code {
@@ -44,6 +44,7 @@ pub(crate) struct Stream {
 
 pub(crate) struct Step {
     pub instruction: Box<dyn Instruction>,
+    pub shortcut: Option<Shortcut>,
     pub operands: SmallVec<[Operand; 2]>,
     /// The registers whose values no later step reads.
     pub released: SmallVec<[u32; 4]>,

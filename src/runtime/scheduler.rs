@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::deferred::Site;
 use super::frame::Frame;
 use super::step::{self, Progress};
-use super::{Host, Value};
+use super::{Host, Value, shortcut};
 
 /// Light work is kept on one thread. But a long loop of it shares what else is ready, after this many pieces.
 const SHARE_EVERY: usize = 256;
@@ -115,10 +115,14 @@ impl Scheduler {
     }
 
     fn run_stream(&mut self, frame: Arc<Frame>, stream: u32, first_step: u32, mut registers: Vec<Value>) {
-        let code = &frame.function().streams[stream as usize];
+        let (code, constants) = (&frame.function().streams[stream as usize], &frame.function().constants[..]);
         registers.resize_with(code.register_count, Value::default);
         let mut results = step::Results::new();
-        for next_step in first_step + 1..=code.steps.len() as u32 {
+        for (next_step, step) in (first_step + 1..).zip(&code.steps[first_step as usize..]) {
+            let way = step.shortcut.filter(|_| shortcut::is_open(&frame.run));
+            if way.is_some_and(|way| shortcut::take(way, step, &mut registers, constants)) {
+                continue;
+            }
             if code.is_heavy && !self.ready.is_empty() {
                 self.share();
             }

@@ -16,7 +16,8 @@ pub(crate) enum Value {
     /// A `tf_tensor`. MLIR's scalars and `!tfrt.string` are tensors of rank 0 too, which are stored inline.
     Tensor(Tensor),
     /// A tensor handle that `corert` made itself. It differs from any other only in how it prints.
-    HostTensor(Tensor),
+    /// It is boxed so that a value is no larger than a tensor, and moves without a call.
+    HostTensor(Box<Tensor>),
     Allocator(Arc<Metered>),
     /// A value of a type that only its own dialect's instructions look into.
     Opaque(Arc<dyn Any + Send + Sync>),
@@ -29,12 +30,20 @@ pub(crate) enum Value {
 impl Value {
     #[inline]
     pub fn tensor(&self) -> &Tensor {
-        if let Self::Tensor(tensor) | Self::HostTensor(tensor) = self { tensor } else { self.is_no_tensor() }
+        match self {
+            Self::Tensor(tensor) => tensor,
+            Self::HostTensor(tensor) => tensor,
+            _ => self.is_no_tensor(),
+        }
     }
 
     #[inline]
     pub fn into_tensor(self) -> Tensor {
-        if let Self::Tensor(tensor) | Self::HostTensor(tensor) = self { tensor } else { self.is_no_tensor() }
+        match self {
+            Self::Tensor(tensor) => tensor,
+            Self::HostTensor(tensor) => *tensor,
+            _ => self.is_no_tensor(),
+        }
     }
 
     pub fn scalar<T: Element>(&self) -> T {
@@ -48,6 +57,10 @@ impl Value {
 }
 
 impl Value {
+    pub fn host_tensor(tensor: Tensor) -> Self {
+        Self::HostTensor(Box::new(tensor))
+    }
+
     pub fn opaque(value: impl Any + Send + Sync) -> Self {
         Self::Opaque(Arc::new(value))
     }
@@ -60,11 +73,14 @@ impl Value {
 
     /// The last of the values that is an error.
     #[inline]
-    pub fn last_fault<'a>(values: impl IntoIterator<Item = &'a Self, IntoIter: DoubleEndedIterator>) -> Option<Fault> {
-        values
-            .into_iter()
-            .rev()
-            .find_map(|value| if let Self::Error(fault) = value { Some(fault.clone()) } else { None })
+    pub fn last_fault<'a>(values: impl IntoIterator<Item = &'a Self>) -> Option<Fault> {
+        let mut last = None;
+        for value in values {
+            if let Self::Error(fault) = value {
+                last = Some(fault);
+            }
+        }
+        last.cloned()
     }
 }
 
@@ -101,9 +117,9 @@ impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chain => f.write_str("chain"),
-            Self::Tensor(tensor) | Self::HostTensor(tensor) if tensor.len() <= 4 => write!(f, "{tensor:?}"),
+            Self::Tensor(_) | Self::HostTensor(_) if self.tensor().len() <= 4 => write!(f, "{:?}", self.tensor()),
             Self::Opaque(_) => f.write_str("opaque"),
-            Self::Tensor(tensor) | Self::HostTensor(tensor) => Fact::of(tensor).to_type().fmt(f),
+            Self::Tensor(_) | Self::HostTensor(_) => Fact::of(self.tensor()).to_type().fmt(f),
             Self::Allocator(_) => f.write_str("allocator"),
 
             Self::Error(fault) => write!(f, "<<error: {fault}>>"),

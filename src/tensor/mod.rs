@@ -30,6 +30,7 @@ use crate::limits::MAX_RANK;
 use crate::memory::{CardError, Metered, OutOfMemory};
 
 pub(crate) type Shape = SmallVec<[usize; 4]>;
+pub(crate) type InlineFloats = [f32; INLINE_BYTES / 4];
 
 /// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
 #[derive(Clone)]
@@ -104,21 +105,25 @@ impl Tensor {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape
     }
 
     /// The number of axes.
+    #[inline]
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
 
     /// The number of elements.
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -169,27 +174,18 @@ impl Tensor {
 
     /// The elements of an `f32` tensor that holds them itself, and after them arbitrary ones.
     #[inline(always)]
-    pub(crate) fn inline_floats(&self) -> Option<&[f32; INLINE_BYTES / 4]> {
+    pub(crate) fn inline_floats(&self) -> Option<&InlineFloats> {
         match &self.storage {
             Storage::Inline(words) if self.dtype == DType::F32 => Some(bytemuck::cast_ref(words)),
             _ => None,
         }
     }
 
-    /// A tensor on the host like `model`, which has [`Self::inline_floats`], but with these.
+    /// For a tensor that has [`Self::inline_floats`].
     #[inline(always)]
-    pub(crate) fn with_inline_floats(model: &Self, elements: [f32; INLINE_BYTES / 4]) -> Self {
-        let shape = match model.shape[..] {
-            [] => Shape::new(),
-            [len] => Shape::from_buf_and_len([len; 4], 1),
-            _ => model.shape.clone(),
-        };
-        Self {
-            dtype: DType::F32,
-            whereabouts: Whereabouts::HOST,
-            shape,
-            len: model.len,
-            storage: Storage::Inline(bytemuck::cast(elements)),
+    pub(crate) fn set_inline_floats(&mut self, elements: InlineFloats) {
+        if let Storage::Inline(words) = &mut self.storage {
+            *words = bytemuck::cast(elements);
         }
     }
 

@@ -1,5 +1,7 @@
 //! Running a formula, block by block.
 
+use std::mem::MaybeUninit;
+
 use smallvec::SmallVec;
 
 use super::walk::Found;
@@ -188,7 +190,7 @@ unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
     }
 }
 
-/// Expands to a `match` that gives each function, as a closure of both operands, to code of its own.
+/// Expands to a `match` that gives each function, which takes both operands, to code of its own.
 macro_rules! with_binary {
     ($op:expr, $f:ident => $body:expr) => {
         with_binary!($op, $f => $body, |x, y| {
@@ -204,7 +206,10 @@ macro_rules! with_binary {
     ($op:expr, $f:ident => $body:expr, |$x:ident, $y:ident| { $($name:ident => $value:expr,)* }) => {
         match $op {
             $(Binary::$name => {
-                let $f = |[$x, $y]: [f32; 2]| $value;
+                #[inline(always)]
+                fn $f([$x, $y]: [f32; 2]) -> f32 {
+                    $value
+                }
                 $body
             })*
         }
@@ -218,10 +223,15 @@ unsafe fn binary(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
 }
 
 impl Binary {
-    #[inline(always)]
-    pub fn apply_to_all<const N: usize>(self, mut left: [f32; N], right: [f32; N]) -> [f32; N] {
-        with_binary!(self, f => (0..N).for_each(|lane| left[lane] = f([left[lane], right[lane]])));
-        left
+    /// The operation on each pair of elements.
+    pub fn for_arrays(self) -> fn(&[f32; 16], &[f32; 16]) -> [f32; 16] {
+        with_binary!(self, f => |left, right| {
+            let mut results = *left;
+            for (x, &y) in results.iter_mut().zip(right) {
+                *x = f([*x, y]);
+            }
+            results
+        })
     }
 }
 
@@ -264,9 +274,10 @@ unsafe fn along_rows(op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [us
 #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps a chunk in registers")]
 unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f: impl Fn([f32; N]) -> f32) {
     // A repeated operand is read from a chunk of its own, again and again; so is the last part of any other.
-    let (mut spare, mut from, mut steps) = ([[0.0; CHUNK]; N], [std::ptr::null(); N], [0; N]);
-    let (spare, mut tail) = (spare.as_mut_ptr(), [0.0; CHUNK]);
-    // SAFETY: the caller's, and the spare chunks are whole.
+    let (mut spare, mut tail) = (MaybeUninit::<[[f32; CHUNK]; N]>::uninit(), MaybeUninit::<[f32; CHUNK]>::uninit());
+    let (spare, tail) = (spare.as_mut_ptr().cast::<[f32; CHUNK]>(), tail.as_mut_ptr().cast::<f32>());
+    let (mut from, mut steps) = ([std::ptr::null(); N], [0; N]);
+    // SAFETY: the caller's, and a spare chunk is written whole before it is read.
     unsafe {
         for side in 0..N {
             match sources[side] {
@@ -298,13 +309,14 @@ unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f
                 break;
             }
             for side in (0..N).filter(|&side| steps[side] > 0) {
+                spare.add(side).write([0.0; CHUNK]);
                 std::ptr::copy_nonoverlapping(from[side], spare.add(side).cast(), rest);
                 from[side] = spare.add(side).cast_const().cast();
             }
-            (out, chunks, rest) = (tail.as_mut_ptr(), 1, 0);
+            (out, chunks, rest) = (tail, 1, 0);
         }
         if !len.is_multiple_of(CHUNK) {
-            std::ptr::copy_nonoverlapping(tail.as_ptr(), to.add(len - len % CHUNK), len % CHUNK);
+            std::ptr::copy_nonoverlapping(tail, to.add(len - len % CHUNK), len % CHUNK);
         }
     }
 }

@@ -152,6 +152,8 @@ impl Formula {
             _ => None,
         };
         let block = instructions.iter().find_map(run).filter(|_| row_len == 1).unwrap_or(BLOCK);
+        // Rows bring operations on a few values each, which a larger block repays.
+        let block = if row_len > 1 { 2 * block } else { block };
         let cost = instructions.iter().map(|instruction| instruction.term.cost()).sum::<usize>().div_ceil(2);
         Self { instructions, register_count, row_len, block_rows: (block / row_len).max(1), cost }
     }

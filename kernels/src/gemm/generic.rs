@@ -34,15 +34,27 @@ pub fn multiply_generic<T: Plain + Default>(
             };
             sums.fill(T::default());
             let row_start = lhs.starts(row).next().unwrap_or(0);
-            let factors =
-                lhs.segments.iter().flat_map(|segment| &lhs.data[row_start + segment.offset..][..segment.len]);
             cpu.vectorized(
                 #[inline(always)]
                 || {
-                    for (index, &a) in factors.enumerate() {
-                        let others = &rhs[index * rhs_stride + first..][..sums.len()];
-                        for (sum, &b) in sums.iter_mut().zip(others) {
-                            *sum = add_product(*sum, a, b);
+                    let others = |index: usize| &rhs[index * rhs_stride + first..];
+                    let mut index = 0;
+                    for segment in &lhs.segments {
+                        // Four steps at a time, so that a sum is loaded and stored once for four products.
+                        let (fours, rest) = lhs.data[row_start + segment.offset..][..segment.len].as_chunks::<4>();
+                        for a in fours {
+                            let (b, c, d, e) = (others(index), others(index + 1), others(index + 2), others(index + 3));
+                            for ((((sum, &b), &c), &d), &e) in sums.iter_mut().zip(b).zip(c).zip(d).zip(e) {
+                                let half = add_product(add_product(*sum, a[0], b), a[1], c);
+                                *sum = add_product(add_product(half, a[2], d), a[3], e);
+                            }
+                            index += 4;
+                        }
+                        for &a in rest {
+                            for (sum, &b) in sums.iter_mut().zip(others(index)) {
+                                *sum = add_product(*sum, a, b);
+                            }
+                            index += 1;
                         }
                     }
                 },

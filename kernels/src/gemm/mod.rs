@@ -10,7 +10,7 @@ use smallvec::{SmallVec, smallvec};
 pub use generic::multiply_generic;
 pub use pack::{Matrix, Packed, pack, packed_len};
 pub use schedule::multiply;
-pub(crate) use {pack::panel_width, schedule::multiply_panel};
+pub(crate) use {pack::panel_width, schedule::multiply_panel, tile::Row};
 
 use crate::formula::Formula;
 use crate::window::Window;

@@ -5,6 +5,8 @@
 use crate::simd::{Simd, with_simd};
 use crate::{Cpu, Level};
 
+const BAND: usize = 64;
+
 /// A matrix whose element `(row, column)` is `data[row * strides[0] + column * strides[1]]`.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
@@ -65,14 +67,27 @@ pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {
         for (index, panel) in (first..).zip(panels.chunks_mut(depth * panel_width)) {
             let (width, left) = (panel.len() / depth, index * panel_width);
             let real = width.min(columns - left);
-            for (row, out) in panel.chunks_mut(width).enumerate() {
-                let source = &data[row * row_stride + left * column_stride..];
-                if column_stride == 1 {
-                    out[..real].copy_from_slice(&source[..real]);
-                } else {
-                    out[..real].iter_mut().enumerate().for_each(|(column, out)| *out = source[column * column_stride]);
+            if real < width {
+                panel.fill(0.0);
+            }
+            if column_stride == 1 {
+                for (row, out) in panel.chunks_mut(width).enumerate() {
+                    out[..real].iter_mut().zip(&data[row * row_stride + left..][..real]).for_each(|(to, from)| *to = *from);
                 }
-                out[real..].fill(0.0);
+                continue;
+            }
+            // Down each column, for as many rows as stay in the first-level cache.
+            for (band, out) in panel.chunks_mut(BAND * width).enumerate() {
+                for column in 0..real {
+                    let source = &data[band * BAND * row_stride + (left + column) * column_stride..];
+                    let rows = out.chunks_exact_mut(width);
+                    if row_stride == 1 {
+                        let source = &source[..rows.len()];
+                        rows.zip(source).for_each(|(row, from)| row[column] = *from);
+                    } else {
+                        rows.enumerate().for_each(|(index, row)| row[column] = source[index * row_stride]);
+                    }
+                }
             }
         }
     });

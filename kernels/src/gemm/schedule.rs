@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::tile::{self, Finish, MAX_ROWS, Tile};
+use super::tile::{Finish, MAX_ROWS, Row, Tiles};
 use super::{Epilogue, Output, Packed, Rows, Segment, pack};
 use crate::Cpu;
 use crate::cpu::{SharedPointer, share};
@@ -132,98 +132,52 @@ impl Product<'_> {
     /// The processor has `S`, for which the weights were packed, and no other thread runs the same task.
     unsafe fn run<S: Simd>(&self, index: usize) {
         let (tiles, panels) = self.task(index);
-        // The rows are spread evenly over the tiles: a last tile of one row would waste most of its time.
-        let count = self.lhs.count();
-        let (height, taller) = (count / self.tiles, count % self.tiles);
-        let first_row_of = |tile: usize| tile * height + tile.min(taller);
-        let (first_row, row_count) = (first_row_of(tiles.start), first_row_of(tiles.end) - first_row_of(tiles.start));
-        let starts = self.lhs.starts(first_row).map(|start| self.lhs.data.as_ptr().wrapping_add(start));
-        let rows: SmallVec<[_; MAX_TILES * MAX_ROWS]> =
-            (first_row..first_row + row_count).zip(starts).map(|(row, start)| (start, row * self.out_stride)).collect();
+        let (height, taller) = (self.lhs.count() / self.tiles, self.lhs.count() % self.tiles);
+        let [first_row, end] = [tiles.start, tiles.end].map(|tile| tile * height + tile.min(taller));
+        let rows: SmallVec<[Row; MAX_TILES * MAX_ROWS]> =
+            (first_row..end).zip(self.lhs.starts(first_row)).map(|(row, start)| [start, row * self.out_stride]).collect();
         let weights = |panel: usize, slab: &Slab| self.rhs.panel::<S>(panel, slab.start, slab.len);
         for (number, slab) in self.slabs.iter().enumerate() {
             for panel in panels.clone() {
-                let (columns, own) = weights(panel, slab);
+                let ((columns, own), left) = (weights(panel, slab), panel * self.panel_width);
                 let upcoming = match self.slabs.get(number + 1) {
                     _ if panel + 1 < panels.end => weights(panel + 1, slab).1.as_ptr(),
                     Some(next) => weights(panels.start, next).1.as_ptr(),
-                    None if index + 1 < self.bands * self.groups => {
-                        weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr()
-                    }
+                    None if index + 1 < self.bands * self.groups => weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr(),
                     // In a batch of products, the weights of the next lie there.
                     None => self.rhs.data.as_ptr_range().end,
                 };
-                let (each, left) = (tile::prefetches::<S>(slab.len), panel * self.panel_width);
-                let ahead = own.len().div_ceil((each * tiles.len()).max(1)).min(16);
-                let mut tile = Tile {
-                    rows: &[],
+                let tiles = Tiles {
+                    lhs: self.lhs.data.as_ptr(),
                     segments: &self.pieces[slab.pieces.clone()],
-                    panel: own.as_ptr(),
+                    weights: own,
                     columns,
                     out: self.out.get().wrapping_add(left),
                     resumes: number > 0,
-                    finish: if number + 1 == self.slabs.len() {
-                        Finish::of(&self.epilogue, left)
-                    } else {
-                        Finish::NOTHING
-                    },
-                    upcoming: (upcoming, ahead),
+                    finish: if number + 1 == self.slabs.len() { Finish::of(&self.epilogue, left) } else { Finish::NOTHING },
+                    upcoming,
                 };
-                for position in tiles.clone() {
-                    tile.rows = &rows[first_row_of(position) - first_row..first_row_of(position + 1) - first_row];
-                    // SAFETY: the caller's; and the tile lies within the rows and columns that `multiply` checked.
-                    unsafe { tile.compute::<S>() };
-                    tile.upcoming.0 = tile.upcoming.0.wrapping_add(each * ahead);
-                }
+                // SAFETY: the caller's; and the tiles lie within the rows and columns that `multiply` checked.
+                unsafe { tiles.compute::<S>(&rows) };
             }
         }
         if let Some(activation) = self.epilogue.activation {
             let (left, right) = (panels.start * self.panel_width, self.rhs.columns.min(panels.end * self.panel_width));
             let start = self.out.get().wrapping_add(first_row * self.out_stride + left);
             // SAFETY: these are the task's own rows and columns.
-            unsafe { activation.activate(self.rhs.level, start, [row_count, right - left, self.out_stride]) };
+            unsafe { activation.activate(self.rhs.level, start, [rows.len(), right - left, self.out_stride]) };
         }
     }
 }
 
-/// One panel of the product of `count` adjacent rows, with each row of the result at its own offset from `out`. The
-/// activation is left to the caller.
+/// One panel of a product whose rows, at least one, lie anywhere. The activation is left to the caller.
 ///
 /// # Safety
 /// The processor has `S`, for which the weights were packed. The rows and the results are in bounds, and the epilogue
 /// fits.
-pub(crate) unsafe fn multiply_panel<S: Simd>(
-    (lhs, count): (*const f32, usize),
-    (rhs, panel): (Packed<'_>, usize),
-    epilogue: Epilogue<'_>,
-    out: *mut f32,
-    mut offsets: impl Iterator<Item = usize>,
-) {
-    let ((columns, weights), tiles) = (rhs.panel::<S>(panel, 0, rhs.depth), count.div_ceil(MAX_ROWS));
-    let (height, taller, mut lhs) = (count / tiles, count % tiles, lhs);
-    let (segments, finish) =
-        (&[Segment { offset: 0, len: rhs.depth }], Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS));
-    let each = tile::prefetches::<S>(rhs.depth);
-    let (mut upcoming, ahead) = (weights.as_ptr_range().end, weights.len().div_ceil((each * tiles).max(1)).min(16));
-    for position in 0..tiles {
-        let mut rows = [(lhs, 0); MAX_ROWS];
-        let rows = &mut rows[..height + usize::from(position < taller)];
-        for row in rows.iter_mut() {
-            *row = (lhs, offsets.next().expect("there is one for each row"));
-            lhs = lhs.wrapping_add(rhs.depth);
-        }
-        let tile = Tile {
-            rows,
-            segments,
-            panel: weights.as_ptr(),
-            columns,
-            out,
-            resumes: false,
-            finish,
-            upcoming: (upcoming, ahead),
-        };
-        // SAFETY: the caller's.
-        unsafe { tile.compute::<S>() };
-        upcoming = upcoming.wrapping_add(each * ahead);
-    }
+pub(crate) unsafe fn multiply_panel<S: Simd>(lhs: *const f32, rows: &[Row], (rhs, panel): (Packed<'_>, usize), epilogue: Epilogue<'_>, out: *mut f32) {
+    let ((columns, weights), segments) = (rhs.panel::<S>(panel, 0, rhs.depth), &[Segment { offset: 0, len: rhs.depth }]);
+    let (finish, upcoming) = (Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS), weights.as_ptr_range().end);
+    // SAFETY: the caller's.
+    unsafe { Tiles { lhs, segments, weights, columns, out, resumes: false, finish, upcoming }.compute::<S>(rows) };
 }

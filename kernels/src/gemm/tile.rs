@@ -1,4 +1,4 @@
-//! The micro-kernel: one tile of the output, held in registers.
+//! The micro-kernel: tiles of the output, each held in registers.
 
 use std::ptr::null;
 
@@ -9,7 +9,10 @@ use crate::simd::Simd;
 pub(super) const MAX_ROWS: usize = 6;
 const UNROLL: usize = 4;
 
-/// The part of an [`Epilogue`] that is done in registers, from the tile's first column on. What is absent is null.
+/// The offsets of a row in the left operand and in the output.
+pub(crate) type Row = [usize; 2];
+
+/// The part of an [`Epilogue`] that is done in registers, from the panel's first column on. What is absent is null.
 #[derive(Clone, Copy)]
 pub(super) struct Finish {
     scale: *const f32,
@@ -28,126 +31,121 @@ impl Finish {
     }
 }
 
-pub(super) struct Tile<'a> {
-    /// Where each row of the left operand starts, and the offset of its results. The length is the tile's height.
-    pub rows: &'a [(*const f32, usize)],
+/// One panel of the product, over a part of the depth.
+pub(super) struct Tiles<'a> {
+    pub lhs: *const f32,
     pub segments: &'a [Segment],
-    /// The panel, at the depth where `segments` begin.
-    pub panel: *const f32,
+    /// The panel's weights for `segments`.
+    pub weights: &'a [f32],
     pub columns: usize,
     pub out: *mut f32,
     /// Whether the output holds the sums over an earlier part of the depth.
     pub resumes: bool,
     pub finish: Finish,
-    /// This tile's share of the weights that are needed next: where it begins, and the floats between prefetches.
-    pub upcoming: (*const f32, usize),
+    /// The weights that are needed next. The tiles share out their prefetching.
+    pub upcoming: *const f32,
 }
 
-/// How many prefetches a tile issues for `depth` steps.
-pub(super) fn prefetches<S: Simd>(depth: usize) -> usize {
-    depth / UNROLL * (S::LANES / 4)
-}
+/// Where the next prefetch goes, and the floats between two.
+type Prefetch = (*const f32, usize);
 
-impl Tile<'_> {
+impl Tiles<'_> {
     /// # Safety
-    /// The processor has `S`. The rows' segments, the panel, the epilogue and the output are all in bounds.
+    /// The processor has `S`. The rows' segments, the epilogue and the output are all in bounds.
     #[inline(always)]
-    pub unsafe fn compute<S: Simd>(&self) {
-        // SAFETY: the caller's.
-        unsafe {
-            if self.rows.len() == MAX_ROWS && self.columns == S::LANES * S::TILE_VECTORS {
-                return match S::TILE_VECTORS {
-                    2 => S::enabled(
-                        #[inline(always)]
-                        || self.of_size::<S, MAX_ROWS, 2>(2 * S::LANES),
-                    ),
-                    _ => S::enabled(
-                        #[inline(always)]
-                        || self.of_size::<S, MAX_ROWS, 4>(4 * S::LANES),
-                    ),
-                };
-            }
-            match self.columns.div_ceil(S::LANES) {
-                1 => self.of_width::<S, 1>(),
-                3 if S::TILE_VECTORS > 2 => self.of_width::<S, 3>(),
-                4 if S::TILE_VECTORS > 2 => self.of_width::<S, 4>(),
-                _ => self.of_width::<S, 2>(),
-            }
+    pub unsafe fn compute<S: Simd>(&self, rows: &[Row]) {
+        // The rows are spread evenly over the tiles: a last tile of one row would waste most of its time.
+        let (count, vectors) = (rows.len().div_ceil(MAX_ROWS), self.columns.div_ceil(S::LANES));
+        let height = rows.len().div_ceil(count);
+        let (taller, shorter) = rows.split_at((rows.len() - count * (height - 1)) * height);
+        let prefetches = self.weights.len() / (vectors * S::LANES) / UNROLL * (S::LANES / 4) * count;
+        let mut prefetch = (self.upcoming, self.weights.len().div_ceil(prefetches.max(1)).min(16));
+        for (rows, height) in [(taller, height), (shorter, height - 1)].into_iter().filter(|part| !part.0.is_empty()) {
+            // SAFETY: the caller's.
+            prefetch.0 = unsafe {
+                match vectors {
+                    2 if S::TILE_VECTORS == 2 && self.columns == 2 * S::LANES => self.of_width::<S, 2, true>(rows, height, prefetch),
+                    4 if S::TILE_VECTORS == 4 && self.columns == 4 * S::LANES => self.of_width::<S, 4, true>(rows, height, prefetch),
+                    1 => self.of_width::<S, 1, false>(rows, height, prefetch),
+                    3 if S::TILE_VECTORS > 2 => self.of_width::<S, 3, false>(rows, height, prefetch),
+                    4 if S::TILE_VECTORS > 2 => self.of_width::<S, 4, false>(rows, height, prefetch),
+                    _ => self.of_width::<S, 2, false>(rows, height, prefetch),
+                }
+            };
         }
     }
 
+    /// Gives where the next prefetch goes.
     #[inline(always)]
-    unsafe fn of_width<S: Simd, const VECTORS: usize>(&self) {
-        // SAFETY: the caller's.
-        unsafe {
-            match self.rows.len() {
-                1 => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, 1, VECTORS>(self.columns),
-                ),
-                2 => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, 2, VECTORS>(self.columns),
-                ),
-                3 => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, 3, VECTORS>(self.columns),
-                ),
-                4 => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, 4, VECTORS>(self.columns),
-                ),
-                5 => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, 5, VECTORS>(self.columns),
-                ),
-                _ => S::enabled(
-                    #[inline(always)]
-                    || self.of_size::<S, MAX_ROWS, VECTORS>(self.columns),
-                ),
-            }
+    unsafe fn of_width<S: Simd, const VECTORS: usize, const IS_FULL: bool>(&self, rows: &[Row], height: usize, mut prefetch: Prefetch) -> *const f32 {
+        macro_rules! of_height {
+            ($height:expr) => {
+                // SAFETY: the caller's.
+                unsafe {
+                    S::enabled(
+                        #[inline(always)]
+                        move || {
+                            let columns = if IS_FULL { VECTORS * S::LANES } else { self.columns };
+                            for rows in rows.as_chunks().0 {
+                                self.tile::<S, { $height }, VECTORS>(rows, columns, &mut prefetch);
+                            }
+                            prefetch.0
+                        },
+                    )
+                }
+            };
+        }
+        match height {
+            1 => of_height!(1),
+            2 => of_height!(2),
+            3 => of_height!(3),
+            4 => of_height!(4),
+            5 => of_height!(5),
+            _ => of_height!(MAX_ROWS),
         }
     }
 
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
-    unsafe fn of_size<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, columns: usize) {
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, rows: &[Row; ROWS], columns: usize, (upcoming, ahead): &mut Prefetch) {
         // Only the last vector of a row can be partial.
         let lanes = |vector: usize| if vector + 1 == VECTORS { columns - vector * S::LANES } else { S::LANES };
-        // SAFETY: the caller's.
-        unsafe {
-            let offset = |row: usize, vector: usize| self.rows.get_unchecked(row).1 + vector * S::LANES;
-            let mut sums = [[S::splat(0.0); VECTORS]; ROWS];
-            // The lines that the end needs arrive while the sums are made.
-            let Finish { scale, bias, residual, clamp } = self.finish;
-            for row in 0..ROWS {
-                for vector in (0..VECTORS).step_by((16 / S::LANES).max(1)) {
-                    S::prefetch_near(self.out.wrapping_add(offset(row, vector)));
-                    if !residual.is_null() {
-                        S::prefetch_near(residual.wrapping_add(offset(row, vector)));
-                    }
+        let offset = |row: usize, vector: usize| rows[row][1] + vector * S::LANES;
+        let Finish { scale, bias, residual, clamp } = self.finish;
+        // The lines that the end needs arrive while the sums are made.
+        for row in 0..ROWS {
+            for vector in (0..VECTORS).step_by(16 / S::LANES) {
+                S::prefetch_near(self.out.wrapping_add(offset(row, vector)));
+                if !residual.is_null() {
+                    S::prefetch_near(residual.wrapping_add(offset(row, vector)));
                 }
             }
-            let (mut panel, (mut upcoming, ahead)) = (self.panel, self.upcoming);
+        }
+        // SAFETY: the caller's.
+        unsafe {
+            let (mut sums, mut panel) = ([[S::splat(0.0); VECTORS]; ROWS], self.weights.as_ptr());
+            // So few sums would each wait for their last addition, so every step of the loop has its own.
+            let mut partial = [sums; UNROLL];
             for segment in self.segments {
-                let rows: [*const f32; ROWS] =
-                    std::array::from_fn(|row| self.rows.get_unchecked(row).0.add(segment.offset));
+                let starts: [*const f32; ROWS] = std::array::from_fn(|row| self.lhs.add(rows[row][0] + segment.offset));
                 let mut at = 0;
                 while at + UNROLL <= segment.len {
                     for step in 0..UNROLL {
-                        add_outer_product(&mut sums, &rows, at + step, panel.add(step * VECTORS * S::LANES));
+                        let sums = if ROWS * VECTORS <= 2 { &mut partial[step] } else { &mut sums };
+                        add_outer_product(sums, &starts, at + step, panel.add(step * VECTORS * S::LANES));
                         if step < S::LANES / 4 {
-                            S::prefetch(upcoming);
-                            upcoming = upcoming.wrapping_add(ahead);
+                            S::prefetch(*upcoming);
+                            *upcoming = upcoming.wrapping_add(*ahead);
                         }
                     }
                     (at, panel) = (at + UNROLL, panel.add(UNROLL * VECTORS * S::LANES));
                 }
                 while at < segment.len {
-                    add_outer_product(&mut sums, &rows, at, panel);
+                    add_outer_product(&mut sums, &starts, at, panel);
                     (at, panel) = (at + 1, panel.add(VECTORS * S::LANES));
                 }
             }
+            let out = self.out;
             /// Replaces every sum.
             macro_rules! update {
                 (|$sum:ident, $row:pat_param, $vector:pat_param| $value:expr) => {
@@ -159,8 +157,13 @@ impl Tile<'_> {
                     }
                 };
             }
+            if ROWS * VECTORS <= 2 {
+                for part in partial {
+                    update!(|sum, row, vector| sum.plus(part[row][vector]));
+                }
+            }
             if self.resumes {
-                update!(|sum, row, vector| sum.plus(S::load_up_to(self.out.add(offset(row, vector)), lanes(vector))));
+                update!(|sum, row, vector| sum.plus(S::load_up_to(out.add(offset(row, vector)), lanes(vector))));
             }
             if !scale.is_null() {
                 update!(|sum, _, vector| sum.times(S::load_up_to(scale.add(vector * S::LANES), lanes(vector))));
@@ -176,7 +179,7 @@ impl Tile<'_> {
             }
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
-                    sums[row][vector].store_up_to(self.out.add(offset(row, vector)), lanes(vector));
+                    sums[row][vector].store_up_to(out.add(offset(row, vector)), lanes(vector));
                 }
             }
         }

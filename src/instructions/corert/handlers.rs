@@ -104,7 +104,7 @@ fn execute(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
                 kernel.run(cx, first_tensor, None)?;
                 cx.results[first_tensor - 1..]
                     .iter_mut()
-                    .for_each(|result| *result = Value::HostTensor(std::mem::take(result).into_tensor()));
+                    .for_each(|result| *result = Value::host_tensor(std::mem::take(result).into_tensor()));
                 Ok(())
             }
             _ if handler.has_kernels => kernel.run(cx, first_tensor, None),

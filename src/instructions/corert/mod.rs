@@ -25,14 +25,14 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                 cx.give(tensor)
             })
         }),
-        "corert.const_dense_tensor" => constant(Value::HostTensor(dense_constant(lowering, subject)?)),
-        "corert.const_string_tensor" => constant(Value::HostTensor(string_constant(subject)?)),
+        "corert.const_dense_tensor" => constant(Value::host_tensor(dense_constant(lowering, subject)?)),
+        "corert.const_string_tensor" => constant(Value::host_tensor(string_constant(subject)?)),
         name if name.starts_with("corert.create_dense_tensor.") && subject.module[subject.op].def.is_some() => {
             let tensor = listed_tensor(subject, subject.attr("shape"), subject.attr("value"))?;
             let spelled = subject.module.all_types().find(|ty| ty.well_known_spelling() == name.rsplit('.').next());
             match spelled.and_then(|ty| dtype_of(subject.module, ty)) {
                 Some(dtype) if tensor.is_empty() || dtype == tensor.dtype() => {
-                    constant(Value::HostTensor(tensor.cast(dtype).map_err(|error| error.to_string())?))
+                    constant(Value::host_tensor(tensor.cast(dtype).map_err(|error| error.to_string())?))
                 }
                 Some(dtype) => Err(format!("the values are {}, but must be {dtype}", tensor.dtype())),
                 None => Ok(None),

@@ -29,10 +29,10 @@ pub(crate) fn handler_op(subject: Subject<'_>, name: &str) -> Option<HandlerOp> 
                 .zip(attribute("values"))
                 .ok_or_else(|| "the op needs 'shape' and 'values'".to_owned());
             let tensor = listed.and_then(|(shape, values)| listed_tensor(subject, shape, values));
-            Box::new(move |cx, _| cx.give(Value::HostTensor(tensor.clone()?)))
+            Box::new(move |cx, _| cx.give(Value::host_tensor(tensor.clone()?)))
         }
         "tfrt_test.add" => with_operands(2, |cx, operands| {
-            cx.give(Value::HostTensor(add(operands[0].tensor(), operands[1].tensor())?))
+            cx.give(Value::host_tensor(add(operands[0].tensor(), operands[1].tensor())?))
         }),
         "tfrt_test.print" => with_operands(1, |cx, operands| {
             cx.run.state.host.print(describe(&operands[0]));

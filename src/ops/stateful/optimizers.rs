@@ -81,14 +81,27 @@ fn revise<T: Number, const N: usize>(
     f: impl Fn(T, [T; N]) -> T + Sync,
 ) {
     const ROW: usize = 64;
+    const CHUNK: usize = 8;
     let sources = sources.map(Tensor::values::<T>);
     cx.for_rows(target.values_mut::<T>(), ROW, ROW * (N + 1), |first, part| {
         cx.cpu.vectorized(
             #[inline(always)]
             || {
-                let sources = sources.map(|source| &source[first * ROW..][..part.len()]);
-                for index in 0..part.len() {
-                    part[index] = f(part[index], std::array::from_fn(|source| sources[source][index]));
+                // Chunks of a fixed length, so that nothing in the loop can fail and it vectorises.
+                let (chunks, rest) = part.as_chunks_mut::<CHUNK>();
+                let mut at = first * ROW;
+                for chunk in chunks {
+                    let mut others = [*chunk; N];
+                    others.iter_mut().zip(sources).for_each(|(other, source)| other.copy_from_slice(&source[at..][..CHUNK]));
+                    for (lane, element) in chunk.iter_mut().enumerate() {
+                        let mut operands = [*element; N];
+                        operands.iter_mut().zip(&others).for_each(|(operand, other)| *operand = other[lane]);
+                        *element = f(*element, operands);
+                    }
+                    at += CHUNK;
+                }
+                for (index, element) in (at..).zip(rest) {
+                    *element = f(*element, sources.map(|source| source[index]));
                 }
             },
         );
@@ -161,14 +174,14 @@ macro_rules! optimizers {
 optimizers! {
     ResourceApplyGradientDescent "Subtracts `alpha * delta` from a variable.", GradientDescent,
     [var], [alpha] delta [], |cx| {
-        revise(cx, var, [delta], move |var: T, [delta]| var - alpha * delta);
+        revise(cx, var, [delta], #[inline(always)] move |var: T, [delta]| var - alpha * delta);
     }
 
     ResourceApplyKerasMomentum "A step of gradient descent with momentum.", Momentum,
     [var, accum], [lr] grad [momentum], |cx, use_nesterov| {
         let advanced = move |accum: T, grad: T| accum * momentum - grad * lr;
-        revise(cx, accum, [grad], move |accum, [grad]| advanced(accum, grad));
-        revise(cx, var, [accum, grad], move |var: T, [accum, grad]| {
+        revise(cx, accum, [grad], #[inline(always)] move |accum, [grad]| advanced(accum, grad));
+        revise(cx, var, [accum, grad], #[inline(always)] move |var: T, [accum, grad]| {
             var + if use_nesterov { advanced(accum, grad) } else { accum }
         });
     }
@@ -177,9 +190,9 @@ optimizers! {
     [var, m, v], [beta1_power, beta2_power, lr, beta1, beta2, epsilon] grad [], |cx, use_nesterov| {
         let rate = lr * (T::ONE - beta2_power).sqrt() / (T::ONE - beta1_power);
         let advanced = move |m: T, grad: T| m + (grad - m) * (T::ONE - beta1);
-        revise(cx, m, [grad], move |m, [grad]| advanced(m, grad));
-        revise(cx, v, [grad], move |v: T, [grad]| v + (grad * grad - v) * (T::ONE - beta2));
-        revise(cx, var, [m, v, grad], move |var: T, [m, v, grad]| {
+        revise(cx, m, [grad], #[inline(always)] move |m, [grad]| advanced(m, grad));
+        revise(cx, v, [grad], #[inline(always)] move |v: T, [grad]| v + (grad * grad - v) * (T::ONE - beta2));
+        revise(cx, var, [m, v, grad], #[inline(always)] move |var: T, [m, v, grad]| {
             var - rate * if use_nesterov { advanced(m, grad) } else { m } / (v.sqrt() + epsilon)
         });
     }
