@@ -5,6 +5,7 @@ mod arrays;
 mod elementwise;
 mod examples;
 mod image;
+mod linalg;
 mod lists;
 mod matmul;
 mod nn;
@@ -51,7 +52,8 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         stateful::FAMILIES,
         strings::FAMILIES,
         tables::FAMILIES,
-        &[examples::KERNELS, matmul::KERNELS, random::KERNELS],
+        examples::FAMILIES,
+        &[linalg::KERNELS, matmul::KERNELS, random::KERNELS],
     ];
     families.into_iter().flatten().copied().flatten().copied()
 }

@@ -3,13 +3,15 @@
 mod batch;
 mod proto;
 mod schema;
+mod sequences;
 
 use schema::{FEATURE_DTYPES, Schema, check_count};
 
 use super::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<ParseExample>(), entry::<ParseExampleV2>(), entry::<ParseSingleExample>()];
+pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, sequences::KERNELS];
+
+const KERNELS: &[Entry] = &[entry::<ParseExample>(), entry::<ParseExampleV2>(), entry::<ParseSingleExample>()];
 
 const SERIALIZED: Input = Input::of("serialized", DTypes::STRING);
 const NAMES: Input = Input::of("names", DTypes::STRING);
@@ -41,7 +43,7 @@ impl Kernel for ParseExampleV2 {
         ]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Schema::read(attrs, "num_sparse")?.with_ragged(attrs).map(Self)
+        Schema::read(attrs, "num_sparse")?.with_ragged(attrs, "").map(Self)
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {

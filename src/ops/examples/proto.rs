@@ -1,4 +1,4 @@
-//! The wire format of TensorFlow's `Example`.
+//! The wire format of TensorFlow's `Example` and `SequenceExample`.
 
 use prost::bytes::Bytes;
 use prost::{DecodeError, Message, Oneof};
@@ -9,6 +9,20 @@ use crate::{ByteString, DType, Tensor};
 struct Example {
     #[prost(message, optional, tag = "1")]
     features: Option<Features>,
+}
+
+/// Its context is field 1, and so reads as an `Example`.
+#[derive(Message)]
+struct SequenceExample {
+    /// Here each entry holds a `FeatureList`.
+    #[prost(message, optional, tag = "2")]
+    feature_lists: Option<Features>,
+}
+
+#[derive(Message)]
+struct FeatureList {
+    #[prost(message, repeated, tag = "1")]
+    steps: Vec<Feature>,
 }
 
 /// A map, declared as the list that it is on the wire: nothing is hashed, and unwanted values are not decoded.
@@ -67,7 +81,18 @@ pub(super) fn features_of(serialized: &[u8]) -> Result<Vec<NamedFeature>, Decode
     Ok(example.features.unwrap_or_default().entries)
 }
 
+/// As [`features_of`], for the feature lists of a serialized sequence.
+pub(super) fn feature_lists_of(serialized: &[u8]) -> Result<Vec<NamedFeature>, DecodeError> {
+    let sequence = SequenceExample::decode(Bytes::copy_from_slice(serialized))?;
+    Ok(sequence.feature_lists.unwrap_or_default().entries)
+}
+
 impl NamedFeature {
+    /// Of a feature list.
+    pub fn into_steps(self) -> Result<Vec<Option<Values>>, DecodeError> {
+        Ok(FeatureList::decode(self.encoded)?.steps.into_iter().map(|step| step.values).collect())
+    }
+
     /// `None` for a feature of no kind, which counts as absent.
     pub fn into_values(self) -> Result<Option<Values>, DecodeError> {
         Ok(Feature::decode(self.encoded)?.values)

@@ -41,8 +41,8 @@ impl Dense {
 }
 
 pub(super) struct Ragged {
-    values: DType,
-    splits: DType,
+    pub values: DType,
+    pub splits: DType,
 }
 
 pub(super) struct Schema {
@@ -54,21 +54,35 @@ pub(super) struct Schema {
 impl Schema {
     /// The sparse and the dense features. `sparse_count` is the attribute that repeats the number of the former.
     pub fn read(attrs: &Attrs, sparse_count: &str) -> KernelResult<Self> {
-        let sparse = dtype_list(attrs, "sparse_types", FEATURE_DTYPES)?;
-        check_count(sparse_count, attrs.get_or(sparse_count, sparse.len())?, "sparse_types", sparse.len())?;
-        let dtypes = dtype_list(attrs, "Tdense", FEATURE_DTYPES)?;
-        let shapes: Vec<Option<Vec<Dim>>> = attrs.get("dense_shapes")?;
-        check_count("dense_shapes", shapes.len(), "Tdense", dtypes.len())?;
+        Self::read_named(attrs, "", sparse_count, "Tdense")
+    }
+
+    /// For an op with several schemas, whose other attributes start with `prefix`.
+    pub fn read_named(attrs: &Attrs, prefix: &str, sparse_count: &str, dense_types: &str) -> KernelResult<Self> {
+        let [sparse_types, dense_shapes] = ["sparse_types", "dense_shapes"].map(|name| format!("{prefix}{name}"));
+        let sparse = dtype_list(attrs, &sparse_types, FEATURE_DTYPES)?;
+        check_count(sparse_count, attrs.get_or(sparse_count, sparse.len())?, &sparse_types, sparse.len())?;
+        let dtypes = dtype_list(attrs, dense_types, FEATURE_DTYPES)?;
+        let shapes: Vec<Option<Vec<Dim>>> = attrs.get_or(&dense_shapes, Vec::new())?;
+        check_count(&dense_shapes, shapes.len(), dense_types, dtypes.len())?;
         let dense = dtypes.into_iter().zip(shapes).map(|(dtype, dims)| Dense::new(dtype, dims));
         Ok(Self { sparse, dense: dense.collect::<KernelResult<_>>()?, ragged: Vec::new() })
     }
 
-    pub fn with_ragged(self, attrs: &Attrs) -> KernelResult<Self> {
-        let values = dtype_list(attrs, "ragged_value_types", FEATURE_DTYPES)?;
-        let splits = dtype_list(attrs, "ragged_split_types", DTypes::INDICES)?;
-        check_count("ragged_split_types", splits.len(), "ragged_value_types", values.len())?;
+    pub fn with_ragged(self, attrs: &Attrs, prefix: &str) -> KernelResult<Self> {
+        let [value_types, split_types] = ["value", "split"].map(|name| format!("{prefix}ragged_{name}_types"));
+        let values = dtype_list(attrs, &value_types, FEATURE_DTYPES)?;
+        let splits = dtype_list(attrs, &split_types, DTypes::INDICES)?;
+        check_count(&split_types, splits.len(), &value_types, values.len())?;
         let ragged = values.into_iter().zip(splits).map(|(values, splits)| Ragged { values, splits });
         Ok(Self { ragged: ragged.collect(), ..self })
+    }
+
+    /// Of the sparse features, then the dense, then the ragged.
+    pub fn dtypes(&self) -> impl Iterator<Item = DType> {
+        (self.sparse.iter().copied())
+            .chain(self.dense.iter().map(|dense| dense.dtype))
+            .chain(self.ragged.iter().map(|ragged| ragged.values))
     }
 
     /// `batch` is the shape of the serialized examples.
@@ -96,10 +110,7 @@ impl Schema {
         names: &[ByteString],
         keys: impl Iterator<Item = &'a ByteString>,
     ) -> Tensors {
-        let dtypes = (self.sparse.iter().copied())
-            .chain(self.dense.iter().map(|dense| dense.dtype))
-            .chain(self.ragged.iter().map(|ragged| ragged.values));
-        let wanted: Vec<Wanted<'_>> = keys.zip(dtypes).map(|(key, dtype)| Wanted { key, dtype }).collect();
+        let wanted: Vec<Wanted<'_>> = keys.zip(self.dtypes()).map(|(key, dtype)| Wanted { key, dtype }).collect();
         let batch = Batch::decode(cx, &args[0], names, &wanted)?;
 
         let sparse = 0..self.sparse.len();
@@ -116,7 +127,7 @@ impl Schema {
 }
 
 fn dtype_list(attrs: &Attrs, name: &str, allowed: DTypes) -> KernelResult<Vec<DType>> {
-    let dtypes: Vec<DType> = attrs.get(name)?;
+    let dtypes: Vec<DType> = attrs.get_or(name, Vec::new())?;
     match dtypes.iter().find(|&&dtype| !allowed.contains(dtype)) {
         Some(dtype) => bail!("{name} has {dtype}, but each must be one of: {allowed}"),
         None => Ok(dtypes),

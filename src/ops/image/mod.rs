@@ -1,5 +1,6 @@
-//! Boxes, patches, resizing and decoding.
+//! Boxes, patches, colours, resizing and decoding.
 
+mod colors;
 mod crops;
 mod decode;
 mod detections;
@@ -8,11 +9,20 @@ mod patches;
 mod resize;
 mod selection;
 mod suppression;
+mod warps;
 
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] =
-    &[crops::KERNELS, decode::KERNELS, detections::KERNELS, patches::KERNELS, resize::KERNELS, suppression::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    colors::KERNELS,
+    crops::KERNELS,
+    decode::KERNELS,
+    detections::KERNELS,
+    patches::KERNELS,
+    resize::KERNELS,
+    suppression::KERNELS,
+    warps::KERNELS,
+];
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 const I32: DTypes = DTypes::of(&[DType::I32]);

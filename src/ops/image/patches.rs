@@ -1,4 +1,4 @@
-//! Laying out what a sliding window sees along the channels.
+//! What a sliding window sees: laid out along the channels, or at its greatest.
 
 use chainrt_kernels::window::Slide;
 
@@ -6,7 +6,7 @@ use super::axes;
 use crate::ops::nn::Motion;
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<ExtractImagePatches>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<Dilation2D>(), entry::<ExtractImagePatches>()];
 
 struct ExtractImagePatches {
     taps: [usize; 2],
@@ -21,6 +21,11 @@ fn spatial_pair(attrs: &Attrs, name: &str) -> KernelResult<[usize; 2]> {
     }
 }
 
+fn motions(attrs: &Attrs) -> KernelResult<[Motion; 2]> {
+    let (strides, rates) = (spatial_pair(attrs, "strides")?, spatial_pair(attrs, "rates")?);
+    Ok([Motion::new(attrs, strides[0], rates[0])?, Motion::new(attrs, strides[1], rates[1])?])
+}
+
 impl Kernel for ExtractImagePatches {
     const DEF: KernelDef =
         KernelDef::pure("tf.ExtractImagePatches", "Makes the pixels under each window into the channels of one.")
@@ -28,9 +33,7 @@ impl Kernel for ExtractImagePatches {
             .dtypes(DTypes::NUMBERS);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        let (strides, rates) = (spatial_pair(attrs, "strides")?, spatial_pair(attrs, "rates")?);
-        let motion = |axis: usize| Motion::new(attrs, strides[axis], rates[axis]);
-        Ok(Self { taps: spatial_pair(attrs, "ksizes")?, motions: [motion(0)?, motion(1)?] })
+        Ok(Self { motions: motions(attrs)?, taps: spatial_pair(attrs, "ksizes")? })
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
@@ -75,5 +78,48 @@ fn copy_patch<T: Clone + Default>(
             let source = &images[(first_pixel + columns.cell(x, tap)) * channels..][..run * channels];
             patch[(row_tap * columns.taps + tap) * channels..][..source.len()].clone_from_slice(source);
         }
+    }
+}
+
+struct Dilation2D([Motion; 2]);
+
+impl Kernel for Dilation2D {
+    const DEF: KernelDef = KernelDef::pure("tf.Dilation2D", "The greatest sum of pixel and filter under each window.")
+        .inputs(&[Input::main("input"), Input::main("filter")])
+        .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        motions(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, filter) = (args[0], args[1]);
+        let ([batch, rows, columns, channels], [height, width, depth]) = (input.of_rank()?, filter.of_rank()?);
+        ensure!((height * width).get() != Some(0), "{filter} must have at least one row and one column");
+        let Some(channels) = channels.merge(depth) else { bail!("{filter} must have the channels of {input}") };
+        Ok(input.shaped([batch, self.0[0].output(rows, height)?, self.0[1].output(columns, width)?, channels]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (input, filter, mut out) = (&args[0], &args[1], cx.output(0)?);
+        let slide = |axis: usize| self.0[axis].slide(input.shape()[axis + 1], filter.shape()[axis]);
+        let ([rows, columns], channels) =
+            ([0, 1].map(|axis| slide(axis).expect("the rule checked it")), out.shape()[3]);
+        with_type!(FLOATS, input.dtype(), T => {
+            cx.for_rows(out.values_mut::<T>(), channels, filter.len(), |first, pixels| {
+                for (index, pixel) in (first..).zip(pixels.chunks_exact_mut(channels)) {
+                    let (line, x) = (index / columns.output, index % columns.output);
+                    let (image, y) = (line / rows.output, line % rows.output);
+                    pixel.fill(T::MIN);
+                    for (i, j) in rows.real_taps(y).flat_map(|i| columns.real_taps(x).map(move |j| (i, j))) {
+                        let cell = (image * rows.input + rows.cell(y, i)) * columns.input + columns.cell(x, j);
+                        let taps = &filter.values::<T>()[(i * columns.taps + j) * channels..];
+                        let sums = input.values::<T>()[cell * channels..].iter().zip(taps).map(|(a, b)| a + b);
+                        pixel.iter_mut().zip(sums).for_each(|(greatest, sum)| *greatest = greatest.max(sum));
+                    }
+                }
+            });
+            Ok(out.into())
+        })
     }
 }

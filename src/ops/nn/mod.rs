@@ -1,13 +1,15 @@
-//! Convolution, pooling and normalization.
+//! Convolution, pooling, normalization and recurrence.
 
 mod batch_norm;
 mod channels;
 mod convolution;
 mod convolution_gradients;
 mod cross_entropy;
+mod ctc;
 mod fusion;
 mod geometry;
 mod local_response;
+mod lstm;
 mod pooling;
 mod pooling_gradients;
 mod softmax;
@@ -22,7 +24,9 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     convolution::KERNELS,
     convolution_gradients::KERNELS,
     cross_entropy::KERNELS,
+    ctc::KERNELS,
     local_response::KERNELS,
+    lstm::KERNELS,
     pooling::KERNELS,
     pooling_gradients::KERNELS,
     softmax::KERNELS,

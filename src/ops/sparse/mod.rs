@@ -10,7 +10,9 @@ mod partitions;
 mod product;
 mod ragged;
 mod ragged_to_dense;
+mod ragged_variants;
 mod rearranging;
+mod reducing;
 mod rows;
 mod search;
 mod segments;
@@ -26,7 +28,9 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     product::KERNELS,
     ragged::KERNELS,
     ragged_to_dense::KERNELS,
+    ragged_variants::KERNELS,
     rearranging::KERNELS,
+    reducing::KERNELS,
     search::KERNELS,
     segments::KERNELS,
     to_dense::KERNELS,

@@ -1,12 +1,13 @@
-//! Complex numbers and Fourier transforms.
+//! Complex numbers, Fourier transforms and sound.
 
+mod audio;
 mod complex;
 mod fourier;
 mod transforms;
 
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[complex::KERNELS, fourier::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[audio::KERNELS, complex::KERNELS, fourier::KERNELS];
 
 /// The dtypes that complex numbers are made of.
 const PARTS: DTypes = DTypes::of(&[DType::F32, DType::F64]);

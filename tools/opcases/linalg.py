@@ -1,0 +1,57 @@
+"""Solving and factoring matrices, which are drawn well conditioned."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .case import F32, F64, Case, Results, Shape, Tol, f32, invalid, op
+
+SOLVED = Tol(rel=64, peak=256, abs=16)
+
+
+def batch(c: Case) -> Shape:
+    return [0] if c.empty else c.pick([], [3], [2, 2])
+
+
+def matrices(c: Case, leading: Shape, shuffled: bool = True) -> np.ndarray:
+    """The diagonal dominates, until the rows are shuffled."""
+    n = 40 if c.large else c.between(1, 9)
+    values = c.data([*leading, n, n], F64) / (2 * n) + np.diag(c.choose([-1, 1, 1.5], [n], F64))
+    return values[..., c.shuffled(n) if shuffled else slice(None), :].astype(c.dtype)
+
+
+@op("Cholesky", (F32, F64), SOLVED)
+def cholesky(c: Case) -> Results:
+    root = matrices(c, batch(c))
+    square = root @ root.swapaxes(-1, -2)
+    return c.op((np.tril(square) + np.triu(c.data(square.shape), 1)) * c.dtype.type(-1 if c.special else 1))
+
+
+@op("MatrixInverse", (F32, F64), SOLVED)
+def inverse(c: Case) -> Results:
+    return c.op(matrices(c, batch(c)), adjoint=c.chance())
+
+
+@op("MatrixDeterminant LogMatrixDeterminant", (F32, F64), SOLVED)
+def determinant(c: Case) -> Results:
+    return c.op(matrices(c, batch(c)))
+
+
+@op("MatrixSolve", (F32, F64), SOLVED)
+def solve(c: Case) -> Results:
+    matrix = matrices(c, batch(c))
+    return c.op(matrix, c.data([*matrix.shape[:-1], c.width()]), adjoint=c.chance())
+
+
+@op("MatrixTriangularSolve", (F32, F64), SOLVED)
+def triangular_solve(c: Case) -> Results:
+    leading = batch(c)
+    matrix = matrices(c, c.broadcastable(leading), shuffled=False)
+    right = c.data([*c.broadcastable(leading), matrix.shape[-1], c.width()])
+    return c.op(matrix, right, lower=c.chance(), adjoint=c.chance())
+
+
+invalid("Cholesky MatrixInverse MatrixDeterminant LogMatrixDeterminant", oblong=lambda c: c.op(f32(2, 3)))
+invalid("MatrixInverse", singular=lambda c: c.op(np.ones([2, 2], F32)))
+invalid("MatrixSolve", singular=lambda c: c.op(np.ones([2, 2], F32), f32(2, 1)))
+invalid("MatrixSolve MatrixTriangularSolve", rows=lambda c: c.op(f32(2, 2), f32(3, 1)))
