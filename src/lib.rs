@@ -26,6 +26,7 @@ mod diagnostic;
 mod driver;
 mod error;
 mod expectations;
+mod fetch;
 mod files;
 mod import;
 mod instructions;
@@ -45,6 +46,7 @@ mod source;
 mod suggest;
 mod syntax;
 mod tensor;
+mod variables;
 
 pub use device::{Device, transfer_guard};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
@@ -52,6 +54,9 @@ pub use driver::{DriverOptions, DriverReport};
 pub use error::{Error, Result};
 pub use expectations::Expectations;
 pub use files::write_atomically;
+pub use import::ImportOptions;
+#[cfg(fuzzing)]
+pub use import::read_bundle;
 pub use module::{Module, ParseOptions};
 pub use passes::Pass;
 pub use program::{LoadOptions, Program};

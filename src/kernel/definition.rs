@@ -119,7 +119,7 @@ impl KernelDef {
         Self { outputs: Some(outputs), ..self }
     }
 
-    /// For a stateful op that does less than write.
+    /// For an op whose state or effect is less than a write.
     pub(crate) const fn effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
     }
@@ -211,7 +211,7 @@ impl KernelDef {
     }
 
     /// The first operand that is of the main dtype.
-    pub(super) fn main_operand(&self, count: usize) -> Option<usize> {
+    pub(crate) fn main_operand(&self, count: usize) -> Option<usize> {
         self.check_arity(count).ok()?;
         (0..count).find(|&index| self.input(index, count).dtypes.is_none())
     }

@@ -61,7 +61,7 @@ impl From<AllocationError> for Error {
 }
 
 /// The number of elements. Every product of some of the sizes also fits an `isize`, even when another size is 0.
-fn element_count(shape: &[usize]) -> Result<usize, AllocationError> {
+pub(crate) fn element_count(shape: &[usize]) -> Result<usize, AllocationError> {
     if shape.len() > MAX_RANK {
         return Err(AllocationError::Rank(shape.len()));
     }
@@ -208,7 +208,9 @@ impl Tensor {
 
     /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.
     pub(crate) fn from_blob(dtype: DType, shape: &[usize], blob: &Blob) -> Result<Self, AllocationError> {
-        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(8) {
+        // A `complex64` is moved as a `u64`, so its size counts and not that of its parts.
+        let alignment = dtype.size().unwrap_or(1).min(align_of::<u64>());
+        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(alignment) {
             return Self::from_bytes(dtype, shape, |bytes| {
                 bytes.copy_from_slice(blob);
                 Ok(())
@@ -221,6 +223,36 @@ impl Tensor {
             len: element_count(shape)?,
             storage: Storage::buffer(Memory::Constant(blob.clone())),
         })
+    }
+
+    /// The same elements, in memory that no file is mapped to.
+    pub(crate) fn detached(self) -> Result<Self> {
+        if !matches!(&self.storage, Storage::Buffer(buffer, _) if matches!(buffer.memory, Memory::Constant(_))) {
+            return Ok(self);
+        }
+        Self::from_bytes(self.dtype, &self.shape, |bytes| {
+            bytes.copy_from_slice(self.bytes());
+            Ok(())
+        })
+    }
+
+    /// The bytes of a numeric or bool tensor on the host, without a copy.
+    pub(crate) fn to_blob(&self) -> Blob {
+        struct Elements(Tensor);
+
+        impl AsRef<[u8]> for Elements {
+            fn as_ref(&self) -> &[u8] {
+                self.0.bytes()
+            }
+        }
+
+        let shared = match &self.storage {
+            Storage::Buffer(buffer, offset) if let Memory::Constant(blob) = &buffer.memory => {
+                blob.part(*offset..offset + self.byte_len())
+            }
+            _ => None,
+        };
+        shared.unwrap_or_else(|| Blob::new(Elements(self.clone())))
     }
 
     #[inline]
