@@ -75,8 +75,7 @@ def check(binary: str, folder: Path) -> bool:
     """Each call is a process of its own, so of a model that keeps state only the first is made."""
     facts, verdicts = json.loads((folder / "calls.json").read_text()), []
     command = [binary, "run", folder / facts["file"]]
-    command += ["--tags", facts["tags"]] if facts["tags"] else []
-    command += ["--outputs", ",".join(facts["outputs"])] if facts["outputs"] else []
+    command += [f"--{option}={','.join(facts[option])}" for option in ("tags", "outputs") if facts[option]]
     for number, entry in enumerate(facts["entries"][: 1 if facts["keeps_state"] else None]):
         call = [*command, "--entry", entry, "--input", folder / f"input{number}.npz"]
         passed, remark = check_call(call, folder / f"expected{number}.npz")

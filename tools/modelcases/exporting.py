@@ -25,7 +25,7 @@ def tensor_names(infos: Any) -> dict[str, str]:
     for key, info in infos.items():
         if info.HasField("coo_sparse"):
             for part in ("indices", "values", "dense_shape"):
-                names[f"{key}/{part}"] = getattr(info.coo_sparse, f"{part}_tensor_name")
+                names[f"{key}.{part}"] = getattr(info.coo_sparse, f"{part}_tensor_name")
         else:
             names[key] = info.name
     return dict(sorted(names.items()))
@@ -36,7 +36,7 @@ def answers(folder: Path, export: Export) -> list[Arrays]:
     path, results = folder / export.file, []
     with v1.Session(graph=tf.Graph()) as session:
         if path.is_dir():
-            signatures = v1.saved_model.load(session, (export.tags or "serve").split(","), str(path)).signature_def
+            signatures = v1.saved_model.load(session, export.tags or ["serve"], str(path)).signature_def
         else:
             data, is_text = path.read_bytes(), path.suffix == ".pbtxt"
             tf.import_graph_def(text_format.Parse(data, v1.GraphDef()) if is_text else v1.GraphDef.FromString(data), name="")

@@ -60,7 +60,7 @@ def tagged_trainer(shop: Workshop) -> Export:
         training = {"train": signature_def({"x": x, "labels": labels}, report)}
         builder.add_meta_graph(["train", "cpu"], training | {"predict": signature_def({"x": x}, {"logits": logits})})
         builder.save()
-    return Export(lessons(shop, width, "train", "predict"), tags="train,cpu", keeps_state=True)
+    return Export(lessons(shop, width, "train", "predict"), tags=["train", "cpu"], keeps_state=True)
 
 
 def gaussian_process(shop: Workshop) -> Export:

@@ -114,7 +114,7 @@ def sparse_lookup(shop: Workshop) -> Export:
     def feed(batch: int) -> Arrays:
         indices = np.argwhere(shop.rng.random((batch, columns)) < shop.size(4, 100) / columns)
         shape = np.array([batch, columns])
-        return {"counts/indices": indices, "counts/values": shop.normal(len(indices)), "counts/dense_shape": shape}
+        return {"counts.indices": indices, "counts.values": shop.normal(len(indices)), "counts.dense_shape": shape}
 
     return Export(batches(feed))
 

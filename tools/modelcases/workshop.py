@@ -26,7 +26,7 @@ WORDS = (
 class Export:
     calls: Sequence[Call]  # made in order, in one session
     file: str = "model"
-    tags: str = ""  # needed only where there is a choice
+    tags: Sequence[str] = ()  # needed only where there is a choice
     outputs: Sequence[str] = ()  # the nodes to fetch from a frozen graph
     keeps_state: bool = False
 

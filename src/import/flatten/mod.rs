@@ -228,7 +228,7 @@ impl Flattener<'_> {
             }
             "Placeholder" | "PlaceholderV2" => Err(node.error("it is needed, but is none of the inputs")),
             // With control inputs, the identity of a reference is a read at this point.
-            op if IDENTITIES.contains(&op) && node.controls.is_empty() => Ok(inputs.to_vec()),
+            op if IDENTITIES.contains(&op) && (node.controls.is_empty() || op == "RefIdentity") => Ok(inputs.to_vec()),
             op if IDENTITIES.contains(&op) => self.read_all(body, inputs).map(values),
             // Batching changes no result, and is a matter for the server.
             "PartitionedCall" | "StatefulPartitionedCall" | "BatchFunction" => {
