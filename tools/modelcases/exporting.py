@@ -39,7 +39,9 @@ def answers(folder: Path, export: Export) -> list[Arrays]:
             signatures = v1.saved_model.load(session, export.tags or ["serve"], str(path)).signature_def
         else:
             data, is_text = path.read_bytes(), path.suffix == ".pbtxt"
-            tf.import_graph_def(text_format.Parse(data, v1.GraphDef()) if is_text else v1.GraphDef.FromString(data), name="")
+            tf.import_graph_def(
+                text_format.Parse(data, v1.GraphDef()) if is_text else v1.GraphDef.FromString(data), name=""
+            )
         for entry, inputs in export.calls:
             if path.is_dir():
                 feeds, fetches = tensor_names(signatures[entry].inputs), tensor_names(signatures[entry].outputs)

@@ -86,7 +86,10 @@ def gaussian_process(shop: Workshop) -> Export:
     fitting = signature(fit, spec("x", count, 3, dtype=tf.float64), spec("y", count, 1, dtype=tf.float64))
     shop.save([points, factor, weights], fit=fitting, predict=signature(predict, spec("x", None, 3, dtype=tf.float64)))
     draw = shop.rng.standard_normal
-    calls = [("fit", {"x": draw((count, 3)), "y": draw((count, 1))}), *(("predict", {"x": draw((n, 3))}) for n in (4, 0))]
+    calls = [
+        ("fit", {"x": draw((count, 3)), "y": draw((count, 1))}),
+        *(("predict", {"x": draw((n, 3))}) for n in (4, 0)),
+    ]
     return Export(calls, keeps_state=True)
 
 

@@ -57,7 +57,9 @@ def detector(shop: Workshop) -> Export:
 
 def jpeg_classifier(shop: Workshop) -> Export:
     """Encoded files in, labels out, around a Keras 3 network."""
-    layers, side, width = keras.layers, shop.size(12, 224), shop.size(4, 64)
+    # `resize_with_pad` rounds a quotient down. Unless the side is a power of 2, the size then depends on whether
+    # TensorFlow's optimiser has turned the division into a product.
+    layers, side, width = keras.layers, shop.size(16, 256), shop.size(4, 64)
     stack = [keras.Input((side, side, 3)), layers.Rescaling(1 / 64, -2), layers.Conv2D(width, 3, 2)]
     stack += [layers.GroupNormalization(2), layers.DepthwiseConv2D(3, activation="hard_swish")]
     net = shop.perturb(keras.Sequential([*stack, layers.GlobalAveragePooling2D(), layers.Dense(5, "softmax")]))

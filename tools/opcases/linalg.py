@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import F32, F64, Case, Results, Shape, Tol, f32, invalid, op
+from .case import F32, F64, Case, Results, Shape, Tol, f32, i64, invalid, op
 
 SOLVED = Tol(rel=64, peak=256, abs=16)
 
@@ -24,7 +24,9 @@ def matrices(c: Case, leading: Shape, shuffled: bool = True) -> np.ndarray:
 def cholesky(c: Case) -> Results:
     root = matrices(c, batch(c))
     square = root @ root.swapaxes(-1, -2)
-    return c.op((np.tril(square) + np.triu(c.data(square.shape), 1)) * c.dtype.type(-1 if c.special else 1))
+    square = np.tril(square) + np.triu(c.data(square.shape), 1)
+    # Where it fails, TensorFlow writes only the lower half.
+    return c.raw("MatrixBandPart", c.op(-square), i64(-1), i64(0)) if c.special else c.op(square)
 
 
 @op("MatrixInverse", (F32, F64), SOLVED)

@@ -46,4 +46,6 @@ invalid(
     "ImageProjectiveTransformV2",
     transforms=lambda c: c.op(f32(3, 2, 2, 1), f32(2, 8), i32([2, 2]), interpolation="NEAREST"),
 )
-invalid("Dilation2D", depth=lambda c: c.op(f32(1, 3, 3, 2), f32(2, 2, 3), strides=[1] * 4, rates=[1] * 4, padding="SAME"))
+invalid(
+    "Dilation2D", depth=lambda c: c.op(f32(1, 3, 3, 2), f32(2, 2, 3), strides=[1] * 4, rates=[1] * 4, padding="SAME")
+)

@@ -26,7 +26,9 @@ def parse(c: Case, records: np.ndarray, kinds: list[np.dtype], shape: list[int],
     keys = [c.constant(text([key])) for key in ("sparse", "dense", "ragged") * 2]
     attrs = {"Ncontext_sparse": 1, "Nfeature_list_sparse": 1, "Nfeature_list_dense": 1}
     typed = {"sparse_types": kinds[0], "ragged_value_types": kinds[2], "ragged_split_types": c.pick(*INDICES)}
-    lists = {f"{part}_{name}": [tf.as_dtype(kind)] for part in ("context", "feature_list") for name, kind in typed.items()}
+    lists = {
+        f"{part}_{name}": [tf.as_dtype(kind)] for part in ("context", "feature_list") for name, kind in typed.items()
+    }
     lists |= {"context_dense_shapes": [shape], "feature_list_dense_shapes": [shape]}
     lists |= {"feature_list_dense_types": [tf.as_dtype(kinds[1])]}
     flags, defaults = c.constant(np.array([optional])), [c.data(shape, kinds[1])]
@@ -46,7 +48,9 @@ def sequence_examples(c: Case) -> Results:
         return sequence({key: feature(key) for key in context}, lists)
 
     records = record() if c.chance(0.3) else [record() for _ in range(0 if c.empty else c.between(1, 4))]
-    return parse(c, text(records), kinds, shape, optional=True)
+    results = tf.nest.flatten(parse(c, text(records), kinds, shape, optional=True))
+    # Without a batch, TensorFlow never writes the splits of the examples.
+    return [c.raw("Shape", r) if isinstance(records, bytes) and n in (5, 12) else r for n, r in enumerate(results)]
 
 
 @op("RaggedTensorToVariant RaggedTensorFromVariant", (F32, I64, STRING), weight=2)

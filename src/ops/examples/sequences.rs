@@ -167,17 +167,22 @@ impl Kernel for ParseSequenceExampleV2 {
                 "{operand} must have {count} elements, one for each dtype"
             );
         }
-        let (rank, outer) = (Dim::from(batch.len() + 2), batch.first().map_or(0.into(), |&count| count + 1));
+        // Without a batch, the splits of the examples are scalars that mean nothing.
+        let (rank, outer) = (Dim::from(batch.len() + 2), batch.first().map(|&count| count + 1));
+        let mut types = context.result_types(batch, &args[9..])?;
+        for splits in types.0.iter_mut().rev().take(context.ragged.len()) {
+            *splits = TensorType::new(splits.dtype(), outer);
+        }
         let (sparse, dense, ragged) = (lists.sparse.iter(), lists.dense.iter(), lists.ragged.iter());
         let padded = |dense: &Dense| TensorType::new(dense.dtype, [batch, &[Dim::UNKNOWN], &dense.dims].concat());
-        Ok((context.result_types(batch, &args[9..])?.0.into_iter())
+        Ok((types.0.into_iter())
             .chain(sparse.clone().map(|_| TensorType::new(DType::I64, [Dim::UNKNOWN, rank])))
             .chain(sparse.clone().map(|&dtype| TensorType::new(dtype, [Dim::UNKNOWN])))
             .chain(sparse.map(|_| TensorType::new(DType::I64, [rank])))
             .chain(dense.clone().map(padded))
             .chain(dense.map(|_| TensorType::new(DType::I64, batch.iter().copied())))
             .chain(ragged.clone().map(|ragged| TensorType::new(ragged.values, [Dim::UNKNOWN])))
-            .chain(ragged.clone().map(|ragged| TensorType::new(ragged.splits, [outer])))
+            .chain(ragged.clone().map(|ragged| TensorType::new(ragged.splits, outer)))
             .chain(ragged.map(|ragged| TensorType::new(ragged.splits, [Dim::UNKNOWN])))
             .collect())
     }
@@ -185,7 +190,7 @@ impl Kernel for ParseSequenceExampleV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let keys = |first: usize| (first..first + 3).flat_map(|index| args[index].values::<ByteString>());
         let (lists, batch) = (&self.lists, args[0].shape());
-        let context = self.context.parse(cx, &args, args[1].values(), keys(2))?;
+        let mut context = self.context.parse(cx, &args, args[1].values(), keys(2))?;
         let mut columns: Vec<_> =
             keys(5).zip(lists.dtypes()).map(|(key, dtype)| Column { key, dtype, lists: Vec::new() }).collect();
         decode(args[0].values(), &mut columns)?;
@@ -194,8 +199,13 @@ impl Kernel for ParseSequenceExampleV2 {
         let (dense, ragged) = rest.split_at(lists.dense.len());
         let padded = dense.iter().zip(&lists.dense).zip(args[8].values::<bool>());
         let ragged = ragged.iter().zip(lists.ragged.iter().map(|ragged| ragged.splits));
+        let no_splits = |dtype| cx.cast(&ints(cx, &[], [0].into_iter())?, dtype);
+        if batch.is_empty() {
+            let mut splits = context.0.iter_mut().rev().take(self.context.ragged.len());
+            splits.try_for_each(|splits| no_splits(splits.dtype()).map(|zero| *splits = zero))?;
+        }
         let outer = |(column, dtype): (&Column<'_>, DType)| match batch {
-            [] => cx.allocate(dtype, &[0]),
+            [] => no_splits(dtype),
             _ => splits(cx, column.step_counts(), dtype),
         };
         (context.0.into_iter().map(Ok))
