@@ -112,7 +112,7 @@ def click_sequences(shop: Workshop) -> Export:
         lists = example.feature_lists.feature_list
         for _ in range(shop.rng.integers(1, shop.size(5, 200))):
             lists["item"].feature.add().int64_list.value.append(shop.rng.integers(1, 50))
-            lists["dwell"].feature.add().float_list.value.extend(shop.normal(shop.rng.integers(1, 3)))
+            lists["dwell"].feature.add().float_list.value.extend(shop.normal(int(shop.rng.integers(1, 3))))
         return bytes(example.SerializeToString(deterministic=True))
 
     shop.save(table, serving_default=signature(rank, spec("sessions", None, dtype=tf.string)))
