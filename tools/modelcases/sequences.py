@@ -52,7 +52,7 @@ def audio_front_end(shop: Workshop) -> Export:
         return {"mel": mel, "embedding": embedding, "echo": tf.signal.inverse_stft(spectrum, window, window // 4)}
 
     shop.save(kernel, serving_default=signature(listen, spec("waves", None, None)))
-    return Export(batches(lambda batch: {"waves": shop.normal(batch, shop.size(100, 16_000) + batch)}, empty=False))
+    return Export(batches(lambda batch: {"waves": shop.normal(batch, shop.size(100, 16_000) + batch)}))
 
 
 def speech_commands(shop: Workshop) -> Export:

@@ -23,7 +23,7 @@ def text_vectorization(shop: Workshop) -> Export:
     embedded = layers.Embedding(ids.vocabulary_size(), shop.size(4, 128), mask_zero=True)(ids(text))
     features = layers.concatenate([layers.GlobalAveragePooling1D()(embedded), counts(text)])
     tf_keras.Model(text, layers.Dense(3, bias_initializer="normal", name="topics")(features)).save(shop.path)
-    return Export(batches(lambda batch: {"text": shop.sentences(batch)}, empty=False))
+    return Export(batches(lambda batch: {"text": shop.sentences(batch)}))
 
 
 def tabular_keras3(shop: Workshop) -> Export:
@@ -116,7 +116,7 @@ def click_sequences(shop: Workshop) -> Export:
         return bytes(example.SerializeToString(deterministic=True))
 
     shop.save(table, serving_default=signature(rank, spec("sessions", None, dtype=tf.string)))
-    return Export(batches(lambda batch: {"sessions": strings([session() for _ in range(batch)])}, empty=False))
+    return Export(batches(lambda batch: {"sessions": strings([session() for _ in range(batch)])}))
 
 
 MODELS = [text_vectorization, tabular_keras3, string_mapper, ragged_bags, click_sequences]
