@@ -5,6 +5,7 @@ mod arrays;
 mod elementwise;
 mod examples;
 mod image;
+mod linalg;
 mod lists;
 mod matmul;
 mod nn;
@@ -58,7 +59,8 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         stateful::FAMILIES,
         strings::FAMILIES,
         tables::FAMILIES,
-        &[examples::KERNELS, random::KERNELS],
+        examples::FAMILIES,
+        &[linalg::KERNELS, random::KERNELS],
     ];
     let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();
     numeric.into_iter().flat_map(entries).map(Entry::plannable).chain(others.into_iter().flat_map(entries))
