@@ -1,17 +1,17 @@
 //! What needs a GPU. Run it under the test double: `.ci/cuda cargo test --features cuda-tests --test cuda`.
-//!
-//! The sample of TensorFlow's answers is replayed on the GPU by `src/ops/conformance.rs`, under the same feature.
 
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;
 mod installation;
 mod kernels;
+#[path = "../common/sample.rs"]
+mod sample;
 mod state;
 
 use std::ffi::OsStr;
 
-use chainrt::{Device, Program, Session, SessionOptions, Tensor};
+use ::chainrt::{self, Device, Program, Session, SessionOptions, Tensor};
 use common::{Finished, expand};
 
 const GPU: Device = Device::gpu(0);
@@ -33,4 +33,14 @@ fn call(session: &Session, device: Device, function: &str, inputs: &[Tensor]) ->
 fn command<V: AsRef<OsStr>>(variables: &[(&str, V)], arguments: &str, program: &str) -> Finished {
     let mut command = common::command(&arguments.split(' ').collect::<Vec<_>>());
     common::finish(command.envs(variables.iter().map(|(name, value)| (name, value))), expand(program))
+}
+
+#[test]
+fn every_op_agrees_with_tensorflow() {
+    sample::assert_all_agree_on(GPU);
+}
+
+#[test]
+fn no_op_panics_or_faults_on_spoiled_inputs() {
+    sample::assert_spoiled_inputs_are_handled_on(GPU);
 }

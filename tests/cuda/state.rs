@@ -102,7 +102,7 @@ fn constants_of_any_size_are_uploaded_once_and_the_host_waits_only_at_the_end() 
 #[test]
 fn every_kind_of_allocator_serves_results_and_temporaries() {
     for kind in ["system", "pool", "arena", "pinned"] {
-        let sum_within = |capacity: usize| {
+        let sum_within = |capacity: usize| -> chainrt::Result<_> {
             let text = format!(
                 r#"func.func @main(%x: !T) -> !T {{
                   %own = "chainrt.allocator"() {{kind = "{kind}", capacity = {capacity} : i64, name = "own"}} : () -> !A
@@ -115,7 +115,7 @@ fn every_kind_of_allocator_serves_results_and_temporaries() {
             let session = strictly_on(GPU, &program(&text));
             let sum = call(&session, GPU, "main", &[vector(&[1_f32; 50_000])])?.remove(0);
             let stats = session.memory_stats().into_iter().find(|stats| stats.name == "own").unwrap();
-            chainrt::Result::Ok((sum, stats.count))
+            Ok((sum, stats.count))
         };
         assert_eq!(sum_within(201_000).unwrap(), (Tensor::scalar(-50_000_f32), 3), "{kind}");
         // The second has room for both results, but not for the partial sums.
