@@ -80,17 +80,15 @@ impl Allocator for Dirty {
 }
 
 impl Case {
+    #[allow(clippy::field_reassign_with_default, reason = "outside the library, options have no literals")]
     fn run(&self, inputs: Vec<Tensor>, device: Device) -> Result<Vec<Tensor>> {
-        let mut options = SessionOptions {
-            device,
-            cpu_devices: Some(2),
-            threads: Some(1),
-            allocator: Some(std::sync::Arc::new(Dirty)),
-            ..SessionOptions::default()
-        };
+        let mut options = SessionOptions::default();
+        (options.device, options.cpu_devices, options.threads) = (device, Some(2), Some(1));
+        options.allocator = Some(std::sync::Arc::new(Dirty));
         let session = Session::with_options(&self.program, options.print_to(std::io::sink()))?;
         let inputs = inputs.iter().map(|input| input.device_put(device)).collect::<Result<Vec<_>>>()?;
-        let options = RunOptions { timeout: Some(Duration::from_secs(60)), ..RunOptions::default() };
+        let mut options = RunOptions::default();
+        options.timeout = Some(Duration::from_secs(60));
         session.call_with("main", inputs, &options)?.iter().map(Tensor::device_get).collect()
     }
 
