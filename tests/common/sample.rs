@@ -85,7 +85,7 @@ impl Case {
         let mut options = SessionOptions::default();
         (options.device, options.cpu_devices, options.threads) = (device, Some(2), Some(1));
         options.allocator = Some(std::sync::Arc::new(Dirty));
-        let session = Session::with_options(&self.program, options.print_to(std::io::sink()))?;
+        let session = Session::with_options(&self.program, options.print_to(std::io::sink()).log_to(std::io::sink()))?;
         let inputs = inputs.iter().map(|input| input.device_put(device)).collect::<Result<Vec<_>>>()?;
         let mut options = RunOptions::default();
         options.timeout = Some(Duration::from_secs(60));

@@ -8,7 +8,7 @@ const PROGRAM: &str = r#"func.func @main(%ch: !C, %x: !T) -> (!C, !T) {
   %ch1, %y = exec.seq(%ch) "tf.Neg"(%x) {T = f32} : 1
   %ch2, %z = exec.seq(%ch1) "tf.MatMul"(%y, %y) {T = f32} : 1
   %ch3, %w = exec.seq(%ch2) "tf.Softmax"(%z) {T = f32} : 1
-  %ch4 = tfrt_fallback_async.print_tensor %w, %ch3
+  %ch4 = "tfrt_fallback_async.print_tensor"(%w, %ch3) : (!T, !C) -> !C
   tfrt.return %ch4, %w : !C, !T
 }"#;
 
