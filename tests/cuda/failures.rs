@@ -55,7 +55,7 @@ fn running_out_of_memory_at_any_point_is_an_error() {
     let runs = (1..100).map(|first| run_with("CUDA_DOUBLE_FAIL_ALLOCATION", &format!("{first}+"), PROGRAM));
     let failed: Vec<_> = runs.take_while(|run| run.status != 0).collect();
     failed.iter().for_each(|run| assert_stopped(run, "out of"));
-    assert!(failed.iter().any(|run| run.stderr.contains("tf.Neg: out of memory: allocator 'GPU:0'")));
+    assert!(failed.iter().any(|run| run.stderr.contains("tf.MatMul: out of memory: allocator 'GPU:0'")));
     // One refusal alone is retried, after the idle blocks have been freed.
     for only in 1..=failed.len() {
         assert_eq!(run_with("CUDA_DOUBLE_FAIL_ALLOCATION", &only.to_string(), PROGRAM).success(), expected);
