@@ -92,6 +92,22 @@ def _resize(op: tf.Operation, x: Any, size: Any) -> Any:
     return jax.image.resize(x, (x.shape[0], *size.tolist(), x.shape[3]), "bilinear", antialias=False)
 
 
+def _cast(op: tf.Operation, x: Any) -> Any:
+    return x.astype(op.get_attr("DstT").as_numpy_dtype)
+
+
+def _squeeze(op: tf.Operation, x: Any) -> Any:
+    return jnp.squeeze(x, op.get_attr("squeeze_dims") or None)
+
+
+def _split(op: tf.Operation, axis: Any, x: Any) -> Any:
+    return jnp.split(x, op.get_attr("num_split"), int(axis))
+
+
+def _shape(op: tf.Operation, x: Any) -> Any:
+    return np.array(x.shape, op.get_attr("out_type").as_numpy_dtype)
+
+
 _WITHOUT_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "AddV2": jnp.add, "BiasAdd": jnp.add, "Sub": jnp.subtract, "Mul": jnp.multiply, "RealDiv": jnp.divide,
     "Maximum": jnp.maximum, "Pow": jnp.power, "SquaredDifference": lambda x, y: jnp.square(x - y),
@@ -110,10 +126,7 @@ _WITH_ATTRIBUTES: dict[str, Callable[..., Any]] = {
     "Conv2D": _convolve, "DepthwiseConv2dNative": _convolve, "MaxPool": _pool, "AvgPool": _pool,
     "FusedBatchNormV3": _normalize, "Mean": _reduction(jnp.mean), "Sum": _reduction(jnp.sum),
     "GatherV2": _gather, "StridedSlice": _slice, "ResizeBilinear": _resize,
-    "Cast": lambda op, x: x.astype(op.get_attr("DstT").as_numpy_dtype),
-    "Squeeze": lambda op, x: jnp.squeeze(x, op.get_attr("squeeze_dims") or None),
-    "Split": lambda op, axis, x: jnp.split(x, op.get_attr("num_split"), int(axis)),
-    "Shape": lambda op, x: np.array(x.shape, op.get_attr("out_type").as_numpy_dtype),
+    "Cast": _cast, "Squeeze": _squeeze, "Split": _split, "Shape": _shape,
 }  # fmt: skip
 
 
