@@ -10,8 +10,8 @@
    graph with the same weights, and the two results must agree. Both sides compute in f32 without TF32, keep their
    inputs and outputs on the card, and wait for it after each call.
 
-A model's folder holds model.mlir; frozen.pb, which is the same graph; input.npz and expected.npz, whose keys name its
-placeholders and sinks; and model.json, with the `entry` to call.
+A model's folder holds model.mlir, with one entry; frozen.pb, which is the same graph; and input.npz and expected.npz,
+whose keys name its placeholders and sinks.
 
 Exit status: 0 everything passed; 1 something failed; 2 wrong usage, or something is missing.
 """
@@ -48,7 +48,7 @@ except ModuleNotFoundError as error:
 DEVICE = "GPU:0"
 # Of the largest difference, relative to the largest magnitude. TF32 would be off by about ten times as much.
 TOLERANCE = 1e-4
-MODEL_FILES = ("model.mlir", "frozen.pb", "input.npz", "expected.npz", "model.json")
+MODEL_FILES = ("model.mlir", "frozen.pb", "input.npz", "expected.npz")
 COLUMNS = ("workload", "batch", "difference", "chainrt, ms", "JAX, ms", "ratio", "roofline, ms", "bound by", "reached")
 
 
@@ -76,7 +76,6 @@ REHEARSAL = Effort(warm_up=0, calls=1, copy_bytes=1 << 24, product_side=512)
 class Workload:
     name: str
     program: Path
-    entry: str
     inputs: dict[str, tf.Tensor]
     outputs: dict[str, tf.Tensor]
     arrays: dict[str, np.ndarray]
@@ -147,7 +146,7 @@ def op_workloads(names: list[str], scratch: Path) -> Iterator[Workload]:
         module = emit.Module()
         module.add("main", inputs, outputs)
         (scratch / "op.mlir").write_text(module.text())
-        yield Workload(name, scratch / "op.mlir", "main", inputs, outputs, arrays)
+        yield Workload(name, scratch / "op.mlir", inputs, outputs, arrays)
 
 
 def model_workload(folder: Path) -> Workload:
@@ -155,8 +154,7 @@ def model_workload(folder: Path) -> Workload:
         tf.import_graph_def(tf.compat.v1.GraphDef.FromString((folder / "frozen.pb").read_bytes()), name="")
     arrays, expected = (dict(np.load(folder / name)) for name in ("input.npz", "expected.npz"))
     inputs, outputs = ({key: graph.get_tensor_by_name(f"{key}:0") for key in keys} for keys in (arrays, expected))
-    entry = json.loads((folder / "model.json").read_text())["entry"]
-    return Workload(folder.name, folder / "model.mlir", entry, inputs, outputs, arrays)
+    return Workload(folder.name, folder / "model.mlir", inputs, outputs, arrays)
 
 
 def difference(ours: dict[str, np.ndarray], theirs: dict[str, Any]) -> float:
@@ -174,16 +172,7 @@ def measure(work: Workload, batch: int, roofline: Roofline, args: argparse.Names
     """The cells of a row, after its name and batch size."""
     arrays = {name: np.concatenate([array] * batch) for name, array in work.arrays.items()}
     np.savez(scratch / "in.npz", allow_pickle=False, **arrays)
-    call = [
-        work.program,
-        "--entry",
-        work.entry,
-        "--input",
-        scratch / "in.npz",
-        "--device",
-        DEVICE,
-        "--strict-placement",
-    ]
+    call = [work.program, "--input", scratch / "in.npz", "--device", DEVICE, "--strict-placement"]
     chainrt(args.bin, "run", *call, "--output", scratch / "out.npz")
     peer = jaxgraph.Compiled(work.inputs, work.outputs, arrays)
     apart = difference(dict(np.load(scratch / "out.npz")), peer())
