@@ -14,7 +14,7 @@ use chainrt_kernels::strided::Layout;
 use parking_lot::Mutex;
 
 use super::{RESOURCE, resource, scalar_result, scalar_type};
-use crate::ops::arrays::{index_dtype, shape_tensor};
+use crate::ops::arrays::{filled, index_dtype, shape_tensor};
 use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
 use crate::tensor::Object;
@@ -26,7 +26,7 @@ pub(super) const KERNELS: &[Entry] = &[
     portable_entry::<DestroyResourceOp>(),
     portable_entry::<ReadVariableOp>(),
     portable_entry::<VarHandleOp>(),
-    entry::<VarIsInitializedOp>(),
+    portable_entry::<VarIsInitializedOp>(),
     entry::<VariableShape>(),
 ];
 
@@ -263,9 +263,8 @@ accumulations! {
 struct VarIsInitializedOp;
 
 impl Kernel for VarIsInitializedOp {
-    const DEF: KernelDef = KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.")
-        .inputs(&[HANDLE])
-        .locality(Locality::ShapesOnly);
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.").inputs(&[HANDLE]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -276,7 +275,8 @@ impl Kernel for VarIsInitializedOp {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        scalar_result(cx, Variable::of(&args[0])?.value.lock().is_some())
+        let has_value = Variable::of(&args[0])?.value.lock().is_some();
+        Ok(filled(cx, &Tensor::scalar(has_value), &[])?.into())
     }
 }
 
