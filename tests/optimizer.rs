@@ -42,7 +42,8 @@ impl Graph {
     }
 
     fn constant(&mut self, shape: &[usize], values: &[f32]) -> String {
-        let hex: String = values.iter().flat_map(|value| value.to_le_bytes()).map(|byte| format!("{byte:02X}")).collect();
+        let hex: String =
+            values.iter().flat_map(|value| value.to_le_bytes()).map(|byte| format!("{byte:02X}")).collect();
         self.define(format!("const dense<\"0x{hex}\"> : {}", spelled(shape, "f32")), 1)
     }
 
@@ -105,8 +106,10 @@ impl Graph {
 
     fn program(&self, results: &[&String], as_written: bool) -> Program {
         let arguments = (0..self.inputs.len()).map(|index| format!("%x{index}: !T")).collect::<Vec<_>>().join(", ");
-        let (types, results) = (vec!["!T"; results.len()].join(", "), results.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", "));
-        let text = format!("func.func @main({arguments}) -> ({types}) {{\n{}tfrt.return {results} : {types}\n}}", self.body);
+        let (types, results) =
+            (vec!["!T"; results.len()].join(", "), results.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", "));
+        let text =
+            format!("func.func @main({arguments}) -> ({types}) {{\n{}tfrt.return {results} : {types}\n}}", self.body);
         load(&text, as_written)
     }
 
@@ -124,10 +127,16 @@ impl Graph {
         for (found, expected) in found.iter().zip(&expected) {
             assert_eq!(found.shape(), expected.shape());
             let (found, expected) = (found.as_slice::<f32>().unwrap(), expected.as_slice::<f32>().unwrap());
-            let largest = expected.iter().filter(|it| it.is_finite()).fold(1e-3_f32, |largest, value| largest.max(value.abs()));
-            let agrees = |(a, b): &(&f32, &f32)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
+            let largest =
+                expected.iter().filter(|it| it.is_finite()).fold(1e-3_f32, |largest, value| largest.max(value.abs()));
+            let agrees =
+                |(a, b): &(&f32, &f32)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
             let wrong = found.iter().zip(expected).find(|pair| !agrees(pair));
-            assert!(wrong.is_none(), "{wrong:?} in\n{}", self.body.lines().map(|line| format!("{line:.150}\n")).collect::<String>());
+            assert!(
+                wrong.is_none(),
+                "{wrong:?} in\n{}",
+                self.body.lines().map(|line| format!("{line:.150}\n")).collect::<String>()
+            );
         }
         profile.take_events().iter().map(|event| event.kernel).collect()
     }
@@ -162,10 +171,34 @@ fn a_layer_takes_nothing_that_would_change_its_meaning() {
         // Along the rows, although there are as many as there are columns.
         (|g, y| g.with_weight("Mul", y, &[4, 1]), &["dense product", "formula"]),
         (|g, y| g.with_weight("AddV2", y, &[3, 1, 4]), &["dense product", "formula"]),
-        (|g, y| { let clamped = g.op("Relu", &[y]); g.with_weight("Mul", &clamped, &[4]) }, &["dense product", "formula"]),
-        (|g, y| { let top = g.weight(&[4]); g.op("RealDiv", &[&top, y]) }, &["dense product", "formula"]),
-        (|g, y| { let biased = g.with_scalar("AddV2", y, 0.1); g.with_scalar("Mul", &biased, f32::INFINITY) }, &["dense product"]),
-        (|g, y| { let raised = g.with_scalar("Maximum", y, 7.0); g.op("Relu6", &[&raised]) }, &["dense product"]),
+        (
+            |g, y| {
+                let clamped = g.op("Relu", &[y]);
+                g.with_weight("Mul", &clamped, &[4])
+            },
+            &["dense product", "formula"],
+        ),
+        (
+            |g, y| {
+                let top = g.weight(&[4]);
+                g.op("RealDiv", &[&top, y])
+            },
+            &["dense product", "formula"],
+        ),
+        (
+            |g, y| {
+                let biased = g.with_scalar("AddV2", y, 0.1);
+                g.with_scalar("Mul", &biased, f32::INFINITY)
+            },
+            &["dense product"],
+        ),
+        (
+            |g, y| {
+                let raised = g.with_scalar("Maximum", y, 7.0);
+                g.op("Relu6", &[&raised])
+            },
+            &["dense product"],
+        ),
     ];
     for (tail, kernels) in tails {
         let mut g = Graph::new(2);
@@ -267,7 +300,8 @@ fn heads(g: &mut Graph, length: i32, order: &[i32]) -> String {
 fn attention_is_one_kernel_with_its_transposes() {
     for queries in [37, 1] {
         let mut g = Graph::new(10);
-        let (q, k, v) = (heads(&mut g, queries, &[0, 2, 1, 3]), heads(&mut g, 19, &[0, 2, 3, 1]), heads(&mut g, 19, &[0, 2, 1, 3]));
+        let (q, k, v) =
+            (heads(&mut g, queries, &[0, 2, 1, 3]), heads(&mut g, 19, &[0, 2, 3, 1]), heads(&mut g, 19, &[0, 2, 1, 3]));
         let (scores, mask) = (g.op("BatchMatMulV2", &[&q, &k]), g.input(&[2, 1, 1, 19]));
         let scaled = g.with_scalar("RealDiv", &scores, 3.0);
         let masked = g.op("AddV2", &[&scaled, &mask]);
@@ -318,7 +352,8 @@ fn random_graphs_give_the_answers_of_o0() {
             let (x, mut shape) = values[g.rng.usize(values.len().saturating_sub(3)..values.len())].clone();
             let value = match g.rng.u8(..12) {
                 0 | 1 => {
-                    let op = ["Tanh", "Relu", "Neg", "Sigmoid", "Erf", "Softmax", "Elu", "Sin", "LeakyRelu"][g.rng.usize(..9)];
+                    let op = ["Tanh", "Relu", "Neg", "Sigmoid", "Erf", "Softmax", "Elu", "Sin", "LeakyRelu"]
+                        [g.rng.usize(..9)];
                     g.op(op, &[&x])
                 }
                 2 => g.swish(&x),
@@ -341,7 +376,8 @@ fn random_graphs_give_the_answers_of_o0() {
                         _ => values[g.rng.usize(..values.len())].clone(),
                     };
                     shape = std::array::from_fn(|axis| shape[axis].max(other[axis]));
-                    let (op, is_first) = (["AddV2", "Sub", "Mul", "Maximum", "Minimum"][g.rng.usize(..5)], g.rng.bool());
+                    let (op, is_first) =
+                        (["AddV2", "Sub", "Mul", "Maximum", "Minimum"][g.rng.usize(..5)], g.rng.bool());
                     g.op(op, &if is_first { [&x, &y] } else { [&y, &x] })
                 }
             };
@@ -365,7 +401,8 @@ fn an_op_fails_as_it_does_without_the_optimiser_and_poisons_only_its_users() {
         }"#;
     let [written, optimized] = [true, false].map(|as_written| {
         let (mut options, output) = (chainrt::SessionOptions::default(), common::Captured::default());
-        let session = chainrt::Session::with_options(&load(text, as_written), options.print_to(output.clone())).unwrap();
+        let session =
+            chainrt::Session::with_options(&load(text, as_written), options.print_to(output.clone())).unwrap();
         let error = session.call("main", [vector(&[2.0_f32]), vector(&[5])]).unwrap_err();
         let mut lines: Vec<_> = error.diagnostics().unwrap().iter().map(ToString::to_string).collect();
         lines.sort();
@@ -385,7 +422,10 @@ fn one_session_serves_more_shapes_than_it_keeps_plans_for() {
         }"#;
     let session = session(&load(text, false), 2);
     for len in (0..100).chain(0..100) {
-        assert_eq!(session.call("main", [vector(&vec![2.0_f32; len])]).unwrap(), [vector(&vec![2.0 * len as f32; len])]);
+        assert_eq!(
+            session.call("main", [vector(&vec![2.0_f32; len])]).unwrap(),
+            [vector(&vec![2.0 * len as f32; len])]
+        );
     }
 }
 
@@ -400,5 +440,8 @@ fn a_key_that_stands_for_another_kernel_is_not_planned() {
           %z = exec "tf.Exp"(%y) : 1
           tfrt.return %z : !T
         }"#;
-    assert_eq!(session(&load(text, false), 1).call("main", [Tensor::scalar(3.0_f32)]).unwrap(), [Tensor::scalar(1.0_f32)]);
+    assert_eq!(
+        session(&load(text, false), 1).call("main", [Tensor::scalar(3.0_f32)]).unwrap(),
+        [Tensor::scalar(1.0_f32)]
+    );
 }

@@ -290,8 +290,10 @@ impl Job<'_> {
                         }
                     }
                     // A group that reaches past the output is stored whole elsewhere, so that this code has no cases.
-                    let (is_whole, to) = (x + PIXELS <= columns.output && lane + 2 * S::LANES <= count, out.add(x * out_step + lane));
-                    let (first, step) = if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast::<f32>(), 2 * S::LANES) };
+                    let (is_whole, to) =
+                        (x + PIXELS <= columns.output && lane + 2 * S::LANES <= count, out.add(x * out_step + lane));
+                    let (first, step) =
+                        if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast::<f32>(), 2 * S::LANES) };
                     for half in 0..2 {
                         let at = half * S::LANES;
                         let (scale, bias) = (S::load(weight.add(at)), S::load(weight.add(width + at)));
@@ -303,7 +305,8 @@ impl Job<'_> {
                     if !is_whole {
                         for pixel in 0..PIXELS.min(columns.output - x) {
                             for at in (0..(count - lane).min(2 * S::LANES)).step_by(S::LANES) {
-                                S::load(first.add(pixel * step + at)).store_up_to(to.add(pixel * out_step + at), count - lane - at);
+                                S::load(first.add(pixel * step + at))
+                                    .store_up_to(to.add(pixel * out_step + at), count - lane - at);
                             }
                         }
                     }

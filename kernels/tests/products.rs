@@ -91,9 +91,13 @@ impl Finish {
     }
 
     fn of(&self, sums: &[f32]) -> Vec<f32> {
-        let ([low, high], sign) = (self.clamp.unwrap_or([f32::MIN, f32::MAX]), if self.negation.is_some() { -1.0 } else { 1.0 });
-        let part = |index: usize, at: usize, default| self.vectors[index].as_ref().map_or(default, |it| it[at % it.len()]);
-        let finish = |(at, sum): (usize, &f32)| sign * (sum * part(0, at, 1.0) + part(1, at, 0.0) + part(2, at, 0.0)).clamp(low, high);
+        let ([low, high], sign) =
+            (self.clamp.unwrap_or([f32::MIN, f32::MAX]), if self.negation.is_some() { -1.0 } else { 1.0 });
+        let part =
+            |index: usize, at: usize, default| self.vectors[index].as_ref().map_or(default, |it| it[at % it.len()]);
+        let finish = |(at, sum): (usize, &f32)| {
+            sign * (sum * part(0, at, 1.0) + part(1, at, 0.0) + part(2, at, 0.0)).clamp(low, high)
+        };
         sums.iter().enumerate().map(finish).collect()
     }
 }
@@ -135,8 +139,13 @@ fn matrix_products() {
 fn a_clamp_lets_nan_through() {
     on_every_cpu(1, |cpu, _| {
         let rhs = Matrix { data: &[f32::NAN, -1.0], shape: [1, 2], strides: [2, 1] };
-        let out =
-            product(cpu, &Rows::matrix(&[1.0], 1, 1, 1), rhs, Epilogue { clamp: Some([0.0, 6.0]), ..Epilogue::default() }, 1);
+        let out = product(
+            cpu,
+            &Rows::matrix(&[1.0], 1, 1, 1),
+            rhs,
+            Epilogue { clamp: Some([0.0, 6.0]), ..Epilogue::default() },
+            1,
+        );
         assert!(out[0].is_nan() && out[1] == 0.0, "{out:?}");
     });
 }
@@ -173,10 +182,13 @@ fn winograd_convolutions() {
         let (rows, columns) = (slide(), slide());
         let shape @ [channels, filters] = [(); 2].map(|()| 16 * rng.usize(2..5));
         let window = Window { batch: rng.usize(1..4), rows, columns, channels };
-        let (input, filter) = (values(rng, window.batch * rows.input * columns.input * channels), values(rng, 9 * channels * filters));
+        let (input, filter) =
+            (values(rng, window.batch * rows.input * columns.input * channels), values(rng, 9 * channels * filters));
         let sums = direct_convolution(&window, &input, &filter, filters);
-        let (finish, largest) = (Finish::random(rng, filters, sums.len()), sums.iter().fold(0.0, |a, b| b.abs().max(a)));
-        let (mut packed, mut found) = (vec![f32::NAN; winograd::packed_len(cpu.level(), shape)], vec![f32::NAN; sums.len()]);
+        let (finish, largest) =
+            (Finish::random(rng, filters, sums.len()), sums.iter().fold(0.0, |a, b| b.abs().max(a)));
+        let (mut packed, mut found) =
+            (vec![f32::NAN; winograd::packed_len(cpu.level(), shape)], vec![f32::NAN; sums.len()]);
         winograd::pack(cpu, &filter, shape, &mut packed);
         winograd::convolve(cpu, &window, &input, &packed, finish.epilogue(), &mut found);
         let gain = finish.vectors[0].iter().flatten().fold(1.0, |a, b| b.abs().max(a));
@@ -189,10 +201,12 @@ fn depthwise_convolutions() {
     on_every_cpu(80, |cpu, rng| {
         let (window, depth) = (random_window(rng, true), rng.usize(1..9));
         let (channels, pixels) = (window.channels, window.batch * window.rows.input * window.columns.input);
-        let (narrow, weights, first) = (values(rng, pixels * depth), values(rng, depth * channels), Finish::random(rng, channels, 0));
+        let (narrow, weights, first) =
+            (values(rng, pixels * depth), values(rng, depth * channels), Finish::random(rng, channels, 0));
         let weights = Matrix { data: &weights, shape: [depth, channels], strides: [channels, 1] };
         let input = product(cpu, &Rows::matrix(&narrow, pixels, depth, depth), weights, first.epilogue(), pixels);
-        let (filter, finish) = (values(rng, window.rows.taps * window.columns.taps * channels), Finish::random(rng, channels, 0));
+        let (filter, finish) =
+            (values(rng, window.rows.taps * window.columns.taps * channels), Finish::random(rng, channels, 0));
         let sum = |taps: &[(usize, usize)], c: usize| {
             taps.iter().map(|(pixel, tap)| input[pixel * channels + c] * filter[tap * channels + c]).sum()
         };

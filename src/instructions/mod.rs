@@ -72,12 +72,22 @@ fn constant(value: impl Into<Value>) -> Choice {
 
 /// An instruction that has its results when it returns.
 fn step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: false, is_plannable: false, shortcut: None })))
+    Ok(Some(Selection::Step(Selected {
+        instruction: Box::new(execute),
+        may_wait: false,
+        is_plannable: false,
+        shortcut: None,
+    })))
 }
 
 /// An instruction that may defer its results.
 fn waiting_step(execute: impl Fn(&mut StepContext<'_>) -> StepResult + Send + Sync + 'static) -> Choice {
-    Ok(Some(Selection::Step(Selected { instruction: Box::new(execute), may_wait: true, is_plannable: false, shortcut: None })))
+    Ok(Some(Selection::Step(Selected {
+        instruction: Box::new(execute),
+        may_wait: true,
+        is_plannable: false,
+        shortcut: None,
+    })))
 }
 
 pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, String> {

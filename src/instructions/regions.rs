@@ -48,7 +48,11 @@ pub(crate) fn join(
         true => Variation::WithShapes,
         false => Variation::Any,
     };
-    let region = Region { inputs: inputs.iter().map(variation).collect(), sites, outputs: results.iter().map(|result| made[result].clone()).collect() };
+    let region = Region {
+        inputs: inputs.iter().map(variation).collect(),
+        sites,
+        outputs: results.iter().map(|result| made[result].clone()).collect(),
+    };
     let instruction = Box::new(RegionStep { region, kernels, plans: lowering.tables.layout.add() });
     let selected = Selected { instruction, may_wait: false, is_plannable: false, shortcut: None };
     Unit { operands: inputs.into_iter().collect(), results, ops: ops.into(), selected }

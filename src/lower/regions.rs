@@ -40,9 +40,12 @@ pub(super) fn form(
         // An op on its own gains nothing, unless it is a convolution, for which a plan may choose a faster algorithm.
         match &members[..] {
             [only] if !(only.selected.is_plannable && has_kernel(module, only, "Conv2D")) => members.remove(0),
-            _ => {
-                instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, [&needed, &from_shapes])
-            }
+            _ => instructions::join(
+                lowering,
+                members.iter().map(|member| member.ops[0]).collect(),
+                constants,
+                [&needed, &from_shapes],
+            ),
         }
     };
     in_running_order(groups.into_values().map(join).collect())
@@ -53,7 +56,9 @@ fn from_shapes(module: &Module, units: &[Unit], constants: &Constants) -> HashSe
     let mut decided = HashSet::default();
     for unit in units.iter().filter(|unit| unit.selected.is_plannable) {
         let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit, name));
-        if reads_shapes || unit.operands.iter().all(|operand| constants.contains_key(operand) || decided.contains(operand)) {
+        if reads_shapes
+            || unit.operands.iter().all(|operand| constants.contains_key(operand) || decided.contains(operand))
+        {
             decided.extend(unit.results.iter().copied());
         }
     }
@@ -82,7 +87,9 @@ fn homes(units: &[Unit], graph: &Dependencies) -> Vec<Home> {
         |node: usize, direction| graph.neighbors_directed(NodeIndex::new(node), direction).map(NodeIndex::index);
     let (mut stages, mut homes) = (Vec::<usize>::with_capacity(units.len()), Vec::with_capacity(units.len()));
     for (node, unit) in units.iter().enumerate() {
-        let after = |producer: usize| stages[producer] + usize::from(units[producer].selected.is_plannable && !unit.selected.is_plannable);
+        let after = |producer: usize| {
+            stages[producer] + usize::from(units[producer].selected.is_plannable && !unit.selected.is_plannable)
+        };
         let stage = neighbours(node, Incoming).map(after).max().unwrap_or(0);
         stages.push(stage);
         homes.push(if unit.selected.is_plannable {

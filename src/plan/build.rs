@@ -27,7 +27,11 @@ pub(super) fn build(
     let mut builder =
         Builder { graph: Graph::default(), environment, folded, is_static: Vec::new(), constants: HashMap::default() };
     let input = |(tensor, variation): (&&Tensor, &Variation)| {
-        builder.graph.add_value(Some(Fact::of(tensor).to_type()), variation.fixes_value(tensor).then(|| (*tensor).clone()), None)
+        builder.graph.add_value(
+            Some(Fact::of(tensor).to_type()),
+            variation.fixes_value(tensor).then(|| (*tensor).clone()),
+            None,
+        )
     };
     let inputs: Vec<Use> = inputs.iter().zip(&region.inputs).map(input).collect();
     let mut results: Vec<Vec<Use>> = Vec::with_capacity(region.sites.len());

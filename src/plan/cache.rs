@@ -40,13 +40,16 @@ impl Plans {
         observer: &impl Observer,
         give: impl FnMut(Tensor),
     ) -> bool {
-        let all = || inputs.iter().copied().zip(region.inputs.iter().copied()).filter(|input| input.1 != Variation::None);
+        let all =
+            || inputs.iter().copied().zip(region.inputs.iter().copied()).filter(|input| input.1 != Variation::None);
         let varying = || all().map(|input| input.0);
         let plan = self.find(varying).unwrap_or_else(|| {
             let mut folded = self.folded.lock();
             self.find(varying).unwrap_or_else(|| {
                 let plan = make(region, inputs, environment, &mut folded).map(Arc::new);
-                let key = |(input, variation): (&Tensor, Variation)| (input.dtype(), input.shape().into(), variation.fixes_value(input).then(|| input.bytes().to_vec()));
+                let key = |(input, variation): (&Tensor, Variation)| {
+                    (input.dtype(), input.shape().into(), variation.fixes_value(input).then(|| input.bytes().to_vec()))
+                };
                 let types = all().map(key).collect();
                 self.insert(Entry { types, plan: plan.clone() });
                 plan
@@ -58,8 +61,10 @@ impl Plans {
     fn find<'a, I: Iterator<Item = &'a Tensor>>(&self, inputs: impl Fn() -> I) -> Option<Option<Arc<Plan>>> {
         let matches = |entry: &Entry| {
             inputs().zip(&entry.types).all(|(input, (dtype, shape, value))| {
-            input.dtype() == *dtype && input.shape().iter().eq(shape) && value.as_ref().is_none_or(|value| input.bytes() == value)
-        })
+                input.dtype() == *dtype
+                    && input.shape().iter().eq(shape)
+                    && value.as_ref().is_none_or(|value| input.bytes() == value)
+            })
         };
         let mut entries = self.entries.lock();
         let index = entries.iter().rposition(matches)?;

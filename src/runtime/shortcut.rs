@@ -24,8 +24,12 @@ pub(super) fn take(shortcut: Shortcut, step: &Step, registers: &mut [Value], con
         Operand::Read(register) | Operand::Move(register) => &registers[register as usize],
         Operand::Constant(constant) => &constants[constant as usize],
     };
-    let (Value::Tensor(x), Value::Tensor(y), Some(register)) = (operand(x), operand(y), destination.register) else { return false };
-    let (Some(left), Some(right), true) = (x.inline_floats(), y.inline_floats(), destination.targets.is_empty()) else { return false };
+    let (Value::Tensor(x), Value::Tensor(y), Some(register)) = (operand(x), operand(y), destination.register) else {
+        return false;
+    };
+    let (Some(left), Some(right), true) = (x.inline_floats(), y.inline_floats(), destination.targets.is_empty()) else {
+        return false;
+    };
     let (model, elements) = match (x.rank(), y.rank()) {
         _ if has_same_shape(x, y) => (x, shortcut(left, right)),
         (_, 0) => (x, shortcut(left, &[right[0]; _])),

@@ -8,7 +8,7 @@ const PROGRAM: &str = r#"func.func @main(%ch: !C, %x: !T) -> (!C, !T) {
   %ch1, %y = exec.seq(%ch) "tf.Neg"(%x) {T = f32} : 1
   %ch2, %z = exec.seq(%ch1) "tf.MatMul"(%y, %y) {T = f32} : 1
   %ch3, %w = exec.seq(%ch2) "tf.Softmax"(%z) {T = f32} : 1
-  %ch4 = tfrt_fallback_async.print_tensor %w, %ch3
+  %ch4 = "tfrt_fallback_async.print_tensor"(%w, %ch3) : (!T, !C) -> !C
   tfrt.return %ch4, %w : !C, !T
 }"#;
 
@@ -55,7 +55,7 @@ fn running_out_of_memory_at_any_point_is_an_error() {
     let runs = (1..100).map(|first| run_with("CUDA_DOUBLE_FAIL_ALLOCATION", &format!("{first}+"), PROGRAM));
     let failed: Vec<_> = runs.take_while(|run| run.status != 0).collect();
     failed.iter().for_each(|run| assert_stopped(run, "out of"));
-    assert!(failed.iter().any(|run| run.stderr.contains("tf.Neg: out of memory: allocator 'GPU:0'")));
+    assert!(failed.iter().any(|run| run.stderr.contains("tf.MatMul: out of memory: allocator 'GPU:0'")));
     // One refusal alone is retried, after the idle blocks have been freed.
     for only in 1..=failed.len() {
         assert_eq!(run_with("CUDA_DOUBLE_FAIL_ALLOCATION", &only.to_string(), PROGRAM).success(), expected);

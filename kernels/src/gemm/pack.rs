@@ -72,7 +72,10 @@ pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {
             }
             if column_stride == 1 {
                 for (row, out) in panel.chunks_mut(width).enumerate() {
-                    out[..real].iter_mut().zip(&data[row * row_stride + left..][..real]).for_each(|(to, from)| *to = *from);
+                    out[..real]
+                        .iter_mut()
+                        .zip(&data[row * row_stride + left..][..real])
+                        .for_each(|(to, from)| *to = *from);
                 }
                 continue;
             }

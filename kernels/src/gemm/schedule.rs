@@ -134,8 +134,10 @@ impl Product<'_> {
         let (tiles, panels) = self.task(index);
         let (height, taller) = (self.lhs.count() / self.tiles, self.lhs.count() % self.tiles);
         let [first_row, end] = [tiles.start, tiles.end].map(|tile| tile * height + tile.min(taller));
-        let rows: SmallVec<[Row; MAX_TILES * MAX_ROWS]> =
-            (first_row..end).zip(self.lhs.starts(first_row)).map(|(row, start)| [start, row * self.out_stride]).collect();
+        let rows: SmallVec<[Row; MAX_TILES * MAX_ROWS]> = (first_row..end)
+            .zip(self.lhs.starts(first_row))
+            .map(|(row, start)| [start, row * self.out_stride])
+            .collect();
         let weights = |panel: usize, slab: &Slab| self.rhs.panel::<S>(panel, slab.start, slab.len);
         for (number, slab) in self.slabs.iter().enumerate() {
             for panel in panels.clone() {
@@ -143,7 +145,9 @@ impl Product<'_> {
                 let upcoming = match self.slabs.get(number + 1) {
                     _ if panel + 1 < panels.end => weights(panel + 1, slab).1.as_ptr(),
                     Some(next) => weights(panels.start, next).1.as_ptr(),
-                    None if index + 1 < self.bands * self.groups => weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr(),
+                    None if index + 1 < self.bands * self.groups => {
+                        weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr()
+                    }
                     // In a batch of products, the weights of the next lie there.
                     None => self.rhs.data.as_ptr_range().end,
                 };
@@ -154,7 +158,11 @@ impl Product<'_> {
                     columns,
                     out: self.out.get().wrapping_add(left),
                     resumes: number > 0,
-                    finish: if number + 1 == self.slabs.len() { Finish::of(&self.epilogue, left) } else { Finish::NOTHING },
+                    finish: if number + 1 == self.slabs.len() {
+                        Finish::of(&self.epilogue, left)
+                    } else {
+                        Finish::NOTHING
+                    },
                     upcoming,
                 };
                 // SAFETY: the caller's; and the tiles lie within the rows and columns that `multiply` checked.
@@ -175,8 +183,15 @@ impl Product<'_> {
 /// # Safety
 /// The processor has `S`, for which the weights were packed. The rows and the results are in bounds, and the epilogue
 /// fits.
-pub(crate) unsafe fn multiply_panel<S: Simd>(lhs: *const f32, rows: &[Row], (rhs, panel): (Packed<'_>, usize), epilogue: Epilogue<'_>, out: *mut f32) {
-    let ((columns, weights), segments) = (rhs.panel::<S>(panel, 0, rhs.depth), &[Segment { offset: 0, len: rhs.depth }]);
+pub(crate) unsafe fn multiply_panel<S: Simd>(
+    lhs: *const f32,
+    rows: &[Row],
+    (rhs, panel): (Packed<'_>, usize),
+    epilogue: Epilogue<'_>,
+    out: *mut f32,
+) {
+    let ((columns, weights), segments) =
+        (rhs.panel::<S>(panel, 0, rhs.depth), &[Segment { offset: 0, len: rhs.depth }]);
     let (finish, upcoming) = (Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS), weights.as_ptr_range().end);
     // SAFETY: the caller's.
     unsafe { Tiles { lhs, segments, weights, columns, out, resumes: false, finish, upcoming }.compute::<S>(rows) };

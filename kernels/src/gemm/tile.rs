@@ -64,8 +64,12 @@ impl Tiles<'_> {
             // SAFETY: the caller's.
             prefetch.0 = unsafe {
                 match vectors {
-                    2 if S::TILE_VECTORS == 2 && self.columns == 2 * S::LANES => self.of_width::<S, 2, true>(rows, height, prefetch),
-                    4 if S::TILE_VECTORS == 4 && self.columns == 4 * S::LANES => self.of_width::<S, 4, true>(rows, height, prefetch),
+                    2 if S::TILE_VECTORS == 2 && self.columns == 2 * S::LANES => {
+                        self.of_width::<S, 2, true>(rows, height, prefetch)
+                    }
+                    4 if S::TILE_VECTORS == 4 && self.columns == 4 * S::LANES => {
+                        self.of_width::<S, 4, true>(rows, height, prefetch)
+                    }
                     1 => self.of_width::<S, 1, false>(rows, height, prefetch),
                     3 if S::TILE_VECTORS > 2 => self.of_width::<S, 3, false>(rows, height, prefetch),
                     4 if S::TILE_VECTORS > 2 => self.of_width::<S, 4, false>(rows, height, prefetch),
@@ -77,7 +81,12 @@ impl Tiles<'_> {
 
     /// Gives where the next prefetch goes.
     #[inline(always)]
-    unsafe fn of_width<S: Simd, const VECTORS: usize, const IS_FULL: bool>(&self, rows: &[Row], height: usize, mut prefetch: Prefetch) -> *const f32 {
+    unsafe fn of_width<S: Simd, const VECTORS: usize, const IS_FULL: bool>(
+        &self,
+        rows: &[Row],
+        height: usize,
+        mut prefetch: Prefetch,
+    ) -> *const f32 {
         macro_rules! of_height {
             ($height:expr) => {
                 // SAFETY: the caller's.
@@ -107,7 +116,12 @@ impl Tiles<'_> {
 
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
-    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(&self, rows: &[Row; ROWS], columns: usize, (upcoming, ahead): &mut Prefetch) {
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        rows: &[Row; ROWS],
+        columns: usize,
+        (upcoming, ahead): &mut Prefetch,
+    ) {
         // Only the last vector of a row can be partial.
         let lanes = |vector: usize| if vector + 1 == VECTORS { columns - vector * S::LANES } else { S::LANES };
         let offset = |row: usize, vector: usize| rows[row][1] + vector * S::LANES;

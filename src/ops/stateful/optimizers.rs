@@ -92,7 +92,10 @@ fn revise<T: Number, const N: usize>(
                 let mut at = first * ROW;
                 for chunk in chunks {
                     let mut others = [*chunk; N];
-                    others.iter_mut().zip(sources).for_each(|(other, source)| other.copy_from_slice(&source[at..][..CHUNK]));
+                    others
+                        .iter_mut()
+                        .zip(sources)
+                        .for_each(|(other, source)| other.copy_from_slice(&source[at..][..CHUNK]));
                     for (lane, element) in chunk.iter_mut().enumerate() {
                         let mut operands = [*element; N];
                         operands.iter_mut().zip(&others).for_each(|(operand, other)| *operand = other[lane]);
