@@ -109,7 +109,7 @@ fn literals_take_tensorflows_default_dtypes() {
 fn wrong_inputs_are_named() {
     let folder = workspace();
     for (inputs, message) in [
-        ("--entry main", r#"still needs the inputs ["left", "b"]"#),
+        ("--entry main", r#"@main(left: f32[...], b: f32[...]) still needs the inputs ["left", "b"]"#),
         ("--entry mian", "did you mean 'main'?"),
         ("--input right=1", "there is no input 'right'"),
         ("--input b=1 --input b=2", "'b' is given twice"),
@@ -131,7 +131,7 @@ fn wrong_inputs_are_named() {
 #[test]
 fn wrong_usage_is_status_two() {
     let folder = workspace();
-    run(&folder, "run sub.mlir").assert_fails(2, "main(left, b)");
+    run(&folder, "run sub.mlir").assert_fails(2, "main(left: f32[...], b: f32[...])");
     run(&folder, "run sub.mlir --threads 0").assert_fails(2, "--threads");
     run(&folder, "run sub.mlir --timeout soon").assert_fails(2, "--timeout");
     run(&folder, "run sub.mlir --input named.npz --output both.npy").assert_fails(2, "holds one array");

@@ -396,7 +396,7 @@ fn an_op_fails_as_it_does_without_the_optimiser_and_poisons_only_its_users() {
           %poisoned = exec "tf.Neg"(%unused) : 1
           %folded = exec "tf.FloorDiv"(%zero, %zero) : 1
           %fine = exec "tf.Square"(%x) : 1
-          %printed = tfrt_fallback_async.print_tensor %fine, %ch
+          %printed = "tfrt_fallback_async.print_tensor"(%fine, %ch) : (!T, !C) -> !C
           tfrt.return %printed, %poisoned : !C, !T
         }"#;
     let [written, optimized] = [true, false].map(|as_written| {

@@ -117,7 +117,7 @@ impl<'a> Table<'a> {
                 )
             } else {
                 let hint = suggest::hint(name, self.kernels.iter().map(|def| def.name()));
-                format!("there is no kernel for '{name}'{}", if hint.is_empty() { CUSTOM_OP_ADVICE } else { &hint })
+                format!("there is no kernel for '{name}'{}", if hint.is_empty() && name.starts_with("tf.") { CUSTOM_OP_ADVICE } else { &hint })
             })
         })
     }

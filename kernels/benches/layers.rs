@@ -1,0 +1,170 @@
+//! The fused kernels at the sizes of common models, and the processor's peak: `cargo bench -p chainrt-kernels [FILTER]`.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use chainrt_kernels::attention::Attention;
+use chainrt_kernels::depthwise::{self, Source};
+use chainrt_kernels::elementwise::Input;
+use chainrt_kernels::formula::{Binary, Extent, Formula, RowOp, Term, Unary, Walk};
+use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
+use chainrt_kernels::reduce::{self, Reducer};
+use chainrt_kernels::window::{Slide, Window};
+use chainrt_kernels::{Cpu, Level, Pool, denormals};
+
+/// Shows the tenth percentile, which other work on the machine disturbs least.
+fn time(name: &str, flops: usize, mut work: impl FnMut()) {
+    if std::env::args().skip(1).any(|filter| !filter.starts_with('-') && !name.contains(&filter)) {
+        return;
+    }
+    let (began, mut times) = (Instant::now(), Vec::new());
+    while began.elapsed() < Duration::from_millis(400) {
+        let start = Instant::now();
+        work();
+        times.push(start.elapsed().as_secs_f64());
+    }
+    times.sort_by(f64::total_cmp);
+    let seconds = times[times.len() / 10];
+    println!("{name:44} {:8.1} µs {:7.1} GFLOP/s", seconds * 1e6, flops as f64 / seconds / 1e9);
+}
+
+/// Floats that start on a cache line, as a tensor's do.
+fn values(len: usize) -> &'static mut [f32] {
+    let all = (0..len + 16).map(|_| fastrand::f32() - 0.5).collect::<Vec<_>>().leak();
+    let start = all.as_ptr().align_offset(64);
+    &mut all[start..][..len]
+}
+
+fn activation(op: Unary) -> Formula {
+    Formula::new(vec![Term::Input(0, Walk::contiguous(), Extent::Elements), Term::Unary(op, 0)], 1)
+}
+
+/// Independent multiply-adds in registers, on every thread.
+fn peak(cpu: Cpu<'_>) {
+    const STEPS: usize = 200_000;
+    fn spin<const N: usize>(cpu: Cpu<'_>) {
+        time("peak", 2 * N * STEPS * cpu.threads(), || {
+            cpu.for_each(cpu.threads(), |_| {
+                cpu.vectorized(
+                    #[inline(always)]
+                    || {
+                        let (mut sums, factor) = (black_box([1.0_f32; N]), black_box(0.5_f32));
+                        for _ in 0..STEPS {
+                            for sum in &mut sums {
+                                *sum = sum.mul_add(factor, factor);
+                            }
+                        }
+                        black_box({ sums });
+                    },
+                );
+            });
+        });
+    }
+    if cpu.level().lanes() == 16 { spin::<192>(cpu) } else { spin::<96>(cpu) }
+}
+
+/// Each call has other weights, which come from memory as in a model.
+fn product(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3], op: Option<Unary>) {
+    let len = gemm::packed_len(cpu.level(), [depth, columns]);
+    let (lhs, weights, out) =
+        (values(rows * depth), values(len * (16_000_000 / len).clamp(1, 64)), values(rows * columns));
+    let (mut weights, bias, activation) = (weights.chunks(len).cycle(), values(columns), op.map(activation));
+    time(&format!("product {rows}x{depth}x{columns} {op:?}"), 2 * rows * depth * columns, || {
+        let rhs = Packed::new(cpu.level(), weights.next().unwrap(), [depth, columns]);
+        let epilogue = Epilogue { bias: Some(bias), activation: activation.as_ref(), ..Epilogue::default() };
+        gemm::multiply(
+            cpu,
+            &Rows::matrix(lhs, rows, depth, depth),
+            rhs,
+            epilogue,
+            Output { data: out, stride: columns },
+        );
+    });
+}
+
+fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Option<Unary>) {
+    let slide = Slide { input: side, output: side / stride, taps, stride, dilation: 1, before: taps / 2 };
+    let window = Window { batch: 1, rows: slide, columns: slide, channels };
+    let (images, filter, out) =
+        (values(side * side * depth), values(taps * taps * channels), values(window.output_pixels() * channels));
+    let (weights, vector, activation) =
+        (values(gemm::packed_len(cpu.level(), [depth, channels])), values(channels), op.map(activation));
+    let clamp = op.is_none().then_some([0.0, 6.0]);
+    let epilogue =
+        Epilogue { scale: Some(vector), bias: Some(vector), residual: None, clamp, activation: activation.as_ref() };
+    let (source, expansion) = match depth == channels {
+        true => (Source::Images(images), 0),
+        false => (
+            Source::Expanded(images, Packed::new(cpu.level(), weights, [depth, channels]), epilogue),
+            images.len() * channels,
+        ),
+    };
+    time(
+        &format!("block {side} {depth}>{channels} {taps}/{stride} {op:?}"),
+        2 * (expansion + out.len() * taps * taps),
+        || {
+            depthwise::convolve(cpu, &window, source, filter, epilogue, out);
+        },
+    );
+}
+
+fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
+    let (width, scores) = (heads * depth, Term::Input(0, Walk::contiguous(), Extent::Elements));
+    let terms = vec![scores, Term::Constant(8.0), Term::Binary(Binary::Divide, [0, 1]), Term::Row(RowOp::Softmax, 2)];
+    let attention = Attention {
+        batch: smallvec::smallvec![(heads, [depth; 4])],
+        query_count: length,
+        key_count: length,
+        depths: [depth; 2],
+        row_strides: [width; 2],
+        key_strides: [1, width],
+        value_strides: [width, 1],
+        weigh: Formula::new(terms, length),
+    };
+    let (operands, out) = ([(); 3].map(|()| &*values(length * width)), values(length * width));
+    time(&format!("attention {heads}x{length}x{depth}"), 4 * length * length * width, || {
+        attention.compute(cpu, operands, &[Input::Output], out);
+    });
+}
+
+fn column_means(cpu: Cpu<'_>, shape: [usize; 2]) {
+    let (input, out) = (values(shape[0] * shape[1]), values(shape[1]));
+    time(&format!("means {shape:?}"), input.len(), || {
+        reduce::reduce(
+            cpu,
+            input,
+            shape,
+            Reducer { identity: 0.0, lift: |x: f32| x, combine: |a: f32, b: f32| a + b },
+            |sum| sum,
+            out,
+        );
+    });
+}
+
+fn main() {
+    let (pool, _flush) =
+        (Pool::new(std::thread::available_parallelism().map_or(1, usize::from)).unwrap(), denormals::Flush::begin());
+    let cpu = Cpu::new(&pool, Level::best());
+    peak(cpu);
+    for shape in [
+        [128, 384, 384],
+        [128, 1536, 384],
+        [197, 768, 768],
+        [197, 3072, 768],
+        [64, 768, 3072],
+        [3136, 64, 256],
+        [3136, 144, 24],
+    ] {
+        product(cpu, shape, None);
+    }
+    [None, Some(Unary::Erfc)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    for op in [None, Some(Unary::Swish)] {
+        for shape in
+            [[112, 32, 32, 3, 1], [112, 16, 96, 3, 2], [56, 24, 144, 3, 1], [14, 112, 672, 5, 1], [7, 192, 1152, 5, 1]]
+        {
+            block(cpu, shape, op);
+        }
+    }
+    [[12, 128, 32], [12, 197, 64]].into_iter().for_each(|shape| attention(cpu, shape));
+    [[12544, 32], [3136, 144], [196, 672]].into_iter().for_each(|shape| column_means(cpu, shape));
+}
