@@ -445,3 +445,21 @@ fn a_key_that_stands_for_another_kernel_is_not_planned() {
         [Tensor::scalar(1.0_f32)]
     );
 }
+
+#[test]
+fn gelu_is_known_however_it_is_spelled_and_nothing_else_is_taken_for_it() {
+    for (factor, half) in [
+        (-std::f32::consts::FRAC_1_SQRT_2, 0.5),
+        (-0.706, 0.5),
+        (std::f32::consts::FRAC_1_SQRT_2, 0.5),
+        (-std::f32::consts::FRAC_1_SQRT_2, 0.501),
+    ] {
+        let mut g = Graph::new(13);
+        let x = g.input(&[40, 30]);
+        let x = g.with_weight("MatMul", &x, &[30, 9]);
+        let (scaled, halved) = (g.with_scalar("Mul", &x, factor), g.with_scalar("Mul", &x, half));
+        let tail = g.op("Erfc", &[&scaled]);
+        let y = g.op("Mul", &[&halved, &tail]);
+        assert_eq!(g.run(&[&y]), ["dense product"]);
+    }
+}

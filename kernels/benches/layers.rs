@@ -30,7 +30,8 @@ fn time(name: &str, flops: usize, mut work: impl FnMut()) {
 
 /// Floats that start on a cache line, as a tensor's do.
 fn values(len: usize) -> &'static mut [f32] {
-    let all = (0..len + 16).map(|_| fastrand::f32() - 0.5).collect::<Vec<_>>().leak();
+    let mut rng = fastrand::Rng::with_seed(len as u64);
+    let all = (0..len + 16).map(|_| rng.f32() - 0.5).collect::<Vec<_>>().leak();
     let start = all.as_ptr().align_offset(64);
     &mut all[start..][..len]
 }
@@ -54,7 +55,7 @@ fn peak(cpu: Cpu<'_>) {
                                 *sum = sum.mul_add(factor, factor);
                             }
                         }
-                        black_box({ sums });
+                        black_box(sums.iter().sum::<f32>());
                     },
                 );
             });
@@ -110,7 +111,8 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
 
 fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
     let (width, scores) = (heads * depth, Term::Input(0, Walk::contiguous(), Extent::Elements));
-    let terms = vec![scores, Term::Constant(8.0), Term::Binary(Binary::Divide, [0, 1]), Term::Row(RowOp::Softmax, 2)];
+    let terms =
+        vec![scores, Term::Constant(0.125), Term::Binary(Binary::Multiply, [0, 1]), Term::Row(RowOp::Softmax, 2)];
     let attention = Attention {
         batch: smallvec::smallvec![(heads, [depth; 4])],
         query_count: length,
@@ -157,7 +159,7 @@ fn main() {
     ] {
         product(cpu, shape, None);
     }
-    [None, Some(Unary::Erfc)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    [None, Some(Unary::Gelu)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
     for op in [None, Some(Unary::Swish)] {
         for shape in
             [[112, 32, 32, 3, 1], [112, 16, 96, 3, 2], [56, 24, 144, 3, 1], [14, 112, 672, 5, 1], [7, 192, 1152, 5, 1]]

@@ -20,17 +20,28 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     sum
 }
 
+/// As [`polynomial`] in two chains, of the even and the odd powers. A long chain leaves most of a core idle.
+#[inline(always)]
+fn split_polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    let (square, mut sums) = (x * x, [coefficients[0], coefficients[1]]);
+    for index in 2..N {
+        sums[index % 2] = sums[index % 2].mul_add(square, coefficients[index]);
+    }
+    sums[N % 2].mul_add(x, sums[1 - N % 2])
+}
+
+/// Adding it rounds to an integer, and leaves that integer, with the bias of an exponent, in the low bits.
+const BIASED_ROUNDER: f32 = 12_582_912.0 + 127.0;
+
 /// `x`, which is moderate, as `e^x = power * 2^whole`. The integer is given with the bias of a float's exponent.
 #[inline(always)]
 fn power_and_exponent(x: f32) -> (f32, i32) {
-    /// Adding it rounds to an integer, and leaves that integer and the bias in the low bits.
-    const ROUNDER: f32 = 12_582_912.0 + 127.0;
     const LN_2_HIGH: f32 = std::f32::consts::LN_2;
     const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
-    let shifted = x.mul_add(std::f32::consts::LOG2_E, ROUNDER);
-    let whole = shifted - ROUNDER;
+    let shifted = x.mul_add(std::f32::consts::LOG2_E, BIASED_ROUNDER);
+    let whole = shifted - BIASED_ROUNDER;
     let rest = whole.mul_add(-LN_2_LOW, whole.mul_add(-LN_2_HIGH, x));
-    let power = polynomial(rest, [0.001_390_128_3, 0.008_363_144_5, 0.041_666_854, 0.166_665_78, 0.5, 1.0, 1.0]);
+    let power = split_polynomial(rest, [0.001_390_128_3, 0.008_363_144_5, 0.041_666_854, 0.166_665_78, 0.5, 1.0, 1.0]);
     (power, shifted.to_bits().wrapping_sub(12_582_912_f32.to_bits()) as i32)
 }
 
@@ -99,6 +110,32 @@ pub fn erf(x: f32) -> f32 {
         std::f32::consts::FRAC_2_SQRT_PI,
     ];
     if x.abs() < 0.9 { x * polynomial(x * x, NEAR_ZERO) } else { (1.0 - erfc(x.abs())).copysign(x) }
+}
+
+/// `x` times the normal distribution function of `x`. Its error is absolute: 3e-7, or as much of `x` if that is more.
+#[inline(always)]
+pub fn gelu(x: f32) -> f32 {
+    /// The binary logarithm of the distribution's tail.
+    const TAIL: [f32; 7] =
+        [2.503_848_2e-5, -6.992_028e-4, 0.007_853_929, -0.053_070_508, -0.459_013_94, -1.151_128_9, -0.999_999_5];
+    let size = if x.abs() > 6.0 { 6.0 } else { x.abs() };
+    let [fraction, whole] = factors_of_two_to(split_polynomial(size, TAIL));
+    (-size * whole).mul_add(fraction, if x < 0.0 { 0.0 } else { x })
+}
+
+/// `x * sigmoid(x)`, with the error of [`gelu`].
+#[inline(always)]
+pub fn swish(x: f32) -> f32 {
+    let [fraction, whole] = factors_of_two_to(clamp(x * -std::f32::consts::LOG2_E, -127.0, 128.0));
+    x / fraction.mul_add(whole, 1.0)
+}
+
+/// Two to the power of the fraction of `x`, and of its nearest integer. That gives 0 at -127, and infinity at 128.
+#[inline(always)]
+fn factors_of_two_to(x: f32) -> [f32; 2] {
+    const FRACTION: [f32; 6] = [0.001_327_648_8, 0.009_675_547, 0.055_507_13, 0.240_221_2, 0.693_146_94, 1.000_000_1];
+    let shifted = x + BIASED_ROUNDER;
+    [split_polynomial(x - (shifted - BIASED_ROUNDER), FRACTION), two_to(shifted.to_bits() as i32)]
 }
 
 /// `exp(x) - 1`, accurate near zero.

@@ -107,8 +107,23 @@ fn reduce_columns<T: Plain, A: Plain, O: Plain>(
                 || {
                     for band in (0..reduced).step_by(ROWS) {
                         let mut partial = [reducer.identity; COLUMNS];
-                        for row in band..reduced.min(band + ROWS) {
-                            for (sum, &element) in partial.iter_mut().zip(&input[start + row * inner..][..width]) {
+                        let rows = band..reduced.min(band + ROWS);
+                        // Sixteen columns of floats at a time stay in registers.
+                        let whole = if size_of::<(T, A)>() == 8 { width - width % 16 } else { 0 };
+                        for (index, out) in partial[..whole].as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                            let mut sums = *out;
+                            for row in rows.clone() {
+                                for (sum, &element) in
+                                    sums.iter_mut().zip(&input[start + row * inner + index * 16..][..16])
+                                {
+                                    *sum = (reducer.combine)(*sum, (reducer.lift)(element));
+                                }
+                            }
+                            *out = sums;
+                        }
+                        for row in rows.filter(|_| whole < width) {
+                            let elements = &input[start + row * inner..][whole..width];
+                            for (sum, &element) in partial[whole..].iter_mut().zip(elements) {
                                 *sum = (reducer.combine)(*sum, (reducer.lift)(element));
                             }
                         }

@@ -149,7 +149,8 @@ impl Lowering<'_> {
                 .map_or(1, |cost| cost.max(1).unsigned_abs())
         };
         let weight = |unit: &Unit| streams::Weight {
-            cost: unit.ops.iter().map(cost).fold(0, u64::saturating_add),
+            // Plain arithmetic is either too small to hand to another thread, or large enough to share itself out.
+            cost: unit.ops.iter().filter(|_| unit.selected.shortcut.is_none()).map(cost).fold(0, u64::saturating_add),
             may_wait: unit.selected.may_wait,
         };
         let plan = streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold);

@@ -8,6 +8,9 @@ use smallvec::SmallVec;
 
 use super::prelude::*;
 
+/// How many elements of a large weight are packed at a time.
+const PIECE: usize = 4 << 20;
+
 /// An axis along which a product is repeated.
 #[derive(Clone, Copy)]
 pub(super) struct BatchAxis {
@@ -158,13 +161,27 @@ pub(super) fn pack(
     let layout: SmallVec<[_; 4]> = axes.chain([shape, strides]).collect();
     cx.derived(source, level.name(), layout.as_flattened(), |cx| {
         let mut packed = cx.allocate(DType::F32, &[count, len])?;
-        cx.for_rows(packed.values_mut(), len, len, |first, part| {
-            for (index, out) in (first..).zip(part.chunks_mut(len)) {
-                let cpu = if count == 1 { cx.cpu } else { Cpu::serial(level) };
-                gemm::pack(cpu, Matrix { data: &source.values()[starts(batch, index)[1]..], shape, strides }, out);
+        let matrix = |start: usize, shape| Matrix { data: &source.values()[start..], shape, strides };
+        if count > 1 {
+            cx.for_rows(packed.values_mut(), len, len, |first, part| {
+                for (index, out) in (first..).zip(part.chunks_mut(len)) {
+                    gemm::pack(Cpu::serial(level), matrix(starts(batch, index)[1], shape), out);
+                }
+            });
+        } else if len > 0 {
+            // Columns that each lie in one piece, as in a vocabulary's table, are let go as they are packed.
+            let columns = if strides[0] == 1 {
+                (PIECE / shape[0]).max(1).next_multiple_of(gemm::panel_width(level))
+            } else {
+                shape[1]
+            };
+            for (index, out) in packed.values_mut().chunks_mut(gemm::packed_len(level, [shape[0], columns])).enumerate()
+            {
+                let own = columns.min(shape[1] - index * columns);
+                gemm::pack(cx.cpu, matrix(index * columns * strides[1], [shape[0], own]), out);
+                source.release_pages();
             }
-        });
-        source.release_pages();
+        }
         Ok(packed)
     })
 }

@@ -11,8 +11,8 @@ use crate::reduce::{Reducer, softmax_row};
 use crate::scratch::with_scratch;
 use crate::{Cpu, Level, math};
 
-/// Elements in one trip of a loop: two vectors or more, so that their latencies overlap.
-const CHUNK: usize = 32;
+/// Elements in one trip of a loop. With more, the constants of a polynomial no longer stay in registers.
+const CHUNK: usize = 16;
 
 /// Where a register's values are: in its own memory, or still in an input.
 #[derive(Clone, Copy)]
@@ -179,7 +179,8 @@ unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
             Unary::Log => math::ln(x),
             Unary::Tanh => math::tanh(x),
             Unary::Sigmoid => math::sigmoid(x),
-            Unary::Swish => x * math::sigmoid(x),
+            Unary::Swish => math::swish(x),
+            Unary::Gelu => math::gelu(x),
             Unary::Erf => math::erf(x),
             Unary::Erfc => math::erfc(x),
             Unary::Softplus => math::softplus(x),

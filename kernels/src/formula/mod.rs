@@ -1,10 +1,11 @@
 //! Any chain of elementwise operations and reductions along rows, in one pass over memory.
 //!
 //! The elements are cut into blocks that fit the first-level cache, and each operation is one vector loop over a
-//! block. So layer normalization, GELU or a masked softmax is a single kernel, however a model spells it. Every
-//! operation rounds exactly as its own kernel does.
+//! block. So layer normalization, GELU or a masked softmax is a single kernel, however a model spells it. Each
+//! operation but swish and GELU rounds as its own kernel does.
 
 mod evaluate;
+mod recognize;
 mod walk;
 
 pub use walk::Walk;
@@ -29,6 +30,7 @@ pub enum Unary {
     Sigmoid,
     /// `x * sigmoid(x)`
     Swish,
+    Gelu,
     Erf,
     Erfc,
     Softplus,

@@ -8,9 +8,9 @@ mod tile;
 use smallvec::{SmallVec, smallvec};
 
 pub use generic::multiply_generic;
-pub use pack::{Matrix, Packed, pack, packed_len};
+pub use pack::{Matrix, Packed, pack, packed_len, panel_width};
 pub use schedule::multiply;
-pub(crate) use {pack::panel_width, schedule::multiply_panel, tile::Row};
+pub(crate) use {schedule::multiply_panel, tile::Row};
 
 use crate::formula::Formula;
 use crate::window::Window;

@@ -50,7 +50,7 @@ impl<'a> Packed<'a> {
 }
 
 /// The columns of a full panel.
-pub(crate) fn panel_width(level: Level) -> usize {
+pub fn panel_width(level: Level) -> usize {
     with_simd!(level, S => S::LANES * S::TILE_VECTORS)
 }
 

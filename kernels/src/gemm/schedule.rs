@@ -55,6 +55,8 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     let (tiles, panels) = (rows.div_ceil(MAX_ROWS), columns.div_ceil(panel_width));
     // A product of few rows takes the time that its weights take to arrive.
     let wanted = cpu.tasks_for((rows.max(MAX_ROWS) * columns).saturating_mul(rhs.depth) / PRODUCTS_PER_OPERATION);
+    // With a single slab, small tasks lose no reuse, and the threads end closer together.
+    let wanted = if wanted >= 8 * cpu.threads() && rhs.depth <= MAX_DEPTH { 2 * wanted } else { wanted };
     let shares_panels = columns > rows;
     let (bands, groups) = task_grid(tiles, panels, wanted, cpu.threads(), shares_panels);
     let (pieces, slabs) = slabs(&lhs.segments, rhs.depth);

@@ -179,11 +179,14 @@ impl Tiles<'_> {
             if self.resumes {
                 update!(|sum, row, vector| sum.plus(S::load_up_to(out.add(offset(row, vector)), lanes(vector))));
             }
-            if !scale.is_null() {
-                update!(|sum, _, vector| sum.times(S::load_up_to(scale.add(vector * S::LANES), lanes(vector))));
-            }
-            if !bias.is_null() {
-                update!(|sum, _, vector| sum.plus(S::load_up_to(bias.add(vector * S::LANES), lanes(vector))));
+            let per_column = |values: *const f32, vector: usize| values.wrapping_add(vector * S::LANES);
+            if !scale.is_null() && !bias.is_null() {
+                update!(|sum, _, vector| S::load_up_to(per_column(bias, vector), lanes(vector))
+                    .add_product(sum, S::load_up_to(per_column(scale, vector), lanes(vector))));
+            } else if !scale.is_null() {
+                update!(|sum, _, vector| sum.times(S::load_up_to(per_column(scale, vector), lanes(vector))));
+            } else if !bias.is_null() {
+                update!(|sum, _, vector| sum.plus(S::load_up_to(per_column(bias, vector), lanes(vector))));
             }
             if !residual.is_null() {
                 update!(|sum, row, vector| sum.plus(S::load_up_to(residual.add(offset(row, vector)), lanes(vector))));

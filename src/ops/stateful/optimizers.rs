@@ -195,8 +195,12 @@ optimizers! {
         let advanced = move |m: T, grad: T| m + (grad - m) * (T::ONE - beta1);
         revise(cx, m, [grad], #[inline(always)] move |m, [grad]| advanced(m, grad));
         revise(cx, v, [grad], #[inline(always)] move |v: T, [grad]| v + (grad * grad - v) * (T::ONE - beta2));
-        revise(cx, var, [m, v, grad], #[inline(always)] move |var: T, [m, v, grad]| {
-            var - rate * if use_nesterov { advanced(m, grad) } else { m } / (v.sqrt() + epsilon)
-        });
+        let stepped = move |var: T, m: T, v: T| var - rate * m / (v.sqrt() + epsilon);
+        // A branch inside the loop would keep it from vectorising.
+        if use_nesterov {
+            revise(cx, var, [m, v, grad], #[inline(always)] move |var, [m, v, grad]| stepped(var, advanced(m, grad), v));
+        } else {
+            revise(cx, var, [m, v], #[inline(always)] move |var, [m, v]| stepped(var, m, v));
+        }
     }
 }

@@ -72,7 +72,8 @@ pub(super) fn gather(graph: &mut Graph) {
         group.members.iter().rev().for_each(|&member| writer.member(member));
         let (root, Writer { terms, inputs, .. }) = (group.members[0], writer);
         group.members[1..].iter().for_each(|&member| drop(graph.absorb(root, member)));
-        graph.nodes[root].action = Action::Formula(Box::new(Formula::new(terms, group.row_len.unwrap_or(1))));
+        graph.nodes[root].action =
+            Action::Formula(Box::new(Formula::new(terms, group.row_len.unwrap_or(1)).with_known_functions()));
         graph.nodes[root].inputs = inputs;
     }
 }
@@ -104,12 +105,25 @@ impl Writer<'_> {
                 Term::Unary(Unary::Swish, self.operand(id, 1 - side))
             }
             Action::Unary(op) => Term::Unary(op, self.operand(id, 0)),
+            Action::Binary(Binary::Divide) if let Some(factor) = self.reciprocal(&node.inputs) => {
+                let dividend = self.operand(id, 0);
+                self.terms.push(Term::Constant(factor));
+                Term::Binary(Binary::Multiply, [dividend, self.terms.len() - 1])
+            }
             Action::Binary(op) => Term::Binary(op, [self.operand(id, 0), self.operand(id, 1)]),
             Action::Row(op, _) => Term::Row(op, self.operand(id, 0)),
             _ => unreachable!("no other node joins a group"),
         };
         self.terms.push(term);
         self.known.insert(node.outputs[0], self.terms.len() - 1);
+    }
+
+    /// For a division by a power of two, the factor that gives exactly the same.
+    fn reciprocal(&self, operands: &[Use]) -> Option<f32> {
+        let (None, &[divisor]) = (self.graph.floats(&operands[0]), self.graph.floats(&operands[1])?) else {
+            return None;
+        };
+        Some(1.0 / divisor).filter(|factor| factor.is_normal() && divisor.is_normal() && divisor.to_bits() << 9 == 0)
     }
 
     /// Whether an operand is made outside the group.
