@@ -72,9 +72,13 @@ pub fn sigmoid(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn tanh(x: f32) -> f32 {
-    let small = x * polynomial(x * x, [0.016_315_436, -0.052_589_316, 0.133_188_77, -0.333_327_95, 1.0]);
-    let large = (1.0 - 2.0 / (quick_exp(2.0 * x.abs()) + 1.0)).copysign(x);
-    if x.abs() < 0.55 { small } else { large }
+    /// From here on the result rounds to 1.
+    const SATURATED: f32 = 9.0;
+    const ABOVE: [f32; 5] = [1.341_935_8e-8, 2.066_093_3e-5, 0.003_498_976, 0.133_839_64, 1.0];
+    const BELOW: [f32; 5] = [7.804_541e-7, 3.291_005_6e-4, 0.025_890_13, 0.467_172_86, 1.0];
+    let ratio = x.abs() * polynomial(x * x, ABOVE) / polynomial(x * x, BELOW);
+    let size = if (x.abs() >= SATURATED) | (ratio > 1.0) { 1.0 } else { ratio };
+    size.copysign(x)
 }
 
 #[inline(always)]

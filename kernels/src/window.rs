@@ -147,6 +147,40 @@ impl Window {
         });
     }
 
+    /// The greatest of the real cells under each window, or a NaN among them; `lowest` if there are none. The channels
+    /// are a multiple of 16, and that many stay in registers.
+    pub fn maxima(&self, cpu: Cpu<'_>, input: &[f32], lowest: f32, out: &mut [f32]) {
+        let Self { rows, columns, channels, .. } = *self;
+        assert!(channels.is_multiple_of(16) && out.len() == self.output_pixels() * channels);
+        let (line_len, chunks) = (columns.output * channels, input.as_chunks::<16>().0);
+        cpu.for_rows(out, line_len, line_len.saturating_mul(rows.taps).saturating_mul(columns.taps), |first, lines| {
+            cpu.vectorized(
+                #[inline(always)]
+                || {
+                    for (line, pixels) in (first..).zip(lines.chunks_mut(line_len)) {
+                        let (image, y) = (line / rows.output, line % rows.output);
+                        for (x, pixel) in pixels.chunks_mut(channels).enumerate() {
+                            let (row_taps, column_taps) = (rows.real_taps(y), columns.real_taps(x));
+                            for (part, out) in pixel.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                                let mut greatest = [lowest; 16];
+                                for row_tap in row_taps.clone() {
+                                    let input_line = (image * rows.input + rows.cell(y, row_tap)) * columns.input;
+                                    for tap in column_taps.clone() {
+                                        let cell = chunks[(input_line + columns.cell(x, tap)) * (channels / 16) + part];
+                                        for (most, value) in greatest.iter_mut().zip(cell) {
+                                            *most = if (value > *most) | value.is_nan() { value } else { *most };
+                                        }
+                                    }
+                                }
+                                *out = greatest;
+                            }
+                        }
+                    }
+                },
+            );
+        });
+    }
+
     /// The transpose of [`Self::accumulate`]: carries some `lines` of the output, counted through the batch, back to
     /// `images`. `add` is given the input pixels under a run of neighbouring taps, the output pixel counted from the
     /// first line, and the index of the run's first tap.

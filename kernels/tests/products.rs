@@ -221,3 +221,25 @@ fn depthwise_convolutions() {
         }
     });
 }
+
+#[test]
+fn maxima_keep_a_nan() {
+    on_every_cpu(20, |cpu, rng| {
+        let window = Window { channels: 16 * rng.usize(1..4), ..random_window(rng, true) };
+        let channels = window.channels;
+        let mut input = values(rng, window.batch * window.rows.input * window.columns.input * channels);
+        input.iter_mut().step_by(37).for_each(|value| *value = f32::NAN);
+        let greatest = |taps: &[(usize, usize)], c: usize| {
+            taps.iter()
+                .map(|tap| input[tap.0 * channels + c])
+                .chain([f32::MIN])
+                .max_by(f32::total_cmp)
+                .map(f32::to_bits)
+        };
+        let wanted: Vec<u32> =
+            taps(&window).iter().flat_map(|taps| (0..channels).filter_map(|c| greatest(taps, c))).collect();
+        let mut found = vec![0.0; wanted.len()];
+        window.maxima(cpu, &input, f32::MIN, &mut found);
+        assert!(found.iter().map(|value| value.to_bits()).eq(wanted), "{window:?}");
+    });
+}

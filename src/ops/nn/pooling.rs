@@ -82,6 +82,10 @@ fn maxima(cx: &Context<'_>, window: &Window, input: &Tensor, out: &mut Tensor) -
     if let Some(gpu) = cx.gpu() {
         return Ok(gpu.pool(Pooling::Max, window, input.array(), out.array())?);
     }
+    if input.dtype() == DType::F32 && window.channels.is_multiple_of(16) {
+        window.maxima(cx.cpu, input.values(), f32::LOWEST, out.values_mut());
+        return Ok(());
+    }
     with_type!(REALS, input.dtype(), T => {
         let add = |greatest: &mut [T], cell: &[T], _| {
             greatest.iter_mut().zip(cell).for_each(|(a, &b)| *a = b.greater_of(*a));
