@@ -77,7 +77,9 @@ struct Finish {
 impl Finish {
     /// With a `len` of 0 there is no residual.
     fn random(rng: &mut Rng, columns: usize, len: usize) -> Self {
-        let terms = vec![Term::Input(0, Walk::contiguous(), Extent::Elements), Term::Unary(Unary::Negate, 0)];
+        let negate = |operand| Term::Unary(Unary::Negate, operand);
+        let mut terms = vec![Term::Input(0, Walk::contiguous(), Extent::Elements), negate(0), negate(1), negate(2)];
+        terms.truncate(if rng.bool() { 2 } else { 4 });
         Self {
             vectors: [columns, columns, len].map(|len| (len > 0 && rng.bool()).then(|| values(rng, len))),
             clamp: rng.bool().then_some([-20.0, 60.0]),

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::walk::Found;
-use super::{Binary, Extent, Formula, RowOp, Term, Unary};
+use super::{Binary, Extent, Formula, Instruction, RowOp, Term, Unary};
 use crate::elementwise::Input;
 use crate::reduce::{Reducer, softmax_row};
 use crate::scratch::with_scratch;
@@ -38,7 +38,19 @@ impl Formula {
         // SAFETY: the caller's.
         let run = |row: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), len) };
         let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, elements);
-        if len == stride {
+        if let [_, Instruction { term: Term::Unary(op, _), .. }] = self.instructions[..] {
+            // A single function needs no registers, and so no blocks.
+            let (rows, len) = if len == stride { (1, rows * len) } else { (rows, len) };
+            Cpu::serial(level).vectorized(
+                #[inline(always)]
+                || {
+                    for row in (0..rows).map(|row| start.wrapping_add(row * stride)) {
+                        // SAFETY: the caller's.
+                        unsafe { unary(op, Source::Elements(row), row, len) };
+                    }
+                },
+            );
+        } else if len == stride {
             in_place(run(0, rows * len));
         } else if 2 * len > self.block_rows {
             (0..rows).for_each(|row| in_place(run(row, len)));

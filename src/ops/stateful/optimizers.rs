@@ -96,12 +96,14 @@ fn revise<T: Number, const N: usize>(
                         .iter_mut()
                         .zip(sources)
                         .for_each(|(other, source)| other.copy_from_slice(&source[at..][..CHUNK]));
-                    for (lane, element) in chunk.iter_mut().enumerate() {
+                    // Nothing is stored until the chunk is done, since a store might change what `f` has captured.
+                    let mut revised = *chunk;
+                    for (lane, element) in revised.iter_mut().enumerate() {
                         let mut operands = [*element; N];
                         operands.iter_mut().zip(&others).for_each(|(operand, other)| *operand = other[lane]);
                         *element = f(*element, operands);
                     }
-                    at += CHUNK;
+                    (*chunk, at) = (revised, at + CHUNK);
                 }
                 for (index, element) in (at..).zip(rest) {
                     *element = f(*element, sources.map(|source| source[index]));

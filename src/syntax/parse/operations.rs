@@ -93,6 +93,7 @@ impl<'s> Parser<'s> {
                 Rule::block_name => new.successors.push(self.block_named(token.as_str(), false)?),
                 Rule::properties => self.properties(token, def.is_some(), &mut new)?,
                 Rule::dictionary => new.attributes.extend(self.entries(token)?),
+                Rule::usual_attributes => self.usual_attributes(token, &mut new)?,
                 Rule::region_follows => {
                     new.regions.push(self.region(Vec::new(), false)?);
                     tokens = self.read(Rule::after_region)?;
@@ -114,6 +115,21 @@ impl<'s> Parser<'s> {
         self.resolve_operands(&mut new, &operands, &input_types, signature)?;
         self.recognise_2021_op(&mut new);
         Ok(new)
+    }
+
+    fn usual_attributes(&mut self, token: Pair<'s>, new: &mut NewOp) -> Parsed<()> {
+        let mut parts = token.into_inner();
+        let [cost, device, pairs, key, name] = std::array::from_fn(|_| child(&mut parts).as_str());
+        let entries = [
+            ("_tfrt_cost", self.number(cost, None)?),
+            ("device", self.string_attribute(device, None)?),
+            ("op_attrs", self.shortcut(pairs)?),
+            ("op_func_attrs", Attr::EMPTY_ARRAY),
+            ("op_key", self.number(key, None)?),
+            ("op_name", self.string_attribute(name, None)?),
+        ];
+        new.attributes.extend(entries.map(|(key, value)| (self.module.intern_name(key), value)));
+        Ok(())
     }
 
     /// Those of a registered op join its attributes. Any other op keeps them as they are.
