@@ -110,7 +110,7 @@ impl Job<'_> {
         let (level, count, shape @ [channels, filters]) =
             (cpu.level(), group.len(), [self.window.channels, self.filters]);
         // The odd line keeps the 36 values of a patch out of each other's cache sets.
-        let [in_step, out_step] = shape.map(|width| (count * width / CHANNEL_STEP | 1) * CHANNEL_STEP);
+        let [in_step, out_step] = shape.map(|width| ((count * width / CHANNEL_STEP) | 1) * CHANNEL_STEP);
         with_scratch(channels + POINTS * (in_step + out_step), |scratch| {
             let (zeros, rest) = scratch.split_at_mut(channels);
             let (values, products) = rest.split_at_mut(POINTS * in_step);

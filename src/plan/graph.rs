@@ -175,11 +175,14 @@ impl Graph {
     }
 }
 
-/// For each value, the nodes and operands that read it; `None` for an output of the region.
-pub(super) struct Users(Vec<SmallVec<[Option<(NodeId, usize)>; 1]>>);
+/// A node and which of its operands; `None` for an output of the region.
+type Reader = Option<(NodeId, usize)>;
+
+/// For each value, what reads it.
+pub(super) struct Users(Vec<SmallVec<[Reader; 1]>>);
 
 impl Users {
-    pub fn of(&self, value: ValueId) -> &[Option<(NodeId, usize)>] {
+    pub fn of(&self, value: ValueId) -> &[Reader] {
         &self.0[value]
     }
 
