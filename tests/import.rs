@@ -85,7 +85,9 @@ fn on_file(name: &str, content: impl AsRef<[u8]>, arguments: &[&str]) -> Finishe
 
 #[test]
 fn the_text_has_the_shape_of_upstreams() {
-    insta::assert_snapshot!("control_flow", chainrt(&["import", CONTROL_FLOW], "").success());
+    let text = chainrt(&["import", CONTROL_FLOW], "").success();
+    assert_eq!(chainrt(&["opt", "-", "--mlir-print-debuginfo"], &text).success(), text);
+    insta::assert_snapshot!("control_flow", text);
     insta::assert_snapshot!("state", chainrt_in(accumulator().path(), &["import", "."], "").success());
 }
 

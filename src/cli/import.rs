@@ -32,7 +32,8 @@ impl Import {
         (options.locations, options.elide_larger_than) = (true, self.elide_larger_than);
         write_output(&self.output, |out| match self.output.extension().is_some_and(|extension| extension == "crt") {
             true => program.write_compiled(out),
-            false => module.print(&options, out),
+            // It ends with an empty line, so that `opt --mlir-print-debuginfo` gives the same bytes.
+            false => module.print(&options, &mut *out).and_then(|()| writeln!(out)),
         })
     }
 }
