@@ -11,8 +11,8 @@ use crate::lower::defined_functions;
 use crate::memory::MemoryStats;
 use crate::program::Program;
 use crate::runtime::code::FunctionId;
-use crate::runtime::{Fault, Host, Run, State, Value, timer};
-use crate::session::{RunOptions, SessionOptions, cancel_after};
+use crate::runtime::{Call, Fault, Host, Run, State, Value};
+use crate::session::{RunOptions, SessionOptions};
 use crate::syntax::spell_type;
 use crate::tensor::summary;
 
@@ -82,15 +82,13 @@ impl Program {
             Levels::current(),
             options.run.watch(),
         );
-        let alarm = options.run.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
-        let outcome = run.execute(id, Vec::new());
-        alarm.into_iter().for_each(timer::Alarm::cancel);
+        let outcome = Call::new(run, id, None).execute(Vec::new(), options.run.timeout)?;
         if !result_types.is_empty() {
             let shown: Vec<_> =
                 outcome.results.iter().zip(result_types).map(|(value, &ty)| self.show(value, ty, options)).collect();
             host.print(format!("'{name}' returned {}", shown.join(",")));
         }
-        match options.run.timeout.filter(|_| outcome.was_cut_short && run.has_timed_out()) {
+        match options.run.timeout.filter(|_| outcome.was_cut_short && outcome.has_timed_out) {
             Some(timeout) => Err(Error::TimedOut(timeout)),
             None => Ok(outcome.failures),
         }

@@ -45,6 +45,7 @@ mod runtime;
 mod session;
 mod signature;
 mod source;
+mod spare;
 mod suggest;
 mod syntax;
 mod tensor;

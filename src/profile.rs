@@ -106,6 +106,9 @@ impl Work {
             ("tf.Conv2D" | "tf.Conv3D" | "tf._FusedConv2D", [_, filter, ..]) => {
                 len(filter) / filter.0.last().map_or(1, |&n| n.max(1))
             }
+            ("tf.Conv2DBackpropInput", [_, filter, gradient]) => {
+                len(filter).saturating_mul(len(gradient)) / gradient.0.last().map_or(1, |&n| n.max(1)) / written.max(1)
+            }
             ("tf.DepthwiseConv2dNative", [_, filter]) => filter.0.iter().take(2).product(),
             (_, [_, right, ..]) if name.contains("MatMul") => right.0.iter().rev().take(2).product::<usize>() / columns,
             _ => 0,

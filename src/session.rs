@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use chainrt_kernels::{Level, Pool};
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use crate::Device;
 use crate::device::placement::Policy;
@@ -18,7 +19,7 @@ use crate::kernel::{Fact, Resources};
 use crate::memory::{self, Allocator, Allocators, MemoryStats, Metered};
 use crate::profile::Profile;
 use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
-use crate::runtime::{Cancellation, Host, Log, Run, State, Value, Watch, timer};
+use crate::runtime::{Call, Cancellation, Host, Log, Run, State, Value, Watch};
 use crate::signature::{Role, Signature};
 use crate::tensor::Tensor;
 
@@ -142,6 +143,8 @@ impl RunOptions {
 pub struct Session {
     program: Program,
     pub(crate) state: Arc<State>,
+    /// Calls that have ended, for their memory.
+    ended: Arc<Mutex<Vec<Call>>>,
 }
 
 impl Session {
@@ -156,7 +159,7 @@ impl Session {
             return Err(Error::Program(program.missing_kernels()));
         }
         let state = State::new(Arc::clone(&program.module), Arc::clone(&program.code), options.host()?);
-        let session = Self { program: program.clone(), state };
+        let session = Self { program: program.clone(), state, ended: Arc::default() };
         let if_present = |name| program.lookup(name).map(|_| name);
         let chosen =
             options.initializers.iter().map(String::as_str).filter(|name| ![KERNEL_INIT, RESOURCE_INIT].contains(name));
@@ -201,23 +204,30 @@ impl Session {
         let (id, signature) = self.program.find(function)?;
         let arguments = self.arguments(signature, inputs.into_iter().collect(), options)?;
         let run = Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current(), options.watch());
-        let alarm = options.timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?;
-        let outcome = run.execute(id, arguments);
-        alarm.into_iter().for_each(timer::Alarm::cancel);
+        let earlier = self.ended.lock().pop();
+        let mut call = Call::new(run, id, earlier);
+        let mut outcome = call.execute(arguments, options.timeout)?;
+        self.ended.lock().push(call);
         if !outcome.failures.is_empty() {
             return Err(Error::Run(self.program.module.source.annotate(outcome.failures)));
         }
         if outcome.was_cut_short {
-            return Err(options.timeout.filter(|_| run.has_timed_out()).map_or(Error::Cancelled, Error::TimedOut));
+            return Err(options.timeout.filter(|_| outcome.has_timed_out).map_or(Error::Cancelled, Error::TimedOut));
         }
-        let outputs =
-            outcome.results.into_iter().zip(&signature.result_roles).filter(|result| *result.1 == Role::Tensor);
-        let mut outputs: Vec<Tensor> = outputs.map(|result| result.0.into_tensor()).collect();
+        let results = outcome.results.drain(..).zip(&signature.result_roles).filter(|result| *result.1 == Role::Tensor);
+        let mut outputs = Vec::with_capacity(signature.outputs().len());
+        outputs.extend(results.map(|result| result.0.into_tensor()));
+        Value::recycle(outcome.results);
         outputs.iter_mut().for_each(|output| output.set_from_constants(false));
         Ok(outputs)
     }
 
-    fn arguments(&self, signature: &Signature, inputs: Vec<Tensor>, options: &RunOptions) -> Result<Vec<Value>> {
+    fn arguments(
+        &self,
+        signature: &Signature,
+        inputs: SmallVec<[Tensor; 8]>,
+        options: &RunOptions,
+    ) -> Result<Vec<Value>> {
         let (name, host) = (signature.name(), &self.state.host);
         if inputs.len() != signature.inputs().len() {
             let (wanted, given) = (signature.inputs().len(), inputs.len());
@@ -249,17 +259,12 @@ impl Session {
                 Err(Error::Invalid(format!("@{name} has an argument of the type {ty}, which no caller can give")))
             }
         };
-        signature.argument_roles.iter().map(argument).collect()
+        let mut arguments = Value::list();
+        for argument in signature.argument_roles.iter().map(argument) {
+            arguments.push(argument?);
+        }
+        Ok(arguments)
     }
-}
-
-pub(crate) fn cancel_after(run: &Arc<Run>, timeout: Duration) -> Result<timer::Alarm> {
-    if timeout.is_zero() {
-        run.time_out();
-    }
-    let run = Arc::downgrade(run);
-    let alarm = timer::after(timeout, move || run.upgrade().into_iter().for_each(|run| run.time_out()));
-    alarm.map_err(|error| Error::Invalid(format!("cannot start the thread that keeps the time: {error}")))
 }
 
 impl std::fmt::Debug for Session {

@@ -37,15 +37,15 @@ static ALLOCATOR: Counting = Counting;
 #[test]
 fn the_heap_is_left_alone() {
     a_loop_runs_in_constant_memory();
-    a_planned_call_allocates_nothing_for_its_layers();
+    a_repeated_call_allocates_only_its_results();
 }
 
-fn a_planned_call_allocates_nothing_for_its_layers() {
+fn a_repeated_call_allocates_only_its_results() {
     let allocations = |layers: usize| {
         let layer = |n: usize| {
             format!(
-                "%p{n} = exec \"tf.MatMul\"(%x{n}, %w) : 1\n%s{n} = exec \"tf.Softmax\"(%p{n}) : 1\n\
-                 %x{} = exec \"tf.AddV2\"(%s{n}, %x{n}) : 1\n",
+                "%p{n} = exec \"tf.MatMul\"(%x{n}, %w) : 1\n%q{n} = exec \"tf.Sin\"(%p{n}) : 1\n\
+                 %s{n} = exec \"tf.Softmax\"(%q{n}) : 1\n%x{} = exec \"tf.AddV2\"(%s{n}, %x{n}) : 1\n",
                 n + 1
             )
         };
@@ -61,9 +61,8 @@ fn a_planned_call_allocates_nothing_for_its_layers() {
         };
         [(); 3].map(|()| count_of_call())[2]
     };
-    // What is left is the call's own: its arguments, frame and results.
-    let (few, many) = (allocations(2), allocations(40));
-    assert!(few == many && few <= 20, "{few} and {many} allocations");
+    // That is the list of them. Their buffers have come back to the pool.
+    assert_eq!([allocations(2), allocations(40)], [1, 1]);
 }
 
 fn a_loop_runs_in_constant_memory() {

@@ -463,3 +463,109 @@ fn gelu_is_known_however_it_is_spelled_and_nothing_else_is_taken_for_it() {
         assert_eq!(g.run(&[&y]), ["dense product"]);
     }
 }
+
+fn joined(g: &mut Graph, parts: &[&String], axis: i32) -> String {
+    let axis = g.ints(&[axis]);
+    g.op("ConcatV2", &[parts, &[&axis]].concat())
+}
+
+#[test]
+fn concatenations_are_read_from_their_parts() {
+    let mut g = Graph::new(14);
+    let [a, b, c] = [19, 8, 3].map(|channels| g.input(&[2, 9, 11, channels]));
+    let inner = joined(&mut g, &[&a, &b], 3);
+    let outer = joined(&mut g, &[&inner, &c, &a], -1);
+    let normal = g.batch_norm(&outer, 49, "is_training = false");
+    let active = g.op("Relu", &[&normal]);
+    let sums = g.convolve("Conv2D", &active, [1, 1, 49, 8], 1, "SAME");
+    let y = g.op("AddV2", &[&sums, &b]);
+    assert_eq!(g.run(&[&y]), ["gathering dense product"]);
+    assert_eq!(g.run(&[&y, &active, &inner]), ["concatenation", "concatenation", "dense product"]);
+    let smooth = g.swish(&normal);
+    let y = g.convolve("Conv2D", &smooth, [3, 3, 49, 8], 1, "SAME");
+    assert_eq!(g.run(&[&y]), ["concatenation", "convolution"]);
+    // Along another axis, the rows are other rows, and a vector of channels is not one for each column.
+    let taller = joined(&mut g, &[&inner, &inner], 1);
+    let scaled = g.with_weight("Mul", &taller, &[27]);
+    let y = g.convolve("Conv2D", &taller, [1, 1, 27, 4], 1, "SAME");
+    assert_eq!(g.run(&[&scaled]), ["concatenation", "concatenation", "formula"]);
+    assert_eq!(g.run(&[&y]), ["concatenation", "concatenation", "dense product"]);
+}
+
+#[test]
+fn a_gate_for_each_channel_is_applied_on_the_way_into_the_product() {
+    let cases: [(&[usize], &[&str]); 5] = [
+        (&[3, 1, 1, 13], &["gathering dense product"]),
+        (&[13], &["gathering dense product"]),
+        (&[3, 13, 1, 13], &["gathering dense product"]),
+        (&[1, 13, 1, 13], &["formula", "dense product"]),
+        (&[3, 1, 13, 1], &["formula", "dense product"]),
+    ];
+    for (shape, kernels) in cases {
+        let mut g = Graph::new(15);
+        let (x, gate) = (g.input(&[3, 13, 13, 13]), g.input(shape));
+        let gated = g.op("Mul", &[&gate, &x]);
+        let y = g.convolve("Conv2D", &gated, [1, 1, 13, 5], 1, "SAME");
+        assert_eq!(g.run(&[&y]), kernels);
+    }
+}
+
+#[test]
+fn a_convolution_between_space_to_batch_and_back_is_a_dilated_one() {
+    let apart = ["tf.SpaceToBatchND", "convolution", "tf.BatchToSpaceND"];
+    let cases: [(&str, &str, [i32; 2], usize, &[&str]); 5] = [
+        ("Conv2D", "VALID", [2, 3], 0, &["convolution"]),
+        ("DepthwiseConv2dNative", "VALID", [2, 3], 0, &["depthwise convolution"]),
+        ("Conv2D", "SAME", [2, 3], 0, &apart),
+        ("Conv2D", "VALID", [3, 2], 0, &apart),
+        ("Conv2D", "VALID", [2, 3], 1, &apart),
+    ];
+    for (op, padding, back, cropped, kernels) in cases {
+        let mut g = Graph::new(16);
+        let (x, block, back) = (g.input(&[2, 9, 10, 5]), g.ints(&[2, 3]), g.ints(&back));
+        let [sides, crops] = [[[2, 3], [3, 5]], [[cropped, 1], [0, 2]]]
+            .map(|sides| g.define(format!("const dense<{sides:?}> : tensor<2x2xi32>"), 1));
+        let tiles = g.op("SpaceToBatchND", &[&x, &block, &sides]);
+        let sums = g.convolve(op, &tiles, [3, 3, 5, 1], 1, padding);
+        let images = g.op("BatchToSpaceND", &[&sums, &back, &crops]);
+        assert_eq!(g.run(&[&images]), kernels);
+    }
+}
+
+#[test]
+fn a_loop_does_its_invariant_work_on_the_first_trip_alone() {
+    let text = r#"func.func private @body(%i: !T, %n: !T, %sum: !T, %keys: !T, %at: !T) -> (!T, !T, !T, !T, !T, i1) {
+          %zero = const dense<0> : tensor<i32>
+          %one = const dense<1> : tensor<i32>
+          %key = exec "tf.GatherV2"(%keys, %at, %zero) : 1
+          %shape = const dense<[1]> : tensor<1xi32>
+          %noise = exec "tf.RandomUniform"(%shape) {dtype = f32, seed = 1 : i64, seed2 = 2 : i64} : 1
+          %turned = exec "tf.Sin"(%sum) : 1
+          %total = exec "tf.AddN"(%turned, %key, %noise) : 1
+          %next = exec "tf.AddV2"(%i, %one) : 1
+          %less = exec "tf.Less"(%next, %n) : 1
+          %again = tfrt_fallback_async.predicate %less
+          tfrt.return %next, %n, %total, %keys, %at, %again : !T, !T, !T, !T, !T, i1
+        }
+        func.func @main(%n: !T, %keys: !T, %at: !T) -> !T {
+          %zero = const dense<0> : tensor<i32>
+          %start = const dense<[0.5]> : tensor<1xf32>
+          %less = exec "tf.Less"(%zero, %n) : 1
+          %go = tfrt_fallback_async.predicate %less
+          %end:5 = tfrt.while %go @body(%zero, %n, %start, %keys, %at) parallel_iterations(1)
+              : (!T, !T, !T, !T, !T) -> (!T, !T, !T, !T, !T)
+          tfrt.return %end#2 : !T
+        }"#;
+    let sessions = [true, false].map(|as_written| session(&load(text, as_written), 1));
+    for (trips, at, gathers) in [(4, 1, [4, 1]), (1, 0, [1, 1]), (0, 9, [0, 0]), (3, 9, [0, 0]), (2, 0, [2, 1])] {
+        let [written, optimized] = sessions.each_ref().map(|session| {
+            let (profile, mut options) = (Profile::default(), RunOptions::default());
+            options.profile = Some(profile.clone());
+            let inputs = [Tensor::scalar(trips), vector(&[3.0_f32, 4.0]), vector(&[at])];
+            let outcome = session.call_with("main", inputs, &options).map_err(|error| error.to_string());
+            (outcome, profile.take_events().iter().filter(|event| event.kernel == "tf.GatherV2").count())
+        });
+        assert_eq!(written.0.is_err(), trips > 0 && at == 9);
+        assert_eq!((optimized.0, [written.1, optimized.1]), (written.0, gathers));
+    }
+}

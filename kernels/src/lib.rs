@@ -12,6 +12,7 @@ pub mod depthwise;
 pub mod elementwise;
 pub mod formula;
 pub mod gemm;
+pub mod joined;
 pub mod math;
 mod pool;
 pub mod reduce;

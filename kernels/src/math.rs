@@ -130,8 +130,15 @@ pub fn gelu(x: f32) -> f32 {
 /// `x * sigmoid(x)`, with the error of [`gelu`].
 #[inline(always)]
 pub fn swish(x: f32) -> f32 {
-    let [fraction, whole] = factors_of_two_to(clamp(x * -std::f32::consts::LOG2_E, -127.0, 128.0));
-    x / fraction.mul_add(whole, 1.0)
+    // There is a division anyway, so two to the power of the fraction is a ratio: q(f) / q(-f), for a quadratic q.
+    const LINEAR: f32 = 8.677_839;
+    const CONSTANT: f32 = 25.039_107;
+    let bounded = clamp(x, -88.5, 88.0);
+    let shifted = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER);
+    let fraction = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER - shifted);
+    let above = (fraction + LINEAR).mul_add(fraction, CONSTANT);
+    let below = (fraction - LINEAR).mul_add(fraction, CONSTANT);
+    x * (below / above.mul_add(two_to(shifted.to_bits() as i32), below))
 }
 
 /// Two to the power of the fraction of `x`, and of its nearest integer. That gives 0 at -127, and infinity at 128.

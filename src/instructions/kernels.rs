@@ -8,7 +8,7 @@ use std::time::Instant;
 use chainrt_dialect::{Attr, Module, Name, Op};
 use chainrt_kernels::formula::Binary;
 use foldhash::HashMap;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step};
@@ -88,8 +88,8 @@ pub(super) struct Table<'a> {
     /// For each of those, what all its `createop`s say, if they agree.
     spellings: HashMap<i64, Option<Spelling>>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
-    /// For each name without a kernel: its first op, and how many there are.
-    missing: IndexMap<Name, (Op, usize)>,
+    /// For each name without a kernel, its ops.
+    missing: IndexMap<Name, IndexSet<Op>>,
 }
 
 impl<'a> Table<'a> {
@@ -145,14 +145,23 @@ impl<'a> Table<'a> {
         created.is_none_or(|created| *created == Some(spelling(self.module, subject.op)))
     }
 
+    /// Whether `op` is a plain `executeop` whose results depend on its operands alone.
+    pub fn is_pure(&mut self, op: Op) -> bool {
+        let subject = Subject { module: self.module, op, name: "" };
+        self.module.is(op, "tfrt_fallback_async.executeop")
+            && self.recipe(subject).has_pure_kernel()
+            && self.is_settled(subject)
+    }
+
     fn note_if_missing(&mut self, subject: Subject<'_>, recipe: &Recipe) {
         if let (Err(_), Some(name)) = (&recipe.entry, self.module.as_name(subject.attr("op_name"))) {
-            self.missing.entry(name).or_insert((subject.op, 0)).1 += 1;
+            self.missing.entry(name).or_default().insert(subject.op);
         }
     }
 
     pub fn missing(&self) -> Vec<Diagnostic> {
-        let diagnostic = |(&name, &(op, count)): (&Name, &(Op, usize))| {
+        let diagnostic = |(&name, ops): (&Name, &IndexSet<Op>)| {
+            let (op, count) = (ops[0], ops.len());
             let error = self.find(&self.module.text(name)).err()?;
             let uses = if count > 1 { format!(" (used {count} times)") } else { String::new() };
             Some(Diagnostic::error(
@@ -194,7 +203,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             kernel.declared.is_none_or(|dtype| dtype == DType::F32) && (op.operands.len(), op.results.len()) == (2, 1)
         })
         .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
-    let kernel = KernelSite::new(recipe, Some(request), keyed, &mut tables.layout);
+    let kernel = KernelSite::new(subject.op, recipe, Some(request), keyed, &mut tables.layout);
     let execute = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
         if has_chain {
@@ -234,12 +243,13 @@ pub(super) struct KernelSite {
 
 impl KernelSite {
     pub fn new(
+        op: Op,
         recipe: Arc<Recipe>,
         request: Option<Request>,
         keyed: Option<Slot<Keyed>>,
         layout: &mut SlotLayout,
     ) -> Self {
-        Self { own: (!recipe.is_pure()).then(|| layout.add()), recipe, request, keyed }
+        Self { own: (!recipe.is_pure()).then(|| layout.owned_by(op)), recipe, request, keyed }
     }
 
     #[inline]
@@ -258,7 +268,7 @@ impl KernelSite {
     pub fn plannable(tables: &mut Tables<'_>, subject: Subject<'_>) -> (Self, Arc<Instance>) {
         let (recipe, request) = (tables.kernels.recipe(subject), tables.request(subject));
         let kernel = recipe.shared().clone().expect("an op whose kernel cannot be created is not plannable");
-        (Self::new(recipe, Some(request), None, &mut tables.layout), kernel)
+        (Self::new(subject.op, recipe, Some(request), None, &mut tables.layout), kernel)
     }
 
     /// Runs the kernel on the operands from `first_tensor` on, and gives its results.

@@ -23,11 +23,14 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         _ => return Ok(None),
     };
     match subject.name {
-        "tfrt.while" => waiting_step(move |cx| {
-            let (condition, carried) = (cx.operands.take(0), cx.operands.take_from(1));
-            while_trip(cx.defer(), body, condition, carried, cx.scheduler);
-            Ok(())
-        }),
+        "tfrt.while" => {
+            let trips = lowering.trips(body);
+            waiting_step(move |cx| {
+                let (condition, carried) = (cx.operands.take(0), cx.operands.take_from(1));
+                while_trip(cx.defer(), trips, condition, carried, cx.scheduler);
+                Ok(())
+            })
+        }
         "tfrt.repeat.i32" => waiting_step(move |cx| {
             let (trips, carried) = (cx.operands.get(0).scalar(), cx.operands.take_from(1));
             repeat_trip(cx.defer(), body, trips, carried, cx.scheduler);
@@ -57,12 +60,18 @@ pub(super) fn trip(
 }
 
 /// An error in a carried value goes round like any value; one in the condition ends the loop.
-fn while_trip(deferred: Deferred, body: FunctionId, condition: Value, carried: Vec<Value>, scheduler: &mut Scheduler) {
+fn while_trip(
+    deferred: Deferred,
+    [body, later]: [FunctionId; 2],
+    condition: Value,
+    carried: Vec<Value>,
+    scheduler: &mut Scheduler,
+) {
     match condition {
         Value::Error(fault) => deferred.poison(fault, scheduler),
         _ if !condition.scalar::<bool>() => deferred.resolve(carried, scheduler),
         _ => trip(deferred, body, carried, scheduler, move |deferred, mut results, scheduler| {
-            while_trip(deferred, body, results.pop().unwrap_or_default(), results, scheduler);
+            while_trip(deferred, [later; 2], results.pop().unwrap_or_default(), results, scheduler);
         }),
     }
 }

@@ -180,6 +180,10 @@ impl<'a> Tables<'a> {
         request
     }
 
+    pub fn is_pure_kernel(&mut self, op: Op) -> bool {
+        self.kernels.is_pure(op)
+    }
+
     pub fn missing_kernels(&self) -> Vec<Diagnostic> {
         self.kernels.missing()
     }

@@ -23,7 +23,7 @@ pub(crate) fn join(
     lowering: &mut Lowering<'_>,
     ops: Vec<Op>,
     constants: &Constants,
-    [needed_outside, from_shapes]: [&HashSet<IrValue>; 2],
+    needed_outside: &HashSet<IrValue>,
 ) -> Unit {
     let module = lowering.module;
     let (mut inputs, mut made) = (IndexSet::<IrValue>::new(), HashMap::<IrValue, Source>::default());
@@ -43,7 +43,7 @@ pub(crate) fn join(
         );
         results.extend(module[op].results.iter().filter(|value| needed_outside.contains(value)));
     }
-    let variation = |input: &IrValue| match from_shapes.contains(input) {
+    let variation = |input: &IrValue| match lowering.from_shapes.contains(input) {
         _ if is_set_once(module, *input) => Variation::None,
         true => Variation::WithShapes,
         false => Variation::Any,

@@ -1,16 +1,20 @@
 //! IR to [`Code`]: all the work that can be done once, when a program is loaded.
 
+mod invariants;
 mod listing;
 mod regions;
 mod registers;
 mod streams;
 
+use std::rc::Rc;
+
 use chainrt_dialect::{Block, Module, Name, Op, Region, Value, ops};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use listing::Listing;
 
+use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
 use crate::diagnostic::Diagnostic;
 use crate::instructions::{self, Selected, Selection, Tables};
@@ -27,10 +31,24 @@ pub(crate) struct Lowering<'a> {
     pub tables: Tables<'a>,
     optimizes: bool,
     functions: HashMap<Name, FunctionId>,
-    /// The functions and regions found so far, by id: a name, the body and the cost threshold.
-    bodies: Vec<(String, Block, u64)>,
+    /// The functions and regions found so far, by id.
+    bodies: Vec<Body>,
+    regions: HashMap<Region, FunctionId>,
+    /// For the body of a loop: its first trip, and the later ones.
+    trips: HashMap<FunctionId, [FunctionId; 2]>,
+    /// The values that constants and shapes decide. A later trip is given some by the first.
+    pub from_shapes: HashSet<Value>,
     current: usize,
     errors: Vec<Diagnostic>,
+}
+
+#[derive(Clone)]
+struct Body {
+    name: String,
+    block: Block,
+    cost_threshold: u64,
+    /// For a trip of a loop, with whether an earlier trip has computed them.
+    invariants: Option<(Rc<Invariants>, bool)>,
 }
 
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
@@ -42,6 +60,9 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions) -> Result<Code, Vec<
         optimizes,
         functions: HashMap::default(),
         bodies: Vec::new(),
+        regions: HashMap::default(),
+        trips: HashMap::default(),
+        from_shapes: HashSet::default(),
         current: 0,
         errors: Vec::new(),
     };
@@ -62,9 +83,9 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions) -> Result<Code, Vec<
     let tables = lowering.tables;
     Ok(Code {
         functions,
-        layout: tables.layout,
-        names_devices: tables.names_devices,
         missing_kernels: tables.missing_kernels(),
+        names_devices: tables.names_devices,
+        layout: tables.layout,
     })
 }
 
@@ -94,10 +115,15 @@ impl Lowering<'_> {
             [body] => {
                 let stated =
                     [op, module.root].iter().find_map(|&op| module.as_integer(module.attr(op, "tfrt.cost_threshold")?));
-                let threshold =
+                let cost_threshold =
                     stated.filter(|&threshold| threshold > 0).map_or(DEFAULT_COST_THRESHOLD, i64::unsigned_abs);
-                self.functions.insert(name, FunctionId(self.bodies.len()));
-                self.bodies.push((module.text(name).into_owned(), body, threshold));
+                let id = self.add(Body {
+                    name: module.text(name).into_owned(),
+                    block: body,
+                    cost_threshold,
+                    invariants: None,
+                });
+                self.functions.insert(name, id);
             }
             _ => return Err("multi-block regions cannot be emitted to BEF files, or run".to_owned()),
         }
@@ -112,20 +138,54 @@ impl Lowering<'_> {
 
     /// A region of one block becomes a function.
     pub fn region(&mut self, region: Region) -> FunctionId {
-        let (parent, _, threshold) = &self.bodies[self.current];
+        if let Some(&known) = self.regions.get(&region) {
+            return known;
+        }
+        let Body { name: parent, cost_threshold, .. } = &self.bodies[self.current];
         let name = format!("{}.region{}", parent.split(".region").next().unwrap_or(parent), self.bodies.len());
-        self.bodies.push((name, self.module[region][0], *threshold));
+        let id =
+            self.add(Body { name, block: self.module[region][0], cost_threshold: *cost_threshold, invariants: None });
+        self.regions.insert(region, id);
+        id
+    }
+
+    /// The functions for the first trip of a `tfrt.while`, and for the later ones. Between them they may carry more
+    /// values than `body` does, just before the condition.
+    pub fn trips(&mut self, body: FunctionId) -> [FunctionId; 2] {
+        if let Some(&known) = self.trips.get(&body) {
+            return known;
+        }
+        let (original, tables) = (self.bodies[body.0].clone(), &mut self.tables);
+        let found = self.optimizes.then(|| Invariants::of(self.module, original.block, |op| tables.is_pure_kernel(op)));
+        let trips = found.flatten().map(Rc::new).map_or([body; 2], |found| {
+            [("first", false), ("later", true)].map(|(suffix, are_given)| {
+                let (name, invariants) = (format!("{}.{suffix}", original.name), Some((Rc::clone(&found), are_given)));
+                self.add(Body { name, invariants, ..original })
+            })
+        });
+        self.trips.insert(body, trips);
+        trips
+    }
+
+    fn add(&mut self, body: Body) -> FunctionId {
+        self.bodies.push(body);
         FunctionId(self.bodies.len() - 1)
     }
 
     fn function(&mut self) -> Option<Function> {
-        let (module, (name, body, threshold)) = (self.module, self.bodies[self.current].clone());
+        let (module, Body { name, block: body, cost_threshold: threshold, invariants }) =
+            (self.module, self.bodies[self.current].clone());
+        // Its errors have been reported with the body as it is written.
+        if invariants.is_some() && !self.errors.is_empty() {
+            return None;
+        }
+        let given = invariants.as_ref().filter(|found| found.1).map(|found| &found.0);
         let (&terminator, ops) = module[body].ops.split_last()?;
         if !module.is(terminator, ops::RETURN) {
             self.refuse(terminator, "all functions need to have a tfrt.return".to_owned());
         }
         let (mut constants, mut units) = (Constants::default(), Vec::new());
-        for &op in ops {
+        for &op in ops.iter().filter(|op| given.is_none_or(|given| !given.ops.contains(op))) {
             match instructions::select(self, op) {
                 Ok(Selection::Constant(value)) => drop(constants.insert(module[op].results.at(0), value)),
                 Ok(Selection::Step(selected)) => {
@@ -138,7 +198,11 @@ impl Lowering<'_> {
         if !self.errors.is_empty() {
             return None;
         }
-        let returned = &module[terminator].operands;
+        let (arguments, returned) = (&mut module[body].arguments.clone(), &mut module[terminator].operands.clone());
+        arguments.extend(given.iter().flat_map(|given| &given.values));
+        if let Some((invariants, _)) = &invariants {
+            returned.insert_from_slice(returned.len() - 1, &invariants.values);
+        }
         if self.optimizes {
             units = regions::form(self, units, &constants, returned);
         }
@@ -154,7 +218,7 @@ impl Lowering<'_> {
             may_wait: unit.selected.may_wait,
         };
         let plan = streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold);
-        Some(registers::Body { arguments: &module[body].arguments, returned, constants }.assemble(name, plan, units))
+        Some(registers::Body { arguments, returned, constants }.assemble(name, plan, units))
     }
 }
 

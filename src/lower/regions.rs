@@ -33,27 +33,20 @@ pub(super) fn form(
     let crosses = |edge: &&petgraph::graph::Edge<Value>| homes[edge.source().index()] != homes[edge.target().index()];
     let needed: HashSet<Value> =
         graph.raw_edges().iter().filter(crosses).map(|edge| edge.weight).chain(returned.iter().copied()).collect();
-    let from_shapes = from_shapes(module, &units, constants);
+    find_from_shapes(module, &units, constants, &mut lowering.from_shapes);
     let mut groups = IndexMap::<Home, Vec<Unit>>::new();
     units.into_iter().zip(homes).for_each(|(unit, home)| groups.entry(home).or_default().push(unit));
     let join = |mut members: Vec<Unit>| {
         // An op on its own gains nothing, unless it is a convolution, for which a plan may choose a faster algorithm.
         match &members[..] {
             [only] if !(only.selected.is_plannable && has_kernel(module, only, "Conv2D")) => members.remove(0),
-            _ => instructions::join(
-                lowering,
-                members.iter().map(|member| member.ops[0]).collect(),
-                constants,
-                [&needed, &from_shapes],
-            ),
+            _ => instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, &needed),
         }
     };
     in_running_order(groups.into_values().map(join).collect())
 }
 
-/// The values that constants and the shapes of tensors decide.
-fn from_shapes(module: &Module, units: &[Unit], constants: &Constants) -> HashSet<Value> {
-    let mut decided = HashSet::default();
+fn find_from_shapes(module: &Module, units: &[Unit], constants: &Constants, decided: &mut HashSet<Value>) {
     for unit in units.iter().filter(|unit| unit.selected.is_plannable) {
         let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit, name));
         if reads_shapes
@@ -62,7 +55,6 @@ fn from_shapes(module: &Module, units: &[Unit], constants: &Constants) -> HashSe
             decided.extend(unit.results.iter().copied());
         }
     }
-    decided
 }
 
 fn has_kernel(module: &Module, unit: &Unit, name: &str) -> bool {

@@ -7,6 +7,7 @@ use chainrt_kernels::elementwise::Input;
 use smallvec::SmallVec;
 
 use super::graph::Action;
+use super::layer::MOST_INPUTS;
 use super::schedule::{Operand, Place, Plan, Step};
 use crate::kernel::{Context, Environment, KernelError, KernelResult};
 use crate::profile::{Size, Work, size_of_tensor};
@@ -130,7 +131,7 @@ impl Machine<'_> {
         (before, after, resumes): (&[f32], &[f32], usize),
         out: &mut [f32],
     ) -> KernelResult<()> {
-        let mut inputs = SmallVec::<[&[f32]; 8]>::new();
+        let mut inputs = SmallVec::<[&[f32]; MOST_INPUTS]>::new();
         for Operand { place, .. } in &step.operands {
             inputs.push(match place {
                 Place::Arena(range) if range.start >= resumes => &after[range.start - resumes..range.end - resumes],

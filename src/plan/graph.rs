@@ -61,6 +61,19 @@ pub(super) enum Hint {
     Pad([[usize; 2]; 2]),
     /// A sum of products, with the labels of the two squeezed operands and of the squeezed result.
     Product(Box<[Labels; 3]>),
+    SpaceToBatch(Box<Blocks>),
+    BatchToSpace(Box<Blocks>),
+}
+
+/// Images, and the tiles in which the cells of their blocks lie along the batch. A sequence is an image of one row.
+#[derive(Clone, Copy)]
+pub(super) struct Blocks {
+    pub images: [usize; 4],
+    pub tiles: [usize; 4],
+    /// The rows and the columns of a block.
+    pub sizes: [usize; 2],
+    /// The rows and the columns that the tiles have before the images begin.
+    pub before: [usize; 2],
 }
 
 /// All but a kernel work on `f32`, have one result, and cannot fail.

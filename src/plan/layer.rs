@@ -3,12 +3,16 @@
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
 use chainrt_kernels::gemm::{self, Epilogue, Packed};
+use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd;
 
 use crate::kernel::{Context, KernelResult};
 use crate::ops::{convolve_packed, pack_groups};
 use crate::tensor::{DType, Tensor};
+
+/// So many inputs of a step need no allocation.
+pub(super) const MOST_INPUTS: usize = 40;
 
 /// How a layer reads its weights.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,17 +26,23 @@ pub(super) enum Weights {
     Depthwise,
     /// Chosen by [`Layer::pack`].
     Winograd,
+    /// It has none: the result is its `parts` inputs side by side. A gate is one more input, and serves as the scale,
+    /// with a vector for each image.
+    Identity {
+        parts: usize,
+        is_gated: bool,
+    },
 }
 
-/// Its first input is the images, and its second the residual, if it has one.
+/// Its inputs are the images, or the inputs of its feeder, and then the residual, if it has one.
 pub(super) struct Layer {
     pub window: Window,
     pub filters: usize,
     pub form: Weights,
     /// As the program has them, until they are packed.
     weights: Tensor,
-    /// The pointwise layer that makes a depthwise layer's input.
-    pub expansion: Option<Box<Layer>>,
+    /// What makes its images in the cache: a pointwise layer for a depthwise one, and a join for a pointwise one.
+    pub feeder: Option<Box<Layer>>,
     pub scale: Option<Vec<f32>>,
     pub bias: Option<Vec<f32>>,
     pub has_residual: bool,
@@ -50,7 +60,7 @@ impl Layer {
             filters,
             form,
             weights,
-            expansion: None,
+            feeder: None,
             scale: None,
             bias: None,
             has_residual: false,
@@ -61,9 +71,21 @@ impl Layer {
     }
 
     pub fn dense(rows: usize, weights: Tensor, shape: [usize; 2], strides: [usize; 2]) -> Self {
-        let columns = Slide { input: rows, output: rows, ..Slide::STILL };
-        let window = Window { batch: 1, rows: Slide::STILL, columns, channels: shape[0] };
-        Self::new(window, weights, Weights::Matrix { shape, strides, groups: 1 }, shape[1])
+        Self::new(over_rows(rows, shape[0]), weights, Weights::Matrix { shape, strides, groups: 1 }, shape[1])
+    }
+
+    pub fn join([rows, width]: [usize; 2], parts: usize, is_gated: bool) -> Self {
+        Self::new(over_rows(rows, width), Tensor::placeholder(), Weights::Identity { parts, is_gated }, width)
+    }
+
+    /// Whether its window says how it reads its one input, and so could be another.
+    pub fn has_window(&self) -> bool {
+        !matches!(self.form, Weights::Identity { .. })
+    }
+
+    /// Whether it could run with this window in place of its own.
+    pub fn takes(&self, window: &Window) -> bool {
+        self.has_window() && (self.form != Weights::Depthwise || depthwise::fits(window))
     }
 
     pub fn is_pointwise(&self) -> bool {
@@ -75,8 +97,10 @@ impl Layer {
     pub fn name(&self) -> &'static str {
         match self.form {
             Weights::Winograd => "Winograd convolution",
-            Weights::Depthwise if self.expansion.is_some() => "expanding depthwise convolution",
+            Weights::Depthwise if self.feeder.is_some() => "expanding depthwise convolution",
             Weights::Depthwise => "depthwise convolution",
+            Weights::Identity { .. } => "concatenation",
+            _ if self.feeder.is_some() => "gathering dense product",
             _ if self.is_pointwise() => "dense product",
             _ => "convolution",
         }
@@ -85,16 +109,16 @@ impl Layer {
     /// Those of the direct sums.
     pub fn flops(&self) -> usize {
         let own = (2 * self.window.output_pixels() * self.filters).saturating_mul(self.products);
-        own.saturating_add(self.expansion.as_ref().map_or(0, |expansion| expansion.flops()))
+        own.saturating_add(self.feeder.as_ref().map_or(0, |feeder| feeder.flops()))
     }
 
     pub fn weight_bytes(&self) -> usize {
-        self.weights.bytes().len() + self.expansion.as_ref().map_or(0, |expansion| expansion.weight_bytes())
+        self.weights.bytes().len() + self.feeder.as_ref().map_or(0, |feeder| feeder.weight_bytes())
     }
 
     /// Lays the weights out for the micro-kernels. That is kept with the weights, so plans share it.
     pub fn pack(&mut self, cx: &Context<'_>) -> KernelResult<()> {
-        self.expansion.iter_mut().try_for_each(|expansion| expansion.pack(cx))?;
+        self.feeder.iter_mut().try_for_each(|feeder| feeder.pack(cx))?;
         let (source, level) = (&self.weights, cx.cpu.level());
         self.weights = match self.form {
             Weights::Matrix { groups: 1, .. } if winograd::pays(&self.window, self.filters) => {
@@ -108,7 +132,7 @@ impl Layer {
                 })?
             }
             Weights::Matrix { shape, strides, groups } => pack_groups(cx, source, shape, strides, groups)?,
-            Weights::Depthwise | Weights::Winograd => return Ok(()),
+            Weights::Depthwise | Weights::Winograd | Weights::Identity { .. } => return Ok(()),
         };
         Ok(())
     }
@@ -118,23 +142,43 @@ impl Layer {
         Epilogue { scale, bias, residual, clamp: self.clamp, activation: self.activation.as_ref() }
     }
 
+    fn matrix(&self, cx: &Context<'_>) -> Packed<'_> {
+        let (shape, level) = ([self.window.channels, self.filters], cx.cpu.level());
+        Packed::new(level, &self.weights.values()[..gemm::packed_len(level, shape)], shape)
+    }
+
+    /// Of a join.
+    fn joined<'a>(&'a self, inputs: &'a [&'a [f32]]) -> Joined<'a> {
+        let Weights::Identity { parts, is_gated } = self.form else { unreachable!("the caller has looked") };
+        let (rows, own) = (self.window.output_pixels(), self.epilogue(None));
+        let epilogue = if is_gated { Epilogue { scale: Some(inputs[parts]), ..own } } else { own };
+        Joined { parts: &inputs[..parts], rows, epilogue }
+    }
+
     /// After [`Self::pack`].
     pub fn run(&self, cx: &Context<'_>, inputs: &[&[f32]], out: &mut [f32]) -> KernelResult<()> {
-        let (images, weights, epilogue) = (inputs[0], self.weights.values(), self.epilogue(inputs.get(1).copied()));
-        match self.form {
-            Weights::Matrix { groups, .. } => {
-                return convolve_packed(cx, self.window, images, (weights, groups), epilogue, out);
+        let (images, weights) = (inputs[0], || self.weights.values());
+        let epilogue = self.epilogue(inputs.last().copied().filter(|_| self.has_residual));
+        match (self.form, &self.feeder) {
+            (Weights::Identity { .. }, _) => self.joined(inputs).write(cx.cpu, out),
+            (Weights::Matrix { .. }, Some(join)) => {
+                join.joined(inputs).multiply(cx.cpu, self.matrix(cx), epilogue, out)
             }
-            Weights::Winograd => winograd::convolve(cx.cpu, &self.window, images, weights, epilogue, out),
-            Weights::Depthwise => {
-                let source = self.expansion.as_ref().map_or(Source::Images(images), |first| {
-                    let shape = [first.window.channels, first.filters];
-                    let packed = &first.weights.values()[..gemm::packed_len(cx.cpu.level(), shape)];
-                    Source::Expanded(images, Packed::new(cx.cpu.level(), packed, shape), first.epilogue(None))
-                });
-                depthwise::convolve(cx.cpu, &self.window, source, weights, epilogue, out);
+            (Weights::Matrix { groups, .. }, None) => {
+                return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
+            }
+            (Weights::Winograd, _) => winograd::convolve(cx.cpu, &self.window, images, weights(), epilogue, out),
+            (Weights::Depthwise, feeder) => {
+                let expanded = feeder.as_ref().map(|it| Source::Expanded(images, it.matrix(cx), it.epilogue(None)));
+                let source = expanded.unwrap_or(Source::Images(images));
+                depthwise::convolve(cx.cpu, &self.window, source, weights(), epilogue, out);
             }
         }
         Ok(())
     }
+}
+
+fn over_rows(rows: usize, channels: usize) -> Window {
+    let columns = Slide { input: rows, output: rows, ..Slide::STILL };
+    Window { batch: 1, rows: Slide::STILL, columns, channels }
 }

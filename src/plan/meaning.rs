@@ -5,8 +5,8 @@ use std::sync::Arc;
 use chainrt_kernels::depthwise;
 use chainrt_kernels::formula::{Binary, LONGEST_ROW, RowOp, Unary};
 
-use super::graph::{Action, Graph, Hint, Use, squeezed};
-use super::layer::{Layer, Weights};
+use super::graph::{Action, Blocks, Graph, Hint, Use, squeezed};
+use super::layer::{Layer, MOST_INPUTS, Weights};
 use crate::kernel::{Attrs, Fact, Instance};
 use crate::ops::{Axes, DataFormat, Equation, Geometry, Labels};
 use crate::tensor::{DType, Shape, Tensor};
@@ -68,6 +68,9 @@ pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => emitter.batch_norm(attrs),
         "Transpose" => emitter.transpose(),
         "Pad" => emitter.pad(),
+        "ConcatV2" => emitter.concatenation(),
+        "SpaceToBatchND" => emitter.hinted(Hint::SpaceToBatch(emitter.blocks([first.sizes(), subject.shape])?)),
+        "BatchToSpaceND" => emitter.hinted(Hint::BatchToSpace(emitter.blocks([subject.shape, first.sizes()])?)),
         "Conv2D" | "DepthwiseConv2dNative" => emitter.convolution(attrs, name == "Conv2D"),
         "MatMul" => emitter.matrices(attrs, ["transpose_a", "transpose_b"]),
         "BatchMatMul" | "BatchMatMulV2" => emitter.matrices(attrs, ["adj_x", "adj_y"]),
@@ -213,6 +216,43 @@ impl Emitter<'_> {
     fn pad(&mut self) -> Option<Use> {
         let [0, 0, top, bottom, left, right, 0, 0] = self.ints(1)?[..] else { return None };
         self.hinted(Hint::Pad([[top, bottom], [left, right]].map(|sides| sides.map(|cells| cells as usize))))
+    }
+
+    fn blocks(&self, images_and_tiles: [&[usize]; 2]) -> Option<Box<Blocks>> {
+        let as_images = |shape: &[usize]| match *shape {
+            [batch, length, channels] => Some([batch, 1, length, channels]),
+            _ => shape.try_into().ok(),
+        };
+        let (sizes, before) = match (images_and_tiles[0].len(), &self.ints(1)?[..], &self.ints(2)?[..]) {
+            (3, &[size], &[left, _]) => ([1, size], [0, left]),
+            (4, &[rows, columns], &[top, _, left, _]) => ([rows, columns], [top, left]),
+            _ => return None,
+        };
+        let [sizes, before] = [sizes, before].map(|pair| pair.map(|cells| cells as usize));
+        Some(Box::new(Blocks {
+            images: as_images(images_and_tiles[0])?,
+            tiles: as_images(images_and_tiles[1])?,
+            sizes,
+            before,
+        }))
+    }
+
+    /// An operand that is itself a concatenation along the same rows is read from its own parts.
+    fn concatenation(&mut self) -> Option<Use> {
+        /// A scale and a bias would be as long.
+        const LONGEST_JOINED_ROW: usize = 1 << 14;
+        let (shape, (_, given)) = (self.subject.shape, self.subject.operands.split_last()?);
+        let axis = self.ints(given.len())?[0].rem_euclid(shape.len() as i64) as usize;
+        let [rows, width] = [&shape[..axis], &shape[axis..]].map(|sizes| sizes.iter().product());
+        let own_parts = |part: &Use| {
+            let node = &self.graph.nodes[self.graph.values[part.value].producer?];
+            let Action::Layer(inner) = &node.action else { return None };
+            (!inner.has_window() && inner.window.output_pixels() == rows).then(|| node.inputs.to_vec())
+        };
+        let flat: Vec<Use> = given.iter().flat_map(|part| own_parts(part).unwrap_or(vec![part.clone()])).collect();
+        let parts =
+            [&flat, given].into_iter().find(|parts| parts.len() < MOST_INPUTS && width <= LONGEST_JOINED_ROW)?;
+        Some(self.node(Action::Layer(Box::new(Layer::join([rows, width], parts.len(), false))), parts, shape))
     }
 
     fn convolution(&mut self, attrs: &Attrs, has_groups: bool) -> Option<Use> {

@@ -160,6 +160,6 @@ impl Caller {
     }
 
     pub fn call(&self, function: FunctionId, arguments: Vec<Value>, sink: Sink, scheduler: &mut Scheduler) {
-        Frame::start(&self.run, function, arguments, self.depth, sink, scheduler);
+        Frame::new(Arc::clone(&self.run), function, self.depth, sink).start(arguments, scheduler);
     }
 }

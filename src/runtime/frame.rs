@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
+use std::thread::ThreadId;
 
 use parking_lot::Mutex;
+use smallvec::SmallVec;
 
 use super::code::{Function, FunctionId, Target};
 use super::scheduler::{Scheduler, Work};
@@ -15,7 +17,7 @@ pub(super) struct Frame {
     function: FunctionId,
     /// How many calls enclose this one.
     pub depth: u32,
-    inboxes: Box<[Mutex<Inbox>]>,
+    inboxes: SmallVec<[Mutex<Inbox>; 4]>,
     /// Its streams that have not ended, and its steps that are pending. A call is pending until its frame has ended.
     unfinished: AtomicUsize,
     /// Taken when the frame ends, so that a frame that has ended holds no other.
@@ -37,6 +39,8 @@ pub(crate) enum Sink {
     Forward(Deferred),
     /// All go to a closure, once the callee has no work left.
     Collect(Vec<Value>, Continuation),
+    /// All go to the run, for which this thread waits.
+    Outside(Vec<Value>, ThreadId),
 }
 
 impl Sink {
@@ -46,41 +50,41 @@ impl Sink {
 }
 
 impl Frame {
-    pub fn start(
-        run: &Arc<Run>,
-        id: FunctionId,
-        arguments: Vec<Value>,
-        depth: u32,
-        mut sink: Sink,
-        scheduler: &mut Scheduler,
-    ) {
-        let function = &run.state.code.functions[id.0];
-        if let Sink::Collect(results, _) = &mut sink {
-            results.resize(function.result_count, Value::Chain);
+    pub fn new(run: Arc<Run>, function: FunctionId, depth: u32, sink: Sink) -> Arc<Self> {
+        let (inboxes, unfinished) = (SmallVec::new(), AtomicUsize::new(0));
+        let mut frame = Self { run, function, depth, inboxes, unfinished, sink: Mutex::default() };
+        frame.reset(function, sink);
+        Arc::new(frame)
+    }
+
+    /// Makes it ready to start.
+    pub fn reset(&mut self, function: FunctionId, mut sink: Sink) {
+        let code = &self.run.state.code.functions[function.0];
+        if let Sink::Collect(results, _) | Sink::Outside(results, _) = &mut sink {
+            *results = Value::list();
+            results.resize(code.result_count, Value::Chain);
         }
-        let inboxes = function.streams.iter().map(|_| Mutex::default()).collect();
-        // Streams that become ready here only run later, so nothing can end the frame meanwhile.
-        let unfinished = AtomicUsize::new(function.streams.len());
-        let frame = Arc::new(Self {
-            run: Arc::clone(run),
-            function: id,
-            depth,
-            inboxes,
-            unfinished,
-            sink: Mutex::new(Some(sink)),
-        });
-        for (argument, targets) in arguments.into_iter().zip(&function.arguments) {
-            frame.send(targets, argument, scheduler);
+        self.inboxes.clear();
+        self.inboxes.resize_with(code.streams.len(), Mutex::default);
+        // Streams that become ready in `start` only run later, so nothing can end the frame meanwhile.
+        (self.function, self.unfinished, self.sink) =
+            (function, code.streams.len().max(1).into(), Mutex::new(Some(sink)));
+    }
+
+    pub fn start(self: &Arc<Self>, mut arguments: Vec<Value>, scheduler: &mut Scheduler) {
+        let function = self.function();
+        for (argument, targets) in arguments.drain(..).zip(&function.arguments) {
+            self.send(targets, argument, scheduler);
         }
+        Value::recycle(arguments);
         for (constant, targets) in &function.returned_constants {
-            frame.send(targets, function.constants[*constant].clone(), scheduler);
+            self.send(targets, function.constants[*constant].clone(), scheduler);
         }
         for (stream, _) in (0..).zip(&function.streams).filter(|stream| stream.1.import_count == 0) {
-            scheduler.push(Work::Stream { frame: Arc::clone(&frame), stream, next_step: 0, registers: Vec::new() });
+            scheduler.push(Work::Stream { frame: Arc::clone(self), stream, next_step: 0, registers: Value::list() });
         }
         if function.streams.is_empty() {
-            frame.unfinished.store(1, Relaxed);
-            scheduler.push(Work::Finish(frame));
+            scheduler.push(Work::Finish(Arc::clone(self)));
         }
     }
 
@@ -101,7 +105,10 @@ impl Frame {
             Target::Register { stream, register } => {
                 let (code, mut inbox) =
                     (&self.function().streams[stream as usize], self.inboxes[stream as usize].lock());
-                inbox.registers.resize_with(code.register_count, Value::default);
+                if inbox.arrived == 0 {
+                    inbox.registers = Value::list();
+                    inbox.registers.resize_with(code.register_count, Value::default);
+                }
                 inbox.registers[register as usize] = value;
                 inbox.arrived += 1;
                 if inbox.arrived == code.import_count {
@@ -111,7 +118,7 @@ impl Frame {
             }
             Target::Result(index) => match &mut *self.sink.lock() {
                 Some(Sink::Forward(deferred)) => deferred.give(index as usize, value, scheduler),
-                Some(Sink::Collect(results, _)) => results[index as usize] = value,
+                Some(Sink::Collect(results, _) | Sink::Outside(results, _)) => results[index as usize] = value,
                 None => unreachable!("whatever sends a result counts as unfinished"),
             },
         }
@@ -131,6 +138,7 @@ impl Frame {
         match sink {
             Some(Sink::Forward(deferred)) => deferred.finish(scheduler),
             Some(Sink::Collect(results, then)) => then(results, scheduler),
+            Some(Sink::Outside(results, caller)) => self.run.finish(results, caller),
             None => unreachable!("a frame ends once"),
         }
     }

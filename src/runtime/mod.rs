@@ -1,5 +1,6 @@
 //! The executor: it runs lowered code, and knows no op by name.
 
+mod call;
 pub(crate) mod code;
 mod deferred;
 mod frame;
@@ -12,12 +13,12 @@ mod step;
 pub(crate) mod timer;
 mod value;
 
+pub(crate) use call::Call;
 pub(crate) use deferred::{Caller, Deferred};
 pub(crate) use frame::Sink;
 pub(crate) use log::Log;
 pub use run::Cancellation;
-pub(crate) use run::Run;
-pub(crate) use run::Watch;
+pub(crate) use run::{Run, Watch};
 pub(crate) use scheduler::Scheduler;
 pub(crate) use shortcut::Shortcut;
 pub(crate) use state::{Host, Slot, SlotLayout, State};

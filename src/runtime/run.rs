@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread::ThreadId;
 
 use chainrt_dialect::{AttrData, LocationData, Op};
 use chainrt_kernels::Cpu;
-use chainrt_kernels::denormals::Flush;
 use parking_lot::Mutex;
 
-use super::code::FunctionId;
-use super::frame::Frame;
-use super::{Fault, Scheduler, Sink, State, Value};
+use super::call::Outcome;
+use super::{Fault, State, Value};
 use crate::Device;
 use crate::device::transfer::Transfers;
 use crate::device::transfer_guard::Levels;
@@ -74,21 +73,9 @@ pub(crate) struct Run {
     is_done: AtomicBool,
 }
 
-pub(crate) struct Outcome {
-    pub results: Vec<Value>,
-    /// Without excerpts.
-    pub failures: Vec<Diagnostic>,
-    pub was_cut_short: bool,
-}
-
 impl Run {
-    pub fn new(
-        state: Arc<State>,
-        callers_cancellation: Option<Cancellation>,
-        guard: Levels,
-        watch: Watch,
-    ) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(state: Arc<State>, callers_cancellation: Option<Cancellation>, guard: Levels, watch: Watch) -> Self {
+        Self {
             state,
             guard,
             watch,
@@ -100,7 +87,7 @@ impl Run {
             failures: Mutex::default(),
             results: Mutex::default(),
             is_done: AtomicBool::new(false),
-        })
+        }
     }
 
     pub fn cancel(&self) {
@@ -110,10 +97,6 @@ impl Run {
     pub fn time_out(&self) {
         self.has_timed_out.store(true, Relaxed);
         self.cancel();
-    }
-
-    pub fn has_timed_out(&self) -> bool {
-        self.is_cancelled.load(Acquire) && self.has_timed_out.load(Relaxed)
     }
 
     #[inline]
@@ -187,21 +170,17 @@ impl Run {
         }
     }
 
-    /// Calls a function, and works on this thread until all its ops are done, also those that no result needs.
-    pub fn execute(self: &Arc<Self>, function: FunctionId, arguments: Vec<Value>) -> Outcome {
-        let _flush = Flush::begin();
-        let (run, caller) = (Arc::clone(self), std::thread::current().id());
-        let finish = move |results, _: &mut Scheduler| {
-            *run.results.lock() = results;
-            run.is_done.store(true, Release);
-            // The caller may be asleep in the pool, unless it is the one who says so.
-            if std::thread::current().id() != caller {
-                run.state.host.pool.notify();
-            }
-        };
-        let mut scheduler = Scheduler::new(&self.state.host);
-        Frame::start(self, function, arguments, 0, Sink::collect(finish), &mut scheduler);
-        scheduler.drain();
+    pub(super) fn finish(&self, results: Vec<Value>, caller: ThreadId) {
+        *self.results.lock() = results;
+        self.is_done.store(true, Release);
+        // The caller may be asleep in the pool, unless it is the one who says so.
+        if std::thread::current().id() != caller {
+            self.state.host.pool.notify();
+        }
+    }
+
+    /// Works for the pool until [`Self::finish`] has been called.
+    pub(super) fn wait(&self) -> Outcome {
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));
         }
@@ -216,6 +195,7 @@ impl Run {
             results: std::mem::take(&mut self.results.lock()),
             failures,
             was_cut_short: self.was_cut_short.load(Relaxed),
+            has_timed_out: self.is_cancelled.load(Acquire) && self.has_timed_out.load(Relaxed),
         }
     }
 

@@ -132,6 +132,7 @@ impl Scheduler {
                 return self.push(Work::Stream { frame, stream, next_step, registers });
             }
         }
+        Value::recycle(registers);
         frame.finish_one(self);
     }
 }

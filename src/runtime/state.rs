@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use chainrt_dialect::Op;
 use chainrt_kernels::{Level, Pool};
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Log;
@@ -51,13 +53,23 @@ impl<T> Clone for Slot<T> {
 
 impl<T> Copy for Slot<T> {}
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct SlotLayout(usize);
+#[derive(Default)]
+pub(crate) struct SlotLayout {
+    count: usize,
+    owned: HashMap<Op, usize>,
+}
 
 impl SlotLayout {
     pub fn add<T>(&mut self) -> Slot<T> {
-        self.0 += 1;
-        Slot(self.0 - 1, PhantomData)
+        self.count += 1;
+        Slot(self.count - 1, PhantomData)
+    }
+
+    /// The one slot of an op's own state, however often the op is lowered.
+    pub fn owned_by<T>(&mut self, op: Op) -> Slot<T> {
+        let index = *self.owned.entry(op).or_insert(self.count);
+        self.count = self.count.max(index + 1);
+        Slot(index, PhantomData)
     }
 }
 
@@ -74,7 +86,7 @@ pub(crate) struct State {
 
 impl State {
     pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
-        let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.0).collect();
+        let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.count).collect();
         let uses_devices =
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
         let resources = Resources::with_assets(host.assets.clone());

@@ -79,7 +79,9 @@ impl Operands<'_> {
 
     /// Takes the operands from `start` on.
     pub fn take_from(&mut self, start: usize) -> Vec<Value> {
-        (start..self.len()).map(|index| self.take(index)).collect()
+        let mut values = Value::list();
+        values.extend((start..self.len()).map(|index| self.take(index)));
+        values
     }
 
     /// The operands from `start` on, which the verifier has found to be tensors; owned at their last use.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::kernel::Fact;
 use crate::memory::Metered;
+use crate::spare::spares;
 use crate::tensor::{Element, Tensor};
 
 #[derive(Clone, Default)]
@@ -81,6 +82,24 @@ impl Value {
             }
         }
         last.cloned()
+    }
+}
+
+spares!(LISTS: Vec<Value>);
+
+impl Value {
+    /// An empty list, which mostly has room already.
+    pub fn list() -> Vec<Self> {
+        LISTS.take().unwrap_or_default()
+    }
+
+    /// Drops the values, and keeps the list for [`Self::list`].
+    pub fn recycle(mut list: Vec<Self>) {
+        const LONGEST_KEPT: usize = 1024;
+        list.clear();
+        if (1..=LONGEST_KEPT).contains(&list.capacity()) {
+            LISTS.keep(list);
+        }
     }
 }
 

@@ -337,7 +337,7 @@ impl Tensor {
                     Memory::Card(lease) => !lease.is_from_explicit_allocator(),
                     Memory::Constant(_) => false,
                 };
-                is_ours && Arc::strong_count(buffer) == 1
+                is_ours && buffer.is_unique()
             }
             Storage::Strings(items) => Arc::strong_count(items) == 1,
             Storage::Objects(items) => Arc::strong_count(items) == 1,

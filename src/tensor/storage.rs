@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::{DType, Tensor};
 use crate::memory::{CardLease, Lease};
+use crate::spare::spares;
 
 /// A tensor of up to this many bytes needs no allocation.
 pub(crate) const INLINE_BYTES: usize = 64;
@@ -22,7 +23,7 @@ pub(crate) const INLINE_BYTES: usize = 64;
 pub enum Storage {
     Inline([u64; INLINE_BYTES / 8]),
     /// A buffer, and the byte at which the tensor starts in it.
-    Buffer(Arc<Buffer>, usize),
+    Buffer(SharedBuffer, usize),
     Strings(Arc<Vec<ByteString>>),
     Objects(Arc<Vec<Object>>),
 }
@@ -32,6 +33,52 @@ pub struct Buffer {
     /// Whether it outlives a call, so that what is derived from it is worth keeping.
     pub(super) is_weight: AtomicBool,
     pub(super) derived: Mutex<Vec<(Derivation, Tensor)>>,
+}
+
+/// The last owner of a buffer empties the `Arc`, and keeps it for the next buffer.
+#[derive(Clone)]
+pub struct SharedBuffer(Option<Arc<Option<Buffer>>>);
+
+spares!(EMPTIED: Arc<Option<Buffer>>);
+
+impl SharedBuffer {
+    fn new(buffer: Buffer) -> Self {
+        let mut shared = EMPTIED.take().unwrap_or_default();
+        *Arc::get_mut(&mut shared).expect("only an only owner keeps it") = Some(buffer);
+        Self(Some(shared))
+    }
+
+    #[inline]
+    pub(super) fn is_unique(&self) -> bool {
+        self.0.as_ref().is_some_and(|shared| Arc::strong_count(shared) == 1)
+    }
+
+    /// `None` if it is shared.
+    #[inline]
+    pub(super) fn get_mut(&mut self) -> Option<&mut Buffer> {
+        Arc::get_mut(self.0.as_mut()?)?.as_mut()
+    }
+}
+
+impl Deref for SharedBuffer {
+    type Target = Buffer;
+
+    #[inline]
+    fn deref(&self) -> &Buffer {
+        self.0.as_deref().and_then(Option::as_ref).expect("it is emptied only when it is dropped")
+    }
+}
+
+impl Drop for SharedBuffer {
+    fn drop(&mut self) {
+        if self.is_unique()
+            && let Some(mut shared) = self.0.take()
+            && let Some(buffer) = Arc::get_mut(&mut shared)
+        {
+            *buffer = None;
+            EMPTIED.keep(shared);
+        }
+    }
 }
 
 pub(super) enum Memory {
@@ -47,7 +94,7 @@ pub(super) type Derivation = (&'static str, smallvec::SmallVec<[usize; 8]>);
 impl Storage {
     pub(super) fn buffer(memory: Memory) -> Self {
         let is_weight = matches!(memory, Memory::Constant(_)).into();
-        Self::Buffer(Arc::new(Buffer { memory, is_weight, derived: Mutex::default() }), 0)
+        Self::Buffer(SharedBuffer::new(Buffer { memory, is_weight, derived: Mutex::default() }), 0)
     }
 
     /// From the tensor's first byte to the end of what holds it, if the host can read that.
@@ -70,7 +117,7 @@ impl Storage {
         match self {
             Self::Inline(words) => Some(bytemuck::cast_slice_mut(words)),
             Self::Buffer(buffer, offset) => {
-                let buffer = Arc::get_mut(buffer)?;
+                let buffer = buffer.get_mut()?;
                 let Memory::Leased(lease) = &mut buffer.memory else { return None };
                 *buffer.is_weight.get_mut() = false;
                 buffer.derived.get_mut().clear();
@@ -83,7 +130,7 @@ impl Storage {
     /// Does nothing if anything else can see the bytes.
     pub(super) fn forget_derived(&mut self) {
         if let Self::Buffer(buffer, _) = self
-            && let Some(buffer) = Arc::get_mut(buffer)
+            && let Some(buffer) = buffer.get_mut()
         {
             *buffer.is_weight.get_mut() = false;
             buffer.derived.get_mut().clear();

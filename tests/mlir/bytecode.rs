@@ -22,7 +22,8 @@ fn a_round_trip_keeps_ops_and_locations() {
 #[test]
 fn mlir_opt_reads_ours_and_we_read_its() {
     for path in valid_programs() {
-        let module = Module::read(&path, &lenient()).unwrap();
+        // TFRT spells a type `!test.atomic.i32`, and `mlir-opt` has a dialect of its own by that name.
+        let module = from_bytes(std::fs::read_to_string(&path).unwrap().replace("!test.", "!other.").into()).unwrap();
         let read_by_mlir = mlir_opt("--mlir-print-op-generic", module.to_bytecode().unwrap());
         let written_by_mlir = mlir_opt("--emit-bytecode", generic(&module, false));
         for bytes in [read_by_mlir, written_by_mlir] {

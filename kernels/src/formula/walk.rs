@@ -47,6 +47,11 @@ impl Walk {
         matches!(self.0[..], [(_, 0)]) || matches!(self.0[..], [(run, 1), (_, 0)] if run == len)
     }
 
+    /// Whether the input is one or more vectors of `len`, each repeated for an equal share of the result.
+    pub fn repeats_rows(&self, len: usize) -> bool {
+        matches!(self.0[..], [(run, 1), (_, 0)] | [(run, 1), (_, 0), (_, _)] if run == len)
+    }
+
     /// How many neighbouring elements are found in one piece, if not all.
     pub(super) fn run(&self) -> Option<usize> {
         (self.0.len() > 1).then_some(self.0[0].0)

@@ -30,9 +30,12 @@ pub(super) fn run(policy: Arc<Policy>, tasks: Vec<Task>, scheduler: &mut Schedul
     let caller = match first.caller() {
         // The calls of several runs get a run of their own, so that none can cancel the others.
         Ok(caller) if live.iter().all(|task| Arc::ptr_eq(task.deferred.run(), first.run())) => caller,
-        Ok(caller) => {
-            caller.within(Run::new(Arc::clone(&first.run().state), None, first.run().guard, first.run().watch.clone()))
-        }
+        Ok(caller) => caller.within(Arc::new(Run::new(
+            Arc::clone(&first.run().state),
+            None,
+            first.run().guard,
+            first.run().watch.clone(),
+        ))),
         Err(error) => return live.into_iter().for_each(|task| task.deferred.fail(&error.to_string(), scheduler)),
     };
     let rows = live.iter().map(Task::rows).sum();

@@ -94,7 +94,7 @@ fn execute(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let (name, has_chain) = (subject.text("op_name").unwrap_or_default(), subject.name.ends_with(".seq"));
     let (test_op, recipe) = (tfrt_test::handler_op(subject, &name), lowering.tables.kernels.recipe(subject));
     let (is_native, first_tensor) = (recipe.has_pure_kernel(), 1 + usize::from(has_chain));
-    let kernel = KernelSite::new(recipe, None, None, &mut lowering.tables.layout);
+    let kernel = KernelSite::new(subject.op, recipe, None, None, &mut lowering.tables.layout);
     step(move |cx| {
         let handler: Handler = *cx.operands.get(0).downcast("an op handler")?;
         cx.results.extend(has_chain.then_some(Value::Chain));

@@ -1,6 +1,5 @@
 //! What a layer takes over from its neighbours: padding before it, and scale, bias, residual and activation after.
 
-use chainrt_kernels::depthwise;
 use chainrt_kernels::formula::{Binary, Unary};
 
 use super::super::graph::{Action, Graph, Hint, NodeId, Use};
@@ -19,7 +18,7 @@ pub(super) fn absorb_padding(graph: &mut Graph) {
         for (slide, [before, after]) in [&mut window.rows, &mut window.columns].into_iter().zip(sides) {
             (slide.input, slide.before) = (slide.input - before - after, slide.before + before);
         }
-        if layer.form != Weights::Depthwise || depthwise::fits(&window) {
+        if layer.takes(&window) {
             graph.nodes[user].inputs[0] = graph.absorb(user, id).inputs.remove(0);
             layer_of(graph, user).window = window;
         }
@@ -75,7 +74,9 @@ fn extend(layer: &mut Layer, graph: &Graph, user: NodeId, side: usize) -> Option
                 (_, Some(values)) if is_linear && [1, layer.filters].contains(&values.len()) => {
                     rescale(layer, op, side, values)?
                 }
-                (Binary::Add, _) if is_linear && walk.is_contiguous() && layer.form != Weights::Depthwise => {
+                (Binary::Add, _)
+                    if is_linear && walk.is_contiguous() && matches!(layer.form, Weights::Matrix { .. }) =>
+                {
                     layer.has_residual = true;
                     return Some(Some(other.clone()));
                 }
@@ -112,20 +113,4 @@ fn rescale(layer: &mut Layer, op: Binary, side: usize, values: &[f32]) -> Option
         layer.scale = Some(scale).filter(|scale| scale.iter().any(|&factor| factor != 1.0));
         layer.bias = Some(bias);
     })
-}
-
-/// A pointwise layer whose result only a depthwise layer reads becomes part of that.
-pub(super) fn join_expansions(graph: &mut Graph) {
-    let users = graph.users();
-    for id in 0..graph.nodes.len() {
-        let Action::Layer(first) = &graph.nodes[id].action else { continue };
-        let Some((user, 0)) = users.only(graph.nodes[id].outputs[0]) else { continue };
-        let Action::Layer(second) = &graph.nodes[user].action else { continue };
-        let widens = first.filters == second.window.channels && first.window.channels <= first.filters;
-        if second.form == Weights::Depthwise && first.is_pointwise() && !first.has_residual && widens {
-            let taken = graph.absorb(user, id);
-            graph.nodes[user].inputs = taken.inputs;
-            layer_of(graph, user).expansion = if let Action::Layer(first) = taken.action { Some(first) } else { None };
-        }
-    }
 }

@@ -1,6 +1,8 @@
 //! Merging nodes, so that memory is passed over less often. Each pass is linear in the size of the graph.
 
 mod attention;
+mod dilation;
+mod feeders;
 mod formulas;
 mod layers;
 
@@ -8,11 +10,13 @@ use super::graph::{Action, Graph};
 
 pub(super) fn fuse(graph: &mut Graph) {
     drop_unused(graph);
+    dilation::recognize(graph);
     layers::absorb_padding(graph);
     layers::absorb_epilogues(graph);
+    feeders::find_gates(graph);
     formulas::gather(graph);
     layers::absorb_epilogues(graph);
-    layers::join_expansions(graph);
+    feeders::attach(graph);
     attention::recognize(graph);
 }
 

@@ -1,0 +1,42 @@
+//! Doing the work that is the same on every trip of a `tfrt.while` on its first trip alone.
+//!
+//! The body is lowered twice. The first form also returns the invariant values, and the second takes and returns them
+//! in place of the ops. Nothing runs before the loop, so one of no trips does no work, and errors flow as they did.
+
+use chainrt_dialect::{Block, Module, Op, Value};
+use foldhash::HashSet;
+
+/// The ops of a loop's body that give the same on every trip.
+pub(super) struct Invariants {
+    pub ops: HashSet<Op>,
+    /// Their results that the rest of the body reads.
+    pub values: Vec<Value>,
+}
+
+impl Invariants {
+    /// `None` if there are none but those on constants, which plans fold.
+    pub fn of(module: &Module, body: Block, mut is_pure_kernel: impl FnMut(Op) -> bool) -> Option<Self> {
+        let (&terminator, all) = module[body].ops.split_last()?;
+        let carried = module[body].arguments.iter().zip(&module[terminator].operands);
+        let mut unchanged: HashSet<Value> = carried.filter(|pair| pair.0 == pair.1).map(|pair| *pair.0).collect();
+        let (mut constants, mut ops) = (HashSet::default(), HashSet::default());
+        for &op in all {
+            let (operands, results) = (&module[op].operands, module[op].results);
+            let is_constant =
+                ["tfrt.new.chain", "tfrt_fallback_async.const_dense_tensor"].iter().any(|it| module.is(op, it));
+            let is_kernel = is_pure_kernel(op);
+            let is_function = is_kernel || module.is(op, "tfrt_fallback_async.get_resource");
+            if is_constant || is_function && operands.iter().all(|operand| constants.contains(operand)) {
+                constants.extend(results.iter());
+            } else if is_kernel && operands.iter().all(|it| constants.contains(it) || unchanged.contains(it)) {
+                unchanged.extend(results.iter());
+                ops.insert(op);
+            }
+        }
+        let others = module[body].ops.iter().filter(|op| !ops.contains(op));
+        let read: HashSet<Value> = others.flat_map(|&op| &module[op].operands).copied().collect();
+        let results = all.iter().filter(|op| ops.contains(op)).flat_map(|&op| module[op].results.iter());
+        let values: Vec<Value> = results.filter(|value| read.contains(value)).collect();
+        (!values.is_empty()).then_some(Self { ops, values })
+    }
+}

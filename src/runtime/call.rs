@@ -1,0 +1,61 @@
+//! A call from outside, from its arguments to its outcome.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chainrt_kernels::denormals::Flush;
+
+use super::code::FunctionId;
+use super::frame::Frame;
+use super::{Run, Scheduler, Sink, Value, timer};
+use crate::diagnostic::Diagnostic;
+use crate::error::{Error, Result};
+
+pub(crate) struct Call {
+    frame: Arc<Frame>,
+    scheduler: Scheduler,
+}
+
+pub(crate) struct Outcome {
+    pub results: Vec<Value>,
+    /// Without excerpts.
+    pub failures: Vec<Diagnostic>,
+    pub was_cut_short: bool,
+    pub has_timed_out: bool,
+}
+
+impl Call {
+    /// It takes over the memory of an earlier call in the same session, if it is given one.
+    pub fn new(run: Run, function: FunctionId, earlier: Option<Self>) -> Self {
+        let sink = Sink::Outside(Vec::new(), std::thread::current().id());
+        if let Some(mut call) = earlier
+            && let Some(frame) = Arc::get_mut(&mut call.frame)
+            && let Some(old) = Arc::get_mut(&mut frame.run)
+        {
+            *old = run;
+            frame.reset(function, sink);
+            return call;
+        }
+        Self { scheduler: Scheduler::new(&run.state.host), frame: Frame::new(Arc::new(run), function, 0, sink) }
+    }
+
+    /// Works on this thread until all the function's ops are done, also those that no result needs.
+    pub fn execute(&mut self, arguments: Vec<Value>, timeout: Option<Duration>) -> Result<Outcome> {
+        let alarm = timeout.map(|timeout| cancel_after(&self.frame.run, timeout)).transpose()?;
+        let _flush = Flush::begin();
+        self.frame.start(arguments, &mut self.scheduler);
+        self.scheduler.drain();
+        let outcome = self.frame.run.wait();
+        alarm.into_iter().for_each(timer::Alarm::cancel);
+        Ok(outcome)
+    }
+}
+
+fn cancel_after(run: &Arc<Run>, timeout: Duration) -> Result<timer::Alarm> {
+    if timeout.is_zero() {
+        run.time_out();
+    }
+    let run = Arc::downgrade(run);
+    let alarm = timer::after(timeout, move || run.upgrade().into_iter().for_each(|run| run.time_out()));
+    alarm.map_err(|error| Error::Invalid(format!("cannot start the thread that keeps the time: {error}")))
+}
