@@ -11,9 +11,10 @@ use crate::cpu::{SharedPointer, share};
 use crate::simd::{Simd, with_simd};
 
 /// At most so much of the depth at a time, and so many tiles of rows in a task, that the rows, the weights in use
-/// and those being prefetched all fit the second-level cache.
-const MAX_DEPTH: usize = 512;
+/// and those being prefetched all fit the second-level cache. Long rows allow half the tiles, wide panels half the depth.
+const MAX_DEPTH: usize = 1024;
 const MAX_TILES: usize = 24;
+const SHORT_ROW: usize = 256;
 /// Multiply-adds that take as long as one simple operation on an element in memory.
 const PRODUCTS_PER_OPERATION: usize = 16;
 
@@ -55,11 +56,11 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     let (tiles, panels) = (rows.div_ceil(MAX_ROWS), columns.div_ceil(panel_width));
     // A product of few rows takes the time that its weights take to arrive.
     let wanted = cpu.tasks_for((rows.max(MAX_ROWS) * columns).saturating_mul(rhs.depth) / PRODUCTS_PER_OPERATION);
+    let (pieces, slabs) = slabs(&lhs.segments, rhs.depth, if panel_width > 32 { MAX_DEPTH / 2 } else { MAX_DEPTH });
     // With a single slab, small tasks lose no reuse, and the threads end closer together.
-    let wanted = if wanted >= 8 * cpu.threads() && rhs.depth <= MAX_DEPTH { 2 * wanted } else { wanted };
-    let shares_panels = columns > rows;
-    let (bands, groups) = task_grid(tiles, panels, wanted, cpu.threads(), shares_panels);
-    let (pieces, slabs) = slabs(&lhs.segments, rhs.depth);
+    let wanted = if wanted >= 8 * cpu.threads() && slabs.len() == 1 { 2 * wanted } else { wanted };
+    let (shares_panels, most_tiles) = (columns > rows, if rhs.depth > SHORT_ROW { MAX_TILES / 2 } else { MAX_TILES });
+    let (bands, groups) = task_grid([tiles, most_tiles], panels, wanted, cpu.threads(), shares_panels);
     let (out_stride, out) = (out.stride, SharedPointer(out.data.as_mut_ptr()));
     let product = Product {
         lhs,
@@ -81,8 +82,14 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     if wanted == 1 { (0..bands * groups).for_each(task) } else { cpu.for_each(bands * groups, task) }
 }
 
-fn task_grid(tiles: usize, panels: usize, wanted: usize, threads: usize, prefer_panels: bool) -> (usize, usize) {
-    let fewest_bands = tiles.div_ceil(MAX_TILES);
+fn task_grid(
+    [tiles, most_tiles]: [usize; 2],
+    panels: usize,
+    wanted: usize,
+    threads: usize,
+    prefer_panels: bool,
+) -> (usize, usize) {
+    let fewest_bands = tiles.div_ceil(most_tiles);
     if wanted == 1 {
         return (fewest_bands, 1);
     }
@@ -98,9 +105,8 @@ fn task_grid(tiles: usize, panels: usize, wanted: usize, threads: usize, prefer_
 }
 
 /// Cuts the depth into slabs of equal length. There is always at least one.
-fn slabs(segments: &[Segment], depth: usize) -> (SmallVec<[Segment; 16]>, SmallVec<[Slab; 8]>) {
-    let limit =
-        if depth <= MAX_DEPTH { MAX_DEPTH } else { depth.div_ceil(depth.div_ceil(MAX_DEPTH)).next_multiple_of(16) };
+fn slabs(segments: &[Segment], depth: usize, most: usize) -> (SmallVec<[Segment; 16]>, SmallVec<[Slab; 8]>) {
+    let limit = if depth <= most { most } else { depth.div_ceil(depth.div_ceil(most)).next_multiple_of(16) };
     let (mut pieces, mut slabs) = (SmallVec::new(), SmallVec::new());
     let mut slab = Slab { start: 0, len: 0, pieces: 0..0 };
     for &(mut rest) in segments {
