@@ -5,6 +5,7 @@
 use chainrt_kernels::depthwise::Source;
 use chainrt_kernels::formula::{Extent, Formula, Term, Unary, Walk};
 use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
+use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::{Cpu, Level, Pool, depthwise, winograd};
 use fastrand::Rng;
@@ -116,7 +117,7 @@ fn direct_convolution(window: &Window, input: &[f32], filter: &[f32], filters: u
 fn matrix_products() {
     on_every_cpu(60, |cpu, rng| {
         let mut size = |large| if rng.bool() { rng.usize(1..9) } else { rng.usize(1..large) };
-        let (m, k, n) = (size(330), size(1200) - 1, size(200));
+        let (m, k, n) = (size(330), size(2300) - 1, size(200));
         let (a, b) = (values(rng, m * k), values(rng, k * n));
         let strides = if rng.bool() { [n, 1] } else { [1, k] };
         let sum = |at: usize| (0..k).map(|i| a[at / n * k + i] * b[i * strides[0] + at % n * strides[1]]).sum();
@@ -243,5 +244,34 @@ fn maxima_keep_a_nan() {
         let mut found = vec![0.0; wanted.len()];
         window.maxima(cpu, &input, f32::MIN, &mut found);
         assert!(found.iter().map(|value| value.to_bits()).eq(wanted), "{window:?}");
+    });
+}
+
+#[test]
+fn joined_matrices_alone_and_in_a_product() {
+    on_every_cpu(30, |cpu, rng| {
+        let (images, columns) = (rng.usize(1..4), rng.usize(1..40));
+        let (rows, widths) = (images * rng.usize(1..150), [(); 3].map(|()| rng.usize(1..40)));
+        let (parts, width) = (widths.map(|width| values(rng, rows * width)), widths.iter().sum());
+        let row = |row: usize| parts.iter().zip(widths).flat_map(move |(part, width)| &part[row * width..][..width]);
+        let (mut finish, gates) = (Finish::random(rng, width, 0), rng.bool().then(|| values(rng, images * width)));
+        let mut wanted: Vec<f32> = (0..rows).flat_map(row).copied().collect();
+        if let Some(gates) = &gates {
+            finish.vectors[0] = None;
+            let gate = |at: usize| gates[at / (rows / images * width) * width + at % width];
+            wanted.iter_mut().enumerate().for_each(|(at, value)| *value *= gate(at));
+        }
+        let epilogue = Epilogue { scale: gates.as_deref().or(finish.epilogue().scale), ..finish.epilogue() };
+        let joined = Joined { parts: &parts.each_ref().map(Vec::as_slice), rows, epilogue };
+        let mut written = vec![f32::NAN; rows * width];
+        joined.write(cpu, &mut written);
+        assert_eq!(written, finish.of(&wanted));
+
+        let (weights, last) = (values(rng, width * columns), Finish::random(rng, columns, rows * columns));
+        let rhs = Matrix { data: &weights, shape: [width, columns], strides: [columns, 1] };
+        let (mut packed, mut out) = (vec![0.0; gemm::packed_len(cpu.level(), rhs.shape)], vec![0.0; rows * columns]);
+        gemm::pack(cpu, rhs, &mut packed);
+        joined.multiply(cpu, Packed::new(cpu.level(), &packed, rhs.shape), last.epilogue(), &mut out);
+        assert_eq!(out, product(cpu, &Rows::matrix(&written, rows, width, width), rhs, last.epilogue(), rows));
     });
 }

@@ -4,25 +4,28 @@ use std::array::from_fn;
 
 use super::{Simd, intrinsics};
 
+const IS_WIDE: bool = cfg!(feature = "wide-portable");
+const LANES: usize = if IS_WIDE { 16 } else { 4 };
+
 #[derive(Clone, Copy)]
-pub(crate) struct Portable([f32; 4]);
+pub(crate) struct Portable([f32; LANES]);
 
 impl Simd for Portable {
-    const LANES: usize = 4;
-    const TILE_VECTORS: usize = 2;
+    const LANES: usize = LANES;
+    const TILE_VECTORS: usize = if IS_WIDE { 4 } else { 2 };
 
     unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 
     intrinsics! {
-        fn load(from: *const f32) -> Self { Self(from.cast::<[f32; 4]>().read()) }
-        fn store(self, to: *mut f32) { to.cast::<[f32; 4]>().write(self.0) }
+        fn load(from: *const f32) -> Self { Self(from.cast::<[f32; LANES]>().read()) }
+        fn store(self, to: *mut f32) { to.cast::<[f32; LANES]>().write(self.0) }
     }
 
     #[inline(always)]
     unsafe fn splat(value: f32) -> Self {
-        Self([value; 4])
+        Self([value; LANES])
     }
 
     #[inline(always)]
