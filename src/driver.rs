@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::lower::defined_functions;
 use crate::memory::MemoryStats;
 use crate::program::Program;
-use crate::runtime::code::FunctionId;
+use crate::runtime::code::{Code, FunctionId};
 use crate::runtime::{Call, Fault, Host, Run, State, Value};
 use crate::session::{RunOptions, SessionOptions};
 use crate::syntax::spell_type;
@@ -55,10 +55,10 @@ impl Program {
             chosen = (0..self.functions().len()).map(FunctionId).collect();
         }
         let (host, ops) = (options.session.host()?, defined_functions(&self.module.ir).collect::<Vec<_>>());
-        let mut failures = Vec::new();
+        let (code, mut failures) = (self.code_with(options.session.probes())?, Vec::new());
         for id in init.into_iter().chain(chosen.into_iter().filter(|&id| Some(id) != init)) {
             match self.module.ir.signature(ops[id.0]).unwrap_or_default() {
-                ([], results) => failures.extend(self.run_function(&host, id, results, options)?),
+                ([], results) => failures.extend(self.run_function(&host, &code, id, results, options)?),
                 _ => {
                     host.print(format!("--- Not running '{}' because it has arguments.", self.functions()[id.0].name()))
                 }
@@ -70,6 +70,7 @@ impl Program {
     fn run_function(
         &self,
         host: &Arc<Host>,
+        code: &Arc<Code>,
         id: FunctionId,
         result_types: &[Type],
         options: &DriverOptions,
@@ -77,10 +78,10 @@ impl Program {
         let name = self.functions()[id.0].name();
         host.print(format!("--- Running '{name}':"));
         let run = Run::new(
-            State::new(Arc::clone(&self.module), Arc::clone(&self.code), Arc::clone(host)),
+            State::new(Arc::clone(&self.module), Arc::clone(code), Arc::clone(host)),
             options.run.cancellation.clone(),
             Levels::current(),
-            options.run.watch(),
+            options.run.watch(host),
         );
         let outcome = Call::new(run, id, None).execute(Vec::new(), options.run.timeout)?;
         if !result_types.is_empty() {

@@ -16,6 +16,15 @@ pub(crate) fn names_node(wanted: &str, node: &str) -> bool {
     node.strip_suffix(split_output(wanted).0).is_some_and(|scope| scope.is_empty() || scope.ends_with('/'))
 }
 
+/// The kernel that an op names, such as `tf.AddV2`, or else the op's own name.
+pub(crate) fn kernel_name(module: &Module, op: Op) -> std::borrow::Cow<'_, str> {
+    let named = module.attr(op, "op_name").filter(|_| !module.is(op, "tfrt_fallback_async.createop"));
+    match named.and_then(|name| module.as_name(name)) {
+        Some(name) => module.text(name),
+        None => module.text(module[op].name).trim_start_matches("tfrt_fallback_async.").to_owned().into(),
+    }
+}
+
 /// The name in an op's `loc("name")`.
 pub(crate) fn node_name(module: &Module, op: Op) -> Option<&str> {
     match module[module[op].location.stated?] {

@@ -32,6 +32,7 @@ mod import;
 mod instructions;
 pub mod kernel;
 mod limits;
+mod lint;
 mod lower;
 pub mod memory;
 mod mlir;
@@ -49,6 +50,7 @@ mod spare;
 mod suggest;
 mod syntax;
 mod tensor;
+mod trace;
 mod variables;
 
 pub use device::{Device, transfer_guard};
@@ -60,6 +62,7 @@ pub use files::write_atomically;
 pub use import::ImportOptions;
 #[cfg(fuzzing)]
 pub use import::read_bundle;
+pub use lint::{Lint, LintOptions};
 pub use module::{Module, ParseOptions};
 pub use passes::Pass;
 pub use profile::{Event, Profile};

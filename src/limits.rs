@@ -20,3 +20,7 @@ pub(crate) const MAX_ERRORS: usize = 100;
 pub(crate) const MAX_MODEL_NESTING: usize = 100;
 /// Of a model whose calls have been inlined.
 pub(crate) const MAX_IMPORTED_NODES: usize = 1 << 22;
+/// Of the calls, branches and loops that the lints follow, each inside the last.
+pub(crate) const MAX_FOLLOWED_DEPTH: usize = 100;
+/// Of a profile or a trace.
+pub(crate) const MAX_EVENTS: usize = 4_000_000;

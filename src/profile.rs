@@ -8,11 +8,12 @@ use chainrt_dialect::{Module, Op};
 use parking_lot::Mutex;
 
 use crate::fetch::node_name;
+use crate::limits::MAX_EVENTS;
 use crate::tensor::Shape;
 use crate::{Device, Tensor};
 
 /// Collects an [`Event`] for each kernel that the calls run which are given it in their
-/// [`RunOptions`](crate::RunOptions). Clones share the events.
+/// [`RunOptions`](crate::RunOptions). Clones share the events, of which it holds the first four million.
 #[derive(Clone, Debug)]
 pub struct Profile {
     origin: Instant,
@@ -74,6 +75,9 @@ impl Profile {
         let place =
             node_name(module, op).map_or_else(|| format!("line {}", module[op].location.position.line), str::to_owned);
         let Recorded { events, threads } = &mut *self.recorded.lock();
+        if events.len() >= MAX_EVENTS {
+            return;
+        }
         let thread = threads.iter().position(|&known| known == id).unwrap_or_else(|| {
             threads.push(id);
             threads.len() - 1

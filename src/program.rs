@@ -8,11 +8,13 @@ use std::{fmt, io};
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{AttrData, Op};
 use foldhash::HashSet;
+use parking_lot::Mutex;
 
 use crate::analysis::calls::CallGraph;
 use crate::diagnostic::Diagnostics;
 use crate::error::{Error, Result};
 use crate::fetch::node_name;
+use crate::instructions::Probes;
 use crate::kernel::{Dim, Kernels};
 use crate::lower::{self, Listing};
 use crate::module::{self, Module};
@@ -28,6 +30,15 @@ pub(crate) const RESOURCE_INIT: &str = "_tfrt_resource_init";
 
 /// The attribute of a function that a session runs between those two.
 pub(crate) const INITIALIZER_MARK: &str = "chainrt.initializer";
+
+/// For a function that a session runs by itself, a number that gives their order.
+pub(crate) fn initialization_rank(module: &chainrt_dialect::Module, function: Op) -> Option<u8> {
+    match &*module.text(module.symbol_name(function)?) {
+        KERNEL_INIT => Some(0),
+        RESOURCE_INIT => Some(2),
+        _ => module.attr(function, INITIALIZER_MARK).map(|_| 1),
+    }
+}
 
 /// How a module becomes a [`Program`].
 #[derive(Clone, Debug, Default)]
@@ -46,7 +57,12 @@ pub struct Program {
     pub(crate) code: Arc<Code>,
     /// By function id.
     signatures: Arc<[Signature]>,
+    options: Arc<LoadOptions>,
+    /// The form that a session with probes last asked for.
+    probed: Arc<Mutex<Option<Probed>>>,
 }
+
+type Probed = (Probes, Arc<Code>);
 
 impl Program {
     /// Reads a program, or imports a TensorFlow model, and lowers it with the built-in kernels.
@@ -58,10 +74,29 @@ impl Program {
     pub fn new(module: Module, options: &LoadOptions) -> Result<Self> {
         let (ir, refuse) = (&module.ir, |diagnostics| Error::Program(module.source.annotate(diagnostics)));
         module::verify(ir, true, true).map_err(refuse)?;
-        let code = lower::lower(ir, options).map_err(refuse)?;
+        let code = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
         let signatures =
             lower::defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
-        Ok(Self { module: Arc::new(module), code: Arc::new(code), signatures })
+        Ok(Self {
+            module: Arc::new(module),
+            code: Arc::new(code),
+            signatures,
+            options: options.clone().into(),
+            probed: Arc::default(),
+        })
+    }
+
+    pub(crate) fn code_with(&self, probes: Probes) -> Result<Arc<Code>> {
+        if probes == Probes::default() {
+            return Ok(Arc::clone(&self.code));
+        }
+        let mut probed = self.probed.lock();
+        if let Some((_, code)) = probed.as_ref().filter(|known| known.0 == probes) {
+            return Ok(Arc::clone(code));
+        }
+        let code = lower::lower(&self.module.ir, &self.options, probes);
+        let code = code.map_err(|diagnostics| Error::Program(self.module.source.annotate(diagnostics)))?;
+        Ok(Arc::clone(&probed.insert((probes, Arc::new(code))).1))
     }
 
     /// Every function, in the order of the text.

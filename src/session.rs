@@ -15,11 +15,12 @@ use crate::device::placement::Policy;
 use crate::device::transfer::Intent;
 use crate::device::transfer_guard::Levels;
 use crate::error::{Error, Result};
+use crate::instructions::Probes;
 use crate::kernel::{Fact, Resources};
 use crate::memory::{self, Allocator, Allocators, MemoryStats, Metered};
 use crate::profile::Profile;
 use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
-use crate::runtime::{Call, Cancellation, Host, Log, Run, State, Value, Watch};
+use crate::runtime::{Call, Cancellation, Host, Log, Run, Shuffle, State, Value, Watch};
 use crate::signature::{Role, Signature};
 use crate::tensor::Tensor;
 
@@ -51,6 +52,14 @@ pub struct SessionOptions {
     /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
     /// without `..`; links within the folder are followed. By default it can read no file.
     pub assets: Option<PathBuf>,
+    /// Runs the ops as they are written, on one thread, in a random order that data and chains allow. The same seed
+    /// gives the same order.
+    pub shuffle: Option<u64>,
+    /// Runs the ops as they are written, and stops a call at the first that gives a NaN, or makes an infinity from
+    /// finite operands.
+    pub check_numerics: bool,
+    /// Records every op of every call that has no profile of its own, for [`Profile::write_trace`].
+    pub trace: Option<Profile>,
     pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
     pub(crate) log: Option<Arc<Mutex<dyn Write + Send>>>,
 }
@@ -68,6 +77,10 @@ impl SessionOptions {
         self
     }
 
+    pub(crate) fn probes(&self) -> Probes {
+        Probes { shuffles: self.shuffle.is_some(), checks_numerics: self.check_numerics, traces: self.trace.is_some() }
+    }
+
     pub(crate) fn host(&self) -> Result<Arc<Host>> {
         let threads = self
             .threads
@@ -77,15 +90,15 @@ impl SessionOptions {
                 "the number of threads is {threads}, but must be from 1 to {MAX_THREADS}"
             )));
         }
-        let pool =
-            Pool::new(threads).map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+        let pool = Pool::new(if self.shuffle.is_some() { 1 } else { threads })
+            .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
         let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
         let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
         let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
         let placement = Policy {
             default: self.device,
-            cpu_count: self.cpu_devices.unwrap_or(1).max(1),
+            cpu_count: Some(self.cpu_devices.unwrap_or(1).max(1)),
             is_strict: self.strict_placement,
             is_logged: self.log_placement,
         };
@@ -100,6 +113,8 @@ impl SessionOptions {
             output,
             log,
             assets: self.assets.clone(),
+            shuffle: self.shuffle.map(Shuffle::new),
+            trace: self.trace.clone(),
         }))
     }
 }
@@ -131,8 +146,8 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
-    pub(crate) fn watch(&self) -> Watch {
-        Watch { profile: self.profile.clone() }
+    pub(crate) fn watch(&self, host: &Host) -> Watch {
+        Watch { profile: self.profile.clone().or_else(|| host.trace.clone()) }
     }
 }
 
@@ -158,7 +173,7 @@ impl Session {
         if !program.code.missing_kernels.is_empty() {
             return Err(Error::Program(program.missing_kernels()));
         }
-        let state = State::new(Arc::clone(&program.module), Arc::clone(&program.code), options.host()?);
+        let state = State::new(Arc::clone(&program.module), program.code_with(options.probes())?, options.host()?);
         let session = Self { program: program.clone(), state, ended: Arc::default() };
         let if_present = |name| program.lookup(name).map(|_| name);
         let chosen =
@@ -203,7 +218,12 @@ impl Session {
     ) -> Result<Vec<Tensor>> {
         let (id, signature) = self.program.find(function)?;
         let arguments = self.arguments(signature, inputs.into_iter().collect(), options)?;
-        let run = Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current(), options.watch());
+        let run = Run::new(
+            Arc::clone(&self.state),
+            options.cancellation.clone(),
+            Levels::current(),
+            options.watch(&self.state.host),
+        );
         let earlier = self.ended.lock().pop();
         let mut call = Call::new(run, id, earlier);
         let mut outcome = call.execute(arguments, options.timeout)?;

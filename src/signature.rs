@@ -81,10 +81,8 @@ impl Signature {
         let tensors = |roles: &[Role]| {
             (0..roles.len()).filter(|&index| roles[index] == Role::Tensor).enumerate().collect::<Vec<_>>()
         };
-        let described = |list, index: usize| Some(module.as_array(module.attr(function, list)?)?[index]);
-        let stated_name = |list, index| index_path(module, described(list, index)?);
-        let stated_type =
-            |list, index| tensor_type(module, module.as_type(module.lookup(described(list, index)?, STATED_TYPE)?)?);
+        let stated_name = |list, index| index_path(module, described(module, function, list, index)?);
+        let stated_type = |list, index| stated_type(module, function, list, index);
         let input = |(position, index): (usize, usize)| {
             let ssa_name = module[arguments[index]].name.map(|name| module.text(name).into_owned());
             let name = stated_name("arg_attrs", index).or(ssa_name).unwrap_or_else(|| format!("arr_{position}"));
@@ -139,6 +137,15 @@ impl fmt::Display for Signature {
         }
         f.write_str(")")
     }
+}
+
+/// The dictionary of an argument or a result. `list` is `arg_attrs` or `res_attrs`.
+fn described(module: &Module, function: Op, list: &str, index: usize) -> Option<Attr> {
+    module.as_array(module.attr(function, list)?)?.get(index).copied()
+}
+
+pub(crate) fn stated_type(module: &Module, function: Op, list: &str, index: usize) -> Option<TensorType> {
+    tensor_type(module, module.as_type(module.lookup(described(module, function, list, index)?, STATED_TYPE)?)?)
 }
 
 fn role(module: &Module, ty: Type) -> Role {

@@ -15,3 +15,11 @@ pub(crate) fn hint<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) 
         near.iter().take_while(|found| found.0 == near[0].0).take(3).map(|found| format!("'{}'", found.1)).collect();
     if names.is_empty() { String::new() } else { format!("; did you mean {}?", names.join(" or ")) }
 }
+
+/// The choice of that name. The error lists them all.
+pub(crate) fn choose<T: Copy>(noun: &str, choices: &[(&str, T)], name: &str) -> crate::Result<T> {
+    choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<&str> = choices.iter().map(|choice| choice.0).collect();
+        crate::Error::Invalid(format!("the {noun} {name:?} must be one of: {}", names.join(", ")))
+    })
+}

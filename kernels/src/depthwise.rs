@@ -224,6 +224,10 @@ impl Job<'_> {
             Some(_) => (staged.as_mut_ptr(), width, width),
             None => (out, channels, count),
         };
+        // The lines of the output arrive while the sums are made.
+        for x in 0..columns.output {
+            (0..count).step_by(16).for_each(|lane| S::prefetch(out.wrapping_add(x * channels + lane)));
+        }
         // SAFETY: the caller's.
         unsafe {
             match columns.stride {
@@ -244,9 +248,11 @@ impl Job<'_> {
                 activation.activate(self.level, staged.as_mut_ptr(), [columns.output, width, width]);
                 S::enabled(
                     #[inline(always)]
-                    || {
+                    move || {
                         for x in 0..columns.output {
-                            for lane in (0..count).step_by(S::LANES) {
+                            for lane in
+                                (0..S::TILE_VECTORS).map(|vector| vector * S::LANES).filter(|&lane| lane < count)
+                            {
                                 S::load(staged.as_ptr().add(x * width + lane))
                                     .store_up_to(out.add(x * channels + lane), count - lane);
                             }

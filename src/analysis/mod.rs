@@ -1,4 +1,9 @@
 //! What can be worked out about a program without running it.
 
 pub(crate) mod calls;
+pub(crate) mod chains;
+pub(crate) mod control;
 pub(crate) mod dependencies;
+pub(crate) mod flow;
+pub(crate) mod order;
+pub(crate) mod reach;

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use chainrt::{Module, ParseOptions};
+use chainrt::{Lint, Module, ParseOptions};
 
-use super::{Failure, Outcome, read_source};
+use super::devices::Assumptions;
+use super::{Failure, Outcome, note, read_source};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -17,6 +18,15 @@ pub struct Check {
     /// Also run MLIR's verifier, against the IRDL of the dialects (needs the `mlir` feature)
     #[arg(long)]
     with_mlir: bool,
+    /// Exit with 1 if there is a warning
+    #[arg(long)]
+    deny_warnings: bool,
+    /// Give no warning of these lints: race, unchained-effect, unawaited-effect, invalid-op, missing-kernel,
+    /// createop-mismatch, small-arena, transfer, not-followed
+    #[arg(short = 'A', long, value_delimiter = ',', value_name = "LINT,...")]
+    allow: Vec<Lint>,
+    #[command(flatten)]
+    placement: Assumptions,
 }
 
 impl Check {
@@ -36,7 +46,15 @@ impl Check {
                 Failure::from(ours).report();
                 Err(theirs.into())
             }
-            (ours, theirs) => Ok(ours.and(theirs)?),
+            (ours, theirs) => self.lint(&ours.and_then(|module| theirs.map(|()| module))?),
         }
+    }
+
+    fn lint(&self, module: &Module) -> Outcome {
+        let mut options = self.placement.lint_options();
+        options.allowed.clone_from(&self.allow);
+        let warnings = module.lint(&options);
+        warnings.iter().for_each(note);
+        if self.deny_warnings && !warnings.is_empty() { Err(Failure::Reported) } else { Ok(()) }
     }
 }

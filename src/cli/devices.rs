@@ -1,7 +1,7 @@
 //! `chainrt devices`, and the options that choose devices for other commands.
 
 use chainrt::transfer_guard::{self, Direction, Level};
-use chainrt::{Device, SessionOptions, Tensor};
+use chainrt::{Device, LintOptions, SessionOptions, Tensor};
 
 use super::{Outcome, print};
 
@@ -37,10 +37,45 @@ pub struct Placement {
     /// Show on stderr where each op runs
     #[arg(long)]
     log_device_placement: bool,
+    #[command(flatten)]
+    guard: Guard,
+}
+
+#[derive(clap::Args)]
+struct Guard {
     /// Log or refuse copies between devices. LEVEL: allow, log, disallow, log_explicit or disallow_explicit.
     /// DIRECTION: host_to_device, device_to_device or device_to_host
     #[arg(long, value_name = "[DIRECTION=]LEVEL", value_parser = parse_guard)]
     transfer_guard: Vec<(Option<Direction>, Level)>,
+}
+
+impl Guard {
+    fn set(&self) {
+        self.transfer_guard.iter().for_each(|&(direction, level)| transfer_guard::set_global(direction, level));
+    }
+}
+
+/// How a program would be run, for the commands that only look at it.
+#[derive(clap::Args)]
+pub struct Assumptions {
+    /// Assume that it is run with this --device. Every device that it names is taken to exist
+    #[arg(long, value_name = "NAME", default_value = "CPU:0")]
+    device: Device,
+    /// Taken so that one command line serves `run` too
+    #[arg(long, hide = true)]
+    cpu_devices: Option<u8>,
+    #[command(flatten)]
+    guard: Guard,
+}
+
+impl Assumptions {
+    /// Also sets the guard's levels.
+    pub(super) fn lint_options(&self) -> LintOptions {
+        self.guard.set();
+        let mut options = LintOptions::default();
+        options.device = self.device;
+        options
+    }
 }
 
 fn parse_guard(text: &str) -> chainrt::Result<(Option<Direction>, Level)> {
@@ -53,7 +88,7 @@ fn parse_guard(text: &str) -> chainrt::Result<(Option<Direction>, Level)> {
 impl Placement {
     /// Also sets the guard's levels.
     pub(super) fn apply(&self, options: &mut SessionOptions) {
-        self.transfer_guard.iter().for_each(|&(direction, level)| transfer_guard::set_global(direction, level));
+        self.guard.set();
         options.device = self.device;
         options.cpu_devices = Some(self.cpu_devices.into());
         options.strict_placement = self.strict_placement;

@@ -16,6 +16,7 @@ mod passes;
 mod profile;
 mod run;
 mod show;
+mod shuffle;
 mod variables;
 
 use std::ffi::OsString;
@@ -35,7 +36,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Parse and verify programs
+    /// Parse and verify programs, and warn of races, forgotten chains and ops that are sure to fail
     Check(check::Check),
     /// Show a program's entries, the ops that it uses, and any that have no kernel
     Show(show::Show),

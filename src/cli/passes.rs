@@ -3,11 +3,13 @@
 use chainrt::Pass;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-const FLAGS: [(&str, &str); 4] = [
+const FLAGS: [(&str, &str); 6] = [
     ("canonicalize", "Remove needless conversions and unused pure ops, and gather constants"),
     ("cse", "Share equal pure ops"),
     ("inline", "Replace each tfrt.call by its callee's ops"),
     ("symbol-dce", "Drop unused private functions"),
+    ("repair-chains", "Add the fewest chain edges that order racing ops as the text does"),
+    ("relax-chains", "Turn one long chain into a chain for each resource"),
 ];
 const PIPELINE: &str = "pass-pipeline";
 

@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use chainrt::{DriverOptions, Error, Expectations, Profile, Program, Session, Source, Tensor, npy};
+use chainrt::transfer_guard::{self, Level};
+use chainrt::{
+    DriverOptions, Error, Expectations, Profile, Program, Session, SessionOptions, Signature, Source, Tensor, npy,
+};
 
 use super::compare::Comparison;
 use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
+use super::shuffle::{Observed, Part, compare_orders};
 use super::variables::Checkpoints;
-use super::{Failure, Outcome, is_standard_stream, note, print, read_source};
+use super::{Failure, Outcome, is_standard_stream, note, print, read_source, write_output};
 
 /// Profiling stops at the first of these limits.
 const MOST_PROFILED_CALLS: usize = 31;
@@ -29,6 +33,18 @@ pub struct Run {
     /// further calls, in a session of their own
     #[arg(long)]
     profile: bool,
+    /// Write a trace of the run, which https://ui.perfetto.dev opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Stop at the first op that gives a NaN, or makes an infinity
+    #[arg(long)]
+    check_numerics: bool,
+    /// Run the ops one by one, in a random order that data and chains allow; the same seed gives the same order
+    #[arg(long, value_name = "SEED")]
+    shuffle: Option<u64>,
+    /// First run in N such orders, and fail if the results, the variables or the printed lines differ
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    shuffle_runs: Option<u32>,
     #[command(flatten)]
     checkpoints: Checkpoints,
     #[command(flatten)]
@@ -77,11 +93,18 @@ impl Run {
         let (target, source) = (&self.target, read_source(&self.target.file)?);
         let wants_entry = target.entry.is_some() || !target.init.is_empty() || target.inputs.are_given();
         let wants_entry = wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted() || self.profile;
-        if wants_entry || self.output.is_some() || self.comparison.is_wanted() {
-            self.call_entry(source)
+        let mut options = target.session_options();
+        (options.shuffle, options.check_numerics) = (self.shuffle, self.check_numerics);
+        options.trace = self.trace.as_ref().map(|_| Profile::default());
+        let outcome = if wants_entry || self.output.is_some() || self.comparison.is_wanted() {
+            self.call_entry(source, options.clone())
         } else {
-            self.run_functions(source)
-        }
+            self.run_functions(source, options.clone())
+        };
+        // The trace of a run that has failed is worth the most; without a run there is none.
+        let has_run = matches!(outcome, Ok(()) | Err(Failure::Library(Error::Run(_) | Error::TimedOut(_))));
+        let trace = self.trace.as_deref().zip(options.trace).filter(|_| has_run);
+        outcome.and(trace.map_or(Ok(()), |(path, trace)| write_output(path, |out| trace.write_trace(out))))
     }
 
     fn load_with_fetches(&self, source: Source) -> Outcome<Program> {
@@ -95,11 +118,13 @@ impl Run {
         Ok(loading.lower(module)?)
     }
 
-    fn call_entry(&self, source: Source) -> Outcome {
+    fn call_entry(&self, source: Source, mut options: SessionOptions) -> Outcome {
         let program = self.load_with_fetches(source)?;
         let entry = self.target.entry(&program)?;
         let inputs = self.target.inputs.read(entry)?;
-        let mut options = self.target.session_options();
+        if let Some(count) = self.shuffle_runs {
+            compare_orders(&options, count, |options| self.observe(&program, entry, &inputs, &options))?;
+        }
         if self.output.as_deref().is_some_and(is_standard_stream) {
             options.print_to(std::io::stderr());
         }
@@ -122,6 +147,40 @@ impl Run {
         self.comparison.check(&named)
     }
 
+    fn observe(
+        &self,
+        program: &Program,
+        entry: &Signature,
+        inputs: &[Tensor],
+        options: &SessionOptions,
+    ) -> Outcome<Observed> {
+        let errors = |error: Error| ("the error".to_owned(), Part::lines(&error.to_string()));
+        let session = match Session::with_options(program, options) {
+            Err(error @ Error::Run(_)) => return Ok([errors(error)].into()),
+            session => session?,
+        };
+        self.checkpoints.restore(&session)?;
+        let mut observed = match session.call_with(
+            entry.name(),
+            self.target.placement.feed(inputs.to_vec())?,
+            &self.target.run_options(),
+        ) {
+            Err(error @ Error::Run(_)) => Observed::from([errors(error)]),
+            outputs => {
+                let names = entry.outputs().iter().map(|output| format!("the result {}", output.name().escape_debug()));
+                names.zip(Placement::fetch(outputs?)?.into_iter().map(Part::Tensor)).collect()
+            }
+        };
+        let _unguarded = transfer_guard::scope(None, Level::Allow);
+        observed.extend(
+            session
+                .variables()?
+                .into_iter()
+                .map(|(name, value)| (format!("the variable {name:?}"), Part::Tensor(value))),
+        );
+        Ok(observed)
+    }
+
     /// A first call plans and packs, which later ones do not. The session is a new one, so that these calls leave no
     /// trace in the variables that are saved.
     fn show_profile(&self, program: &Program, entry: &str, inputs: &[Tensor]) -> Outcome {
@@ -142,7 +201,7 @@ impl Run {
         Ok(())
     }
 
-    fn run_functions(&self, source: Source) -> Outcome {
+    fn run_functions(&self, source: Source, session: SessionOptions) -> Outcome {
         let expectations = Expectations::of(&source);
         let program = match self.target.loading.load(source) {
             Err(Error::Program(diagnostics)) if !expectations.is_empty() => {
@@ -159,9 +218,17 @@ impl Run {
         options.init_function.clone_from(&self.driver.test_init_function);
         options.print_error_code = self.driver.print_error_code;
         options.run = self.target.run_options();
-        options.session = self.target.session_options();
+        options.session = session;
         if let Some(WorkQueue(threads)) = self.driver.work_queue_type {
             options.session.threads = threads;
+        }
+        if let Some(count) = self.shuffle_runs {
+            compare_orders(&options.session, count, |session| {
+                let mut options = options.clone();
+                options.session = session;
+                Ok([("the error".to_owned(), Part::lines(&program.run_functions(&options)?.failures.to_string()))]
+                    .into())
+            })?;
         }
         let report = program.run_functions(&options)?;
         self.target.show_memory(&report.memory);

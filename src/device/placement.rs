@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Device;
 use super::transfer::Intent;
 use crate::error::Result;
-use crate::kernel::{Environment, Instance, KernelResult, Locality, bail, ensure};
+use crate::kernel::{Environment, Instance, KernelDef, KernelResult, Locality, bail, ensure};
 use crate::tensor::{DType, DTypes, Tensor};
 
 /// What a program's `device` attribute says, which may be no device at all.
@@ -13,6 +13,18 @@ use crate::tensor::{DType, DTypes, Tensor};
 pub(crate) struct Request {
     name: Box<str>,
     device: Option<Device>,
+}
+
+impl PartialEq for Request {
+    fn eq(&self, other: &Self) -> bool {
+        self.device == other.device && (self.device.is_some() || self.name == other.name)
+    }
+}
+
+impl std::fmt::Display for Request {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}", self.name)
+    }
 }
 
 impl Request {
@@ -30,7 +42,8 @@ impl Request {
 pub(crate) struct Policy {
     /// Takes the ops that are placed on the host.
     pub default: Device,
-    pub cpu_count: usize,
+    /// `None` takes every CPU and every GPU to exist.
+    pub cpu_count: Option<usize>,
     pub is_strict: bool,
     pub is_logged: bool,
 }
@@ -53,9 +66,15 @@ impl Placement {
 }
 
 impl Policy {
+    /// For a program that may be meant for another machine.
+    pub fn assuming_all_devices(default: Device) -> Self {
+        Self { default, cpu_count: None, is_strict: false, is_logged: false }
+    }
+
     pub fn check_exists(&self, device: Device) -> Result<()> {
+        let Some(cpu_count) = self.cpu_count else { return Ok(()) };
         match device.cpu_ordinal() {
-            Some(ordinal) if ordinal >= self.cpu_count => {
+            Some(ordinal) if ordinal >= cpu_count => {
                 Err(device.absence(&format_args!("it needs --cpu-devices {}", ordinal + 1)))
             }
             _ => device.card().map(drop).map_err(|error| device.absence(&error)),
@@ -129,6 +148,22 @@ fn device_of_handles(operands: &[Cow<'_, Tensor>]) -> KernelResult<Option<Device
     }
 }
 
+/// Where an op that runs on `device` needs operand `index` of `count`, which is on `found`.
+pub(crate) fn destination(def: &KernelDef, [index, count]: [usize; 2], found: Device, device: Device) -> Device {
+    // Only a kernel for the GPU tells indices that steer it from indices that are data.
+    let may_be_data = def.cuda_dtypes().is_empty() && found == device;
+    match def.locality {
+        Locality::ShapesOnly | Locality::FirstOperand => found,
+        _ if def.steers(index, count) && !may_be_data => Device::HOST,
+        _ => device,
+    }
+}
+
+/// Whether only shapes and constants decide an op's results, so that the guard ignores them.
+pub(crate) fn gives_constants(def: &KernelDef, operands: &[Cow<'_, Tensor>]) -> bool {
+    def.locality == Locality::ShapesOnly || def.is_pure() && operands.iter().all(|operand| operand.is_from_constants())
+}
+
 /// Copies each operand that the op cannot use where it is.
 pub(crate) fn bring_operands(
     kernel: &Instance,
@@ -137,13 +172,8 @@ pub(crate) fn bring_operands(
 ) -> KernelResult<()> {
     let (def, count, device) = (kernel.def, operands.len(), environment.device);
     def.check_arity(count)?;
-    if matches!(def.locality, Locality::ShapesOnly | Locality::FirstOperand) {
-        return Ok(());
-    }
     for (index, operand) in operands.iter_mut().enumerate() {
-        // Only a kernel for the GPU tells indices that steer it from indices that are data.
-        let may_be_data = def.cuda_dtypes().is_empty() && operand.device() == device;
-        let to = if def.steers(index, count) && !may_be_data { Device::HOST } else { device };
+        let to = destination(def, [index, count], operand.device(), device);
         if operand.device() != to {
             let allocator = environment.devices.allocator(to);
             *operand = Cow::Owned(environment.transfers.copy(operand, to, Intent::Implicit, &allocator)?);

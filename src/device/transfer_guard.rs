@@ -28,6 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Device;
 use crate::error::{Error, Result};
+use crate::suggest;
 
 /// What the guard does about a copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -68,19 +69,12 @@ const DIRECTIONS: [(&str, Direction); 3] = [
     ("device_to_host", Direction::DeviceToHost),
 ];
 
-fn find<T: Copy>(noun: &str, choices: &[(&str, T)], name: &str) -> Result<T> {
-    choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or_else(|| {
-        let names: Vec<&str> = choices.iter().map(|choice| choice.0).collect();
-        Error::Invalid(format!("the {noun} {name:?} must be one of: {}", names.join(", ")))
-    })
-}
-
 impl FromStr for Level {
     type Err = Error;
 
     /// As JAX spells it: `allow`, `log`, `disallow`, `log_explicit` or `disallow_explicit`.
     fn from_str(name: &str) -> Result<Self> {
-        find("level", &LEVELS, name)
+        suggest::choose("level", &LEVELS, name)
     }
 }
 
@@ -89,7 +83,7 @@ impl FromStr for Direction {
 
     /// As JAX spells it: `host_to_device`, `device_to_device` or `device_to_host`.
     fn from_str(name: &str) -> Result<Self> {
-        find("direction", &DIRECTIONS, name)
+        suggest::choose("direction", &DIRECTIONS, name)
     }
 }
 

@@ -1,8 +1,7 @@
 //! A model without calls, names or implicit state: lists of steps in the order in which TensorFlow would run them.
 
-use std::collections::BTreeSet;
-
 use super::graph::{Constant, Port};
+pub(super) use crate::analysis::chains::{Footprint, State};
 use crate::kernel::{Attrs, Effect};
 
 /// Indices into the lists of a [`Flat`].
@@ -63,36 +62,6 @@ pub(super) struct Kernel {
     pub op: String,
     pub attrs: Attrs,
     pub effect: Effect,
-}
-
-/// A piece of state, by which effects are ordered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum State {
-    Resource(ResourceId),
-    /// What printing and callbacks change.
-    World,
-}
-
-/// What a step touches, in its bodies too.
-#[derive(Clone, Default)]
-pub(super) struct Footprint {
-    pub reads: BTreeSet<State>,
-    pub writes: BTreeSet<State>,
-    /// It reads or writes through a handle that is known only at run time, and so may touch anything.
-    pub is_unbounded: bool,
-    /// It has an effect that nothing but a chain waits for, even if `writes` is empty.
-    pub may_write: bool,
-    pub has_checks: bool,
-}
-
-impl Footprint {
-    pub fn include(&mut self, other: &Self) {
-        self.reads.extend(&other.reads);
-        self.writes.extend(&other.writes);
-        self.is_unbounded |= other.is_unbounded;
-        self.may_write |= other.may_write;
-        self.has_checks |= other.has_checks;
-    }
 }
 
 /// An entry, the initializer, or what a single step of one of those runs.

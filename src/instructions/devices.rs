@@ -11,7 +11,7 @@ use crate::Device;
 use crate::device::placement::{self, Placement, Request};
 use crate::device::transfer::{Intent, Transfers};
 use crate::diagnostic::Severity;
-use crate::kernel::{Instance, List, Locality};
+use crate::kernel::{Instance, List};
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::runtime::{Run, StepContext, StepResult};
@@ -84,8 +84,7 @@ pub(super) fn run_placed(
         run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
     }
     run.uses(device, op);
-    let is_from_constants = def.locality == Locality::ShapesOnly
-        || def.is_pure() && operands.iter().all(|operand| operand.is_from_constants());
+    let is_from_constants = placement::gives_constants(def, &operands);
     let (default, warn) = (host.memory.allocator(device), |message: &str| run.log(op, Severity::Warning, message));
     let environment = run.environment(device, allocator.unwrap_or(&default), &warn);
     placement::bring_operands(kernel, environment, &mut operands).map_err(blame)?;

@@ -21,16 +21,9 @@ use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::profile::{Work, size_of_tensor};
 use crate::runtime::{Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
-use crate::suggest;
 use crate::tensor::{DType, Tensor};
 
 const CREATE: &str = "tfrt_fallback_async.createop";
-
-/// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
-const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
-
-const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, as those of TensorFlow Text are, its library cannot be loaded \
-                                here: export the model without it, or register a kernel through the Rust library";
 
 type Created = KernelResult<Arc<Instance>>;
 
@@ -105,23 +98,6 @@ impl<'a> Table<'a> {
         Self { module, kernels, keys, spellings, recipes: HashMap::default(), missing: IndexMap::new() }
     }
 
-    fn find(&self, name: &str) -> KernelResult<Entry> {
-        self.kernels.find(name).ok_or_else(|| {
-            let bare = name.strip_prefix("tf.").unwrap_or(name);
-            KernelError::new(if REFERENCE_OPS.contains(&bare) {
-                format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
-            } else if bare.starts_with("Xla") {
-                format!(
-                    "there is no kernel for '{name}': it runs code that was compiled for XLA, as JAX exports it; export \
-                     the model with TensorFlow's own ops (in Keras 3, with KERAS_BACKEND=tensorflow)"
-                )
-            } else {
-                let hint = suggest::hint(name, self.kernels.iter().map(|def| def.name()));
-                format!("there is no kernel for '{name}'{}", if hint.is_empty() && name.starts_with("tf.") { CUSTOM_OP_ADVICE } else { &hint })
-            })
-        })
-    }
-
     pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
         let name = self.module.as_name(subject.attr("op_name")).expect("the verifier requires a string");
         let key = (name, subject.attr("op_attrs"), subject.attr("op_func_attrs"));
@@ -130,7 +106,7 @@ impl<'a> Table<'a> {
         }
         let name = self.module.text(name).into_owned();
         let recipe = Arc::new(Recipe {
-            entry: self.find(&name),
+            entry: self.kernels.require(&name),
             name,
             attrs: Attrs::from_ir(self.module, [key.1, key.2]),
             shared: OnceLock::new(),
@@ -162,7 +138,7 @@ impl<'a> Table<'a> {
     pub fn missing(&self) -> Vec<Diagnostic> {
         let diagnostic = |(&name, ops): (&Name, &IndexSet<Op>)| {
             let (op, count) = (ops[0], ops.len());
-            let error = self.find(&self.module.text(name)).err()?;
+            let error = self.kernels.require(&self.module.text(name)).err()?;
             let uses = if count > 1 { format!(" (used {count} times)") } else { String::new() };
             Some(Diagnostic::error(
                 &self.module.source_name,

@@ -6,8 +6,10 @@ mod control_flow;
 mod corert;
 mod devices;
 mod kernels;
+mod lookahead;
 mod loops;
 mod once;
+mod probes;
 mod regions;
 mod scalars;
 mod tensors;
@@ -16,6 +18,8 @@ mod tfrt_test;
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
 
+pub(crate) use lookahead::look_ahead;
+pub(crate) use probes::Probes;
 pub(crate) use regions::join;
 
 use crate::device::placement::Request;

@@ -49,8 +49,9 @@ pub(crate) enum Effect {
     Names,
     /// It reads the resources that it is given.
     Reads,
-    /// It may change the resources that it is given; if it is given none, the world, as printing does.
+    /// It may change the resources that it is given; if it is given none, anything outside the program.
     Writes,
+    Prints,
     /// Its state is ordered by values that it takes and gives, as a tensor array's is by its flow.
     FlowOrdered,
     /// It draws random numbers.
@@ -210,10 +211,14 @@ impl KernelDef {
         self.input(index, count).steers
     }
 
+    pub(crate) fn is_main(&self, index: usize, count: usize) -> bool {
+        self.input(index, count).dtypes.is_none()
+    }
+
     /// The first operand that is of the main dtype.
     pub(crate) fn main_operand(&self, count: usize) -> Option<usize> {
         self.check_arity(count).ok()?;
-        (0..count).find(|&index| self.input(index, count).dtypes.is_none())
+        (0..count).find(|&index| self.is_main(index, count))
     }
 
     /// The dtype that an operand must have, if there is only one. `declared` is the main dtype that the op states.

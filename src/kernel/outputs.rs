@@ -39,6 +39,11 @@ impl KernelDef {
         self.outputs.map_or(Ok(1), |outputs| outputs.iter().map(|output| output.count(attrs)).sum())
     }
 
+    /// It is certain only for a built-in kernel: another need not name its results.
+    pub(crate) fn has_one_result(&self) -> bool {
+        self.outputs.is_none()
+    }
+
     /// Where the results of this name start.
     pub(crate) fn first_index_of(&self, name: &str, attrs: &Attrs) -> KernelResult<usize> {
         let Some(outputs) = self.outputs else { return Ok(0) };

@@ -2,7 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::{Entry, Kernel, KernelDef, entry};
+use super::{Entry, Kernel, KernelDef, KernelError, KernelResult, entry};
+use crate::suggest;
+
+/// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
+const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
+
+const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, as those of TensorFlow Text are, its library cannot be loaded \
+                                here: export the model without it, or register a kernel through the Rust library";
 
 /// Kernels by name. The default holds the built-in TensorFlow ops.
 #[derive(Clone, Debug)]
@@ -33,5 +40,23 @@ impl Kernels {
 
     pub(crate) fn find(&self, name: &str) -> Option<Entry> {
         self.0.get(bare(name)).copied()
+    }
+
+    /// The error says what to do about it.
+    pub(crate) fn require(&self, name: &str) -> KernelResult<Entry> {
+        self.find(name).ok_or_else(|| {
+            let bare = name.strip_prefix("tf.").unwrap_or(name);
+            KernelError::new(if REFERENCE_OPS.contains(&bare) {
+                format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
+            } else if bare.starts_with("Xla") {
+                format!(
+                    "there is no kernel for '{name}': it runs code that was compiled for XLA, as JAX exports it; export \
+                     the model with TensorFlow's own ops (in Keras 3, with KERAS_BACKEND=tensorflow)"
+                )
+            } else {
+                let hint = suggest::hint(name, self.iter().map(|def| def.name()));
+                format!("there is no kernel for '{name}'{}", if hint.is_empty() && name.starts_with("tf.") { CUSTOM_OP_ADVICE } else { &hint })
+            })
+        })
     }
 }

@@ -17,7 +17,7 @@ pub(crate) use listing::Listing;
 use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
 use crate::diagnostic::Diagnostic;
-use crate::instructions::{self, Selected, Selection, Tables};
+use crate::instructions::{self, Probes, Selected, Selection, Tables};
 use crate::limits::MAX_ERRORS;
 use crate::program::LoadOptions;
 use crate::runtime::code::{Code, Function, FunctionId};
@@ -30,6 +30,7 @@ pub(crate) struct Lowering<'a> {
     pub module: &'a Module,
     pub tables: Tables<'a>,
     optimizes: bool,
+    probes: Probes,
     functions: HashMap<Name, FunctionId>,
     /// The functions and regions found so far, by id.
     bodies: Vec<Body>,
@@ -52,12 +53,13 @@ struct Body {
 }
 
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
-pub(crate) fn lower(module: &Module, options: &LoadOptions) -> Result<Code, Vec<Diagnostic>> {
-    let (tables, optimizes) = (Tables::new(module, &options.kernels), !options.as_written);
+pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> Result<Code, Vec<Diagnostic>> {
+    let (tables, optimizes) = (Tables::new(module, &options.kernels), !options.as_written && !probes.needs_each_op());
     let mut lowering = Lowering {
         module,
         tables,
         optimizes,
+        probes,
         functions: HashMap::default(),
         bodies: Vec::new(),
         regions: HashMap::default(),
@@ -189,8 +191,20 @@ impl Lowering<'_> {
             match instructions::select(self, op) {
                 Ok(Selection::Constant(value)) => drop(constants.insert(module[op].results.at(0), value)),
                 Ok(Selection::Step(selected)) => {
+                    let source = invariants.as_ref().and_then(|found| found.0.item_products.get(&op).copied());
+                    if let Some(unit) =
+                        source.filter(|_| selected.is_plannable).and_then(|it| instructions::look_ahead(self, op, it))
+                    {
+                        units.push(unit);
+                        continue;
+                    }
                     let (operands, results) = (module[op].operands.clone(), module[op].results.iter().collect());
-                    units.push(Unit { ops: smallvec![op], operands, results, selected });
+                    units.push(Unit {
+                        ops: smallvec![op],
+                        operands,
+                        results,
+                        selected: self.probes.attach(module, op, selected),
+                    });
                 }
                 Err(message) => self.refuse(op, message),
             }
@@ -217,9 +231,19 @@ impl Lowering<'_> {
             cost: unit.ops.iter().filter(|_| unit.selected.shortcut.is_none()).map(cost).fold(0, u64::saturating_add),
             may_wait: unit.selected.may_wait,
         };
-        let plan = streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold);
+        let plan = match self.probes.shuffles {
+            true => streams::one_each(units.len()),
+            false => {
+                streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold)
+            }
+        };
         Some(registers::Body { arguments, returned, constants }.assemble(name, plan, units))
     }
+}
+
+fn has_kernel(module: &Module, op: Op, name: &str) -> bool {
+    let stated = module.attr(op, "op_name").and_then(|stated| module.as_bytes(stated));
+    stated.is_some_and(|stated| stated.strip_prefix(b"tf.").unwrap_or(stated) == name.as_bytes())
 }
 
 /// The values of a function that are known at load time.

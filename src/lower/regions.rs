@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 
-use super::{Constants, Lowering, Unit, streams};
+use super::{Constants, Lowering, Unit, has_kernel, streams};
 use crate::analysis::dependencies::Dependencies;
 use crate::instructions;
 
@@ -39,7 +39,7 @@ pub(super) fn form(
     let join = |mut members: Vec<Unit>| {
         // An op on its own gains nothing, unless it is a convolution, for which a plan may choose a faster algorithm.
         match &members[..] {
-            [only] if !(only.selected.is_plannable && has_kernel(module, only, "Conv2D")) => members.remove(0),
+            [only] if !(only.selected.is_plannable && has_kernel(module, only.ops[0], "Conv2D")) => members.remove(0),
             _ => instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, &needed),
         }
     };
@@ -48,18 +48,13 @@ pub(super) fn form(
 
 fn find_from_shapes(module: &Module, units: &[Unit], constants: &Constants, decided: &mut HashSet<Value>) {
     for unit in units.iter().filter(|unit| unit.selected.is_plannable) {
-        let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit, name));
+        let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit.ops[0], name));
         if reads_shapes
             || unit.operands.iter().all(|operand| constants.contains_key(operand) || decided.contains(operand))
         {
             decided.extend(unit.results.iter().copied());
         }
     }
-}
-
-fn has_kernel(module: &Module, unit: &Unit, name: &str) -> bool {
-    let stated = module.attr(unit.ops[0], "op_name").and_then(|stated| module.as_bytes(stated));
-    stated.is_some_and(|stated| stated.strip_prefix(b"tf.").unwrap_or(stated) == name.as_bytes())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -71,6 +71,10 @@ impl Classes {
     }
 }
 
+pub(super) fn one_each(count: usize) -> Vec<PlannedStream> {
+    (0..count).map(|node| PlannedStream { nodes: vec![node], cost: 0, is_heavy: false, start: 0, class: 0 }).collect()
+}
+
 pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> Vec<PlannedStream> {
     let remaining = remaining_costs(graph, weights);
     let (mut classes, mut streams) = (Classes::default(), Vec::<PlannedStream>::new());

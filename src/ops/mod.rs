@@ -20,7 +20,9 @@ mod stateful;
 mod strings;
 mod tables;
 
+pub(crate) use arrays::sliced_ranges;
 pub(crate) use elementwise::leak;
+pub(crate) use lists::TensorList;
 pub(crate) use matmul::{Axes, Equation, Label, Labels};
 pub(crate) use nn::{DataFormat, Geometry, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;

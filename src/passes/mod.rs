@@ -4,6 +4,8 @@ mod canonicalize;
 mod cse;
 mod inline;
 mod pipeline;
+mod relax_chains;
+mod repair_chains;
 mod rewrite;
 
 use chainrt_dialect::{Module, Op, ops};
@@ -12,7 +14,7 @@ use crate::analysis::calls::CallGraph;
 
 /// A rewrite of a [`Module`](crate::Module).
 ///
-/// As in MLIR, all but [`Pass::SymbolDce`] drop pure ops whose results are not used, and with them any error that
+/// As in MLIR, the first three drop pure ops whose results are not used, and with them any error that
 /// such an op would have reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -25,6 +27,10 @@ pub enum Pass {
     Inline,
     /// Drops private functions that nothing public leads to.
     SymbolDce,
+    /// Adds the fewest chain edges that order racing ops as the text does, and that make the returned chain wait.
+    RepairChains,
+    /// Turns one long chain into a chain for each resource. Prints and unknown effects keep their order.
+    RelaxChains,
 }
 
 impl Pass {
@@ -37,13 +43,15 @@ impl Pass {
                 Self::Canonicalize.run(module);
                 Self::SymbolDce.run(module);
             }
+            Self::RepairChains => scopes(module).into_iter().for_each(|scope| repair_chains::run(module, scope)),
+            Self::RelaxChains => scopes(module).into_iter().for_each(|scope| relax_chains::run(module, scope)),
             Self::SymbolDce => scopes(module).into_iter().for_each(|scope| drop_unused_symbols(module, scope)),
         }
     }
 }
 
 /// Each `builtin.module`, which is the scope of the symbols in it.
-fn scopes(module: &Module) -> Vec<Op> {
+pub(crate) fn scopes(module: &Module) -> Vec<Op> {
     module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
 }
 

@@ -4,11 +4,13 @@ use super::Pass;
 use crate::error::{Error, Result};
 use crate::suggest;
 
-const NAMES: [(&str, Pass); 4] = [
+const NAMES: [(&str, Pass); 6] = [
     ("canonicalize", Pass::Canonicalize),
     ("cse", Pass::Cse),
     ("inline", Pass::Inline),
     ("symbol-dce", Pass::SymbolDce),
+    ("repair-chains", Pass::RepairChains),
+    ("relax-chains", Pass::RelaxChains),
 ];
 
 impl Pass {

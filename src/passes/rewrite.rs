@@ -1,7 +1,7 @@
 //! What the passes share. There are no use lists: a pass notes replacements as it goes, and applies them in one sweep.
 
 use chainrt_dialect::ops::Syntax;
-use chainrt_dialect::{Block, Module, Op, Value};
+use chainrt_dialect::{Block, Module, NewOp, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 
 /// Every block, outer ones first.
@@ -65,4 +65,38 @@ pub(super) fn drop_dead_ops(module: &mut Module) {
     for block in blocks(module, module.root) {
         module[block].ops.retain(|op| !dead.contains(op));
     }
+}
+
+pub(super) fn first_chain(module: &Module, values: &[Value]) -> Option<Value> {
+    values.iter().copied().find(|&value| module[value].ty == Type::CHAIN)
+}
+
+/// Adds an op of one result to the end of a block, with the location of `near`.
+pub(super) fn append(module: &mut Module, block: Block, near: Op, name: &str, operands: &[Value], ty: Type) -> Value {
+    let mut new = NewOp::new(module.intern_name(name), module[near].location);
+    (new.operands, new.result_types) = (operands.into(), smallvec::smallvec![ty]);
+    let op = module.create_op(new);
+    module[block].ops.push(op);
+    module[op].results.at(0)
+}
+
+/// A chain that waits for `values`. If that takes an op, it is [appended](append).
+pub(super) fn merge(module: &mut Module, block: Block, near: Op, values: &[Value]) -> Value {
+    match *values {
+        [only] if module[only].ty == Type::CHAIN => only,
+        _ => append(module, block, near, "tfrt.merge.chains", values, Type::CHAIN),
+    }
+}
+
+/// Drops the ops of a block that only make a chain, if nothing takes it.
+pub(super) fn drop_unused_chains(module: &mut Module, block: Block) {
+    let (mut used, mut kept) = (HashSet::<Value>::default(), Vec::new());
+    for op in std::mem::take(&mut module[block].ops).into_iter().rev() {
+        let makes_a_chain = module.is(op, "tfrt.merge.chains") || module.is(op, "tfrt.new.chain");
+        if !makes_a_chain || used.contains(&module[op].results.at(0)) {
+            used.extend(module.walk(op).flat_map(|inner| &module[inner].operands));
+            kept.push(op);
+        }
+    }
+    module[block].ops = kept.into_iter().rev().collect();
 }

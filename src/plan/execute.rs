@@ -142,6 +142,7 @@ impl Machine<'_> {
         let slices = |from: usize| inputs[from..].iter().map(|input| Input::Slice(input)).collect::<SmallVec<[_; 8]>>();
         match &step.action {
             Action::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
+            Action::Rows(selection) => selection.copy(inputs[0], out),
             Action::Layer(layer) => layer.run(cx, &inputs, out)?,
             Action::Attention(attention, scores) => {
                 let mut others = slices(3);
@@ -178,6 +179,7 @@ impl Machine<'_> {
                 let scores = attention.head_count() * attention.query_count * attention.key_count;
                 ("attention", Work { flops: 2 * scores * (attention.depths[0] + attention.depths[1]), bytes: moved })
             }
+            Action::Rows(_) => ("slice", Work { flops: 0, bytes: 2 * len * size_of::<f32>() }),
             Action::Formula(formula) => ("formula", Work { flops: len * formula.operation_count(), bytes: moved }),
             _ => unreachable!("fusion leaves no other node"),
         }

@@ -63,6 +63,29 @@ pub(super) enum Hint {
     Product(Box<[Labels; 3]>),
     SpaceToBatch(Box<Blocks>),
     BatchToSpace(Box<Blocks>),
+    Rows(Selection),
+}
+
+/// Of `outer` groups of `count` rows, `len` rows of each from `start` on.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Selection {
+    pub outer: usize,
+    pub count: usize,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Selection {
+    pub fn rows(self) -> usize {
+        self.outer * self.count
+    }
+
+    pub fn copy(self, from: &[f32], to: &mut [f32]) {
+        let width = from.len() / self.rows();
+        for (from, to) in from.chunks(self.count * width).zip(to.chunks_mut(self.len * width)) {
+            to.copy_from_slice(&from[self.start * width..][..to.len()]);
+        }
+    }
 }
 
 /// Images, and the tiles in which the cells of their blocks lie along the batch. A sequence is an image of one row.
@@ -84,6 +107,7 @@ pub(super) enum Action {
     /// With the length of a row.
     Row(RowOp, usize),
     Formula(Box<Formula>),
+    Rows(Selection),
     Layer(Box<Layer>),
     /// Its inputs are the queries, the keys, the values and those of its formula, but for the scores at this index.
     Attention(Box<Attention>, usize),

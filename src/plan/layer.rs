@@ -78,6 +78,11 @@ impl Layer {
         Self::new(over_rows(rows, width), Tensor::placeholder(), Weights::Identity { parts, is_gated }, width)
     }
 
+    /// Of a pointwise layer.
+    pub fn set_rows(&mut self, rows: usize) {
+        self.window = over_rows(rows, self.window.channels);
+    }
+
     /// Whether its window says how it reads its one input, and so could be another.
     pub fn has_window(&self) -> bool {
         !matches!(self.form, Weights::Identity { .. })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chainrt_kernels::depthwise;
 use chainrt_kernels::formula::{Binary, LONGEST_ROW, RowOp, Unary};
 
-use super::graph::{Action, Blocks, Graph, Hint, Use, squeezed};
+use super::graph::{Action, Blocks, Graph, Hint, Selection, Use, squeezed};
 use super::layer::{Layer, MOST_INPUTS, Weights};
 use crate::kernel::{Attrs, Fact, Instance};
 use crate::ops::{Axes, DataFormat, Equation, Geometry, Labels};
@@ -40,6 +40,15 @@ pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
         return Some(emitter.unary(op, first));
     }
     if let Some(op) = binary(name) {
+        // TensorFlow's swish multiplies by a beta that is mostly 1.
+        let is_neutral = |&side: &usize| match (op, emitter.graph.floats(&operands[side])) {
+            (Binary::Multiply, Some([1.0])) => true,
+            (Binary::Divide, Some([1.0])) => side == 1,
+            _ => false,
+        };
+        if let Some(side) = (0..2).find(is_neutral) {
+            return Some(operands[1 - side].reshaped(subject.shape));
+        }
         return Some(emitter.binary(op, first, &operands[1]));
     }
     match name {
@@ -68,6 +77,7 @@ pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => emitter.batch_norm(attrs),
         "Transpose" => emitter.transpose(),
         "Pad" => emitter.pad(),
+        "StridedSlice" => emitter.slice_of_rows(attrs),
         "ConcatV2" => emitter.concatenation(),
         "SpaceToBatchND" => emitter.hinted(Hint::SpaceToBatch(emitter.blocks([first.sizes(), subject.shape])?)),
         "BatchToSpaceND" => emitter.hinted(Hint::BatchToSpace(emitter.blocks([subject.shape, first.sizes()])?)),
@@ -216,6 +226,17 @@ impl Emitter<'_> {
     fn pad(&mut self) -> Option<Use> {
         let [0, 0, top, bottom, left, right, 0, 0] = self.ints(1)?[..] else { return None };
         self.hinted(Hint::Pad([[top, bottom], [left, right]].map(|sides| sides.map(|cells| cells as usize))))
+    }
+
+    /// One that cuts a single axis, and not the last.
+    fn slice_of_rows(&mut self, attrs: &Attrs) -> Option<Use> {
+        let (sizes, bounds) = (self.subject.operands[0].sizes(), &self.subject.operands[1..]);
+        let bounds: Vec<Tensor> = bounds.iter().map(|bound| self.graph.constant(bound)).collect::<Option<_>>()?;
+        let ranges = crate::ops::sliced_ranges(attrs, sizes, &bounds)?;
+        let mut cut = (0..sizes.len()).filter(|&axis| ranges[axis].len() < sizes[axis]);
+        let axis = cut.next().filter(|&axis| axis + 1 < sizes.len() && cut.next().is_none())?;
+        let (outer, range) = (sizes[..axis].iter().product(), &ranges[axis]);
+        self.hinted(Hint::Rows(Selection { outer, count: sizes[axis], start: range.start, len: range.len() }))
     }
 
     fn blocks(&self, images_and_tiles: [&[usize]; 2]) -> Option<Box<Blocks>> {

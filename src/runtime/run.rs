@@ -1,5 +1,6 @@
 //! One call from outside: its cancellation, its failures, and waiting for its end.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -71,6 +72,8 @@ pub(crate) struct Run {
     failures: Mutex<Vec<(Op, Arc<str>)>>,
     results: Mutex<Vec<Value>>,
     is_done: AtomicBool,
+    /// What instructions keep until the run ends, by its type.
+    scratch: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Run {
@@ -87,7 +90,17 @@ impl Run {
             failures: Mutex::default(),
             results: Mutex::default(),
             is_done: AtomicBool::new(false),
+            scratch: Mutex::default(),
         }
+    }
+
+    pub fn scratch<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut all = self.scratch.lock();
+        all.iter().find_map(|any| Arc::clone(any).downcast().ok()).unwrap_or_else(|| {
+            let new = Arc::<T>::default();
+            all.push(new.clone());
+            new
+        })
     }
 
     pub fn cancel(&self) {
@@ -184,6 +197,7 @@ impl Run {
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));
         }
+        self.scratch.lock().clear();
         if self.state.uses_devices.load(Relaxed) {
             self.wait_for_gpus();
         }

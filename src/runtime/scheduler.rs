@@ -27,6 +27,8 @@ pub(super) enum Work {
     },
     /// A pending step is done.
     Finish(Arc<Frame>),
+    /// Without a shuffle, this is a task of the pool.
+    Task(Box<dyn FnOnce(&mut Scheduler) + Send>),
 }
 
 impl Work {
@@ -40,7 +42,7 @@ impl Work {
     }
 }
 
-struct Prioritised((u32, Reverse<u32>), Work);
+pub(super) struct Prioritised(pub (u32, Reverse<u32>), pub Work);
 
 impl Ord for Prioritised {
     fn cmp(&self, other: &Self) -> Ordering {
@@ -74,6 +76,12 @@ impl Scheduler {
 
     /// Runs `begin`, and then all the work that it leads to, as a task of the pool.
     pub fn spawn(host: &Arc<Host>, begin: impl FnOnce(&mut Self) + Send + 'static) {
+        if let Some(shuffle) = &host.shuffle {
+            shuffle.push(Work::Task(Box::new(begin)));
+            // The call may end before the pool gets to this, and the pool must not keep its own host alive.
+            let weak = Arc::downgrade(host);
+            return host.pool.spawn(move || weak.upgrade().iter().for_each(|host| Self::new(host).drain()));
+        }
         let mut scheduler = Self::new(host);
         host.pool.spawn(move || {
             begin(&mut scheduler);
@@ -82,12 +90,15 @@ impl Scheduler {
     }
 
     pub(super) fn push(&mut self, work: Work) {
-        self.ready.push(Prioritised(work.priority(), work));
+        match &self.host.shuffle {
+            Some(shuffle) => shuffle.push(work),
+            None => self.ready.push(Prioritised(work.priority(), work)),
+        }
     }
 
     pub(super) fn drain(&mut self) {
         let mut count = 0;
-        while let Some(Prioritised(_, work)) = self.ready.pop() {
+        while let Some(Prioritised(_, work)) = self.ready.pop().or_else(|| self.host.shuffle.as_ref()?.pop()) {
             count += 1;
             if count % SHARE_EVERY == 0 {
                 self.share();
@@ -101,6 +112,7 @@ impl Scheduler {
                     site.frame.finish_one(self);
                 }
                 Work::Finish(frame) => frame.finish_one(self),
+                Work::Task(task) => task(self),
             }
         }
     }

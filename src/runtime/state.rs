@@ -12,9 +12,10 @@ use chainrt_kernels::{Level, Pool};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::Log;
 use super::code::Code;
+use super::{Log, Shuffle};
 use crate::Device;
+use crate::Profile;
 use crate::device::placement::Policy;
 use crate::kernel::Resources;
 use crate::memory::Allocators;
@@ -32,6 +33,8 @@ pub(crate) struct Host {
     pub log: Log,
     /// The only folder whose files a program may read.
     pub assets: Option<PathBuf>,
+    pub shuffle: Option<Shuffle>,
+    pub trace: Option<Profile>,
 }
 
 impl Host {

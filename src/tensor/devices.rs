@@ -42,6 +42,11 @@ impl Tensor {
         self.whereabouts.device
     }
 
+    /// For a [hollow](Self::hollow) tensor.
+    pub(crate) fn said_to_be_on(self, device: Device, is_from_constants: bool) -> Self {
+        Self { whereabouts: Whereabouts { device, is_from_constants }, ..self }
+    }
+
     /// As [`Self::allocate`]. Strings are on the host whatever the device.
     #[inline]
     pub(crate) fn allocate_on(

@@ -188,6 +188,11 @@ impl Object {
         Self(Some(value))
     }
 
+    /// Whether the two refer to one value.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        self.0.as_ref().zip(other.0.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+    }
+
     pub(crate) fn get<T: Any>(&self) -> Option<&T> {
         self.0.as_ref()?.downcast_ref()
     }

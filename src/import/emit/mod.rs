@@ -1,7 +1,6 @@
 //! From [`Flat`] bodies to a module in the shape that TensorFlow's own compiler gives.
 
 mod builder;
-mod chains;
 
 use chainrt_dialect::{Attr, AttrData, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
@@ -11,11 +10,11 @@ use super::error::Imported;
 use super::flat::{Action, BodyId, Flat, Operand, Step};
 use super::graph::{Entry, Parameter, Port};
 use super::liveness::Liveness;
+use crate::analysis::chains::Chains;
 use crate::program::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
 use crate::signature::{INDEX_PATH, STATED_TYPE};
 use crate::tensor::attribute::mlir_type;
 use builder::{Builder, needs_chain};
-use chains::Chains;
 
 const INITIALIZER: &str = "_initialize";
 

@@ -292,7 +292,7 @@ impl Flattener<'_> {
         let is_unbounded = inputs.iter().enumerate().any(is_unknown_handle);
         let footprint = match effect {
             Effect::Reads => Footprint { reads: touched, is_unbounded, ..Footprint::default() },
-            Effect::Writes => {
+            Effect::Writes | Effect::Prints => {
                 touched.extend((touched.is_empty() && !is_unbounded).then_some(State::World));
                 Footprint { writes: touched, is_unbounded, may_write: true, ..Footprint::default() }
             }

@@ -19,6 +19,8 @@ mod splitting;
 mod strided_slice;
 mod transpose;
 
+pub(crate) use strided_slice::sliced_ranges;
+
 use chainrt_kernels::strided::{self, Layout};
 use chainrt_kernels::transpose::Transposition;
 

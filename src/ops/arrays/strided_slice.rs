@@ -132,6 +132,13 @@ impl Kernel for StridedSlice {
     }
 }
 
+/// What a `StridedSlice` takes from each axis, if it leaves nothing out in between.
+pub(crate) fn sliced_ranges(attrs: &Attrs, sizes: &[usize], bounds: &[Tensor]) -> Option<Vec<std::ops::Range<usize>>> {
+    let bounds: Vec<_> = bounds.iter().map(Fact::of).collect();
+    let (cuts, _) = StridedSlice::create(attrs).ok()?.resolve(Dim::from_sizes(sizes), &bounds).ok()?;
+    cuts.iter().map(|cut| cut.len.get().filter(|_| cut.step == 1).map(|len| cut.start..cut.start + len)).collect()
+}
+
 struct StridedSliceGrad(StridedSlice);
 
 impl Kernel for StridedSliceGrad {

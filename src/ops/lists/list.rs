@@ -13,7 +13,7 @@ use crate::tensor::Object;
 const MAX_LEN: usize = i32::MAX as usize;
 
 #[derive(Clone)]
-pub(super) struct TensorList {
+pub(crate) struct TensorList {
     /// As the list was declared: setting an item does not narrow it.
     pub element: TensorType,
     /// The length beyond which nothing can be pushed.

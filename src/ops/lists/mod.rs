@@ -10,6 +10,8 @@ mod joining;
 mod list;
 mod splitting;
 
+pub(crate) use list::TensorList;
+
 use super::prelude::*;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[creation::KERNELS, items::KERNELS, joining::KERNELS, splitting::KERNELS];

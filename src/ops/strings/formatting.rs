@@ -112,8 +112,10 @@ struct PrintV2 {
 }
 
 impl Kernel for PrintV2 {
-    const DEF: KernelDef =
-        KernelDef::stateful("tf.PrintV2", "Writes a string to the session's output.").inputs(&[INPUT]).outputs(&[]);
+    const DEF: KernelDef = KernelDef::stateful("tf.PrintV2", "Writes a string to the session's output.")
+        .inputs(&[INPUT])
+        .outputs(&[])
+        .effect(Effect::Prints);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         // TensorFlow also takes `file://`, but a program is not to write files.

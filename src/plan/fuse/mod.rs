@@ -5,11 +5,13 @@ mod dilation;
 mod feeders;
 mod formulas;
 mod layers;
+mod rows;
 
 use super::graph::{Action, Graph};
 
 pub(super) fn fuse(graph: &mut Graph) {
     drop_unused(graph);
+    rows::narrow(graph);
     dilation::recognize(graph);
     layers::absorb_padding(graph);
     layers::absorb_epilogues(graph);

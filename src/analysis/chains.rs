@@ -3,11 +3,41 @@
 //! A read follows the last write of the same state, and a write the reads since then. A write also follows every
 //! earlier check, so that a request that is refused changes nothing. Steps on different state are not ordered.
 
+use std::collections::BTreeSet;
+
 use chainrt_dialect::Value;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
-use super::super::flat::{Footprint, State};
+/// A piece of state, by which effects are ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum State {
+    Resource(usize),
+    /// What printing and callbacks change.
+    World,
+}
+
+/// What a step touches, in its bodies too.
+#[derive(Clone, Default)]
+pub(crate) struct Footprint {
+    pub reads: BTreeSet<State>,
+    pub writes: BTreeSet<State>,
+    /// It reads or writes through a handle that is known only at run time, and so may touch anything.
+    pub is_unbounded: bool,
+    /// It has an effect that nothing but a chain waits for, even if `writes` is empty.
+    pub may_write: bool,
+    pub has_checks: bool,
+}
+
+impl Footprint {
+    pub fn include(&mut self, other: &Self) {
+        self.reads.extend(&other.reads);
+        self.writes.extend(&other.writes);
+        self.is_unbounded |= other.is_unbounded;
+        self.may_write |= other.may_write;
+        self.has_checks |= other.has_checks;
+    }
+}
 
 #[derive(Default)]
 struct Track {
@@ -17,7 +47,7 @@ struct Track {
     checks_passed: usize,
 }
 
-pub(super) struct Chains {
+pub(crate) struct Chains {
     /// Everything follows this.
     base: Value,
     tracks: HashMap<State, Track>,

@@ -1,0 +1,236 @@
+//! Following `createop` and the `executeop`s: their shape rules, their devices and their effects.
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::{Op, Type, Value};
+use smallvec::SmallVec;
+
+use super::catalog::Described;
+use super::known::{Known, LARGEST_CONSTANT, Place, Resource, ResourceId};
+use super::summary::{Problem, Touch};
+use super::walk::{Walk, request};
+use crate::device::placement;
+use crate::kernel::{Dim, Effect, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure};
+use crate::memory::Metered;
+use crate::ops::ANONYMOUS_RESOURCE;
+use crate::{ByteString, DType, Device, Tensor};
+
+/// A handle that may refer to more is taken for one of its own.
+const MOST_ALIASES: usize = 64;
+
+/// One execution of a kernel.
+struct Use<'a> {
+    op: Op,
+    kernel: &'a Instance,
+    values: &'a [Value],
+    operands: &'a [Rc<Known>],
+    result_count: usize,
+}
+
+impl Use<'_> {
+    /// The one that it has, or else the one that it must have.
+    fn dtype(&self, index: usize) -> Option<DType> {
+        let required = || self.kernel.def.required_dtype(index, self.operands.len(), self.kernel.declared);
+        self.operands[index].ty.as_ref().map(TensorType::dtype).or_else(required)
+    }
+}
+
+impl Walk<'_, '_> {
+    pub(super) fn create(&mut self, op: Op) {
+        let (module, described) = (self.module, self.follower.catalog.describe(op));
+        self.touch(op, Touch::Unknown);
+        let count = module.attr(op, "num_args").and_then(|count| module.as_integer(count)).unwrap_or(0);
+        let count = usize::try_from(count).map_err(|_| KernelError::new("num_args is negative"));
+        let created = described.instance.as_ref().map_err(Clone::clone);
+        if let Err(error) = created.and_then(|kernel| kernel.def.check_arity(count?)) {
+            self.refuse(op, &described, &error);
+        }
+    }
+
+    fn refuse(&mut self, op: Op, Described { name, entry, .. }: &Described, error: &KernelError) {
+        self.summary.problems.push(match entry {
+            Ok(_) => Problem::Invalid(op, format!("{name}: {error}")),
+            Err(_) => Problem::NoKernel(op, error.to_string()),
+        });
+    }
+
+    pub(super) fn execute(&mut self, op: Op) {
+        let (module, def) = (self.module, self.module[op].def.expect("only a known op has this syntax"));
+        let (values, has_chain) = (&module[op].operands[def.fixed_operands()..], def.name.contains(".seq"));
+        let results: SmallVec<[Value; 2]> = module[op].results.iter().skip(has_chain.into()).collect();
+        let createop = self.follower.catalog.creator(op, self.follower.root);
+        if let Some((createop, difference)) =
+            createop.and_then(|it| Some((it, self.follower.catalog.difference(op, it, values.len())?)))
+        {
+            self.summary.problems.push(Problem::Disagrees { op, createop, difference });
+        }
+        let described = self.follower.catalog.describe(createop.unwrap_or(op));
+        // A handler of `corert` may have ops of its own, and other attributes for TensorFlow's.
+        let is_fallback = def.syntax == Syntax::Execute;
+        let kernel = match &described.instance {
+            Ok(kernel) => kernel,
+            Err(error) => {
+                if is_fallback && createop.is_none() {
+                    self.refuse(op, &described, error);
+                }
+                if has_chain {
+                    self.touch(op, Touch::Unknown)
+                } else {
+                    self.summary.touches.push((op, Touch::Unknown))
+                }
+                return self.define_opaque(op);
+            }
+        };
+        let operands: SmallVec<[_; 4]> = values.iter().map(|&value| self.known(value)).collect();
+        let used = Use { op, kernel, values, operands: &operands, result_count: results.len() };
+        let is_built_in = described.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
+        let mut known = self.results(&used, is_built_in).unwrap_or_else(|error| {
+            if is_fallback && !error.is_unknown() {
+                self.refuse(op, &described, &error);
+            }
+            vec![Known::default(); results.len()]
+        });
+        if kernel.def.check_arity(values.len()).is_err() {
+            self.summary.touches.push((op, Touch::Unknown));
+            return self.define_opaque(op);
+        }
+        let place = if is_fallback { self.place(&used, createop.unwrap_or(op)) } else { None };
+        self.effects(&used, has_chain);
+        for (index, (known, &result)) in known.iter_mut().zip(&results).enumerate() {
+            known.handles = self.handles(&used, index, known, result);
+            let is_text = known.ty.as_ref().is_some_and(|ty| ty.dtype() == DType::String);
+            known.place = place.map(|place| if is_text { Place { device: Device::HOST, ..place } } else { place });
+        }
+        results.iter().zip(known).for_each(|(&result, known)| self.define(result, known));
+        let allocator =
+            module[op].operands[..def.fixed_operands()].iter().find(|&&it| module[it].ty == Type::ALLOCATOR);
+        if let Some(&allocator) = allocator.filter(|_| is_built_in) {
+            self.allocate(op, allocator, Rc::clone(&described), values, &results);
+        }
+    }
+
+    /// Their types, and their values if they are small and the operands decide them.
+    fn results(&self, used: &Use<'_>, is_built_in: bool) -> KernelResult<Vec<Known>> {
+        let Use { kernel, operands, result_count, .. } = *used;
+        kernel.def.check_arity(operands.len())?;
+        let counted = |count: usize| {
+            ensure!(count == result_count, "it has {count} results, but the op says ': {result_count}'");
+            Ok(())
+        };
+        if is_built_in && kernel.def.has_one_result() {
+            counted(1)?;
+        }
+        // Operands of the main dtype must agree, so one that is known speaks for the rest.
+        let is_main = |index: &usize| kernel.def.is_main(*index, operands.len());
+        let main = (0..operands.len()).filter(is_main).find_map(|index| used.dtype(index));
+        let ty = |index: usize| {
+            let dtype = used.dtype(index).or(main.filter(|_| is_main(&index)));
+            operands[index].ty.clone().or(dtype.map(TensorType::unranked)).ok_or(KernelError::UNKNOWN)
+        };
+        let types = (0..operands.len()).map(ty).collect::<KernelResult<SmallVec<[_; 4]>>>()?;
+        let mut facts: SmallVec<[_; 4]> = operands
+            .iter()
+            .zip(&types)
+            .map(|(known, ty)| known.constant.as_ref().map_or(Fact::of_type(ty), Fact::of))
+            .collect();
+        let results = kernel.result_types(&mut facts)?;
+        counted(results.len())?;
+        let is_small = |ty: &TensorType| {
+            ty.dims().and_then(|dims| Dim::product(dims).get()).is_some_and(|len| len <= LARGEST_CONSTANT)
+        };
+        let value = |(known, ty): (&Rc<Known>, &TensorType)| match kernel.def.locality {
+            Locality::ShapesOnly => Tensor::hollow(ty.dtype(), ty.sizes().ok()?),
+            _ => known.constant.clone(),
+        };
+        let is_folded = is_built_in && results.iter().all(is_small);
+        match is_folded.then(|| operands.iter().zip(&types).map(value).collect::<Option<Vec<_>>>()).flatten() {
+            Some(values) => {
+                let folded = self.follower.catalog.run(kernel, &values, Metered::system())?;
+                Ok(folded.iter().cloned().map(Known::of_constant).collect())
+            }
+            None => Ok(results.iter().map(|ty| Known { ty: Some(ty.clone()), ..Known::default() }).collect()),
+        }
+    }
+
+    /// Decides as a session does, on tensors that have no elements. `stated` is the op that names the device.
+    fn place(&mut self, used: &Use<'_>, stated: Op) -> Option<Place> {
+        let (def, request) = (used.kernel.def, request(self.module, stated));
+        let stand_in = |index: usize| {
+            let dtype = used.dtype(index).unwrap_or(DType::F32);
+            let decides = def.locality == Locality::FirstOperand && index == 0
+                || [DType::Resource, DType::Variant].contains(&dtype);
+            let elsewhere = Place { device: Device::HOST, is_from_constants: false };
+            let place = used.operands[index].place.or((!decides).then_some(elsewhere))?;
+            Some(Cow::Owned(Tensor::hollow(dtype, &[])?.said_to_be_on(place.device, place.is_from_constants)))
+        };
+        let operands: SmallVec<[_; 4]> = (0..used.operands.len()).map(stand_in).collect::<Option<_>>()?;
+        let device = match self.follower.policy.place(used.kernel, &request, &operands) {
+            Ok(placement) => placement.device,
+            Err(error) => {
+                self.summary.problems.push(Problem::Invalid(used.op, format!("{}: {error}", def.name())));
+                return None;
+            }
+        };
+        self.summary.devices.insert(used.op, device);
+        for (index, operand) in operands.iter().enumerate().filter(|operand| operand.1.dtype().size().is_some()) {
+            let to = placement::destination(def, [index, operands.len()], operand.device(), device);
+            self.bring(used.op, used.values[index], to, false);
+        }
+        Some(Place { device, is_from_constants: placement::gives_constants(def, &operands) })
+    }
+
+    fn effects(&mut self, used: &Use<'_>, has_chain: bool) {
+        let effect = used.kernel.def.effect;
+        let mut resources = SmallVec::<[ResourceId; 2]>::new();
+        for index in (0..used.operands.len()).filter(|&index| used.dtype(index) == Some(DType::Resource)) {
+            match &used.operands[index].handles[..] {
+                [] => resources.push(self.follower.resource(Resource::Behind(used.values[index]))),
+                known => resources.extend_from_slice(known),
+            }
+        }
+        let touches: SmallVec<[Touch; 2]> = match effect {
+            Effect::None | Effect::Names => return,
+            Effect::FlowOrdered => return self.summary.touches.push((used.op, Touch::Unknown)),
+            Effect::Reads | Effect::Writes if resources.is_empty() => smallvec::smallvec![Touch::Unknown],
+            Effect::Reads => resources.into_iter().map(Touch::Read).collect(),
+            Effect::Writes => resources.into_iter().map(Touch::Write).collect(),
+            Effect::Prints => smallvec::smallvec![Touch::Print],
+            Effect::Draws => smallvec::smallvec![Touch::Draw],
+            Effect::Checks => smallvec::smallvec![Touch::Check],
+        };
+        touches.into_iter().for_each(|touch| self.touch(used.op, touch));
+        self.summary.problems.extend((!has_chain).then_some(Problem::Unchained(used.op)));
+    }
+
+    /// The resources that result `index` may refer to.
+    fn handles(&mut self, used: &Use<'_>, index: usize, known: &Known, result: Value) -> SmallVec<[ResourceId; 1]> {
+        let Instance { def, attrs, declared, .. } = used.kernel;
+        if def.effect == Effect::Names {
+            let [container, name] =
+                ["container", "shared_name"].map(|it| attrs.get_or(it, ByteString::default()).unwrap_or_default());
+            let resource = match def.name() {
+                "tf.VarHandleOp" if *name == *ANONYMOUS_RESOURCE => Resource::AnonymousVariable(used.op),
+                "tf.VarHandleOp" => Resource::Variable(container, name),
+                _ if name.is_empty() => Resource::UnnamedTable(used.op),
+                _ => Resource::Table(container, name),
+            };
+            return Known::handle(self.follower.resource(resource)).handles;
+        }
+        let dtype = known.ty.as_ref().map(TensorType::dtype).or(*declared);
+        if !dtype.map_or(def.main_dtypes().contains(DType::Resource), |dtype| dtype == DType::Resource) {
+            return SmallVec::new();
+        }
+        let sources = if def.name() == "tf.IdentityN" {
+            used.operands.get(index..=index).unwrap_or_default()
+        } else {
+            used.operands
+        };
+        let either = |all: Known, next: &Rc<Known>| if all.handles.len() > MOST_ALIASES { all } else { all.or(next) };
+        match sources.iter().fold(Known::default(), either).handles {
+            handles if def.is_pure() && (1..=MOST_ALIASES).contains(&handles.len()) => handles,
+            _ => self.follower.opaque(result).handles,
+        }
+    }
+}

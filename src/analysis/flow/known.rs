@@ -1,0 +1,111 @@
+//! What is known of a value before the program runs.
+
+use std::hash::{Hash, Hasher};
+
+use chainrt_dialect::{Op, Value};
+use smallvec::SmallVec;
+
+use crate::kernel::{Dim, Fact, TensorType};
+use crate::{ByteString, Device, Tensor};
+
+/// Shapes and axes have fewer elements, and no shape rule needs a weight.
+pub(super) const LARGEST_CONSTANT: usize = 256;
+
+/// A piece of state that ops can race for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Resource {
+    /// With the container and the name.
+    Variable(ByteString, ByteString),
+    Table(ByteString, ByteString),
+    /// That of an op which gives it no name.
+    UnnamedTable(Op),
+    /// Each execution of the op makes another.
+    AnonymousVariable(Op),
+    Slot(i64),
+    /// Whatever the handle in a slot refers to.
+    InSlot(i64),
+    /// Whatever this handle refers to.
+    Behind(Value),
+}
+
+impl Resource {
+    /// Whether it is surely no other.
+    pub fn is_distinct(&self) -> bool {
+        !matches!(self, Self::InSlot(_) | Self::Behind(_))
+    }
+}
+
+/// An index into the resources of an [`Analysis`](super::Analysis).
+pub(crate) type ResourceId = usize;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Place {
+    pub device: Device,
+    pub is_from_constants: bool,
+}
+
+/// The default knows nothing.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Known {
+    pub ty: Option<TensorType>,
+    pub(super) constant: Option<Tensor>,
+    /// The resources that it may be a handle of, in order.
+    pub(super) handles: SmallVec<[ResourceId; 1]>,
+    pub place: Option<Place>,
+    /// The op that has made it, if it is an allocator with a capacity.
+    pub(super) allocator: Option<Op>,
+}
+
+impl Known {
+    pub(super) fn of_constant(tensor: Tensor) -> Self {
+        let known = Self::of_constant_type(Some(Fact::of(&tensor).to_type()));
+        Self { constant: Some(tensor).filter(|tensor| tensor.len() <= LARGEST_CONSTANT), ..known }
+    }
+
+    pub(super) fn of_constant_type(ty: Option<TensorType>) -> Self {
+        Self { ty, place: Some(Place { device: Device::HOST, is_from_constants: true }), ..Self::default() }
+    }
+
+    pub(super) fn handle(resource: ResourceId) -> Self {
+        Self { handles: smallvec::smallvec![resource], ..Self::default() }
+    }
+
+    pub(super) fn without_type(&self) -> Self {
+        Self { ty: None, constant: None, ..self.clone() }
+    }
+
+    /// Of a value that is one or the other.
+    pub(super) fn or(&self, other: &Self) -> Self {
+        fn same<T: PartialEq + Clone>(a: &Option<T>, b: &Option<T>) -> Option<T> {
+            if a == b { a.clone() } else { None }
+        }
+        let ty = self.ty.as_ref().zip(other.ty.as_ref()).filter(|(a, b)| a.dtype() == b.dtype()).map(|(a, b)| {
+            let dims = a.dims().zip(b.dims()).filter(|(a, b)| a.len() == b.len());
+            let either = |(a, b): (&[Dim], &[Dim])| {
+                a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN }).collect()
+            };
+            TensorType { dtype: a.dtype(), dims: dims.map(either) }
+        });
+        let place = self.place.zip(other.place).filter(|(a, b)| a.device == b.device);
+        let place = place.map(|(a, b)| Place { is_from_constants: a.is_from_constants && b.is_from_constants, ..a });
+        let mut handles: SmallVec<_> = self.handles.iter().chain(&other.handles).copied().collect();
+        handles.sort_unstable();
+        handles.dedup();
+        Self {
+            ty,
+            constant: same(&self.constant, &other.constant),
+            handles,
+            place,
+            allocator: same(&self.allocator, &other.allocator),
+        }
+    }
+}
+
+/// Tensors compare by their bits, and no constant here is a handle.
+impl Eq for Known {}
+
+impl Hash for Known {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.ty.as_ref().map(TensorType::dims), &self.handles, self.place, self.allocator).hash(state);
+    }
+}

@@ -1,0 +1,155 @@
+//! Following a program from its entries without running it: types, constants, devices, and what its effects touch.
+//!
+//! A block is followed once for each thing that is known of its arguments, so a function is judged by the handles and
+//! shapes that each caller gives it. What comes of that is a [`Summary`], which is all that the caller looks at.
+
+mod bodies;
+mod capacity;
+mod catalog;
+mod kernels;
+mod known;
+mod races;
+mod summary;
+mod walk;
+
+use std::rc::Rc;
+
+use chainrt_dialect::{Block, Module, Op};
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
+
+pub(crate) use known::{Known, Resource, ResourceId};
+pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
+
+use self::catalog::Catalog;
+use self::known::Place;
+use super::calls::CallGraph;
+use super::control::Functions;
+use crate::device::placement::Policy;
+use crate::kernel::Kernels;
+use crate::program::initialization_rank;
+use crate::{Device, signature};
+
+/// Beyond some passes over the module, this many ops and effects are looked at before calls are no longer followed.
+const EXTRA_WORK: usize = 1 << 21;
+
+pub(crate) struct Analysis {
+    /// The functions that nothing calls, and whatever could not be followed from them.
+    pub roots: Vec<Rc<Summary>>,
+    pub resources: IndexSet<Resource, foldhash::fast::RandomState>,
+}
+
+/// A [`Summary`], and how it is reached.
+pub(crate) struct Visit<'a> {
+    pub summary: &'a Summary,
+    /// The op that runs it, unless it is a root.
+    pub caller: Option<Op>,
+    pub may_run: bool,
+}
+
+impl Analysis {
+    /// Of the functions directly in `scope`. The ops that are placed on the host run on `device`, where the arguments
+    /// of entries are too. `entry` is a root even if something calls it.
+    pub fn of(module: &Module, scope: Op, kernels: &Kernels, device: Device, entry: Option<Op>) -> Self {
+        let calls = CallGraph::of(module, scope);
+        let mut follower = Follower {
+            module,
+            functions: Functions::of(module, scope),
+            recursive: calls.recursive_references(),
+            catalog: Catalog::new(module, scope, kernels),
+            policy: Policy::assuming_all_devices(device),
+            resources: IndexSet::default(),
+            slots: HashMap::default(),
+            contexts: HashMap::default(),
+            open: Vec::new(),
+            unfollowed: Vec::new(),
+            work_left: EXTRA_WORK + 8 * module.walk(scope).count(),
+            root: scope,
+        };
+        let (called, mut functions) = (calls.referenced(), calls.callees_first());
+        functions.reverse();
+        // Initializers fill the slots, so they come first; what is called comes last, for a root may yet reach it.
+        functions.sort_by_key(|&op| (called.contains(&op), initialization_rank(module, op).unwrap_or(u8::MAX)));
+        let mut roots = Vec::new();
+        for function in functions {
+            let Some(body) = Functions::body(module, function) else { continue };
+            if Some(function) == entry || !follower.contexts.contains_key(&body) {
+                roots.push(follower.root(function, body, device));
+            }
+        }
+        let mut done = HashSet::default();
+        while let Some(block) = follower.unfollowed.pop() {
+            if done.insert(block) {
+                let arguments = module[block].arguments.iter().map(|&argument| follower.opaque(argument)).collect();
+                roots.push(Rc::new(walk::block(&mut follower, block, arguments, false)));
+            }
+        }
+        Self { roots, resources: follower.resources }
+    }
+
+    /// Each summary, once; or twice if it may run from one place and not from another.
+    pub fn visits(&self) -> impl Iterator<Item = Visit<'_>> {
+        let mut stack: Vec<_> =
+            self.roots.iter().map(|summary| Visit { summary, caller: None, may_run: true }).collect();
+        let mut seen = HashSet::default();
+        std::iter::from_fn(move || {
+            let visit = stack.pop()?;
+            let callees = visit.summary.callees.iter().rev().map(|callee| Visit {
+                summary: &callee.summary,
+                caller: Some(callee.op),
+                may_run: visit.may_run && callee.may_run,
+            });
+            stack.extend(callees.filter(|next| seen.insert((std::ptr::from_ref(next.summary), next.may_run))));
+            Some(visit)
+        })
+    }
+}
+
+/// The state of an analysis in progress.
+struct Follower<'a> {
+    module: &'a Module,
+    functions: Functions,
+    /// The ops that may call the function that they are in.
+    recursive: HashSet<Op>,
+    catalog: Catalog<'a>,
+    policy: Policy,
+    resources: IndexSet<Resource, foldhash::fast::RandomState>,
+    /// What each slot has been set to, and the op that did if there is only one.
+    slots: HashMap<i64, (Known, Option<Op>)>,
+    contexts: HashMap<Block, HashMap<Vec<Known>, Rc<Summary>>>,
+    /// For each block that is being followed, whether a recursive call has had to use what was known of it so far.
+    open: Vec<(Rc<Summary>, bool)>,
+    unfollowed: Vec<Block>,
+    work_left: usize,
+    /// The function that is being followed from outside.
+    root: Op,
+}
+
+impl Follower<'_> {
+    fn root(&mut self, function: Op, body: Block, device: Device) -> Rc<Summary> {
+        let (module, place) = (self.module, Some(Place { device, is_from_constants: false }));
+        let argument = |(index, &argument)| {
+            let ty = signature::stated_type(module, function, "arg_attrs", index);
+            Known { ty, place, ..self.opaque(argument) }
+        };
+        let arguments = module[body].arguments.iter().enumerate().map(argument).collect();
+        self.root = function;
+        self.contexts.entry(body).or_default();
+        Rc::new(walk::block(self, body, arguments, false))
+    }
+
+    fn resource(&mut self, resource: Resource) -> ResourceId {
+        self.resources.insert_full(resource).0
+    }
+
+    /// A value of which nothing is known, but which is the same handle wherever it goes, if it is one.
+    fn opaque(&mut self, value: chainrt_dialect::Value) -> Known {
+        use chainrt_dialect::Type;
+        let is_tensor = [Type::TENSOR, Type::TENSOR_HANDLE].contains(&self.module[value].ty);
+        if is_tensor { Known::handle(self.resource(Resource::Behind(value))) } else { Known::default() }
+    }
+
+    fn spend(&mut self, work: usize) {
+        self.work_left = self.work_left.saturating_sub(work);
+    }
+}

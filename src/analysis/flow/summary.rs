@@ -1,0 +1,137 @@
+//! What comes of following one block with some knowledge of its arguments.
+
+use std::rc::Rc;
+
+use chainrt_dialect::{Block, Op, Value};
+use fixedbitset::FixedBitSet;
+use foldhash::HashMap;
+
+use super::known::{Known, ResourceId};
+use crate::Device;
+use crate::kernel::TensorType;
+
+/// One effect of an op.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Touch {
+    Read(ResourceId),
+    Write(ResourceId),
+    Print,
+    Check,
+    Draw,
+    /// Anything at all.
+    Unknown,
+}
+
+impl Touch {
+    pub fn resource(self) -> Option<ResourceId> {
+        if let Self::Read(resource) | Self::Write(resource) = self { Some(resource) } else { None }
+    }
+
+    /// Whether it is more than a way to get a result.
+    pub fn must_be_awaited(self) -> bool {
+        !matches!(self, Self::Read(_) | Self::Draw)
+    }
+}
+
+/// An effect, as it is seen from some block.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Site {
+    pub touch: Touch,
+    /// The op that has it.
+    pub op: Op,
+    /// That op, or the one of this block that leads to it.
+    pub through: Op,
+}
+
+/// An effect of a block, for its callers.
+#[derive(Clone)]
+pub(super) struct Access {
+    pub site: Site,
+    /// The results of the block that come after it.
+    pub awaited_by: FixedBitSet,
+    /// The arguments that come before it.
+    pub follows: FixedBitSet,
+}
+
+pub(crate) enum Problem {
+    /// In the order of the text. The first is over when `end` is there, if it has such a value.
+    Race {
+        sites: [Site; 2],
+        end: Option<Value>,
+    },
+    /// Of a loop whose trips or blocks overlap: an effect in one, and an effect in another.
+    RaceWithin {
+        op: Op,
+        body: Block,
+        sites: [Site; 2],
+    },
+    /// It has an effect, and no chain.
+    Unchained(Op),
+    /// No chain that the block returns comes after the effect.
+    Unawaited {
+        site: Site,
+        end: Option<Value>,
+    },
+    /// It fails whenever it runs.
+    Invalid(Op, String),
+    NoKernel(Op, String),
+    Disagrees {
+        op: Op,
+        createop: Op,
+        difference: String,
+    },
+    /// When `op` runs, the results of `holders` are all alive.
+    TooSmall {
+        op: Op,
+        allocator: Op,
+        needed: usize,
+        holders: Vec<(Op, usize)>,
+    },
+    Transfer(Transfer),
+    /// The analysis has reached a limit at this call.
+    NotFollowed(Op),
+}
+
+pub(crate) struct Transfer {
+    pub op: Op,
+    pub value: Value,
+    pub ty: Option<TensorType>,
+    pub from: Device,
+    pub to: Device,
+    pub is_explicit: bool,
+}
+
+pub(crate) struct Summary {
+    pub block: Block,
+    pub problems: Vec<Problem>,
+    /// The effects of the block's own ops, and a stand-in for those of each op that runs other blocks.
+    pub touches: Vec<(Op, Touch)>,
+    /// These two are kept only for a function that is followed from outside.
+    pub values: HashMap<Value, Rc<Known>>,
+    pub devices: HashMap<Op, Device>,
+    pub(super) results: Vec<Known>,
+    pub(super) accesses: Vec<Access>,
+    pub(super) callees: Vec<Callee>,
+}
+
+pub(super) struct Callee {
+    pub op: Op,
+    pub summary: Rc<Summary>,
+    /// `false` if a constant condition says that it never runs.
+    pub may_run: bool,
+}
+
+impl Summary {
+    pub(super) fn new(block: Block) -> Self {
+        Self {
+            block,
+            problems: Vec::new(),
+            touches: Vec::new(),
+            values: HashMap::default(),
+            devices: HashMap::default(),
+            results: Vec::new(),
+            accesses: Vec::new(),
+            callees: Vec::new(),
+        }
+    }
+}
