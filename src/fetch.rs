@@ -25,6 +25,10 @@ pub(crate) fn kernel_name(module: &Module, op: Op) -> std::borrow::Cow<'_, str> 
     }
 }
 
+pub(crate) fn value_name(module: &Module, value: Value) -> String {
+    module[value].name.map_or("an operand".into(), |name| format!("%{}", module.text(name)))
+}
+
 /// The name in an op's `loc("name")`.
 pub(crate) fn node_name(module: &Module, op: Op) -> Option<&str> {
     match module[module[op].location.stated?] {
@@ -33,10 +37,17 @@ pub(crate) fn node_name(module: &Module, op: Op) -> Option<&str> {
     }
 }
 
+pub(crate) fn function_named(module: &Module, name: &str) -> Result<Op> {
+    let named =
+        || crate::lower::defined_functions(module).filter_map(|op| Some((op, &module[module.symbol_name(op)?])));
+    named().find(|found| found.1 == name.as_bytes()).map(|found| found.0).ok_or_else(|| {
+        let hint = suggest::hint(name, named().filter_map(|found| str::from_utf8(found.1).ok()));
+        Error::Invalid(format!("there is no function @{name}{hint}"))
+    })
+}
+
 pub(crate) fn fetch(module: &mut Module, function_name: &str, name: &str) -> Result<()> {
-    let is_named = |&op: &Op| module.symbol_name(op).is_some_and(|found| &module[found] == function_name.as_bytes());
-    let function = crate::lower::defined_functions(module).find(is_named);
-    let function = function.ok_or_else(|| Error::Invalid(format!("there is no function @{function_name}")))?;
+    let function = function_named(module, function_name)?;
     let value =
         find(module, function, name).map_err(|reason| Error::Invalid(format!("cannot fetch {name:?}: {reason}")))?;
     let terminator = module.children(function).next_back().expect("the function defines a value");

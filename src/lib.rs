@@ -23,6 +23,7 @@ mod analysis;
 mod crt;
 mod device;
 mod diagnostic;
+mod draw;
 mod driver;
 mod error;
 mod expectations;
@@ -55,6 +56,7 @@ mod variables;
 
 pub use device::{Device, transfer_guard};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use draw::{DrawOptions, Drawing};
 pub use driver::{DriverOptions, DriverReport};
 pub use error::{Error, Result};
 pub use expectations::Expectations;

@@ -6,12 +6,16 @@ use std::path::Path;
 
 use common::{Finished, chainrt, chainrt_in};
 
-/// Runs in the file's folder, so that messages hold no path. A line `// flags: ...` adds arguments.
+/// A line `// flags: ...` adds arguments.
+fn flags(text: &str) -> Vec<&str> {
+    text.lines().find_map(|line| line.strip_prefix("// flags: ")).unwrap_or_default().split_whitespace().collect()
+}
+
+/// Runs in the file's folder, so that messages hold no path.
 fn on_file(path: &Path, arguments: &[&str]) -> Finished {
     let text = std::fs::read_to_string(path).unwrap();
-    let flags = text.lines().find_map(|line| line.strip_prefix("// flags: ")).unwrap_or_default().split_whitespace();
     let all: Vec<&str> =
-        arguments.iter().copied().chain([path.file_name().unwrap().to_str().unwrap()]).chain(flags).collect();
+        arguments.iter().copied().chain([path.file_name().unwrap().to_str().unwrap()]).chain(flags(&text)).collect();
     chainrt_in(path.parent().unwrap(), &all, "")
 }
 
@@ -45,6 +49,31 @@ fn passes() {
         let rewritten = on_file(path, &["opt"]).success();
         chainrt(&["check", "-"], &rewritten).success();
         insta::assert_snapshot!(rewritten);
+    });
+}
+
+/// These files are in the shorthand of [`common::expand`].
+fn on_shorthand(path: &Path, arguments: &[&str]) -> Finished {
+    let text = std::fs::read_to_string(path).unwrap();
+    chainrt(&[arguments, &["-"], &flags(&text)].concat(), common::expand(&text))
+}
+
+#[test]
+fn lints() {
+    insta::glob!("files/lints/*.mlir", |path| {
+        let finished = on_shorthand(path, &["check", "--deny-warnings"]);
+        let headlines: Vec<_> = finished.stderr.lines().filter(|line| line.starts_with("<stdin>")).collect();
+        assert_eq!(finished.status, i32::from(!headlines.is_empty()));
+        insta::assert_snapshot!(headlines.join("\n"));
+    });
+}
+
+#[test]
+fn chain_passes() {
+    insta::glob!("files/chain_passes/*.mlir", |path| {
+        let rewritten = on_shorthand(path, &["opt"]).success();
+        chainrt(&["check", "--deny-warnings", "-"], &rewritten).success();
+        insta::assert_snapshot!(rewritten.replace("tfrt_fallback_async.", ""));
     });
 }
 

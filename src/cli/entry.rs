@@ -52,12 +52,7 @@ impl Target {
         if let Some(name) = &self.entry {
             return Ok(program.function(name.strip_prefix('@').unwrap_or(name))?);
         }
-        let mut entries = program.entries();
-        entries.retain(|entry| !self.init.iter().any(|name| name == entry.name()));
-        match (&entries[..], program.functions()) {
-            (&[only], _) | (_, [only]) => Ok(only),
-            _ => program.function("serving_default").map_err(|_| choose_an_entry(program)),
-        }
+        default_entry(program, &self.init)
     }
 
     pub(super) fn run_options(&self) -> RunOptions {
@@ -82,6 +77,16 @@ impl Target {
                 note(format_args!("allocator '{}': count {count}, bytes {bytes}, peak {peak}", name.escape_debug()));
             }
         }
+    }
+}
+
+/// The only entry that is none of the `initializers`, or else `serving_default`.
+pub(super) fn default_entry<'a>(program: &'a Program, initializers: &[String]) -> Outcome<&'a Signature> {
+    let mut entries = program.entries();
+    entries.retain(|entry| !initializers.iter().any(|name| name == entry.name()));
+    match (&entries[..], program.functions()) {
+        (&[only], _) | (_, [only]) => Ok(only),
+        _ => program.function("serving_default").map_err(|_| choose_an_entry(program)),
     }
 }
 

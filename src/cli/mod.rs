@@ -6,6 +6,7 @@ mod compare;
 mod compile;
 mod devices;
 mod entry;
+mod graph;
 mod import;
 mod inputs;
 mod literal;
@@ -40,6 +41,8 @@ enum Command {
     Check(check::Check),
     /// Show a program's entries, the ops that it uses, and any that have no kernel
     Show(show::Show),
+    /// Draw a function as SVG or DOT, with its chains, devices, transfers and races
+    Graph(graph::Graph),
     /// Parse, verify, run passes and print
     Opt(opt::Opt),
     /// Turn a SavedModel, a GraphDef or tf dialect text into a program
@@ -93,6 +96,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse_from(with_two_dashes(std::env::args_os())).command {
         Command::Check(command) => command.execute(),
         Command::Opt(command) => command.execute(),
+        Command::Graph(command) => command.execute(),
         Command::Show(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         Command::Run(command) => command.execute(),

@@ -67,6 +67,10 @@ impl Device {
         Error::Device(format!("there is no device {self}: {reason}"))
     }
 
+    pub(crate) fn ordinal(self) -> u8 {
+        self.ordinal
+    }
+
     pub(crate) fn cpu_ordinal(self) -> Option<usize> {
         (!self.is_gpu).then_some(self.ordinal.into())
     }

@@ -3,12 +3,12 @@
 use chainrt_dialect::{Module, Op, Value};
 
 use super::Lint;
-use crate::analysis::flow::{Analysis, Problem, Resource, Site, Touch, Transfer, Visit};
+use crate::Device;
+use crate::analysis::flow::{Analysis, Problem, Site, Touch, Transfer, Visit};
 use crate::device::transfer_guard::{Direction, Levels, Verdict};
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::fetch::{kernel_name, node_name};
+use crate::fetch::{kernel_name, node_name, value_name};
 use crate::limits::MAX_FOLLOWED_DEPTH;
-use crate::{ByteString, Device};
 
 pub(super) struct Warning {
     pub lint: Lint,
@@ -147,7 +147,8 @@ impl Writer<'_> {
     }
 
     fn race(&self, [first, second]: [Site; 2], when: &str, fix: &str) -> Warning {
-        let resource = first.touch.resource().map(|id| self.resource(&self.analysis.resources[id])).unwrap_or_default();
+        let resource =
+            first.touch.resource().map(|id| self.analysis.resources[id].describe(self.module)).unwrap_or_default();
         let [(other, does), (own, verb)] = [first, second].map(|site| {
             (kernel_name(self.module, site.op), if let Touch::Write(_) = site.touch { "write" } else { "read" })
         });
@@ -172,27 +173,6 @@ impl Writer<'_> {
         Some((self.module.defining_op(value)?, format!("{role} comes from here")))
     }
 
-    fn value(&self, value: Value) -> String {
-        self.module[value].name.map_or("an operand".into(), |name| format!("%{}", self.module.text(name)))
-    }
-
-    fn resource(&self, resource: &Resource) -> String {
-        let named = |kind: &str, container: &ByteString, name: &ByteString| match container.is_empty() {
-            true => format!("the {kind} {name:?}"),
-            false => format!("the {kind} {name:?} of the container {container:?}"),
-        };
-        let line = |op: &Op| self.module[*op].location.position.line;
-        match resource {
-            Resource::Variable(container, name) => named("variable", container, name),
-            Resource::Table(container, name) => named("table", container, name),
-            Resource::UnnamedTable(op) => format!("the table of line {}", line(op)),
-            Resource::AnonymousVariable(op) => format!("the variable of line {}", line(op)),
-            Resource::Slot(index) => format!("resource slot {index}"),
-            Resource::InSlot(index) => format!("the resource in slot {index}"),
-            Resource::Behind(value) => format!("the resource behind {}", self.value(*value)),
-        }
-    }
-
     fn transfer(&self, &Transfer { op, value, ref ty, from, to, is_explicit }: &Transfer) -> Option<Warning> {
         let direction = Direction::between(from, to);
         let verdict = match self.guard.verdict(direction, is_explicit) {
@@ -200,7 +180,7 @@ impl Writer<'_> {
             Verdict::Log => "log",
             Verdict::Refuse => "refuse",
         };
-        let (name, ty) = (self.value(value), ty.as_ref().map(|ty| format!(" ({ty})")).unwrap_or_default());
+        let (name, ty) = (value_name(self.module, value), ty.as_ref().map(|ty| format!(" ({ty})")).unwrap_or_default());
         let kind = if is_explicit { "explicit" } else { "implicit" };
         let message =
             format!("the guard would {verdict} an {kind} {direction} transfer of {name}{ty} from {from} to {to}");

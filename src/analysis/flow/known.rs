@@ -2,9 +2,10 @@
 
 use std::hash::{Hash, Hasher};
 
-use chainrt_dialect::{Op, Value};
+use chainrt_dialect::{Module, Op, Value};
 use smallvec::SmallVec;
 
+use crate::fetch::value_name;
 use crate::kernel::{Dim, Fact, TensorType};
 use crate::{ByteString, Device, Tensor};
 
@@ -29,6 +30,23 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
+    pub fn describe(&self, module: &Module) -> String {
+        let named = |kind: &str, container: &ByteString, name: &ByteString| match container.is_empty() {
+            true => format!("the {kind} {name:?}"),
+            false => format!("the {kind} {name:?} of the container {container:?}"),
+        };
+        let line = |op: &Op| module[*op].location.position.line;
+        match self {
+            Self::Variable(container, name) => named("variable", container, name),
+            Self::Table(container, name) => named("table", container, name),
+            Self::UnnamedTable(op) => format!("the table of line {}", line(op)),
+            Self::AnonymousVariable(op) => format!("the variable of line {}", line(op)),
+            Self::Slot(index) => format!("resource slot {index}"),
+            Self::InSlot(index) => format!("the resource in slot {index}"),
+            Self::Behind(value) => format!("the resource behind {}", value_name(module, *value)),
+        }
+    }
+
     /// Whether it is surely no other.
     pub fn is_distinct(&self) -> bool {
         !matches!(self, Self::InSlot(_) | Self::Behind(_))

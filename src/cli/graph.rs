@@ -1,0 +1,57 @@
+//! `chainrt graph`
+
+use std::path::PathBuf;
+
+use chainrt::{DrawOptions, LoadOptions, Program};
+
+use super::devices::Assumptions;
+use super::loading::Importing;
+use super::{Failure, Outcome, entry, is_standard_stream, read_source, write_output};
+
+#[derive(clap::Args)]
+pub struct Graph {
+    /// The program, or a TensorFlow model; - is stdin
+    file: PathBuf,
+    /// The function to draw [default: the only entry, or serving_default]
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+    /// An .svg or a .dot file; - writes DOT to stdout
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Beyond this many boxes, fold the ops whose names begin alike
+    #[arg(long, value_name = "N", default_value_t = DrawOptions::default().max_nodes)]
+    max_nodes: usize,
+    /// Never fold the ops whose names contain this
+    #[arg(long, value_name = "SCOPE")]
+    unfold: Vec<String>,
+    #[command(flatten)]
+    placement: Assumptions,
+    #[command(flatten)]
+    importing: Importing,
+}
+
+impl Graph {
+    pub(super) fn execute(self) -> Outcome {
+        let is_svg = match self.output.extension().and_then(|extension| extension.to_str()) {
+            Some("svg") => true,
+            Some("dot" | "gv") => false,
+            _ if is_standard_stream(&self.output) => false,
+            _ => return Err(Failure::Usage(format!("{} must end in .svg or .dot", self.output.display()))),
+        };
+        let module = self.importing.module(read_source(&self.file)?, &[])?;
+        let function = match &self.entry {
+            Some(name) => name.trim_start_matches('@').to_owned(),
+            None => {
+                let mut options = LoadOptions::default();
+                options.as_written = true;
+                entry::default_entry(&Program::new(module.clone(), &options)?, &[])?.name().to_owned()
+            }
+        };
+        let mut options = DrawOptions::default();
+        (options.max_nodes, options.unfolded) = (self.max_nodes, self.unfold);
+        options.assumptions = self.placement.lint_options();
+        let drawing = module.draw(&function, &options)?;
+        let text = if is_svg { drawing.to_svg()? } else { drawing.to_dot() };
+        write_output(&self.output, |out| out.write_all(text.as_bytes()))
+    }
+}
