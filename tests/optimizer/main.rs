@@ -7,7 +7,7 @@ mod loops;
 
 use chainrt::Tensor;
 use common::{session, vector};
-use graph::{Graph, load, spelled};
+use graph::{Graph, load};
 
 #[test]
 fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() {
