@@ -17,7 +17,7 @@ fn a_seed_gives_one_order_and_several_show_the_race() {
     chainrt(&[&RACE[..], &["--shuffle-runs", "10"]].concat(), "")
         .assert_fails(1, "the result arr_0 differs between orders");
     let repaired = chainrt(&["opt", "--repair-chains", RACE[1]], "").success();
-    let finished = chainrt(&["run", "-", "--input", "amount=25", "--shuffle-runs", "10"], repaired);
+    let finished = chainrt(&["run", "-", "--input", "arg1=25", "--shuffle-runs", "10"], repaired);
     assert_eq!(finished.success(), "arr_0 = i32[] 125\n");
 }
 

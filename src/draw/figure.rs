@@ -144,11 +144,13 @@ impl Maker<'_> {
         self.figure.nodes.len() - 1
     }
 
-    /// Gives the node of each op. Constants are left out of a picture that is too large for all ops.
+    /// Gives the node of each op. Constants and weights are left out of a picture that is too large for all ops.
     fn add_ops(&mut self, ops: &[Op], options: &DrawOptions) -> HashMap<Op, usize> {
         let (module, is_small) = (self.module, ops.len() <= options.max_nodes);
-        let is_constant =
-            |op: Op| module[op].operands.is_empty() && kernel_name(module, op).to_lowercase().contains("const");
+        let is_constant = |op: Op| match &*kernel_name(module, op) {
+            "get_resource" | "tfrt.new.chain" => true,
+            name => module[op].operands.is_empty() && name.to_lowercase().contains("const"),
+        };
         let ops: Vec<Op> = ops.iter().copied().filter(|&op| is_small || !is_constant(op)).collect();
         // An op without a name, such as a merge of chains, stays with the one before it.
         let mut last = "";
