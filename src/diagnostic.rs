@@ -5,6 +5,9 @@ use std::ops::Deref;
 
 use chainrt_dialect::Position;
 
+use crate::Code;
+use crate::kernel::KernelError;
+
 /// How serious a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -37,11 +40,25 @@ pub struct Diagnostic {
     message: String,
     excerpt: Option<Excerpt>,
     notes: Vec<Diagnostic>,
+    /// The code and the details of an op that has failed.
+    cause: Option<Box<(Code, String)>>,
 }
 
 impl Diagnostic {
     pub(crate) fn new(severity: Severity, file: &str, position: Position, message: impl Into<String>) -> Self {
-        Self { severity, file: file.to_owned(), position, message: message.into(), excerpt: None, notes: Vec::new() }
+        Self {
+            severity,
+            file: file.to_owned(),
+            position,
+            message: message.into(),
+            excerpt: None,
+            notes: Vec::new(),
+            cause: None,
+        }
+    }
+
+    pub(crate) fn caused_by(self, error: &KernelError) -> Self {
+        Self { cause: Some(Box::new((error.code(), error.details().to_owned()))), ..self }
     }
 
     pub(crate) fn error(file: &str, position: Position, message: impl Into<String>) -> Self {
@@ -96,6 +113,16 @@ impl Diagnostic {
         &self.message
     }
 
+    /// The kind of failure: [`Code::InvalidArgument`], unless an op has failed with another.
+    pub fn code(&self) -> Code {
+        self.cause.as_ref().map_or(Code::InvalidArgument, |cause| cause.0)
+    }
+
+    /// Further lines, such as the traceback of a callback.
+    pub fn details(&self) -> &str {
+        self.cause.as_ref().map_or("", |cause| &cause.1)
+    }
+
     /// Other places that bear on it.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
@@ -112,6 +139,7 @@ impl fmt::Display for Diagnostic {
         if let Some(excerpt) = &self.excerpt {
             write!(f, "\n{}\n{}^", excerpt.text, excerpt.indent)?;
         }
+        self.details().lines().try_for_each(|line| write!(f, "\n  | {}", printable(line)))?;
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
 }

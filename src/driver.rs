@@ -11,7 +11,7 @@ use crate::lower::defined_functions;
 use crate::memory::MemoryStats;
 use crate::program::Program;
 use crate::runtime::code::{Code, FunctionId};
-use crate::runtime::{Call, Fault, Host, Run, State, Value};
+use crate::runtime::{Call, Fault, Host, Run, Value};
 use crate::session::{RunOptions, SessionOptions};
 use crate::syntax::spell_type;
 use crate::tensor::summary;
@@ -78,7 +78,7 @@ impl Program {
         let name = self.functions()[id.0].name();
         host.print(format!("--- Running '{name}':"));
         let run = Run::new(
-            State::new(Arc::clone(&self.module), Arc::clone(code), Arc::clone(host)),
+            crate::session::new_state(self, Arc::clone(code), Arc::clone(host)),
             options.run.cancellation.clone(),
             Levels::current(),
             options.run.watch(host),

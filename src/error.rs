@@ -4,7 +4,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::Code;
 use crate::diagnostic::Diagnostics;
+use crate::kernel::KernelError;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -19,6 +21,9 @@ pub enum Error {
     /// Ops failed while the program ran. There is a diagnostic for each that failed by itself.
     #[error("{0}")]
     Run(Diagnostics),
+    /// An [eager](crate::eager) op failed.
+    #[error(transparent)]
+    Kernel(#[from] KernelError),
     /// The run was cancelled.
     #[error("the run was cancelled")]
     Cancelled,
@@ -60,6 +65,25 @@ impl Error {
 
     pub(crate) fn writing(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::Io { action: "write", path: path.to_owned(), source }
+    }
+
+    /// The kind of failure. For a run it is that of the first op that failed.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Program(diagnostics) | Self::Run(diagnostics) => {
+                diagnostics.first().map_or(Code::Unknown, |first| first.code())
+            }
+            Self::Kernel(error) => error.code(),
+            Self::Cancelled => Code::Cancelled,
+            Self::TimedOut(_) => Code::DeadlineExceeded,
+            Self::Invalid(_) | Self::Device(_) => Code::InvalidArgument,
+            Self::Format { .. } => Code::DataLoss,
+            Self::Io { source, .. } => match source.kind() {
+                io::ErrorKind::NotFound => Code::NotFound,
+                io::ErrorKind::PermissionDenied => Code::PermissionDenied,
+                _ => Code::Unknown,
+            },
+        }
     }
 
     /// The located messages of [`Error::Program`] and [`Error::Run`].

@@ -13,22 +13,28 @@
 //! # Ok::<(), chainrt::Error>(())
 //! ```
 //!
-//! [`kernel`] shows how to add an op of your own, and [`memory`] an allocator.
+//! [`kernel`] shows how to add an op of your own, and [`memory`] an allocator. [`eager`] runs single ops and takes
+//! gradients, and [`serve`] answers TensorFlow Serving's clients.
 #![warn(missing_docs)]
 
 #[cfg(target_endian = "big")]
 compile_error!("constants and .npy files are used where they lie, which needs a little-endian processor");
 
 mod analysis;
+mod build;
+mod callbacks;
+mod code;
 mod crt;
 mod device;
 mod diagnostic;
 mod draw;
 mod driver;
+pub mod eager;
 mod error;
 mod expectations;
 mod fetch;
 mod files;
+mod gradient;
 mod import;
 mod instructions;
 pub mod kernel;
@@ -43,7 +49,10 @@ mod passes;
 mod plan;
 mod profile;
 mod program;
+mod reactor;
+mod rpc;
 mod runtime;
+pub mod serve;
 mod session;
 mod signature;
 mod source;
@@ -52,8 +61,9 @@ mod suggest;
 mod syntax;
 mod tensor;
 mod trace;
-mod variables;
 
+pub use callbacks::{Callbacks, Invocation};
+pub use code::Code;
 pub use device::{Device, transfer_guard};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity};
 pub use draw::{DrawOptions, Drawing};

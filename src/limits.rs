@@ -24,3 +24,9 @@ pub(crate) const MAX_IMPORTED_NODES: usize = 1 << 22;
 pub(crate) const MAX_FOLLOWED_DEPTH: usize = 100;
 /// Of a profile or a trace.
 pub(crate) const MAX_EVENTS: usize = 4_000_000;
+/// That are running at once in a process, each on a thread.
+pub(crate) const MAX_CALLBACKS: usize = 512;
+/// Of a message of the RPC ops, and of the tensors in it: protobuf's own limit.
+pub(crate) const MAX_RPC_BYTES: usize = i32::MAX as usize;
+/// Of a request in JSON.
+pub(crate) const MAX_JSON_DEPTH: usize = 64;

@@ -75,6 +75,18 @@ impl Module {
         crate::fetch::fetch(&mut self.ir, function, name)
     }
 
+    /// Adds `NAME_gradient`, which has the arguments of the function `NAME`. It returns the function's chains, and for
+    /// each argument that is a tensor of floats, the gradient of the sum of all such results.
+    ///
+    /// It is an error if an op between the two has no [rule](crate::eager::differentiable_ops). Calls have none, so
+    /// run [`Pass::Inline`] first.
+    pub fn add_gradient(&mut self, function: &str) -> Result<()> {
+        let function = crate::fetch::function_named(&self.ir, function)?;
+        let extended = crate::passes::add_gradient(self.ir.clone(), function, crate::kernel::Kernels::built_in());
+        self.ir = extended.map_err(|diagnostic| Error::Program(self.source.annotate(vec![diagnostic])))?;
+        Ok(())
+    }
+
     /// Rewrites the module.
     pub fn run_pass(&mut self, pass: Pass) {
         pass.run(&mut self.ir);

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{AttrData, Op};
 use foldhash::HashSet;
+use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 use crate::analysis::calls::CallGraph;
+use crate::analysis::effects;
 use crate::diagnostic::Diagnostics;
 use crate::error::{Error, Result};
 use crate::fetch::node_name;
@@ -40,6 +42,20 @@ pub(crate) fn initialization_rank(module: &chainrt_dialect::Module, function: Op
     }
 }
 
+pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
+
+/// See [`Program::entries`].
+pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> {
+    let called = CallGraph::of(module, module.root).referenced();
+    let visibility = |op| module.attr(op, "sym_visibility").and_then(|attr| module.as_bytes(attr));
+    let is_entry = |&op: &Op| {
+        visibility(op).is_none_or(|text| text == b"public")
+            && initialization_rank(module, op).is_none()
+            && !called.contains(&op)
+    };
+    lower::defined_functions(module).filter(is_entry).collect()
+}
+
 /// How a module becomes a [`Program`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -57,6 +73,7 @@ pub struct Program {
     pub(crate) code: Arc<Code>,
     /// By function id.
     signatures: Arc<[Signature]>,
+    traceless: Arc<[OnceLock<bool>]>,
     options: Arc<LoadOptions>,
     /// The form that a session with probes last asked for.
     probed: Arc<Mutex<Option<Probed>>>,
@@ -75,9 +92,10 @@ impl Program {
         let (ir, refuse) = (&module.ir, |diagnostics| Error::Program(module.source.annotate(diagnostics)));
         module::verify(ir, true, true).map_err(refuse)?;
         let code = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
-        let signatures =
+        let signatures: Arc<[Signature]> =
             lower::defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
         Ok(Self {
+            traceless: signatures.iter().map(|_| OnceLock::new()).collect(),
             module: Arc::new(module),
             code: Arc::new(code),
             signatures,
@@ -107,15 +125,24 @@ impl Program {
     /// The functions that are there to be called from outside: those that are public, that no op calls, and that
     /// a session does not run by itself.
     pub fn entries(&self) -> Vec<&Signature> {
-        let ir = &self.module.ir;
-        let called = CallGraph::of(ir, ir.root).referenced();
-        let is_entry = |(op, function): &(Op, &Signature)| {
-            function.is_public
-                && !function.is_initializer
-                && !called.contains(op)
-                && ![KERNEL_INIT, RESOURCE_INIT].contains(&function.name())
-        };
-        lower::defined_functions(ir).zip(self.functions()).filter(is_entry).map(|entry| entry.1).collect()
+        let (ir, entries) = (&self.module.ir, entry_functions(&self.module.ir));
+        lower::defined_functions(ir).zip(self.functions()).filter(|it| entries.contains(&it.0)).map(|it| it.1).collect()
+    }
+
+    /// The entry that is meant when none is named: the only one, or else `serving_default`.
+    pub fn default_entry(&self) -> Option<&Signature> {
+        match (&self.entries()[..], self.functions()) {
+            (&[only], _) | (_, [only]) => Some(only),
+            _ => self.lookup(DEFAULT_SIGNATURE).map(|found| found.1),
+        }
+    }
+
+    /// Whether nothing but its results can show that a function has run.
+    pub(crate) fn leaves_no_trace(&self, function: FunctionId) -> bool {
+        *self.traceless[function.0].get_or_init(|| {
+            let (ir, kernels) = (&self.module.ir, &self.options.kernels);
+            lower::defined_functions(ir).nth(function.0).is_some_and(|op| effects::leaves_no_trace(ir, op, kernels))
+        })
     }
 
     /// The TensorFlow ops that the program runs, sorted by name, and in how many places each stands.

@@ -27,7 +27,6 @@ pub struct Signature {
     /// One for each of the function's own arguments, and results.
     pub(crate) argument_roles: Vec<Role>,
     pub(crate) result_roles: Vec<Role>,
-    pub(crate) is_public: bool,
     pub(crate) is_initializer: bool,
 }
 
@@ -106,10 +105,6 @@ impl Signature {
             argument_roles,
             result_roles,
             is_initializer: module.attr(function, INITIALIZER_MARK).is_some(),
-            is_public: module
-                .attr(function, "sym_visibility")
-                .and_then(|attr| module.as_bytes(attr))
-                .is_none_or(|text| text == b"public"),
         }
     }
 }

@@ -15,6 +15,7 @@ pub mod gemm;
 pub mod joined;
 pub mod math;
 mod pool;
+mod process;
 pub mod reduce;
 mod scratch;
 mod simd;
@@ -25,4 +26,5 @@ pub mod winograd;
 
 pub use cpu::Cpu;
 pub use pool::Pool;
+pub use process::PerProcess;
 pub use simd::Level;

@@ -23,6 +23,11 @@ impl CallGraph {
                         graph.add_edge(node, *target, op);
                     }
                 }
+                // The functions of a TensorFlow op are named by strings.
+                let pairs = module.attr(op, "op_func_attrs").and_then(|list| module.as_array(list)).unwrap_or_default();
+                for target in pairs.iter().filter_map(|&pair| by_name.get(&module.as_name(module.as_pair(pair)?.1)?)) {
+                    graph.add_edge(node, *target, op);
+                }
             }
         }
         Self(graph)

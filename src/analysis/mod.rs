@@ -4,6 +4,7 @@ pub(crate) mod calls;
 pub(crate) mod chains;
 pub(crate) mod control;
 pub(crate) mod dependencies;
+pub(crate) mod effects;
 pub(crate) mod flow;
 pub(crate) mod order;
 pub(crate) mod reach;

@@ -39,7 +39,7 @@ impl Bench {
         let session = Session::with_options(&program, self.target.session_options().print_to(std::io::stderr()))?;
         let load_ms = milliseconds(start.elapsed());
         let (inputs, options) = (self.target.inputs.read_or_make_up(entry, &self.shape)?, self.target.run_options());
-        let inputs = self.target.placement.feed(inputs)?;
+        let inputs = self.target.setup.placement.feed(inputs)?;
         let time_call = |_| -> Outcome<f64> {
             let start = Instant::now();
             session.call_with(entry.name(), inputs.iter().map(Tensor::clone), &options)?;

@@ -20,17 +20,11 @@ pub struct Target {
     pub entry: Option<String>,
     #[command(flatten)]
     pub inputs: Inputs,
-    /// Functions to run once before the entry
-    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
-    pub init: Vec<String>,
-    /// All the threads that compute [default: the cores that the process may use]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
     /// Cancel a call that takes longer: seconds, or a number with the unit ms, s or m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    pub placement: Placement,
+    pub setup: Setup,
     /// Show the count, bytes and peak of each allocator on stderr
     #[arg(long)]
     memory_stats: bool,
@@ -38,7 +32,33 @@ pub struct Target {
     pub loading: Loading,
 }
 
-fn parse_duration(text: &str) -> Result<Duration, String> {
+/// How a session is started.
+#[derive(clap::Args)]
+pub struct Setup {
+    /// Functions to run once before the entry
+    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
+    pub init: Vec<String>,
+    /// All the threads that compute [default: the cores that the process may use]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Let the RPC ops listen and connect, at any address that the program names
+    #[arg(long)]
+    allow_network: bool,
+    #[command(flatten)]
+    pub placement: Placement,
+}
+
+impl Setup {
+    pub(super) fn options(&self) -> SessionOptions {
+        let mut options = SessionOptions::default();
+        (options.threads, options.allow_network) = (self.threads.map(usize::from), self.allow_network);
+        options.initializers.clone_from(&self.init);
+        self.placement.apply(&mut options);
+        options
+    }
+}
+
+pub(super) fn parse_duration(text: &str) -> Result<Duration, String> {
     let (number, unit) = [("ms", 1e-3), ("s", 1.0), ("m", 60.0)]
         .into_iter()
         .find_map(|(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
@@ -52,7 +72,7 @@ impl Target {
         if let Some(name) = &self.entry {
             return Ok(program.function(name.strip_prefix('@').unwrap_or(name))?);
         }
-        default_entry(program, &self.init)
+        default_entry(program, &self.setup.init)
     }
 
     pub(super) fn run_options(&self) -> RunOptions {
@@ -62,11 +82,8 @@ impl Target {
     }
 
     pub(super) fn session_options(&self) -> SessionOptions {
-        let mut options = SessionOptions::default();
-        options.threads = self.threads.map(usize::from);
-        options.initializers.clone_from(&self.init);
+        let mut options = self.setup.options();
         options.initialization = self.run_options();
-        self.placement.apply(&mut options);
         options.assets = asset_folder(&self.file);
         options
     }
@@ -84,9 +101,9 @@ impl Target {
 pub(super) fn default_entry<'a>(program: &'a Program, initializers: &[String]) -> Outcome<&'a Signature> {
     let mut entries = program.entries();
     entries.retain(|entry| !initializers.iter().any(|name| name == entry.name()));
-    match (&entries[..], program.functions()) {
-        (&[only], _) | (_, [only]) => Ok(only),
-        _ => program.function("serving_default").map_err(|_| choose_an_entry(program)),
+    match entries[..] {
+        [only] => Ok(only),
+        _ => program.default_entry().ok_or_else(|| choose_an_entry(program)),
     }
 }
 

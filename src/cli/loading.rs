@@ -23,11 +23,17 @@ pub struct Importing {
 }
 
 impl Importing {
+    pub(super) fn options(&self) -> ImportOptions {
+        let mut options = ImportOptions::default();
+        (options.tags, options.inputs, options.outputs) =
+            (self.tags.clone(), self.inputs.clone(), self.outputs.clone());
+        options
+    }
+
     /// A model is imported, and anything else is parsed.
     pub(super) fn module(&self, source: Source, kept_nodes: &[String]) -> chainrt::Result<Module> {
-        let mut options = ImportOptions::default();
-        (options.tags, options.kept_nodes) = (self.tags.clone(), kept_nodes.to_vec());
-        (options.inputs, options.outputs) = (self.inputs.clone(), self.outputs.clone());
+        let mut options = self.options();
+        options.kept_nodes = kept_nodes.to_vec();
         let start = Instant::now();
         let is_shown = move || start.elapsed() > QUIET_TIME && io::stderr().is_terminal();
         let show = |line: &str| drop(write!(io::stderr(), "\r\x1b[K{line}"));
@@ -62,8 +68,12 @@ impl Loading {
     }
 
     pub(super) fn lower(&self, module: Module) -> chainrt::Result<Program> {
+        Program::new(module, &self.options())
+    }
+
+    pub(super) fn options(&self) -> LoadOptions {
         let mut options = LoadOptions::default();
         options.as_written = self.optimization == 0;
-        Program::new(module, &options)
+        options
     }
 }

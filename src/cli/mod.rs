@@ -16,8 +16,10 @@ mod opt;
 mod passes;
 mod profile;
 mod run;
+mod serve;
 mod show;
 mod shuffle;
+mod signals;
 mod variables;
 
 use std::ffi::OsString;
@@ -53,6 +55,8 @@ enum Command {
     Run(run::Run),
     /// Time a function
     Bench(bench::Bench),
+    /// Answer TensorFlow Serving's clients, over gRPC and REST
+    Serve(serve::Serve),
     /// List or save the variables that a program starts with
     Variables(variables::Variables),
     /// List the TensorFlow ops that have kernels
@@ -101,6 +105,7 @@ pub fn main() -> ExitCode {
         Command::Compile(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Bench(command) => command.execute(),
+        Command::Serve(command) => command.execute(),
         Command::Import(command) => command.execute(),
         Command::Variables(command) => command.execute(),
         Command::Ops(command) => command.execute(),

@@ -18,6 +18,9 @@ pub struct Opt {
     output: PathBuf,
     #[command(flatten)]
     passes: Passes,
+    /// After the passes, add @NAME_gradient: the gradient of the sum of a function's results, for each argument
+    #[arg(long, value_name = "@NAME")]
+    gradient: Vec<String>,
     /// Print every op in the generic form, which any MLIR tool reads
     #[arg(long)]
     mlir_print_op_generic: bool,
@@ -90,6 +93,7 @@ impl Opt {
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
         let mut module = Module::parse(source, &options)?;
         self.passes.0.iter().for_each(|&pass| module.run_pass(pass));
+        self.gradient.iter().try_for_each(|name| module.add_gradient(name.trim_start_matches('@')))?;
         let module =
             self.mlir_pipeline.iter().try_fold(module, |module, passes| module.run_mlir_pipeline(passes, &options))?;
         Ok(if self.emit_bytecode {

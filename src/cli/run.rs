@@ -12,6 +12,7 @@ use super::compare::Comparison;
 use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
 use super::shuffle::{Observed, Part, compare_orders};
+use super::signals::Termination;
 use super::variables::Checkpoints;
 use super::{Failure, Outcome, is_standard_stream, note, print, read_source, write_output};
 
@@ -36,6 +37,9 @@ pub struct Run {
     /// Write a trace of the run, which https://ui.perfetto.dev opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    /// After the call, stay until SIGTERM or Ctrl-C, so that the RPC servers which it has started go on
+    #[arg(long)]
+    stay: bool,
     /// Stop at the first op that gives a NaN, or makes an infinity
     #[arg(long)]
     check_numerics: bool,
@@ -91,8 +95,9 @@ fn parse_work_queue(text: &str) -> Result<WorkQueue, &'static str> {
 impl Run {
     pub(super) fn execute(self) -> Outcome {
         let (target, source) = (&self.target, read_source(&self.target.file)?);
-        let wants_entry = target.entry.is_some() || !target.init.is_empty() || target.inputs.are_given();
-        let wants_entry = wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted() || self.profile;
+        let wants_entry = target.entry.is_some() || !target.setup.init.is_empty() || target.inputs.are_given();
+        let wants_entry =
+            wants_entry || !self.fetch.is_empty() || self.checkpoints.are_wanted() || self.profile || self.stay;
         let mut options = target.session_options();
         (options.shuffle, options.check_numerics) = (self.shuffle, self.check_numerics);
         options.trace = self.trace.as_ref().map(|_| Profile::default());
@@ -130,7 +135,7 @@ impl Run {
         }
         let session = Session::with_options(&program, &options)?;
         self.checkpoints.restore(&session)?;
-        let inputs = self.target.placement.feed(inputs)?;
+        let inputs = self.target.setup.placement.feed(inputs)?;
         let kept = self.profile.then(|| inputs.clone());
         let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
@@ -144,7 +149,13 @@ impl Run {
                 named.iter().try_for_each(|(name, tensor)| writeln!(out, "{} = {tensor:?}", name.escape_debug()))
             })?,
         }
-        self.comparison.check(&named)
+        self.comparison.check(&named)?;
+        if self.stay {
+            let termination = Termination::catch()?;
+            note("staying until SIGTERM or Ctrl-C");
+            termination.wait();
+        }
+        Ok(())
     }
 
     fn observe(
@@ -162,7 +173,7 @@ impl Run {
         self.checkpoints.restore(&session)?;
         let mut observed = match session.call_with(
             entry.name(),
-            self.target.placement.feed(inputs.to_vec())?,
+            self.target.setup.placement.feed(inputs.to_vec())?,
             &self.target.run_options(),
         ) {
             Err(error @ Error::Run(_)) => Observed::from([errors(error)]),

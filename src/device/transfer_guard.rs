@@ -177,6 +177,11 @@ impl Levels {
         Self(levels)
     }
 
+    /// Makes them this thread's, until the result is dropped.
+    pub fn enter(self) -> [Scope; 3] {
+        DIRECTIONS.map(|(_, direction)| scope(Some(direction), self.0[direction as usize]))
+    }
+
     pub fn verdict(self, direction: Direction, is_explicit: bool) -> Verdict {
         match (self.0[direction as usize], is_explicit) {
             (Level::Allow, _) | (Level::Log | Level::Disallow, true) => Verdict::Allow,

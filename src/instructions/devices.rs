@@ -11,7 +11,7 @@ use crate::Device;
 use crate::device::placement::{self, Placement, Request};
 use crate::device::transfer::{Intent, Transfers};
 use crate::diagnostic::Severity;
-use crate::kernel::{Instance, List};
+use crate::kernel::{Instance, KernelError, List};
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::runtime::{Run, StepContext, StepResult};
@@ -69,6 +69,22 @@ fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
     Ok(placement.device)
 }
 
+pub(super) fn place(
+    (run, op): (&Run, Op),
+    kernel: &Instance,
+    request: &Request,
+    operands: &[Cow<'_, Tensor>],
+) -> StepResult<Device> {
+    let (host, def) = (&run.state.host, kernel.def);
+    let device =
+        accept(run, op, host.placement.place(kernel, request, operands).map_err(|error| error.within(def.name()))?)?;
+    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
+        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
+    }
+    run.uses(device, op);
+    Ok(device)
+}
+
 /// Runs a kernel in a session that has more devices than the host, and says where.
 pub(super) fn run_placed(
     (run, op): (&Run, Op),
@@ -78,12 +94,8 @@ pub(super) fn run_placed(
     allocator: Option<&Arc<Metered>>,
 ) -> StepResult<(List<Tensor>, Device)> {
     let (host, def) = (&run.state.host, kernel.def);
-    let blame = |error| format!("{}: {error}", def.name());
-    let device = accept(run, op, host.placement.place(kernel, request, &operands).map_err(blame)?)?;
-    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
-        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
-    }
-    run.uses(device, op);
+    let blame = |error: KernelError| error.within(def.name());
+    let device = place((run, op), kernel, request, &operands)?;
     let is_from_constants = placement::gives_constants(def, &operands);
     let (default, warn) = (host.memory.allocator(device), |message: &str| run.log(op, Severity::Warning, message));
     let environment = run.environment(device, allocator.unwrap_or(&default), &warn);

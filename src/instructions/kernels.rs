@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use chainrt_dialect::{Attr, Module, Name, Op};
 use chainrt_kernels::formula::Binary;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 
-use super::{Choice, Selected, Selection, Subject, Tables, devices, step};
+use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
 use crate::device::placement::Request;
 use crate::diagnostic::{Diagnostic, Severity};
@@ -52,7 +52,11 @@ impl Recipe {
     }
 
     pub fn has_pure_kernel(&self) -> bool {
-        self.entry.is_ok() && self.is_pure()
+        self.entry.is_ok() && self.is_pure() && !self.waits()
+    }
+
+    fn waits(&self) -> bool {
+        self.entry.as_ref().is_ok_and(|entry| entry.def.waits)
     }
 
     fn instantiate(&self) -> Created {
@@ -80,6 +84,8 @@ pub(super) struct Table<'a> {
     keys: HashMap<i64, Slot<Keyed>>,
     /// For each of those, what all its `createop`s say, if they agree.
     spellings: HashMap<i64, Option<Spelling>>,
+    /// The keys that may stand for a kernel that waits.
+    waiting_keys: HashSet<i64>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
     /// For each name without a kernel, its ops.
     missing: IndexMap<Name, IndexSet<Op>>,
@@ -88,14 +94,18 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
         let (mut keys, mut spellings) = (HashMap::default(), HashMap::default());
+        let mut waiting_keys = HashSet::default();
         for op in module.walk(module.root).filter(|&op| module.is(op, CREATE)) {
             if let Some(key) = module.attr(op, "op_key").and_then(|key| module.as_integer(key)) {
                 keys.entry(key).or_insert_with(|| layout.add());
+                let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
+                let entry = name.and_then(|name| kernels.find(&module.text(name)));
+                waiting_keys.extend(entry.filter(|entry| entry.def.waits).map(|_| key));
                 let own = Some(spelling(module, op));
                 spellings.entry(key).and_modify(|agreed| *agreed = own.filter(|_| *agreed == own)).or_insert(own);
             }
         }
-        Self { module, kernels, keys, spellings, recipes: HashMap::default(), missing: IndexMap::new() }
+        Self { module, kernels, keys, spellings, waiting_keys, recipes: HashMap::default(), missing: IndexMap::new() }
     }
 
     pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
@@ -179,16 +189,24 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             kernel.declared.is_none_or(|dtype| dtype == DType::F32) && (op.operands.len(), op.results.len()) == (2, 1)
         })
         .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
+    let may_wait =
+        recipe.waits() || subject.integer("op_key").is_some_and(|key| tables.kernels.waiting_keys.contains(&key));
     let kernel = KernelSite::new(subject.op, recipe, Some(request), keyed, &mut tables.layout);
     let execute = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
+        if may_wait
+            && let (instance, Some(request)) = kernel.instance(&cx.run.state)?
+            && instance.def.waits
+        {
+            return waiting::start(cx, (instance, request), first_tensor, has_chain, explicit);
+        }
         if has_chain {
             cx.results.push(Value::Chain);
         }
         kernel.run(cx, first_tensor, explicit.as_ref())
     };
     let (instruction, shortcut) = (Box::new(execute), arithmetic.map(Binary::for_arrays));
-    Ok(Some(Selection::Step(Selected { instruction, may_wait: false, is_plannable: known.is_some(), shortcut })))
+    Ok(Some(Selection::Step(Selected { instruction, may_wait, is_plannable: known.is_some(), shortcut })))
 }
 
 fn create(
@@ -229,7 +247,7 @@ impl KernelSite {
     }
 
     #[inline]
-    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Instance, Option<&'a Request>)> {
+    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Arc<Instance>, Option<&'a Request>)> {
         if let Some((created, request)) = self.keyed.and_then(|slot| state.get(slot)) {
             return Ok((created, Some(request)));
         }
@@ -237,7 +255,7 @@ impl KernelSite {
             Some(slot) => state.get_or_init(slot, || self.recipe.instantiate()),
             None => self.recipe.shared(),
         };
-        Ok((created.as_deref().map_err(|error| self.recipe.creation_error(error))?, self.request.as_ref()))
+        Ok((created.as_ref().map_err(|error| self.recipe.creation_error(error))?, self.request.as_ref()))
     }
 
     /// The site of an op that was selected as plannable, and the kernel that it runs in every session.
@@ -276,16 +294,23 @@ impl KernelSite {
                 let warn = |message: &str| run.log(op, Severity::Warning, message);
                 let environment =
                     run.environment(Device::HOST, allocator.unwrap_or(&run.state.host.memory.host), &warn);
-                (instance.run(environment, operands).map_err(|error| format!("{name}: {error}"))?, Device::HOST)
+                (instance.run(environment, operands).map_err(|error| error.within(name))?, Device::HOST)
             }
         };
-        if results.len() != wanted {
-            return Err(format!("{name} has {} results, but the op says ': {wanted}'", results.len()).into());
-        }
+        check_count(name, results.len(), wanted)?;
         if let Some((profile, operands, start)) = profiled {
             let work = Work::of(name, &operands, &results.iter().map(size_of_tensor).collect::<Vec<_>>());
             profile.record(&run.state.module.ir, (op, 1), (name, device), start, work);
         }
         Ok(results)
+    }
+}
+
+#[inline]
+pub(super) fn check_count(name: &str, found: usize, wanted: usize) -> StepResult {
+    if found == wanted {
+        Ok(())
+    } else {
+        Err(format!("{name} has {found} results, but the op says ': {wanted}'").into())
     }
 }

@@ -14,6 +14,7 @@ mod regions;
 mod scalars;
 mod tensors;
 mod tfrt_test;
+mod waiting;
 
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;

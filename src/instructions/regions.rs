@@ -124,7 +124,7 @@ impl RegionStep {
                     let tensors = operands.into_iter().map(|operand| Cow::Owned(operand.into_tensor())).collect();
                     kernel
                         .call(run, site.op, tensors, None, site.result_count)
-                        .map_err(|error| run.report(site.op, &error.to_string()))
+                        .map_err(|error| run.report(site.op, error))
                 });
             for (position, (value, _)) in results[index].iter_mut().enumerate().filter(|(_, result)| result.1 > 0) {
                 *value = outcome

@@ -1,5 +1,9 @@
 //! The attributes of a TensorFlow op.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use chainrt_dialect::{Attr, AttrData, Module, Type};
 
 use super::{Dim, Dims, KernelError, KernelResult, bail};
@@ -66,11 +70,58 @@ impl AttrValue {
     }
 }
 
-/// The attributes that a program gives an op.
+/// A value for [`Attrs::with`]: a number, a bool, a string, a dtype, a tensor, or a `Vec` of any of those.
+#[derive(Clone, Debug)]
+pub struct Attribute(pub(crate) AttrValue);
+
+macro_rules! attributes {
+    ($($ty:ty => $variant:ident,)*) => {$(
+        impl From<$ty> for Attribute {
+            fn from(value: $ty) -> Self {
+                Self(AttrValue::$variant(value.into()))
+            }
+        }
+    )*};
+}
+
+attributes! {
+    i64 => Int, i32 => Int, f32 => Float, bool => Bool, &str => String, ByteString => String, DType => Type,
+    Tensor => Tensor,
+}
+
+impl<T: Into<Attribute>> From<Vec<T>> for Attribute {
+    fn from(items: Vec<T>) -> Self {
+        Self(AttrValue::List(items.into_iter().map(|item| item.into().0).collect()))
+    }
+}
+
+/// The attributes of an op.
 #[derive(Clone, Debug, Default)]
-pub struct Attrs(Vec<(Box<str>, AttrValue)>);
+pub struct Attrs {
+    entries: Vec<(Box<str>, AttrValue)>,
+    /// Only if they come from a caller, who cannot know which the kernel reads or as what: a bit for each that was read.
+    reads: Option<Arc<AtomicU64>>,
+}
 
 impl Attrs {
+    /// None yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The same, with one more. An integer will do for a float, a name such as `"f32"` for a dtype, and a list of
+    /// sizes, with -1 for an unknown one, for a shape.
+    pub fn with(mut self, name: &str, value: impl Into<Attribute>) -> Self {
+        self.set(name, value.into().0);
+        Self { reads: Some(Arc::default()), ..self }
+    }
+
+    /// The names from [`Self::with`] that no kernel has asked for, which may be misspelt.
+    pub fn unread(&self) -> impl Iterator<Item = &str> {
+        let reads = self.reads.as_ref().map_or(u64::MAX, |reads| reads.load(Relaxed));
+        self.iter().zip(0..u64::BITS).filter(move |(_, bit)| reads >> bit & 1 == 0).map(|(entry, _)| entry.0)
+    }
+
     /// From arrays of `[name, value]` pairs.
     pub(crate) fn from_ir(module: &Module, lists: impl IntoIterator<Item = Attr>) -> Self {
         let pairs = lists
@@ -78,24 +129,27 @@ impl Attrs {
             .filter_map(|list| module.as_array(list))
             .flatten()
             .filter_map(|&pair| module.as_pair(pair));
-        Self(pairs.map(|(name, value)| (module.text(name).into(), AttrValue::from_ir(module, value))).collect())
+        let entries = pairs.map(|(name, value)| (module.text(name).into(), AttrValue::from_ir(module, value)));
+        Self { entries: entries.collect(), reads: None }
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &AttrValue)> {
-        self.0.iter().map(|(name, value)| (&**name, value))
+        self.entries.iter().map(|(name, value)| (&**name, value))
     }
 
     pub(crate) fn value(&self, name: &str) -> Option<&AttrValue> {
-        self.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
+        let index = self.iter().position(|entry| entry.0 == name)?;
+        self.reads.iter().for_each(|reads| _ = reads.fetch_or(1_u64.unbounded_shl(index as u32), Relaxed));
+        Some(&self.entries[index].1)
     }
 
     pub(crate) fn set(&mut self, name: &str, value: AttrValue) {
         self.remove(name);
-        self.0.push((name.into(), value));
+        self.entries.push((name.into(), value));
     }
 
     pub(crate) fn remove(&mut self, name: &str) -> Option<AttrValue> {
-        self.0.iter().position(|entry| &*entry.0 == name).map(|index| self.0.remove(index).1)
+        self.entries.iter().position(|entry| &*entry.0 == name).map(|index| self.entries.remove(index).1)
     }
 
     /// An attribute that the op cannot do without.
@@ -110,7 +164,7 @@ impl Attrs {
 
     /// An attribute that may be absent. One of another type is an error.
     pub fn optional<T: FromAttr>(&self, name: &str) -> KernelResult<Option<T>> {
-        match self.value(name).map(|value| (T::convert(value), value)) {
+        match self.value(name).map(|value| (T::convert(value, self.reads.is_some()), value)) {
             None => Ok(None),
             Some((Some(value), _)) => Ok(Some(value)),
             Some((_, AttrValue::Unusable(reason))) => bail!("in the attribute '{name}': {reason}"),
@@ -140,19 +194,20 @@ impl<T: Convert> FromAttr for T {}
 /// Seals [`FromAttr`].
 pub trait Convert: Sized {
     fn describe() -> String;
-    fn convert(value: &AttrValue) -> Option<Self>;
+    fn convert(value: &AttrValue, is_loose: bool) -> Option<Self>;
 }
 
 macro_rules! conversions {
-    ($($ty:ty, $description:literal, $($pattern:pat => $value:expr),+;)*) => {$(
+    ($($ty:ty, $description:literal, $pattern:pat => $value:expr $(, or $loose:pat => $coerced:expr)?;)*) => {$(
         impl Convert for $ty {
             fn describe() -> String {
                 $description.to_owned()
             }
 
-            fn convert(value: &AttrValue) -> Option<Self> {
+            fn convert(value: &AttrValue, _is_loose: bool) -> Option<Self> {
                 match value {
-                    $($pattern => Some($value),)+
+                    $pattern => Some($value),
+                    $($loose if _is_loose => $coerced,)?
                     _ => None,
                 }
             }
@@ -163,13 +218,15 @@ macro_rules! conversions {
 conversions! {
     i64, "an integer", &AttrValue::Int(value) => value;
     usize, "an integer that is not negative", &AttrValue::Int(value) => value.try_into().ok()?;
-    f32, "a float", &AttrValue::Float(value) => value;
+    f32, "a float", &AttrValue::Float(value) => value, or &AttrValue::Int(value) => Some(value as f32);
     bool, "true or false", &AttrValue::Bool(value) => value;
     ByteString, "a string", AttrValue::String(value) => value.clone();
     String, "a UTF-8 string", AttrValue::String(value) => str::from_utf8(value).ok()?.to_owned();
-    DType, "a dtype", &AttrValue::Type(value) => value;
+    DType, "a dtype", &AttrValue::Type(value) => value,
+        or AttrValue::String(name) => str::from_utf8(name).ok()?.parse().ok();
     Tensor, "a dense tensor", AttrValue::Tensor(value) => value.clone();
-    Option<Vec<Dim>>, "a #corert.shape", AttrValue::Shape(dims) => dims.as_deref().map(<[Dim]>::to_vec);
+    Option<Vec<Dim>>, "a #corert.shape", AttrValue::Shape(dims) => dims.as_deref().map(<[Dim]>::to_vec),
+        or sizes => Some(Some(Vec::<i64>::convert(sizes, true)?.into_iter().map(Dim::from_signed).collect()));
 }
 
 impl<T: Convert> Convert for Vec<T> {
@@ -177,8 +234,8 @@ impl<T: Convert> Convert for Vec<T> {
         format!("a list in which each item is {}", T::describe())
     }
 
-    fn convert(value: &AttrValue) -> Option<Self> {
+    fn convert(value: &AttrValue, is_loose: bool) -> Option<Self> {
         let AttrValue::List(items) = value else { return None };
-        items.iter().map(T::convert).collect()
+        items.iter().map(|item| T::convert(item, is_loose)).collect()
     }
 }

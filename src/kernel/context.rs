@@ -88,7 +88,7 @@ pub struct Context<'a> {
     device: Device,
     allocator: &'a Arc<Metered>,
     devices: &'a Allocators,
-    transfers: Transfers<'a>,
+    pub(crate) transfers: Transfers<'a>,
     results: &'a [TensorType],
 }
 

@@ -39,6 +39,16 @@ impl Input {
     pub const fn list(self) -> Self {
         Self { is_list: true, ..self }
     }
+
+    /// As TensorFlow names it.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Whether it stands for any number of operands.
+    pub fn is_list(&self) -> bool {
+        self.is_list
+    }
 }
 
 /// What an op does besides computing its results, which decides what it must be ordered with.
@@ -52,7 +62,10 @@ pub(crate) enum Effect {
     /// It may change the resources that it is given; if it is given none, anything outside the program.
     Writes,
     Prints,
-    /// Its state is ordered by values that it takes and gives, as a tensor array's is by its flow.
+    /// It acts outside the program, whatever resources it is given.
+    Reaches,
+    /// Its state is ordered by values that it takes and gives, as a tensor array's is by its flow, and a server's
+    /// making by its handle.
     FlowOrdered,
     /// It draws random numbers.
     Draws,
@@ -83,6 +96,7 @@ pub struct KernelDef {
     pub(crate) dtype_attribute: &'static str,
     pub(super) outputs: Option<&'static [Output]>,
     pub(crate) effect: Effect,
+    pub(crate) waits: bool,
     pub(super) widens_halves: bool,
     pub(crate) locality: Locality,
     cuda_dtypes: DTypes,
@@ -99,6 +113,7 @@ impl KernelDef {
             dtype_attribute: "T",
             outputs: None,
             effect: Effect::None,
+            waits: false,
             widens_halves: false,
             locality: Locality::WithResources,
             cuda_dtypes: DTypes::of(&[]),
@@ -150,7 +165,11 @@ impl KernelDef {
         Self { locality, ..self }
     }
 
-    pub(super) const fn on_cuda(self, dtypes: DTypes) -> Self {
+    pub(super) const fn waiting(self) -> Self {
+        Self { waits: true, ..self }
+    }
+
+    pub(crate) const fn on_cuda(self, dtypes: DTypes) -> Self {
         Self { cuda_dtypes: dtypes.and(self.dtypes), ..self }
     }
 
@@ -167,6 +186,16 @@ impl KernelDef {
     /// One line on what the op does.
     pub fn summary(&self) -> &'static str {
         self.summary
+    }
+
+    /// What [`Self::inputs`] has declared.
+    pub fn operands(&self) -> &'static [Input] {
+        self.inputs
+    }
+
+    /// Whether the op can wait for a callback or for the network.
+    pub fn may_wait(&self) -> bool {
+        self.waits
     }
 
     /// What the main dtype may be.

@@ -1,6 +1,10 @@
 //! Why a kernel failed.
 
-use crate::memory::OutOfMemory;
+use std::any::Any;
+use std::fmt;
+
+use crate::Code;
+use crate::memory::{CardError, OutOfMemory};
 use crate::tensor::AllocationError;
 
 /// The result of a kernel's methods.
@@ -8,8 +12,15 @@ pub type KernelResult<T> = Result<T, KernelError>;
 
 /// Why a kernel could not be created, refused its operands, or failed. The runtime adds the op and its location.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{}", .0.as_deref().unwrap_or("a shape or a value that the op needs is not known yet"))]
-pub struct KernelError(Option<Box<str>>);
+#[error("{}", self.message())]
+pub struct KernelError(Option<Box<Reason>>);
+
+#[derive(Clone, Debug)]
+struct Reason {
+    code: Code,
+    message: String,
+    details: String,
+}
 
 impl KernelError {
     /// Not a failure: a shape rule has asked for more than is known before the program runs.
@@ -19,23 +30,88 @@ impl KernelError {
         self.0.is_none()
     }
 
-    /// The message should name the values at fault.
+    /// One line, which should name the values at fault. The code is [`Code::InvalidArgument`].
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Some(message.into().into()))
+        Self(Some(Box::new(Reason { code: Code::InvalidArgument, message: message.into(), details: String::new() })))
+    }
+
+    /// The same, with another code.
+    pub fn with_code(self, code: Code) -> Self {
+        self.changed(|reason| reason.code = code)
+    }
+
+    /// The same, with any number of further lines, such as a traceback.
+    pub fn with_details(self, details: impl Into<String>) -> Self {
+        self.changed(|reason| reason.details = details.into())
+    }
+
+    /// The kind of failure.
+    pub fn code(&self) -> Code {
+        self.0.as_ref().map_or(Code::InvalidArgument, |reason| reason.code)
+    }
+
+    /// What [`Self::with_details`] has added.
+    pub fn details(&self) -> &str {
+        self.0.as_ref().map_or("", |reason| &reason.details)
+    }
+
+    fn message(&self) -> &str {
+        self.0.as_ref().map_or("a shape or a value that the op needs is not known yet", |reason| &reason.message)
+    }
+
+    fn changed(self, change: impl FnOnce(&mut Reason)) -> Self {
+        let mut error = if self.is_unknown() { Self::new(self.message()) } else { self };
+        error.0.as_deref_mut().map(change);
+        error
+    }
+
+    /// The same, after `context: `.
+    #[cold]
+    pub(crate) fn within(self, context: impl fmt::Display) -> Self {
+        self.changed(|reason| reason.message = format!("{context}: {}", reason.message))
+    }
+
+    /// Code that panics, a user's perhaps, fails its own op and no more.
+    #[cold]
+    pub(crate) fn of_panic(culprit: &str, payload: &(dyn Any + Send)) -> Self {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Self::new(format!("{culprit} panicked: {}", text.unwrap_or("no message"))).with_code(Code::Internal)
     }
 }
 
-macro_rules! from_errors {
-    ($($error:ty),*) => {$(
-        impl From<$error> for KernelError {
-            fn from(error: $error) -> Self {
-                Self::new(error.to_string())
+impl From<crate::Error> for KernelError {
+    fn from(error: crate::Error) -> Self {
+        match error {
+            crate::Error::Kernel(error) => error,
+            _ => {
+                let text = error.to_string();
+                let (message, details) = text.split_once('\n').unwrap_or((&text, ""));
+                Self::new(message).with_code(error.code()).with_details(details)
             }
         }
-    )*};
+    }
 }
 
-from_errors!(crate::Error, OutOfMemory, AllocationError, chainrt_kernels::cuda::Error);
+impl From<OutOfMemory> for KernelError {
+    fn from(error: OutOfMemory) -> Self {
+        Self::new(error.to_string()).with_code(Code::ResourceExhausted)
+    }
+}
+
+impl From<AllocationError> for KernelError {
+    fn from(error: AllocationError) -> Self {
+        match error {
+            AllocationError::OutOfMemory(error) | AllocationError::Card(CardError::OutOfMemory(error)) => error.into(),
+            _ => Self::new(error.to_string()),
+        }
+    }
+}
+
+impl From<chainrt_kernels::cuda::Error> for KernelError {
+    fn from(error: chainrt_kernels::cuda::Error) -> Self {
+        Self::new(error.to_string()).with_code(Code::Internal)
+    }
+}
 
 /// Returns a [`KernelError`] with a formatted message.
 macro_rules! bail {

@@ -6,9 +6,12 @@ use chainrt_kernels::cuda::Cuda;
 use smallvec::SmallVec;
 
 use super::{
-    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType, ensure,
+    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType,
+    WaitingKernel, bail, ensure,
 };
+use crate::Device;
 use crate::device::placement;
+use crate::reactor::{Abandonment, Wait};
 use crate::tensor::{DType, DTypes, Tensor};
 
 trait Erased: Send + Sync {
@@ -21,6 +24,34 @@ trait Erased: Send + Sync {
 
     fn cuda(&self, cx: &Context<'_>, _: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
         self.cpu(cx, args)
+    }
+
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+        Ok(Wait::Over(self.cpu(cx, args)?.0.into_vec()))
+    }
+
+    fn finish(&self, _: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {
+        Ok(values.into_iter().collect())
+    }
+}
+
+struct Waiting<K>(K);
+
+impl<K: WaitingKernel> Erased for Waiting<K> {
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
+        self.0.shapes(args)
+    }
+
+    fn cpu(&self, _: &Context<'_>, _: Args<'_>) -> KernelResult<List<Tensor>> {
+        bail!("it waits, which only the executeops of tfrt_fallback_async can do")
+    }
+
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &Abandonment) -> KernelResult<Wait> {
+        self.0.start(cx, args, abandonment)
+    }
+
+    fn finish(&self, cx: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {
+        self.0.finish(cx, values)
     }
 }
 
@@ -78,6 +109,11 @@ pub(crate) const fn portable_entry<K: Kernel>() -> Entry {
     Entry { def: const { &K::DEF.on_cuda(DTypes::NUMBERS.or(DTypes::BOOL)) }, ..entry::<K>() }
 }
 
+pub(crate) const fn waiting_entry<K: WaitingKernel>() -> Entry {
+    let def = const { &K::DEF.waiting() };
+    Entry { def, is_plannable: false, create: |attrs| Ok(Box::new(Waiting(K::create(attrs)?))) }
+}
+
 impl Entry {
     /// For the kernels of a numeric family. A plan never overwrites its inputs, which a scatter in a loop relies on.
     pub fn plannable(self) -> Self {
@@ -123,17 +159,45 @@ impl Instance {
         self.kernel.shapes(args)
     }
 
+    #[inline]
+    fn types_for(&self, tensors: &[Cow<'_, Tensor>]) -> KernelResult<List<TensorType>> {
+        self.result_types(&mut tensors.iter().map(|tensor| Fact::of(tensor)).collect::<SmallVec<[_; 4]>>())
+    }
+
+    /// The first half of a call that may wait. The types are for [`Self::finish`].
+    pub fn start(
+        &self,
+        environment: Environment<'_>,
+        tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
+        abandonment: &Abandonment,
+    ) -> KernelResult<(Wait, List<TensorType>)> {
+        let types = self.types_for(&tensors)?;
+        let wait = self.kernel.start(&Context::new(environment, &types), Args { tensors, def: self.def }, abandonment);
+        Ok((wait?, types))
+    }
+
+    pub fn finish(
+        &self,
+        environment: Environment<'_>,
+        values: Vec<Tensor>,
+        types: &[TensorType],
+    ) -> KernelResult<List<Tensor>> {
+        checked(self.kernel.finish(&Context::new(environment, types), values)?, types, environment.device)
+    }
+
     pub fn run(
         &self,
         environment: Environment<'_>,
         tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
     ) -> KernelResult<List<Tensor>> {
-        let types =
-            self.result_types(&mut tensors.iter().map(|tensor| Fact::of(tensor)).collect::<SmallVec<[_; 4]>>())?;
+        let types = self.types_for(&tensors)?;
         #[cfg(test)]
         self.check_rule_on_less(&tensors, &types);
         let (cx, args) = (Context::new(environment, &types), Args { tensors, def: self.def });
-        if self.def.is_pure() && types.iter().all(|ty| ty.sizes().is_ok_and(|sizes| sizes.contains(&0))) {
+        if self.def.is_pure()
+            && !self.def.waits
+            && types.iter().all(|ty| ty.sizes().is_ok_and(|sizes| sizes.contains(&0)))
+        {
             return (0..types.len()).map(|index| cx.output(index)).collect();
         }
         let has_halves = || args.iter().map(Tensor::dtype).chain(types.iter().map(TensorType::dtype)).any(is_half);
@@ -144,17 +208,7 @@ impl Instance {
         } else {
             self.kernel.cpu(&cx, args)
         }?;
-        ensure!(
-            results.len() == types.len(),
-            "the kernel gave {} results, but its shape rule gave {}",
-            results.len(),
-            types.len()
-        );
-        for (result, ty) in results.iter().zip(types.iter()) {
-            ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
-        }
-        placement::check_results(environment.device, &results)?;
-        Ok(results)
+        checked(results, &types, environment.device)
     }
 
     fn run_in_f32(
@@ -173,6 +227,21 @@ impl Instance {
         }
         self.kernel.cpu(&cx, args)?.iter().zip(types).map(|(result, ty)| cx.cast(result, ty.dtype)).collect()
     }
+}
+
+#[inline]
+fn checked(results: List<Tensor>, types: &[TensorType], device: Device) -> KernelResult<List<Tensor>> {
+    ensure!(
+        results.len() == types.len(),
+        "the kernel gave {} results, but its shape rule gave {}",
+        results.len(),
+        types.len()
+    );
+    for (result, ty) in results.iter().zip(types.iter()) {
+        ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
+    }
+    placement::check_results(device, &results)?;
+    Ok(results)
 }
 
 fn is_half(dtype: DType) -> bool {

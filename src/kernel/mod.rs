@@ -58,7 +58,7 @@ mod registry;
 mod resources;
 
 pub(crate) use attrs::AttrValue;
-pub use attrs::{Attrs, FromAttr};
+pub use attrs::{Attribute, Attrs, FromAttr};
 
 pub(crate) use context::Environment;
 pub use context::{Args, Context};
@@ -70,15 +70,16 @@ pub use error::{KernelError, KernelResult};
 pub(crate) use error::{bail, ensure};
 pub use fact::{Fact, TensorType};
 
-pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry};
+pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry, waiting_entry};
 pub use list::List;
 pub use outputs::Output;
 pub use registry::Kernels;
-pub(crate) use resources::{Resources, read_within};
+pub(crate) use resources::{Access, Functions, Resources, read_within};
 
 use chainrt_kernels::cuda::Cuda;
 
 use crate::Tensor;
+use crate::reactor::{Abandonment, Wait};
 
 /// One TensorFlow op.
 pub trait Kernel: Sized + Send + Sync + 'static {
@@ -112,5 +113,23 @@ pub(crate) trait CudaKernel: Kernel {
     /// computes only through functions that ask [`Context::gpu`] where they are.
     fn cuda(&self, cx: &Context<'_>, _gpu: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
         self.cpu(cx, args)
+    }
+}
+
+/// An op that waits for something outside the program, and holds no thread of the pool meanwhile.
+pub(crate) trait WaitingKernel: Sized + Send + Sync + 'static {
+    const DEF: KernelDef;
+
+    /// As in [`Kernel`].
+    fn create(attrs: &Attrs) -> KernelResult<Self>;
+
+    /// As in [`Kernel`].
+    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
+
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &Abandonment) -> KernelResult<Wait>;
+
+    /// Makes the results from what the wait has given.
+    fn finish(&self, _cx: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {
+        Ok(values.into_iter().collect())
     }
 }

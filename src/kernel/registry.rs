@@ -1,6 +1,7 @@
 //! The table of kernels that a program is loaded against.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use super::{Entry, Kernel, KernelDef, KernelError, KernelResult, entry};
 use crate::suggest;
@@ -27,6 +28,12 @@ impl Default for Kernels {
 }
 
 impl Kernels {
+    /// The default table, made once.
+    pub fn built_in() -> &'static Self {
+        static BUILT_IN: LazyLock<Kernels> = LazyLock::new(Kernels::default);
+        &BUILT_IN
+    }
+
     /// Adds a kernel, in the place of any other of its name.
     pub fn register<K: Kernel>(&mut self) -> &mut Self {
         self.0.insert(bare(K::DEF.name()), entry::<K>());
@@ -36,6 +43,11 @@ impl Kernels {
     /// The definitions, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = &'static KernelDef> {
         self.0.values().map(|entry| entry.def)
+    }
+
+    /// The definition of an op, named with or without `tf.`
+    pub fn get(&self, name: &str) -> Option<&'static KernelDef> {
+        self.find(name).map(|entry| entry.def)
     }
 
     pub(crate) fn find(&self, name: &str) -> Option<Entry> {

@@ -2,14 +2,15 @@
 
 use std::any::{Any, TypeId};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use foldhash::HashMap;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{KernelError, KernelResult, bail, ensure};
-use crate::ByteString;
+use crate::{ByteString, Callbacks, Signature, Tensor};
 
 type Key = (TypeId, ByteString, ByteString);
 
@@ -17,12 +18,31 @@ type Key = (TypeId, ByteString, ByteString);
 #[derive(Default)]
 pub(crate) struct Resources {
     named: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
-    assets: Option<PathBuf>,
+    pub access: Access,
+    /// Eager ops have none.
+    pub functions: OnceLock<Arc<dyn Functions>>,
+}
+
+/// What a program may reach outside itself.
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    /// The only folder whose files it may read.
+    pub assets: Option<PathBuf>,
+    pub callbacks: Callbacks,
+    pub allows_network: bool,
+}
+
+/// The functions of the session that a kernel runs in.
+pub(crate) trait Functions: Send + Sync {
+    fn signature(&self, name: &str) -> crate::Result<Signature>;
+
+    /// Dropping the future cancels the call.
+    fn call(&self, name: &str, inputs: Vec<Tensor>) -> BoxFuture<'static, crate::Result<Vec<Tensor>>>;
 }
 
 impl Resources {
-    pub fn with_assets(assets: Option<PathBuf>) -> Self {
-        Self { assets, ..Self::default() }
+    pub fn new(access: Access) -> Self {
+        Self { access, ..Self::default() }
     }
 
     /// The resource of this type, container and name. `create` makes it the first time.
@@ -48,7 +68,9 @@ impl Resources {
 
     /// The content of a file that a program names. It may name only what lies within the asset folder.
     pub fn read_asset(&self, name: &ByteString) -> KernelResult<Vec<u8>> {
-        let Some(folder) = &self.assets else { bail!("cannot read {name:?}: the session was given no asset folder") };
+        let Some(folder) = &self.access.assets else {
+            bail!("cannot read {name:?}: the session was given no asset folder")
+        };
         read_within(folder, name)
     }
 }

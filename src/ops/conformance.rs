@@ -5,10 +5,10 @@ mod sample;
 
 use sample::{assert_all_agree_on, assert_none, assert_spoiled_inputs_are_handled_on, cases};
 
-use crate::kernel::Kernels;
+use crate::kernel::{Effect, Kernels};
 use crate::{self as chainrt, Device};
 
-/// These are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
+/// These, callbacks and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
 const NOT_IN_THE_SAMPLE: &[&str] =
     &["Const", "NoOp", "TopK", "InitializeTableFromTextFileV2", "chainrt.InitializeTableFromText"];
 
@@ -29,6 +29,7 @@ fn every_op_has_cases() {
     assert_none(
         Kernels::default()
             .iter()
+            .filter(|def| !def.waits && def.effect != Effect::Reaches)
             .filter(|def| !has_cases(def.name().trim_start_matches("tf.")))
             .map(|def| format!("{} has no case", def.name())),
     );

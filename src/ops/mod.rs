@@ -10,6 +10,7 @@ mod lists;
 mod matmul;
 mod nn;
 mod numbers;
+mod outside;
 mod product;
 mod quantization;
 mod random;
@@ -38,8 +39,10 @@ mod prelude {
     pub(crate) use super::numbers::*;
     pub(crate) use crate::kernel::{
         Args, Attrs, Context, CudaKernel, Dim, Dims, Effect, Entry, Fact, Input, Kernel, KernelDef, KernelError,
-        KernelResult, List, Locality, Output, TensorType, bail, cuda_entry, ensure, entry, portable_entry,
+        KernelResult, List, Locality, Output, TensorType, WaitingKernel, bail, cuda_entry, ensure, entry,
+        portable_entry, waiting_entry,
     };
+    pub(crate) use crate::reactor::{Abandonment, Wait};
     pub(crate) use crate::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
 
     /// The floats that GPUs compute with, and those with the integers that they do.
@@ -62,6 +65,7 @@ pub(crate) fn all() -> impl Iterator<Item = Entry> {
         strings::FAMILIES,
         tables::FAMILIES,
         examples::FAMILIES,
+        outside::FAMILIES,
         &[linalg::KERNELS, random::KERNELS],
     ];
     let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();

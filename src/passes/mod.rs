@@ -2,6 +2,7 @@
 
 mod canonicalize;
 mod cse;
+mod gradient;
 mod inline;
 mod pipeline;
 mod relax_chains;
@@ -11,6 +12,7 @@ mod rewrite;
 use chainrt_dialect::{Module, Op, ops};
 
 use crate::analysis::calls::CallGraph;
+pub(crate) use gradient::add_gradient;
 
 /// A rewrite of a [`Module`](crate::Module).
 ///

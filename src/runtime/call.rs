@@ -49,6 +49,26 @@ impl Call {
         alarm.into_iter().for_each(timer::Alarm::cancel);
         Ok(outcome)
     }
+
+    /// Leaves the call to the pool, which gives its outcome to `then`.
+    pub fn spawn(
+        run: Arc<Run>,
+        (function, arguments): (FunctionId, Vec<Value>),
+        timeout: Option<Duration>,
+        then: impl FnOnce(Outcome) + Send + 'static,
+    ) -> Result<()> {
+        let host = Arc::clone(&run.state.host);
+        if !host.pool.stand_in_for_caller() {
+            return Err(Error::Invalid("cannot start a thread for the call".to_owned()));
+        }
+        let (alarm, ended) = (timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?, Arc::clone(&run));
+        let sink = Sink::collect(move |results, _| {
+            alarm.into_iter().for_each(timer::Alarm::cancel);
+            then(ended.outcome(results));
+        });
+        Scheduler::spawn(&host, move |scheduler| Frame::new(run, function, 0, sink).start(arguments, scheduler));
+        Ok(())
+    }
 }
 
 fn cancel_after(run: &Arc<Run>, timeout: Duration) -> Result<timer::Alarm> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::code::{FunctionId, Step};
 use super::frame::Frame;
 use super::scheduler::{Scheduler, Work};
-use super::{Fault, Run, Sink, StepResult, Value, timer};
+use super::{Fault, Run, Sink, StepError, StepResult, Value, timer};
 use crate::limits::MAX_CALL_DEPTH;
 
 /// A step of a running frame.
@@ -70,8 +70,8 @@ impl Deferred {
     }
 
     /// Reports a failure at the step's op, and makes it every result.
-    pub fn fail(self, message: &str, scheduler: &mut Scheduler) {
-        let fault = self.run().report(self.op(), message);
+    pub fn fail(self, error: impl Into<StepError>, scheduler: &mut Scheduler) {
+        let fault = self.run().report(self.op(), error);
         self.poison(fault, scheduler);
     }
 
@@ -102,7 +102,7 @@ impl Deferred {
     /// Makes this step's run know of an error that may have come from another.
     pub fn adopt(&self, fault: &Fault) {
         match fault {
-            Fault::Failed(op, message) => self.run().report(*op, message),
+            Fault::Failed(op, error) => self.run().report(*op, (**error).clone()),
             Fault::Cancelled => self.run().cut_short(),
         };
     }
@@ -121,7 +121,7 @@ impl Deferred {
     ) {
         match self.caller() {
             Ok(caller) => caller.call(function, arguments, sink(self), scheduler),
-            Err(error) => self.fail(&error.to_string(), scheduler),
+            Err(error) => self.fail(error, scheduler),
         }
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::diagnostic::Diagnostic;
 
 pub(crate) struct Log {
-    output: Arc<Mutex<dyn Write + Send>>,
+    pub output: Arc<Mutex<dyn Write + Send>>,
     said: Mutex<HashSet<String>>,
 }
 

@@ -14,7 +14,7 @@ mod step;
 pub(crate) mod timer;
 mod value;
 
-pub(crate) use call::Call;
+pub(crate) use call::{Call, Outcome};
 pub(crate) use deferred::{Caller, Deferred};
 pub(crate) use frame::Sink;
 pub(crate) use log::Log;

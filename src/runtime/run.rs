@@ -1,25 +1,25 @@
 //! One call from outside: its cancellation, its failures, and waiting for its end.
 
 use std::any::Any;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
 use chainrt_dialect::{AttrData, LocationData, Op};
-use chainrt_kernels::Cpu;
 use parking_lot::Mutex;
 
 use super::call::Outcome;
-use super::{Fault, State, Value};
+use super::{Fault, State, StepError, Value};
 use crate::Device;
 use crate::device::transfer::Transfers;
 use crate::device::transfer_guard::Levels;
 use crate::diagnostic::{Diagnostic, Severity};
-use crate::kernel::Environment;
+use crate::kernel::{Environment, KernelError};
 use crate::limits::MAX_ERRORS;
 use crate::memory::Metered;
 use crate::profile::Profile;
+use crate::reactor::Abandonment;
 use crate::syntax::spell_attr;
 
 /// A way to stop runs from another thread. Clones share their state.
@@ -69,11 +69,12 @@ pub(crate) struct Run {
     /// Whether cancellation has kept some op from running.
     was_cut_short: AtomicBool,
     /// At most one for each op, which may fail on every trip of a loop.
-    failures: Mutex<Vec<(Op, Arc<str>)>>,
+    failures: Mutex<Vec<(Op, Arc<KernelError>)>>,
     results: Mutex<Vec<Value>>,
     is_done: AtomicBool,
     /// What instructions keep until the run ends, by its type.
     scratch: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
+    abandonment: OnceLock<Abandonment>,
 }
 
 impl Run {
@@ -91,6 +92,7 @@ impl Run {
             results: Mutex::default(),
             is_done: AtomicBool::new(false),
             scratch: Mutex::default(),
+            abandonment: OnceLock::new(),
         }
     }
 
@@ -123,19 +125,19 @@ impl Run {
         self.is_cancelled().then(|| self.cut_short())
     }
 
-    pub(super) fn cut_short(&self) -> Fault {
+    pub fn cut_short(&self) -> Fault {
         self.was_cut_short.store(true, Relaxed);
         Fault::Cancelled
     }
 
     /// Records that `op` has failed, and gives the error that its results become.
     #[cold]
-    pub fn report(&self, op: Op, message: &str) -> Fault {
-        let (message, mut failures) = (Arc::<str>::from(message), self.failures.lock());
+    pub fn report(&self, op: Op, error: impl Into<StepError>) -> Fault {
+        let (error, mut failures) = (Arc::new(error.into().0), self.failures.lock());
         if failures.len() < MAX_ERRORS && failures.iter().all(|failure| failure.0 != op) {
-            failures.push((op, Arc::clone(&message)));
+            failures.push((op, Arc::clone(&error)));
         }
-        Fault::Failed(op, message)
+        Fault::Failed(op, error)
     }
 
     pub fn log(&self, op: Op, severity: Severity, message: &str) {
@@ -150,17 +152,12 @@ impl Run {
         allocator: &'a Arc<Metered>,
         warn: &'a (dyn Fn(&str) + Sync),
     ) -> Environment<'a> {
-        let (host, transfers) = (&*self.state.host, Transfers { levels: self.guard, warn });
-        let cpu = Cpu::new(&host.pool, host.level);
-        Environment {
-            cpu,
-            device,
-            allocator,
-            devices: &host.memory,
-            transfers,
-            resources: &self.state.resources,
-            printer: &*host.output,
-        }
+        self.state.host.environment(device, allocator, Transfers { levels: self.guard, warn }, &self.state.resources)
+    }
+
+    /// Fires if the run ends by being cancelled.
+    pub fn abandonment(&self) -> &Abandonment {
+        self.abandonment.get_or_init(Abandonment::new)
     }
 
     /// Says that `op` may queue work on `device`, which the run then waits for at its end.
@@ -178,7 +175,7 @@ impl Run {
         for (device, op) in std::mem::take(&mut *self.busy_gpus.lock()) {
             let fault = device.card().ok().flatten().and_then(|gpu| gpu.synchronize().err());
             if let Some(fault) = fault.filter(|_| !has_failed) {
-                self.report(op, &format!("{device} failed in this op or an earlier one: {fault}"));
+                self.report(op, format!("{device} failed in this op or an earlier one: {fault}"));
             }
         }
     }
@@ -197,16 +194,22 @@ impl Run {
         if !self.is_done.load(Acquire) {
             self.state.host.pool.work_until(|| self.is_done.load(Acquire));
         }
+        self.outcome(std::mem::take(&mut self.results.lock()))
+    }
+
+    /// For when all its ops are done.
+    pub(super) fn outcome(&self, results: Vec<Value>) -> Outcome {
+        self.abandonment.get().filter(|_| self.is_cancelled()).inspect(|abandonment| abandonment.cancel());
         self.scratch.lock().clear();
         if self.state.uses_devices.load(Relaxed) {
             self.wait_for_gpus();
         }
-        let describe = |(op, message): &(Op, Arc<str>)| {
-            self.diagnostic(*op, Severity::Error, &format!("runtime error: {message}"))
+        let describe = |(op, error): &(Op, Arc<KernelError>)| {
+            self.diagnostic(*op, Severity::Error, &format!("runtime error: {error}")).caused_by(error)
         };
         let failures = self.failures.lock().iter().map(describe).collect();
         Outcome {
-            results: std::mem::take(&mut self.results.lock()),
+            results,
             failures,
             was_cut_short: self.was_cut_short.load(Relaxed),
             has_timed_out: self.is_cancelled.load(Acquire) && self.has_timed_out.load(Relaxed),

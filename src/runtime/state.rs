@@ -3,12 +3,11 @@
 use std::any::Any;
 use std::io::Write;
 use std::marker::PhantomData;
-use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use chainrt_dialect::Op;
-use chainrt_kernels::{Level, Pool};
+use chainrt_kernels::{Cpu, Level, Pool};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -17,8 +16,9 @@ use super::{Log, Shuffle};
 use crate::Device;
 use crate::Profile;
 use crate::device::placement::Policy;
-use crate::kernel::Resources;
-use crate::memory::Allocators;
+use crate::device::transfer::Transfers;
+use crate::kernel::{Access, Environment, Resources};
+use crate::memory::{Allocators, Metered};
 use crate::module::Module;
 
 /// The machine, as programs see it.
@@ -31,13 +31,25 @@ pub(crate) struct Host {
     pub resources: Resources,
     pub output: Arc<Mutex<dyn Write + Send>>,
     pub log: Log,
-    /// The only folder whose files a program may read.
-    pub assets: Option<PathBuf>,
+    pub access: Access,
     pub shuffle: Option<Shuffle>,
     pub trace: Option<Profile>,
 }
 
 impl Host {
+    /// What a kernel is lent.
+    #[inline]
+    pub fn environment<'a>(
+        &'a self,
+        device: Device,
+        allocator: &'a Arc<Metered>,
+        transfers: Transfers<'a>,
+        resources: &'a Resources,
+    ) -> Environment<'a> {
+        let (cpu, devices, printer) = (Cpu::new(&self.pool, self.level), &self.memory, &*self.output);
+        Environment { cpu, device, allocator, devices, transfers, resources, printer }
+    }
+
     /// Writes one whole line of the program's output. A reader that has gone away does not fail the program.
     pub fn print(&self, line: impl AsRef<[u8]>) {
         let _ = self.output.lock().write_all(&[line.as_ref(), b"\n"].concat());
@@ -92,7 +104,7 @@ impl State {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.count).collect();
         let uses_devices =
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
-        let resources = Resources::with_assets(host.assets.clone());
+        let resources = Resources::new(host.access.clone());
         Arc::new(Self { module, code, host, resources, uses_devices, slots })
     }
 

@@ -11,6 +11,7 @@ use super::code::Operand;
 use super::deferred::Site;
 use super::frame::Frame;
 use super::{Caller, Deferred, Run, Scheduler, Value};
+use crate::kernel::KernelError;
 use crate::tensor::Tensor;
 
 /// What a step does.
@@ -38,13 +39,19 @@ impl<F: Fn(&mut StepContext<'_>) -> StepResult + Send + Sync> Instruction for F 
 /// Why a step failed. The executor adds the location.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct StepError(Box<str>);
+pub(crate) struct StepError(pub KernelError);
 
 pub(crate) type StepResult<T = ()> = Result<T, StepError>;
 
-impl<T: Into<Box<str>>> From<T> for StepError {
+impl<T: Into<String>> From<T> for StepError {
     fn from(message: T) -> Self {
-        Self(message.into())
+        Self(KernelError::new(message))
+    }
+}
+
+impl From<KernelError> for StepError {
+    fn from(error: KernelError) -> Self {
+        Self(error)
     }
 }
 
@@ -176,9 +183,9 @@ pub(super) fn execute(
                 format!("the op has {} results, but its kernel gave {}", cx.result_count, cx.results.len()).into()
             }
             Ok(Err(error)) => error,
-            Err(payload) => panic_error(&*payload),
+            Err(payload) => KernelError::of_panic("the kernel", &*payload).into(),
         };
-        Some(run.report(step.op, &error.0))
+        Some(run.report(step.op, error))
     });
     let is_deferred = cx.is_deferred;
     for &register in &step.released {
@@ -203,11 +210,4 @@ pub(super) fn execute(
         }
     }
     Progress::Done
-}
-
-/// A kernel that panics, a user's perhaps, fails its own op and no more.
-#[cold]
-fn panic_error(payload: &(dyn std::any::Any + Send)) -> StepError {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref::<&str>().copied());
-    format!("the kernel panicked: {}", text.unwrap_or("no message")).into()
 }

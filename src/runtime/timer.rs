@@ -2,29 +2,48 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use chainrt_kernels::PerProcess;
+
+/// How often something that waits looks whether its run has been cancelled.
+pub(crate) const CANCELLATION_POLL: Duration = Duration::from_millis(20);
 
 type Action = Box<dyn FnOnce() + Send>;
 
+#[derive(Default)]
 struct Alarms {
     /// The number tells apart alarms of one instant.
     due: BTreeMap<(Instant, u64), Action>,
     next_number: u64,
-    /// The process that has the thread. After a `fork` it is another.
-    running_in: Option<u32>,
+    has_thread: bool,
 }
 
-static ALARMS: Mutex<Alarms> = Mutex::new(Alarms { due: BTreeMap::new(), next_number: 0, running_in: None });
-static EARLIER_ALARM: Condvar = Condvar::new();
+/// Those of `parking_lot` would keep the sleeping thread in a table that a forked child inherits.
+#[derive(Default)]
+struct Timer {
+    alarms: Mutex<Alarms>,
+    earlier_alarm: Condvar,
+}
+
+impl Timer {
+    fn get() -> &'static Self {
+        static TIMER: PerProcess<Timer> = PerProcess::new();
+        TIMER.get_or_init(Self::default)
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Alarms> {
+        self.alarms.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 /// An action that is still to come. Dropping this leaves it in place.
 pub(crate) struct Alarm(Option<(Instant, u64)>);
 
 impl Alarm {
     pub fn cancel(self) {
-        let action = self.0.and_then(|key| ALARMS.lock().due.remove(&key));
+        let action = self.0.and_then(|key| Timer::get().lock().due.remove(&key));
         drop(action);
     }
 }
@@ -32,15 +51,15 @@ impl Alarm {
 /// Runs `action` after `delay`. It must be brief. A delay beyond what the clock can count never ends.
 pub(crate) fn after(delay: Duration, action: impl FnOnce() + Send + 'static) -> io::Result<Alarm> {
     let Some(instant) = Instant::now().checked_add(delay) else { return Ok(Alarm(None)) };
-    let mut alarms = ALARMS.lock();
-    if alarms.running_in != Some(std::process::id()) {
+    let mut alarms = Timer::get().lock();
+    if !alarms.has_thread {
         std::thread::Builder::new().name("chainrt-timer".to_owned()).spawn(watch)?;
-        alarms.running_in = Some(std::process::id());
+        alarms.has_thread = true;
     }
     let key = (instant, alarms.next_number);
     alarms.next_number += 1;
     if alarms.due.first_key_value().is_none_or(|first| key < *first.0) {
-        EARLIER_ALARM.notify_one();
+        Timer::get().earlier_alarm.notify_one();
     }
     alarms.due.insert(key, Box::new(action));
     Ok(Alarm(Some(key)))
@@ -52,26 +71,27 @@ pub(crate) fn after_or_when(
     is_moot: impl Fn() -> bool + Send + 'static,
     action: impl FnOnce() + Send + 'static,
 ) {
-    const POLL: Duration = Duration::from_millis(20);
     let start = Instant::now();
-    let _ = after(delay.min(POLL), move || match delay.checked_sub(start.elapsed()) {
+    let _ = after(delay.min(CANCELLATION_POLL), move || match delay.checked_sub(start.elapsed()) {
         Some(left) if !is_moot() => after_or_when(left, is_moot, action),
         _ => action(),
     });
 }
 
 fn watch() {
-    let mut alarms = ALARMS.lock();
+    let timer = Timer::get();
     loop {
+        let (mut alarms, now) = (timer.lock(), Instant::now());
         match alarms.due.first_entry() {
-            None => EARLIER_ALARM.wait(&mut alarms),
-            Some(first) if first.key().0 <= Instant::now() => {
+            None => drop(timer.earlier_alarm.wait(alarms)),
+            Some(first) if first.key().0 <= now => {
                 let action = first.remove();
-                MutexGuard::unlocked(&mut alarms, action);
+                drop(alarms);
+                action();
             }
             Some(first) => {
-                let instant = first.key().0;
-                EARLIER_ALARM.wait_until(&mut alarms, instant);
+                let delay = first.key().0 - now;
+                drop(timer.earlier_alarm.wait_timeout(alarms, delay));
             }
         }
     }

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kernel::Fact;
+use crate::kernel::{Fact, KernelError};
 use crate::memory::Metered;
 use crate::spare::spares;
 use crate::tensor::{Element, Tensor};
@@ -118,16 +118,16 @@ impl<T: Element> From<T> for Value {
 #[derive(Clone, Debug)]
 pub(crate) enum Fault {
     /// The op that failed, and the message that it has reported.
-    Failed(chainrt_dialect::Op, Arc<str>),
+    Failed(chainrt_dialect::Op, Arc<KernelError>),
     Cancelled,
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Failed(_, message) => message,
-            Self::Cancelled => "Cancelled",
-        })
+        match self {
+            Self::Failed(_, error) => error.fmt(f),
+            Self::Cancelled => f.write_str("Cancelled"),
+        }
     }
 }
 

@@ -42,7 +42,7 @@ impl Tensor {
         self.whereabouts.device
     }
 
-    /// For a [hollow](Self::hollow) tensor.
+    /// For a handle, or a [hollow](Self::hollow) tensor.
     pub(crate) fn said_to_be_on(self, device: Device, is_from_constants: bool) -> Self {
         Self { whereabouts: Whereabouts { device, is_from_constants }, ..self }
     }

@@ -89,6 +89,21 @@ impl fmt::Display for DType {
     }
 }
 
+impl std::str::FromStr for DType {
+    type Err = crate::Error;
+
+    /// Takes [`Self::name`], TensorFlow's name or NumPy's: `f32`, `float` or `float32`.
+    fn from_str(name: &str) -> crate::Result<Self> {
+        let own = name.strip_prefix("float").filter(|bits| !bits.is_empty()).map(|bits| format!("f{bits}"));
+        let is_meant =
+            |dtype: &&Self| [dtype.name(), dtype.tensorflow_name()].contains(&own.as_deref().unwrap_or(name));
+        Self::ALL.iter().find(is_meant).copied().ok_or_else(|| {
+            let hint = crate::suggest::hint(name, Self::ALL.iter().map(|dtype| dtype.name()));
+            crate::Error::Invalid(format!("there is no dtype {name:?}{hint}"))
+        })
+    }
+}
+
 /// A set of [`DType`]s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DTypes(u64);

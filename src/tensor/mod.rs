@@ -1,6 +1,7 @@
 //! Tensors: dtype, shape and elements, and the formats that they are read from.
 
 pub(crate) mod attribute;
+mod bytes;
 pub(crate) mod cast;
 mod devices;
 mod dispatch;
@@ -14,7 +15,6 @@ pub(crate) mod summary;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use chainrt_dialect::Blob;
 use smallvec::SmallVec;
 
 use devices::Whereabouts;
@@ -211,77 +211,6 @@ impl Tensor {
         Ok(Self { dtype, whereabouts: Whereabouts::HOST, shape: Shape::from_slice(shape), len, storage })
     }
 
-    /// A numeric or bool tensor whose bytes `fill` writes.
-    pub(crate) fn from_bytes<E: From<AllocationError>>(
-        dtype: DType,
-        shape: &[usize],
-        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
-    ) -> Result<Self, E> {
-        let mut tensor = Self::allocate(dtype, shape, Metered::system())?;
-        tensor.fill_bytes(fill)?;
-        Ok(tensor)
-    }
-
-    /// Lets `fill` write anything over the bytes of a numeric or bool tensor that is not shared.
-    pub(crate) fn fill_bytes<E>(&mut self, fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<(), E> {
-        let size = self.byte_len();
-        let bytes = &mut self.storage.bytes_mut().unwrap_or_default()[..size];
-        let outcome = fill(bytes);
-        if self.dtype == DType::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        outcome
-    }
-
-    /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.
-    pub(crate) fn from_blob(dtype: DType, shape: &[usize], blob: &Blob) -> Result<Self, AllocationError> {
-        // A `complex64` is moved as a `u64`, so its size counts and not that of its parts.
-        let alignment = dtype.size().unwrap_or(1).min(align_of::<u64>());
-        if blob.len() <= INLINE_BYTES || dtype == DType::Bool || !blob.as_ptr().addr().is_multiple_of(alignment) {
-            return Self::from_bytes(dtype, shape, |bytes| {
-                bytes.copy_from_slice(blob);
-                Ok(())
-            });
-        }
-        Ok(Self {
-            dtype,
-            whereabouts: Whereabouts::HOST,
-            shape: shape.into(),
-            len: element_count(shape)?,
-            storage: Storage::buffer(Memory::Constant(blob.clone())),
-        })
-    }
-
-    /// The same elements, in memory that no file is mapped to.
-    pub(crate) fn detached(self) -> Result<Self> {
-        if !matches!(&self.storage, Storage::Buffer(buffer, _) if matches!(buffer.memory, Memory::Constant(_))) {
-            return Ok(self);
-        }
-        Self::from_bytes(self.dtype, &self.shape, |bytes| {
-            bytes.copy_from_slice(self.bytes());
-            Ok(())
-        })
-    }
-
-    /// The bytes of a numeric or bool tensor on the host, without a copy.
-    pub(crate) fn to_blob(&self) -> Blob {
-        struct Elements(Tensor);
-
-        impl AsRef<[u8]> for Elements {
-            fn as_ref(&self) -> &[u8] {
-                self.0.bytes()
-            }
-        }
-
-        let shared = match &self.storage {
-            Storage::Buffer(buffer, offset) if let Memory::Constant(blob) = &buffer.memory => {
-                blob.part(*offset..offset + self.byte_len())
-            }
-            _ => None,
-        };
-        shared.unwrap_or_else(|| Blob::new(Elements(self.clone())))
-    }
-
     #[inline]
     pub(crate) fn values<T: Element>(&self) -> &[T] {
         self.as_slice().unwrap_or_else(|| self.misread(T::DTYPE))
@@ -335,7 +264,7 @@ impl Tensor {
                 let is_ours = match &buffer.memory {
                     Memory::Leased(lease) => !lease.is_from_explicit_allocator(),
                     Memory::Card(lease) => !lease.is_from_explicit_allocator(),
-                    Memory::Constant(_) => false,
+                    Memory::Constant(_) | Memory::Lent(_) => false,
                 };
                 is_ours && buffer.is_unique()
             }
@@ -346,7 +275,9 @@ impl Tensor {
 
     /// Says that the tensor outlives the call, so that [`Self::derived`] keeps what is made from it.
     pub(crate) fn mark_as_weight(&self) {
-        if let Storage::Buffer(buffer, _) = &self.storage {
+        if let Storage::Buffer(buffer, _) = &self.storage
+            && !self.is_lent()
+        {
             buffer.is_weight.store(true, Relaxed);
         }
     }

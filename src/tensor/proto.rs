@@ -50,6 +50,11 @@ pub(crate) struct ShapeProto {
 }
 
 impl ShapeProto {
+    pub fn of(dims: Option<&[Dim]>) -> Self {
+        let size = |dim: &Dim| DimProto { size: dim.get().map_or(-1, |size| size as i64) };
+        Self { dims: dims.unwrap_or_default().iter().map(size).collect(), unknown_rank: dims.is_none() }
+    }
+
     /// `None` for an unknown rank.
     pub fn to_dims(&self) -> Option<Dims> {
         (!self.unknown_rank).then(|| self.dims.iter().map(|dim| Dim::from_signed(dim.size)).collect())
@@ -79,13 +84,61 @@ pub(crate) enum ProtoError {
 impl TensorProto {
     /// Of a tensor of numbers on the host.
     pub fn of(tensor: &Tensor) -> Self {
-        let dims = tensor.shape().iter().map(|&size| DimProto { size: size as i64 }).collect();
         Self {
             dtype: tensor.dtype().number(),
-            shape: Some(ShapeProto { dims, unknown_rank: false }),
+            shape: Some(ShapeProto::of(Some(Dim::from_sizes(tensor.shape())))),
             content: Bytes::from_owner(tensor.to_blob()),
             ..Self::default()
         }
+    }
+
+    /// With the elements in the list of their type, which is what TensorFlow's servers send and their clients read.
+    /// `None` for a handle, a variant, or a tensor on a GPU.
+    pub fn with_lists(tensor: &Tensor) -> Option<Self> {
+        fn list<T: Element, U>(tensor: &Tensor, convert: impl Fn(T) -> U) -> Option<Vec<U>> {
+            Some(tensor.as_slice::<T>()?.iter().cloned().map(convert).collect())
+        }
+        let shape = Some(ShapeProto::of(Some(Dim::from_sizes(tensor.shape()))));
+        let mut proto = Self { dtype: tensor.dtype().number(), shape, ..Self::default() };
+        match tensor.dtype().stored_as() {
+            DType::F32 => proto.floats = tensor.as_slice()?.to_vec(),
+            DType::F64 => proto.doubles = tensor.as_slice()?.to_vec(),
+            DType::F16 => proto.half_bits = list(tensor, |value: f16| value.to_bits().into())?,
+            DType::BF16 => proto.half_bits = list(tensor, |value: bf16| value.to_bits().into())?,
+            DType::I8 => proto.ints = list::<i8, _>(tensor, i32::from)?,
+            DType::I16 => proto.ints = list::<i16, _>(tensor, i32::from)?,
+            DType::I32 => proto.ints = tensor.as_slice()?.to_vec(),
+            DType::I64 => proto.int64s = tensor.as_slice()?.to_vec(),
+            DType::U8 => proto.ints = list::<u8, _>(tensor, i32::from)?,
+            DType::U16 => proto.ints = list::<u16, _>(tensor, i32::from)?,
+            DType::U32 => proto.uint32s = tensor.as_slice()?.to_vec(),
+            DType::U64 => proto.uint64s = tensor.as_slice()?.to_vec(),
+            DType::Bool => proto.bools = tensor.as_slice()?.to_vec(),
+            DType::Complex64 => {
+                proto.complex_floats = bytemuck::cast_slice(tensor.as_slice::<Complex<f32>>()?).to_vec()
+            }
+            DType::Complex128 => {
+                proto.complex_doubles = bytemuck::cast_slice(tensor.as_slice::<Complex<f64>>()?).to_vec()
+            }
+            DType::String => proto.strings = list(tensor, |text: ByteString| text.to_vec())?,
+            _ => return None,
+        }
+        Some(proto)
+    }
+
+    /// About how much memory [`Self::to_tensor`] would take. A short list is padded, so that can be far more than
+    /// the message has.
+    pub fn expanded_bytes(&self) -> usize {
+        let size = DType::from_number(self.dtype).and_then(DType::size).unwrap_or(size_of::<ByteString>());
+        let sizes = self.shape.iter().flat_map(|shape| &shape.dims).map(|dim| usize::try_from(dim.size).unwrap_or(0));
+        // A string that pads a list is shared here, but not in a response.
+        sizes.fold(size + self.padding_bytes(), usize::saturating_mul)
+    }
+
+    fn padding_bytes(&self) -> usize {
+        let count =
+            self.shape.iter().flat_map(|shape| &shape.dims).fold(1_i64, |count, dim| count.saturating_mul(dim.size));
+        self.strings.last().filter(|_| (self.strings.len() as i64) < count).map_or(0, Vec::len)
     }
 
     pub fn to_tensor(&self) -> Result<Tensor, ProtoError> {

@@ -85,6 +85,8 @@ pub(super) enum Memory {
     Leased(Lease),
     /// Shared with the program, and never written.
     Constant(Blob),
+    /// The caller's, who may change it once a call is over. It is never written.
+    Lent(Blob),
     Card(CardLease),
 }
 
@@ -104,7 +106,7 @@ impl Storage {
             Self::Inline(words) => Some(bytemuck::cast_slice(words)),
             Self::Buffer(buffer, offset) => match &buffer.memory {
                 Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
-                Memory::Constant(blob) => Some(&blob[*offset..]),
+                Memory::Constant(blob) | Memory::Lent(blob) => Some(&blob[*offset..]),
                 Memory::Card(_) => None,
             },
             _ => None,

@@ -2,7 +2,68 @@
 
 mod scheduler;
 
-pub use scheduler::Pool;
+use std::io;
+use std::sync::OnceLock;
+
+use crate::PerProcess;
+
+/// One pool for whole tasks and for the loops inside kernels. After a `fork` the child starts workers of its own.
+pub struct Pool {
+    threads: usize,
+    workers: PerProcess<Workers>,
+}
+
+struct Workers {
+    pool: scheduler::Pool,
+    has_stand_in: OnceLock<bool>,
+}
+
+impl Pool {
+    /// `threads` counts the caller, so one thread starts no worker.
+    pub fn new(threads: usize) -> io::Result<Self> {
+        let (pool, workers) = (scheduler::Pool::new(threads)?, PerProcess::new());
+        let threads = pool.threads();
+        workers.get_or_init(|| Workers { pool, has_stand_in: OnceLock::new() });
+        Ok(Self { threads, workers })
+    }
+
+    #[inline]
+    fn workers(&self) -> &Workers {
+        self.workers.get_or_init(|| {
+            let pool = scheduler::Pool::new(self.threads).or_else(|_| scheduler::Pool::new(1));
+            Workers { pool: pool.expect("one thread starts no other"), has_stand_in: OnceLock::new() }
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Makes sure of a worker in the caller's place, for tasks that no thread waits for. `false` if none can start.
+    pub fn stand_in_for_caller(&self) -> bool {
+        let workers = self.workers();
+        *workers.has_stand_in.get_or_init(|| workers.pool.add_worker(0).is_ok())
+    }
+
+    /// Queues a task for a worker, or for a thread in [`Self::work_until`]. It must not panic.
+    pub fn spawn(&self, task: impl FnOnce() + Send + 'static) {
+        self.workers().pool.spawn(task);
+    }
+
+    /// Works, or waits for work, until `is_done`. Whoever makes that true must call [`Self::notify`] afterwards.
+    pub fn work_until(&self, is_done: impl Fn() -> bool) {
+        self.workers().pool.work_until(is_done);
+    }
+
+    pub fn notify(&self) {
+        self.workers().pool.notify();
+    }
+
+    /// Calls `body` with each index below `count`, on this thread and on any that are idle.
+    pub fn for_each(&self, count: usize, body: &(dyn Fn(usize) + Sync)) {
+        self.workers().pool.for_each(count, body);
+    }
+}
 
 mod sync {
     use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! One pool for whole tasks and for the loops inside kernels. The thread that calls it works too.
+//! The queue and the workers of a [`super::Pool`], in one process. The thread that calls it works too.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -89,23 +89,23 @@ impl Pool {
             changed: Condvar::new(),
         };
         let pool = Self { shared: Arc::new(shared), threads: threads.max(1) };
-        for index in 1..threads {
-            let shared = Arc::clone(&pool.shared);
-            sync::spawn_worker(index, move || shared.work_until(|state| state.is_closed))?;
-        }
+        (1..threads).try_for_each(|index| pool.add_worker(index))?;
         Ok(pool)
+    }
+
+    pub fn add_worker(&self, index: usize) -> std::io::Result<()> {
+        let shared = Arc::clone(&self.shared);
+        sync::spawn_worker(index, move || shared.work_until(|state| state.is_closed))
     }
 
     pub fn threads(&self) -> usize {
         self.threads
     }
 
-    /// Queues a task for a worker, or for a thread in [`Self::work_until`]. It must not panic.
     pub fn spawn(&self, task: impl FnOnce() + Send + 'static) {
         self.shared.update(|state| state.tasks.push_back(Box::new(task)));
     }
 
-    /// Works, or waits for work, until `is_done`. Whoever makes that true must call [`Self::notify`] afterwards.
     pub fn work_until(&self, is_done: impl Fn() -> bool) {
         self.shared.work_until(|_| is_done());
     }
@@ -114,8 +114,7 @@ impl Pool {
         self.shared.update(|_| ());
     }
 
-    /// Calls `body` with each index below `count`, on this thread and on any that are idle. It never waits for a
-    /// thread to start, so it also finishes when all are busy, or gone after a `fork`.
+    /// It never waits for a thread to start, so it also finishes when all are busy.
     pub fn for_each(&self, count: usize, body: &(dyn Fn(usize) + Sync)) {
         let shared_loop = Loop {
             body,

@@ -292,8 +292,9 @@ impl Flattener<'_> {
         let is_unbounded = inputs.iter().enumerate().any(is_unknown_handle);
         let footprint = match effect {
             Effect::Reads => Footprint { reads: touched, is_unbounded, ..Footprint::default() },
-            Effect::Writes | Effect::Prints => {
-                touched.extend((touched.is_empty() && !is_unbounded).then_some(State::World));
+            Effect::Writes | Effect::Prints | Effect::Reaches => {
+                let is_outside = effect == Effect::Reaches || (touched.is_empty() && !is_unbounded);
+                touched.extend(is_outside.then_some(State::World));
                 Footprint { writes: touched, is_unbounded, may_write: true, ..Footprint::default() }
             }
             _ => Footprint { has_checks: effect == Effect::Checks, ..Footprint::default() },

@@ -7,7 +7,7 @@ use super::pooling::Pool;
 use crate::ops::prelude::*;
 use crate::ops::product;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<AvgPoolGrad>(), entry::<MaxPoolGrad>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<AvgPoolGrad>(), entry::<MaxPoolGrad>(), entry::<MaxPoolGradGrad>()];
 
 struct AvgPoolGrad(Pool);
 
@@ -78,7 +78,9 @@ impl Kernel for MaxPoolGrad {
                 cx.for_rows(out.values_mut::<T>(), image_len, 4 * image_len, |first, images| {
                     for (index, out) in (first..).zip(images.chunks_mut(image_len)) {
                         let image = &input.values()[index * image_len..];
-                        credit_maxima(&window, image, &gradient.values()[index * pooled_len..], out);
+                        let gradient = &gradient.values::<T>()[index * pooled_len..];
+                        out.fill(T::ZERO);
+                        find_maxima::<T>(&window, image, |pooled, winner| out[winner] = out[winner].plus(gradient[pooled]));
                     }
                 });
                 Ok(())
@@ -87,12 +89,51 @@ impl Kernel for MaxPoolGrad {
     }
 }
 
-/// For one image. As in TensorFlow, a NaN wins only if it comes first.
-fn credit_maxima<T: Real>(window: &Window, image: &[T], gradient: &[T], out: &mut [T]) {
+struct MaxPoolGradGrad(Pool);
+
+impl Kernel for MaxPoolGradGrad {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.MaxPoolGradGrad", "Takes `grad` at the first of the greatest cells in each window.")
+            .inputs(&[Input::main("orig_input"), Input::main("orig_output"), Input::main("grad")])
+            .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Pool::of(attrs, 2).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let image = self.0.geometry.image(args[0])?;
+        let pooled = self.0.result(&image)?;
+        check_forward_shape(args[1], &pooled)?;
+        check_forward_shape(args[2], &self.0.geometry.shape_of(image))?;
+        Ok(args[0].shaped(pooled).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let format = self.0.geometry.format;
+        format.compute_channels_last(cx, &args[0], |input, out| {
+            let (window, gradient) = (Window { batch: 1, ..self.0.window(input) }, format.channels_last(cx, &args[2])?);
+            let [image_len, pooled_len] = [input, &*out].map(|images| images.len() / input.shape()[0]);
+            with_type!(FLOATS, out.dtype(), T => {
+                cx.for_rows(out.values_mut::<T>(), pooled_len, 4 * image_len, |first, images| {
+                    for (index, out) in (first..).zip(images.chunks_mut(pooled_len)) {
+                        let [image, gradient] = [input, &gradient].map(|all| &all.values::<T>()[index * image_len..]);
+                        out.fill(T::ZERO);
+                        find_maxima(&window, image, |pooled, winner| out[pooled] = gradient[winner]);
+                    }
+                });
+                Ok(())
+            })
+        })
+    }
+}
+
+/// Gives `visit` each index of one pooled image, and the index in `image` that it comes from. As in TensorFlow, a NaN
+/// wins only if it comes first.
+fn find_maxima<T: Real>(window: &Window, image: &[T], mut visit: impl FnMut(usize, usize)) {
     /// So many channels at a time, so that the search vectorises without an allocation.
     const STRIP: usize = 32;
     let channels = window.channels;
-    out.fill(T::ZERO);
     for pixel in 0..window.output_pixels() {
         for first in (0..channels).step_by(STRIP) {
             let strip = |cell: usize| &image[cell * channels + first..][..STRIP.min(channels - first)];
@@ -106,8 +147,7 @@ fn credit_maxima<T: Real>(window: &Window, image: &[T], gradient: &[T], out: &mu
                 }
             }
             for (channel, winner) in (first..first + len).zip(winners) {
-                let sum = &mut out[winner * channels + channel];
-                *sum = sum.plus(gradient[pixel * channels + channel]);
+                visit(pixel * channels + channel, winner * channels + channel);
             }
         }
     }

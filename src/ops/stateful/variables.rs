@@ -41,6 +41,14 @@ pub(crate) struct Variable {
 }
 
 impl Variable {
+    /// The handle of a new one that has no name, on the device of its value.
+    pub fn anonymous(mut value: Tensor) -> Tensor {
+        let (variable, device) = (Self { name: ByteString::default(), value: Mutex::default() }, value.device());
+        value.set_from_constants(false);
+        variable.set(value);
+        Tensor::scalar(Object::new(Arc::new(variable))).said_to_be_on(device, false)
+    }
+
     pub fn of(handle: &Tensor) -> KernelResult<&Self> {
         resource(handle, "a variable")
     }
@@ -59,6 +67,7 @@ impl Variable {
             "the variable {:?} is uninitialized: nothing was assigned to it before this op on its chain",
             self.name
         ))
+        .with_code(crate::Code::FailedPrecondition)
     }
 
     pub fn read(&self, cx: &Context<'_>, dtype: DType) -> KernelResult<Tensor> {
@@ -209,7 +218,7 @@ impl Kernel for AssignVariableOp {
     }
 
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        let mut value = args.take(1);
+        let mut value = args.take(1).into_owned()?;
         let mut slot = Variable::of(&args[0])?.value.lock();
         if let Some(old) = &*slot {
             let (expected, got) = (old.dtype().tensorflow_name(), value.dtype().tensorflow_name());

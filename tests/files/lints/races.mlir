@@ -29,6 +29,6 @@ func.func @a_table(%ch: !C, %keys: !T, %values: !T) -> (!C, !T) {
 }
 func.func @a_slot(%ch: !C, %x: !T) -> (!C, !T) {
   %a = tfrt_fallback_async.set_resource %ch, %x {device = "CPU:0", index = 3 : i64}
-  %b, %y = "tfrt_fallback_async.get_resource"(%ch) {device = "CPU:0", indices = [3]} : (!C) -> (!C, !T)
+  %b, %y = tfrt_fallback_async.get_resource %ch {device = "CPU:0", indices = [3]} : (!C) -> (!C, !T)
   tfrt.return %a, %y : !C, !T
 }

@@ -1,20 +1,17 @@
 //! From [`Flat`] bodies to a module in the shape that TensorFlow's own compiler gives.
 
-mod builder;
-
-use chainrt_dialect::{Attr, AttrData, Module, Op, Type, Value};
+use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
-use super::error::Imported;
-use super::flat::{Action, BodyId, Flat, Operand, Step};
+use super::error::{Imported, refuse};
+use super::flat::{Action, BodyId, Flat, Kernel, Operand, Step};
 use super::graph::{Entry, Parameter, Port};
 use super::liveness::Liveness;
 use crate::analysis::chains::Chains;
+use crate::build::{Builder, chain_and};
+use crate::kernel::Effect;
 use crate::program::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
-use crate::signature::{INDEX_PATH, STATED_TYPE};
-use crate::tensor::attribute::mlir_type;
-use builder::{Builder, needs_chain};
 
 const INITIALIZER: &str = "_initialize";
 
@@ -103,18 +100,10 @@ type Values = HashMap<Operand, Value>;
 impl<'a> Emitter<'a> {
     /// The attributes of a function's arguments or results, the first of which is a chain.
     fn describe(&mut self, parameters: &[Parameter]) -> Attr {
-        let module = &mut self.builder.module;
-        let mut all = vec![Attr::EMPTY_DICTIONARY];
-        for parameter in parameters {
-            let name = module.string_attr(&parameter.name);
-            let mut entries = vec![(module.intern_name(INDEX_PATH), module.array_attr([name]))];
-            if let Some(ty) = &parameter.ty {
-                let ty = mlir_type(module, ty);
-                entries.push((module.intern_name(STATED_TYPE), module.intern_attr(AttrData::Type(ty))));
-            }
-            all.push(module.dictionary_attr(entries));
-        }
-        module.array_attr(all)
+        let described =
+            parameters.iter().map(|parameter| self.builder.describe(&parameter.name, parameter.ty.as_ref()));
+        let all: Vec<Attr> = [Attr::EMPTY_DICTIONARY].into_iter().chain(described).collect();
+        self.builder.module.array_attr(all)
     }
 
     fn function(&mut self, job: Job<'a>, attrs: &[(&str, Attr)]) -> Imported<Op> {
@@ -169,11 +158,21 @@ impl<'a> Emitter<'a> {
         match operand {
             Operand::Constant(id) => {
                 let constant = &self.flat.constants[id];
-                self.builder.constant(&constant.name, constant.value.get()?)
+                let (name, tensor) = (&constant.name, constant.value.get()?);
+                match self.builder.at(name).constant(tensor) {
+                    Some(value) => Ok(value),
+                    None => refuse!("the constant {name:?} is a {}, which a program cannot hold", tensor.dtype()),
+                }
             }
             Operand::Handle(id) => {
                 let resource = &self.flat.resources[id];
-                Ok(self.builder.at(&resource.name).execute(&resource.kernel, None, &[], 1, 1)[0])
+                Ok(self.builder.at(&resource.name).execute(
+                    (&resource.kernel.op, &resource.kernel.attrs),
+                    None,
+                    &[],
+                    1,
+                    1,
+                )[0])
             }
             _ => unreachable!("what a live step uses is live, and comes before it"),
         }
@@ -208,11 +207,13 @@ impl<'a> Emitter<'a> {
         if let Action::Kernel(kernel) = &step.action
             && !needs_chain(kernel)
         {
-            return Ok(builder.execute(kernel, None, &inputs, wanted.len(), cost));
+            return Ok(builder.execute((&kernel.op, &kernel.attrs), None, &inputs, wanted.len(), cost));
         }
         let chain = chains.before(&step.footprint, |chains| builder.merge(chains));
         let mut results = match &step.action {
-            Action::Kernel(kernel) => builder.execute(kernel, Some(chain), &inputs, wanted.len(), cost),
+            Action::Kernel(kernel) => {
+                builder.execute((&kernel.op, &kernel.attrs), Some(chain), &inputs, wanted.len(), cost)
+            }
             _ => self.control(step, chain, (&passed[1..], &inputs), wanted),
         };
         chains.after(&step.footprint, results.remove(0));
@@ -274,6 +275,7 @@ impl<'a> Emitter<'a> {
     }
 }
 
-fn chain_and(tensors: usize) -> Vec<Type> {
-    [Type::CHAIN].into_iter().chain(std::iter::repeat_n(Type::TENSOR, tensors)).collect()
+/// Handles, and what a flow value orders, need no chain.
+fn needs_chain(kernel: &Kernel) -> bool {
+    !matches!(kernel.effect, Effect::None | Effect::Names | Effect::FlowOrdered)
 }

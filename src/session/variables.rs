@@ -32,7 +32,7 @@ impl Session {
             if wanted != given {
                 return Err(Error::Invalid(format!("the variable {name:?} is {wanted}, but its new value is {given}")));
             }
-            Ok((variable, value.copy_for_caller(old.device(), Intent::Unguarded)?))
+            Ok((variable, value.copy_for_caller(old.device(), Intent::Unguarded)?.into_owned()?))
         };
         let checked: Vec<_> = values.into_iter().map(check).collect::<Result<_>>()?;
         checked.into_iter().for_each(|(variable, value)| variable.set(value));

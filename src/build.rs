@@ -1,18 +1,17 @@
-//! Single ops and functions of the dialects.
+//! Writing single ops and functions of the dialects into a module.
 
 use chainrt_dialect::{Attr, AttrData, Block, Location, LocationData, Module, NewOp, Op, Type, TypeData, Value, ops};
 use prost::Message;
 
-use super::super::error::{Imported, refuse};
-use super::super::flat::Kernel;
-use crate::kernel::Effect;
+use crate::kernel::{Attrs, TensorType};
+use crate::signature::{INDEX_PATH, STATED_TYPE};
 use crate::tensor::proto::TensorProto;
 use crate::tensor::{ByteString, Tensor, attribute};
 
 /// A model's own placement is that of the machine that trained it. `--device` moves the ops that are placed here.
 const DEVICE: &str = "/device:CPU:0";
 
-pub(super) struct Builder {
+pub(crate) struct Builder {
     pub module: Module,
     /// Where ops are added.
     pub block: Block,
@@ -20,13 +19,34 @@ pub(super) struct Builder {
     location: Location,
     /// Each `executeop`, by key, and how many tensors it takes.
     executed: Vec<(Op, usize)>,
+    first_key: i64,
 }
 
 impl Builder {
     pub fn new(source_name: &str) -> Self {
-        let module = Module::new(source_name);
+        let mut module = Module::new(source_name);
+        let (root, unknown) = (module.root, module.intern_attr(AttrData::Location(LocationData::Unknown)));
+        module[root].location.stated = Some(unknown);
+        Self::extending(module)
+    }
+
+    pub fn extending(module: Module) -> Self {
         let block = module.body(module.root).expect("a module has a body");
-        Self { module, block, location: Location::default(), executed: Vec::new() }
+        let keys = module.walk(module.root).filter_map(|op| module.as_integer(module.attr(op, "op_key")?));
+        let first_key = keys.max().map_or(0, |last| last.wrapping_add(1));
+        Self { module, block, location: Location::default(), executed: Vec::new(), first_key }
+    }
+
+    /// The attributes of a function's argument or result.
+    pub fn describe(&mut self, name: &str, ty: Option<&TensorType>) -> Attr {
+        let module = &mut self.module;
+        let name = module.string_attr(name);
+        let mut entries = vec![(module.intern_name(INDEX_PATH), module.array_attr([name]))];
+        if let Some(ty) = ty {
+            let ty = attribute::mlir_type(module, ty);
+            entries.push((module.intern_name(STATED_TYPE), module.intern_attr(AttrData::Type(ty))));
+        }
+        module.dictionary_attr(entries)
     }
 
     /// Names the ops that follow.
@@ -85,7 +105,8 @@ impl Builder {
         self.op("tfrt_fallback_async.predicate", &[tensor], &[Type::I1], &[])[0]
     }
 
-    pub fn constant(&mut self, name: &str, tensor: &Tensor) -> Imported<Value> {
+    /// `None` for a handle or a variant, which a program cannot hold.
+    pub fn constant(&mut self, tensor: &Tensor) -> Option<Value> {
         let (op, attrs) = if let Some(strings) = tensor.as_slice::<ByteString>() {
             let strings: Vec<Attr> = strings.iter().map(|text| self.module.string_attr(&**text)).collect();
             let shape = self.integers(tensor.shape().iter().copied());
@@ -96,34 +117,34 @@ impl Builder {
             let proto = self.module.string_attr(TensorProto::of(tensor).encode_to_vec());
             ("const_tensor_proto", vec![("serialized_tensor_proto", proto)])
         } else {
-            refuse!("the constant {name:?} is a {}, which a program cannot hold", tensor.dtype())
+            return None;
         };
-        Ok(self.at(name).op(&format!("tfrt_fallback_async.{op}"), &[], &[Type::TENSOR], &attrs)[0])
+        Some(self.op(&format!("tfrt_fallback_async.{op}"), &[], &[Type::TENSOR], &attrs)[0])
     }
 
     /// An `executeop`; with a chain, an `executeop.seq`, whose chain is the first result.
     pub fn execute(
         &mut self,
-        kernel: &Kernel,
+        (op, attrs): (&str, &Attrs),
         chain: Option<Value>,
         inputs: &[Value],
         count: usize,
         cost: usize,
     ) -> Vec<Value> {
         // An attribute that cannot be written is left out; a kernel that needs it says so.
-        let mut pairs: Vec<_> = kernel.attrs.iter().filter(|(name, _)| !name.starts_with('_')).collect();
+        let mut pairs: Vec<_> = attrs.iter().filter(|(name, _)| !name.starts_with('_')).collect();
         pairs.sort_by_key(|pair| pair.0);
         let module = &mut self.module;
         let pairs: Vec<_> = pairs
             .into_iter()
             .filter_map(|(name, value)| Some((module.intern_name(name), value.to_ir(module)?)))
             .collect();
-        let dialect = if kernel.op.contains('.') { "" } else { "tf." };
+        let dialect = if op.contains('.') { "" } else { "tf." };
         let attrs = [
-            ("op_name", module.string_attr(format!("{dialect}{}", kernel.op))),
+            ("op_name", module.string_attr(format!("{dialect}{op}"))),
             ("op_attrs", module.pairs_attr(&pairs)),
             ("op_func_attrs", Attr::EMPTY_ARRAY),
-            ("op_key", self.integer(self.executed.len())),
+            ("op_key", module.integer_attr(self.first_key.wrapping_add(self.executed.len() as i64), Type::I64)),
             ("_tfrt_cost", self.integer(cost)),
         ];
         let types: Vec<Type> = chain.map(|_| Type::CHAIN).into_iter().chain(vec![Type::TENSOR; count]).collect();
@@ -173,16 +194,14 @@ impl Builder {
         self.module.create_op(op)
     }
 
-    /// The module, with these functions.
-    pub fn finish(mut self, functions: Vec<Op>) -> Module {
-        let (root, name) = (self.module.root, self.module.intern_attr(AttrData::Location(LocationData::Unknown)));
-        let body = self.module.body(root).expect("a module has a body");
-        (self.module[body].ops, self.module[root].location.stated) = (functions, Some(name));
+    /// The module, with these functions at its end.
+    pub fn finish(mut self, functions: impl IntoIterator<Item = Op>) -> Module {
+        let body = self.module.body(self.module.root).expect("a module has a body");
+        self.module[body].ops.extend(functions);
         self.module
     }
 }
 
-/// Handles, and what a flow value orders, need no chain.
-pub(super) fn needs_chain(kernel: &Kernel) -> bool {
-    !matches!(kernel.effect, Effect::None | Effect::Names | Effect::FlowOrdered)
+pub(crate) fn chain_and(tensors: usize) -> Vec<Type> {
+    [Type::CHAIN].into_iter().chain(std::iter::repeat_n(Type::TENSOR, tensors)).collect()
 }

@@ -1,0 +1,189 @@
+//! What `Program` is built on: a session, its options and its callbacks.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use chainrt::eager::{self, EagerTensor};
+use chainrt::kernel::{KernelError, KernelResult, TensorType};
+use chainrt::{
+    Code, Device, ImportOptions, Invocation, LoadOptions, Module, Parameter, Program, RunOptions, SessionOptions,
+    Signature, Source,
+};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+
+use crate::convert;
+use crate::errors::OrRaise;
+use crate::interrupt::interruptibly;
+use crate::tensor::Tensor;
+
+#[pyclass(frozen, module = "chainrt._native")]
+pub struct Options(SessionOptions);
+
+#[pymethods]
+impl Options {
+    /// Each callback takes the inputs, the names of the results' dtypes, and whether its op is eager.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        threads: Option<usize>,
+        devices: (String, usize),
+        allow_network: bool,
+        assets: Option<PathBuf>,
+        callbacks: Vec<(String, Py<PyAny>)>,
+    ) -> PyResult<Self> {
+        let mut options = SessionOptions::default();
+        (options.threads, options.allow_network, options.assets) = (threads, allow_network, assets);
+        (options.device, options.cpu_devices) = (devices.0.parse().or_raise(py)?, Some(devices.1));
+        for (token, function) in callbacks {
+            options.callbacks.register(&token, move |invocation| invoke(&function, invocation));
+        }
+        Ok(Self(options))
+    }
+}
+
+fn invoke(function: &Py<PyAny>, invocation: Invocation) -> KernelResult<Vec<chainrt::Tensor>> {
+    let call = |py: Python<'_>| {
+        let inputs: Vec<Tensor> = invocation.inputs.into_iter().map(|input| EagerTensor::from(input).into()).collect();
+        let dtypes: Vec<_> = invocation.result_dtypes.iter().map(|dtype| dtype.name()).collect();
+        let outcome = function.bind(py).call1((inputs, dtypes, invocation.is_eager))?;
+        if let Ok(failure) = outcome.cast::<PyTuple>() {
+            let (code, message, traceback): (i32, String, String) = failure.extract()?;
+            let code = Code::from_number(code).unwrap_or(Code::Unknown);
+            return Ok(Err(KernelError::new(message).with_code(code).with_details(traceback)));
+        }
+        let results = outcome.try_iter()?.map(|result| Ok(convert::owned(&result?, None)?.value().clone()));
+        results.collect::<PyResult<_>>().map(Ok)
+    };
+    Python::try_attach(|py| call(py).unwrap_or_else(|error| Err(KernelError::new(error.to_string()))))
+        .unwrap_or_else(|| Err(KernelError::new("Python is shutting down").with_code(Code::Cancelled)))
+}
+
+#[pyfunction]
+pub fn configure(py: Python<'_>, options: &Options) -> PyResult<()> {
+    eager::configure(&options.0).or_raise(py)
+}
+
+#[pyclass(frozen, module = "chainrt._native")]
+pub struct Session {
+    session: chainrt::Session,
+    default_entry: Option<String>,
+    device: Device,
+    timeout: Option<Duration>,
+}
+
+/// A name, and if they are known, a dtype and sizes.
+type Described = (String, Option<&'static str>, Option<Vec<Option<usize>>>);
+
+fn describe(parameters: &[Parameter]) -> Vec<Described> {
+    let sizes = |ty: &TensorType| Some(ty.dims()?.iter().map(|dim| dim.get()).collect());
+    let describe =
+        |it: &Parameter| (it.name().to_owned(), it.ty().map(|ty| ty.dtype().name()), it.ty().and_then(sizes));
+    parameters.iter().map(describe).collect()
+}
+
+#[pymethods]
+impl Session {
+    /// `source` is a path, and its content unless that is to be read. `graph` is the tags, inputs and outputs of a model.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        source: (PathBuf, Option<Bound<'_, PyBytes>>),
+        graph: (Vec<String>, Vec<String>, Vec<String>),
+        optimize: bool,
+        options: &Options,
+        timeout: Option<f64>,
+    ) -> PyResult<Self> {
+        let timeout = timeout.map(Duration::try_from_secs_f64).transpose();
+        let timeout = timeout.map_err(|error| PyValueError::new_err(format!("the timeout is wrong: {error}")))?;
+        let (mut import, mut load, mut options) = (ImportOptions::default(), LoadOptions::default(), options.0.clone());
+        ((import.tags, import.inputs, import.outputs), load.as_written) = (graph, !optimize);
+        let (name, content) = (source.0, source.1.map(|content| content.as_bytes().to_vec()));
+        let session = interruptibly(py, |cancellation| {
+            let source =
+                content.map_or_else(|| Source::read(&name), |it| Source::from_bytes(name.to_string_lossy(), it))?;
+            (options.initialization.cancellation, options.initialization.timeout) =
+                (Some(cancellation.clone()), timeout);
+            chainrt::Session::with_options(&Program::new(Module::import(source, &import)?, &load)?, &options)
+        })?;
+        let default_entry = session.program().default_entry().map(|entry| entry.name().to_owned());
+        Ok(Self { session, default_entry, device: options.device, timeout })
+    }
+
+    fn entries(&self) -> Vec<(String, Vec<Described>, Vec<Described>)> {
+        let entries = self.session.program().entries().into_iter();
+        entries.map(|entry| (entry.name().to_owned(), describe(entry.inputs()), describe(entry.outputs()))).collect()
+    }
+
+    fn run<'py>(
+        &self,
+        entry: Option<&str>,
+        given: &Bound<'py, PyTuple>,
+        named: &Bound<'py, PyDict>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let (py, program) = (given.py(), self.session.program());
+        let Some(entry) = entry.or(self.default_entry.as_deref()) else {
+            let names: Vec<_> = program.entries().into_iter().map(Signature::name).collect();
+            return Err(PyTypeError::new_err(format!("name the function to run; the entries are {names:?}")));
+        };
+        let signature = program.function(entry).or_raise(py)?;
+        let place = |input: EagerTensor| match input.value().device() {
+            Device::HOST if self.device != Device::HOST => input.device_put(self.device).or_raise(py),
+            _ => Ok(input),
+        };
+        let inputs = arrange(signature, given, named)?.into_iter().map(place).collect::<PyResult<Vec<_>>>()?;
+        let outputs = interruptibly(py, |cancellation| {
+            let mut options = RunOptions::default();
+            (options.cancellation, options.timeout) = (Some(cancellation.clone()), self.timeout);
+            eager::call_function(&self.session, entry, &inputs.iter().collect::<Vec<_>>(), &options)
+        })?;
+        let results = PyDict::new(py);
+        for (output, value) in signature.outputs().iter().zip(outputs) {
+            results.set_item(output.name(), Tensor::from(value))?;
+        }
+        Ok(results)
+    }
+
+    fn compiled<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let mut bytes = Vec::new();
+        py.detach(|| self.session.program().write_compiled(&mut bytes))?;
+        Ok(PyBytes::new(py, &bytes))
+    }
+
+    fn variables(&self, py: Python<'_>) -> PyResult<Vec<(String, Tensor)>> {
+        let variables = self.session.variables().or_raise(py)?;
+        Ok(variables.into_iter().map(|(name, value)| (name, EagerTensor::from(value).into())).collect())
+    }
+
+    fn set_variables(&self, py: Python<'_>, values: Vec<(String, Bound<'_, Tensor>)>) -> PyResult<()> {
+        let values = values.into_iter().map(|(name, value)| Ok((name, value.get().read(py)?.value().clone())));
+        self.session.set_variables(values.collect::<PyResult<Vec<_>>>()?).or_raise(py)
+    }
+}
+
+/// Matches values to inputs, as Python matches arguments to parameters.
+fn arrange(signature: &Signature, given: &Bound<'_, PyTuple>, named: &Bound<'_, PyDict>) -> PyResult<Vec<EagerTensor>> {
+    let (inputs, refuse) = (signature.inputs(), |why: String| PyTypeError::new_err(format!("{signature} {why}")));
+    if given.len() > inputs.len() {
+        return Err(refuse(format!("was given {} inputs", given.len())));
+    }
+    let mut values: Vec<_> = (0..inputs.len())
+        .map(|index| (index < given.len()).then(|| given.get_item(index)).transpose())
+        .collect::<PyResult<_>>()?;
+    for (name, value) in named {
+        let name = name.cast::<PyString>()?.to_str()?;
+        let index = inputs
+            .iter()
+            .position(|input| input.name() == name)
+            .ok_or_else(|| refuse(format!("has no input '{name}'")))?;
+        if values[index].replace(value).is_some() {
+            return Err(refuse(format!("was given '{name}' twice")));
+        }
+    }
+    let convert = |(value, input): (Option<Bound<'_, PyAny>>, &Parameter)| {
+        let value = value.ok_or_else(|| refuse(format!("needs the input '{}'", input.name())))?;
+        convert::borrowed(&value, input.ty().map(TensorType::dtype))
+    };
+    values.into_iter().zip(inputs).map(convert).collect()
+}

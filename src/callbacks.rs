@@ -1,0 +1,82 @@
+//! The functions of the host that `tf.PyFunc` and its kin call.
+
+use std::fmt;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::kernel::KernelResult;
+use crate::{ByteString, DType, Device, Tensor};
+
+/// Functions by token, for [`SessionOptions::callbacks`](crate::SessionOptions::callbacks).
+///
+/// ```
+/// use chainrt::{Program, Session, SessionOptions, Tensor};
+///
+/// let mut options = SessionOptions::default();
+/// options.callbacks.register("pyfunc_0", |call| {
+///     let doubled: Vec<f32> = call.inputs[0].as_slice::<f32>().unwrap().iter().map(|x| x * 2.0).collect();
+///     Ok(vec![Tensor::new(call.inputs[0].shape(), &doubled)?])
+/// });
+/// let session = Session::with_options(&Program::load("examples/callback.mlir")?, &options)?;
+/// assert_eq!(session.call("main", [Tensor::scalar(4.0_f32)])?, [Tensor::scalar(9.0_f32)]);
+/// # Ok::<(), chainrt::Error>(())
+/// ```
+///
+/// A callback runs on a thread of its own, under the transfer guard levels of the call, and may call a session itself.
+/// An error or a panic fails its op. A call that is cancelled does not wait for it.
+#[derive(Clone, Default)]
+pub struct Callbacks(HashMap<ByteString, Callback>);
+
+/// What a callback is given.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Invocation {
+    /// On the host, unless [`Self::is_eager`].
+    pub inputs: Vec<Tensor>,
+    /// Those that the results must have.
+    pub result_dtypes: Vec<DType>,
+    /// Where the op runs.
+    pub device: Device,
+    /// Whether the op is a `tf.EagerPyFunc`, whose inputs stay on its device.
+    pub is_eager: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Callback {
+    pub function: Arc<dyn Fn(Invocation) -> KernelResult<Vec<Tensor>> + Send + Sync>,
+    pub has_results_copied: bool,
+}
+
+impl Callbacks {
+    /// Adds a function, in the place of any other of its token. Its results are copied to the op's device, from
+    /// wherever they are; to the transfer guard that is implicit.
+    pub fn register(
+        &mut self,
+        token: &str,
+        function: impl Fn(Invocation) -> KernelResult<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.0.insert(token.into(), Callback { function: Arc::new(function), has_results_copied: true });
+        self
+    }
+
+    /// As [`Self::register`], but a result that is not on the op's device is an error.
+    pub fn register_without_copies(
+        &mut self,
+        token: &str,
+        function: impl Fn(Invocation) -> KernelResult<Vec<Tensor>> + Send + Sync + 'static,
+    ) -> &mut Self {
+        self.0.insert(token.into(), Callback { function: Arc::new(function), has_results_copied: false });
+        self
+    }
+
+    pub(crate) fn get(&self, token: &ByteString) -> Option<&Callback> {
+        self.0.get(token)
+    }
+}
+
+impl fmt::Debug for Callbacks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

@@ -1,0 +1,242 @@
+//! Reading a request straight into tensors, with no tree of values between.
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use jiter::{Jiter, JiterError, Peek};
+
+use super::Format;
+use crate::limits::MAX_JSON_DEPTH;
+use crate::rpc::{Refusal, Ticket};
+use crate::serve::model::{Model, complete, input_index};
+use crate::{ByteString, DType, Parameter, Signature, Tensor};
+
+type Parsed<T = ()> = Result<T, Refusal>;
+
+impl From<JiterError> for Refusal {
+    fn from(error: JiterError) -> Self {
+        Self::invalid(format!("JSON Parse error: {} at offset {}", error.error_type, error.index))
+    }
+}
+
+fn reader(body: &[u8]) -> Jiter<'_> {
+    Jiter::new(body).with_allow_inf_nan()
+}
+
+/// The entry that is meant, and its inputs.
+pub(in crate::serve) fn read_request(
+    body: &[u8],
+    model: &Model,
+    ticket: &mut Ticket,
+) -> Parsed<(usize, Format, Vec<Tensor>)> {
+    // The signature says how to read the tensors, and may come after them.
+    let (mut json, mut name, mut found) =
+        (reader(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)), String::new(), Vec::new());
+    let mut key = json.next_object()?.map(str::to_owned);
+    while let Some(current) = key {
+        let start = json.current_index();
+        if current == "signature_name" {
+            json.next_str()?.clone_into(&mut name);
+        } else {
+            json.next_skip()?;
+        }
+        let format = [("instances", Format::Rows), ("inputs", Format::Columns)].into_iter().find(|it| it.0 == current);
+        found.extend(format.map(|format| (format.1, json.slice_to_current(start))).filter(|_| found.len() < 2));
+        key = json.next_key()?.map(str::to_owned);
+    }
+    json.finish()?;
+    let [(format, text)] = found[..] else {
+        return Err(Refusal::invalid("the request must have either 'instances' or 'inputs', once"));
+    };
+    let index = model.choose(&name)?;
+    let signature = model.signature(index);
+    let columns = signature.inputs().iter().map(|_| None).collect();
+    let mut inputs = Inputs { json: reader(text), text, signature, columns, ticket, row: None };
+    if format == Format::Rows { inputs.rows() } else { inputs.values() }?;
+    let tensors = complete(signature, inputs.columns)?.into_iter().map(Column::finish).collect::<Parsed<_>>()?;
+    Ok((index, format, tensors))
+}
+
+struct Inputs<'a> {
+    json: Jiter<'a>,
+    text: &'a [u8],
+    signature: &'a Signature,
+    columns: Vec<Option<Column<'a>>>,
+    ticket: &'a mut Ticket,
+    /// In the format of rows, how many came before this one.
+    row: Option<usize>,
+}
+
+impl Inputs<'_> {
+    fn rows(&mut self) -> Parsed {
+        let (mut next, mut count) = (self.json.next_array()?, 0);
+        while next.is_some() {
+            self.row = Some(count);
+            self.values()?;
+            (next, count) = (self.json.array_step()?, count + 1);
+            let present = self.columns.iter().map(|column| column.as_ref().filter(|it| it.rows == count)).collect();
+            complete(self.signature, present)
+                .map_err(|it| Refusal::invalid(format!("in instance {}: {}", count - 1, it.message)))?;
+        }
+        self.columns.iter_mut().flatten().for_each(|column| column.shape.insert(0, Some(count)));
+        if count == 0 { Err(Refusal::invalid("No values in 'instances' array")) } else { Ok(()) }
+    }
+
+    /// An object of named inputs, or the only input by itself.
+    fn values(&mut self) -> Parsed {
+        let is_named = self.json.peek()? == Peek::Object && {
+            let mut ahead = reader(&self.text[self.json.current_index()..]);
+            ahead.next_object()? != Some("b64") || input_index(self.signature, "b64").is_ok()
+        };
+        if !is_named {
+            return match self.columns.len() {
+                1 => self.value(0),
+                _ => Err(Refusal::invalid(format!("the inputs of {} must be given by name", self.signature))),
+            };
+        }
+        let mut index = self.json.known_object()?.map(|name| input_index(self.signature, name));
+        while let Some(found) = index {
+            self.value(found?)?;
+            index = self.json.next_key()?.map(|name| input_index(self.signature, name));
+        }
+        Ok(())
+    }
+
+    fn value(&mut self, index: usize) -> Parsed {
+        let column = self.columns[index].get_or_insert_with(|| Column::new(&self.signature.inputs()[index]));
+        column.rows += 1;
+        if column.rows > self.row.unwrap_or(0) + 1 {
+            return Err(column.fault("it is given twice"));
+        }
+        column.read(&mut self.json, 0, self.ticket)
+    }
+}
+
+/// One input, as it is being read.
+struct Column<'a> {
+    input: &'a Parameter,
+    /// If the signature does not say, the first element does. Numbers are then kept as `f64` until the end.
+    dtype: Option<DType>,
+    has_fractions: bool,
+    /// The length of the lists at each depth, from the first that has ended.
+    shape: Vec<Option<usize>>,
+    rank: Option<usize>,
+    rows: usize,
+    bytes: Vec<u8>,
+    strings: Vec<ByteString>,
+    /// Bytes that the ticket has allowed, and that are not used yet.
+    credit: usize,
+}
+
+impl<'a> Column<'a> {
+    fn new(input: &'a Parameter) -> Self {
+        let (dtype, bytes, strings) = (input.ty().map(|ty| ty.dtype()), Vec::new(), Vec::new());
+        Self { input, dtype, has_fractions: false, shape: Vec::new(), rank: None, rows: 0, bytes, strings, credit: 0 }
+    }
+
+    fn fault(&self, why: impl std::fmt::Display) -> Refusal {
+        Refusal::invalid(format!("in the input {:?}: {why}", self.input.name()))
+    }
+
+    fn read(&mut self, json: &mut Jiter<'_>, depth: usize, ticket: &mut Ticket) -> Parsed {
+        const RAGGED: &str = "its lists differ in length or depth";
+        let peek = json.peek()?;
+        if peek != Peek::Array {
+            let is_in_place = *self.rank.get_or_insert(depth) == depth && self.shape.len() == depth;
+            return if is_in_place { self.element(json, peek, ticket) } else { Err(self.fault(RAGGED)) };
+        }
+        if depth >= MAX_JSON_DEPTH {
+            return Err(self.fault(format_args!("its lists are nested deeper than the limit of {MAX_JSON_DEPTH}")));
+        }
+        self.shape.resize(self.shape.len().max(depth + 1), None);
+        let (mut next, mut len) = (json.known_array()?, 0);
+        while next.is_some() {
+            self.read(json, depth + 1, ticket)?;
+            (next, len) = (json.array_step()?, len + 1);
+        }
+        let is_regular = *self.shape[depth].get_or_insert(len) == len && self.rank.is_none_or(|rank| depth < rank);
+        if is_regular { Ok(()) } else { Err(self.fault(RAGGED)) }
+    }
+
+    /// In pieces, since the ticket's counter is shared between threads.
+    fn pay(&mut self, bytes: usize, ticket: &mut Ticket) -> Parsed {
+        if self.credit < bytes {
+            let more = bytes.max(256);
+            ticket.charge_tensor(more)?;
+            self.credit += more;
+        }
+        self.credit -= bytes;
+        Ok(())
+    }
+
+    fn element(&mut self, json: &mut Jiter<'_>, peek: Peek, ticket: &mut Ticket) -> Parsed {
+        let dtype = *self.dtype.get_or_insert(match peek {
+            Peek::String | Peek::Object => DType::String,
+            Peek::True | Peek::False => DType::Bool,
+            _ => DType::F64,
+        });
+        if dtype == DType::String {
+            let text = self.string(json, peek)?;
+            self.pay(text.len() + 2 * size_of::<ByteString>(), ticket)?;
+            self.strings.push(text);
+            return Ok(());
+        }
+        self.pay(dtype.size().unwrap_or(0), ticket)?;
+        let start = json.current_index();
+        json.known_skip(peek)?;
+        let text = str::from_utf8(json.slice_to_current(start)).unwrap_or_default();
+        self.has_fractions |= dtype == DType::F64 && !text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
+        push_number(&mut self.bytes, dtype, text).ok_or_else(|| {
+            self.fault(format_args!("{} is not a value of {dtype}", &text[..text.floor_char_boundary(40)]))
+        })
+    }
+
+    fn string(&self, json: &mut Jiter<'_>, peek: Peek) -> Parsed<ByteString> {
+        if peek == Peek::String {
+            return Ok(json.known_str()?.into());
+        }
+        let expected = || self.fault(r#"an element is neither a string nor {"b64": "..."}"#);
+        if peek != Peek::Object || json.known_object()? != Some("b64") {
+            return Err(expected());
+        }
+        let text = json.next_str()?;
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text));
+        let bytes = bytes.map_err(|error| self.fault(format_args!("it is not base64: {error}")))?;
+        if json.next_key()?.is_some() { Err(expected()) } else { Ok(bytes.into()) }
+    }
+
+    fn finish(self) -> Parsed<Tensor> {
+        let mut shape: Vec<usize> = self.shape.iter().map(|size| size.unwrap_or(0)).collect();
+        // An empty list cannot show the axes within it.
+        if let Some(dims) = self.input.ty().and_then(|ty| ty.dims()).filter(|_| shape.contains(&0)) {
+            shape.extend(dims.iter().skip(shape.len()).map(|dim| dim.get().unwrap_or(0)));
+        }
+        let tensor = match self.dtype.unwrap_or(DType::F32) {
+            DType::String => Tensor::new(&shape, &self.strings),
+            dtype => Tensor::borrowing(dtype, &shape, self.bytes),
+        }?;
+        let is_guessed = self.input.ty().is_none() && tensor.dtype() == DType::F64;
+        let is_whole =
+            || !self.has_fractions && tensor.values::<f64>().iter().all(|value| value.abs() <= i32::MAX.into());
+        Ok(if is_guessed { tensor.cast(if is_whole() { DType::I32 } else { DType::F32 })? } else { tensor })
+    }
+}
+
+/// Floats are rounded once, from their text. An integer must be exact, and in range.
+fn push_number(bytes: &mut Vec<u8>, dtype: DType, text: &str) -> Option<()> {
+    let whole = || {
+        let is_exact = |value: &f64| value.fract() == 0.0 && value.abs() < (1_u64 << 53) as f64;
+        text.parse::<i128>().ok().or_else(|| text.parse().ok().filter(is_exact).map(|value| value as i128))
+    };
+    match dtype.stored_as() {
+        DType::F32 => bytes.extend(text.parse::<f32>().ok()?.to_le_bytes()),
+        DType::F64 => bytes.extend(text.parse::<f64>().ok()?.to_le_bytes()),
+        DType::F16 => bytes.extend(half::f16::from_f64(text.parse().ok()?).to_le_bytes()),
+        DType::BF16 => bytes.extend(half::bf16::from_f64(text.parse().ok()?).to_le_bytes()),
+        DType::Bool => bytes.push(text.parse::<bool>().ok()?.into()),
+        dtype => {
+            crate::tensor::match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64],
+            T => bytes.extend(T::try_from(whole()?).ok()?.to_le_bytes()), else return None)
+        }
+    }
+    Some(())
+}

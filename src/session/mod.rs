@@ -1,0 +1,246 @@
+//! Calling a program's functions.
+
+mod options;
+mod variables;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+pub(crate) use options::instruction_set;
+pub use options::{RunOptions, SessionOptions};
+
+use crate::Device;
+use crate::device::transfer::Intent;
+use crate::device::transfer_guard::Levels;
+use crate::error::{Error, Result};
+use crate::kernel::{Fact, Functions};
+use crate::memory::{MemoryStats, Metered};
+use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
+use crate::runtime::code::{Code, FunctionId};
+use crate::runtime::{Call, Host, Outcome, Run, State, Value};
+use crate::signature::{Role, Signature};
+use crate::tensor::Tensor;
+
+/// A program with its state: kernels, variables and resources, and the threads that run it.
+///
+/// Any number of threads may call it at once. Clones share everything.
+#[derive(Clone)]
+pub struct Session {
+    program: Program,
+    pub(crate) state: Arc<State>,
+    /// Calls that have ended, for their memory.
+    ended: Arc<Mutex<Vec<Call>>>,
+}
+
+impl Session {
+    /// [`Self::with_options`], with the defaults.
+    pub fn new(program: &Program) -> Result<Self> {
+        Self::with_options(program, &SessionOptions::default())
+    }
+
+    /// Starts the threads, and runs the program's initializers. If ops have no kernel, the error lists them all.
+    pub fn with_options(program: &Program, options: &SessionOptions) -> Result<Self> {
+        if !program.code.missing_kernels.is_empty() {
+            return Err(Error::Program(program.missing_kernels()));
+        }
+        let state = new_state(program, program.code_with(options.probes())?, options.host()?);
+        let session = Self { program: program.clone(), state, ended: Arc::default() };
+        let if_present = |name| program.lookup(name).map(|_| name);
+        let chosen =
+            options.initializers.iter().map(String::as_str).filter(|name| ![KERNEL_INIT, RESOURCE_INIT].contains(name));
+        let marked = program.functions().iter().filter(|function| function.is_initializer).map(Signature::name);
+        let marked = marked.filter(|name| !options.initializers.iter().any(|chosen| chosen == name));
+        for name in if_present(KERNEL_INIT).into_iter().chain(marked).chain(chosen).chain(if_present(RESOURCE_INIT)) {
+            session.call_with(name, [], &options.initialization)?;
+        }
+        Ok(session)
+    }
+
+    /// The program that it runs.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// How many threads compute.
+    pub fn threads(&self) -> usize {
+        self.state.host.pool.threads()
+    }
+
+    /// What each allocator has given so far. Constants, packed weights and tiny tensors come from none.
+    pub fn memory_stats(&self) -> Vec<MemoryStats> {
+        self.state.host.memory.stats()
+    }
+
+    /// [`Self::call_with`], with the defaults.
+    pub fn call(&self, function: &str, inputs: impl IntoIterator<Item = Tensor>) -> Result<Vec<Tensor>> {
+        self.call_with(function, inputs, &RunOptions::default())
+    }
+
+    /// Calls a function with the inputs of its [`Signature`], in order, and gives its outputs.
+    ///
+    /// It returns when every op is done. If any failed, even one that no output needs, the error lists them; the
+    /// effects of the others stay.
+    pub fn call_with(
+        &self,
+        function: &str,
+        inputs: impl IntoIterator<Item = Tensor>,
+        options: &RunOptions,
+    ) -> Result<Vec<Tensor>> {
+        let (id, run, arguments) = self.prepare(function, inputs.into_iter().collect(), options)?;
+        let earlier = self.ended.lock().pop();
+        let mut call = Call::new(run, id, earlier);
+        let outcome = call.execute(arguments, options.timeout)?;
+        self.ended.lock().push(call);
+        outputs(&self.program, id, outcome, options.timeout)
+    }
+
+    /// As [`Self::call_with`], but the session's threads do all the work, and start at once. Any executor can wait for
+    /// the result. Dropping it cancels the call.
+    pub fn call_async<I: IntoIterator<Item = Tensor>>(
+        &self,
+        function: &str,
+        inputs: I,
+        options: &RunOptions,
+    ) -> impl Future<Output = Result<Vec<Tensor>>> + Send + use<I> {
+        self.spawn(function, inputs.into_iter().collect(), options)
+    }
+
+    fn spawn(&self, function: &str, inputs: Inputs, options: &RunOptions) -> BoxFuture<'static, Result<Vec<Tensor>>> {
+        struct CancelOnDrop(Arc<Run>);
+
+        impl Drop for CancelOnDrop {
+            fn drop(&mut self) {
+                self.0.cancel();
+            }
+        }
+
+        let (program, timeout) = (self.program.clone(), options.timeout);
+        let started = self.prepare(function, inputs, options).and_then(|(id, run, arguments)| {
+            let (run, (sender, receiver)) = (Arc::new(run), tokio::sync::oneshot::channel());
+            Call::spawn(Arc::clone(&run), (id, arguments), timeout, |outcome| drop(sender.send(outcome)))?;
+            Ok((id, receiver, CancelOnDrop(run)))
+        });
+        Box::pin(async move {
+            let (id, receiver, _guard) = started?;
+            outputs(&program, id, receiver.await.map_err(|_| Error::Cancelled)?, timeout)
+        })
+    }
+
+    fn prepare(
+        &self,
+        function: &str,
+        mut inputs: Inputs,
+        options: &RunOptions,
+    ) -> Result<(FunctionId, Run, Vec<Value>)> {
+        let (id, signature) = self.program.find(function)?;
+        if inputs.iter().any(Tensor::is_lent) && !self.program.leaves_no_trace(id) {
+            inputs = inputs.into_iter().map(Tensor::into_owned).collect::<Result<_>>()?;
+        }
+        inputs.iter_mut().for_each(|input| input.set_from_constants(false));
+        let (arguments, watch) = (self.arguments(signature, inputs, options)?, options.watch(&self.state.host));
+        Ok((id, Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current(), watch), arguments))
+    }
+
+    fn arguments(&self, signature: &Signature, inputs: Inputs, options: &RunOptions) -> Result<Vec<Value>> {
+        let (name, host) = (signature.name(), &self.state.host);
+        if inputs.len() != signature.inputs().len() {
+            let (wanted, given) = (signature.inputs().len(), inputs.len());
+            return Err(Error::Invalid(format!("@{signature} takes {wanted} inputs, but was given {given}")));
+        }
+        for (input, parameter) in inputs.iter().zip(signature.inputs()) {
+            if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
+                return Err(Error::Invalid(format!(
+                    "the input '{}' of @{name} must be {ty}, but is {}",
+                    parameter.name(),
+                    Fact::of(input).to_type()
+                )));
+            }
+        }
+        if inputs.iter().any(|input| input.device() != Device::HOST) {
+            self.state.uses_devices.store(true, Relaxed);
+        }
+        let mut inputs = inputs.into_iter().zip(signature.inputs()).map(|(input, parameter)| {
+            if parameter.may_be_on_device { Ok(input) } else { input.copy_for_caller(Device::HOST, Intent::Unguarded) }
+        });
+        let argument = |role: &Role| match (role, &options.allocator) {
+            (Role::Chain, _) => Ok(Value::Chain),
+            (Role::Tensor, _) => Ok(inputs.next().transpose()?.map(Value::Tensor).unwrap_or_default()),
+            (Role::Allocator, Some(given)) => {
+                Ok(Value::Allocator(Metered::explicit(Arc::clone(given), host.memory.ledger(given.name()), None)))
+            }
+            (Role::Allocator, None) => Ok(Value::Allocator(host.memory.host.made_explicit())),
+            (Role::Other(ty), _) => {
+                Err(Error::Invalid(format!("@{name} has an argument of the type {ty}, which no caller can give")))
+            }
+        };
+        let mut arguments = Value::list();
+        for argument in signature.argument_roles.iter().map(argument) {
+            arguments.push(argument?);
+        }
+        Ok(arguments)
+    }
+}
+
+type Inputs = SmallVec<[Tensor; 8]>;
+
+fn outputs(
+    program: &Program,
+    function: FunctionId,
+    mut outcome: Outcome,
+    timeout: Option<Duration>,
+) -> Result<Vec<Tensor>> {
+    if !outcome.failures.is_empty() {
+        return Err(Error::Run(program.module.source.annotate(outcome.failures)));
+    }
+    if outcome.was_cut_short {
+        return Err(timeout.filter(|_| outcome.has_timed_out).map_or(Error::Cancelled, Error::TimedOut));
+    }
+    let signature = &program.functions()[function.0];
+    let mut outputs = Vec::with_capacity(signature.outputs().len());
+    for (result, _) in outcome.results.drain(..).zip(&signature.result_roles).filter(|it| *it.1 == Role::Tensor) {
+        let mut output = result.into_tensor().into_owned()?;
+        output.set_from_constants(false);
+        outputs.push(output);
+    }
+    Value::recycle(outcome.results);
+    Ok(outputs)
+}
+
+/// Fresh state for a program, whose kernels can call its functions.
+pub(crate) fn new_state(program: &Program, code: Arc<Code>, host: Arc<Host>) -> Arc<State> {
+    let state = State::new(Arc::clone(&program.module), code, host);
+    state.resources.functions.get_or_init(|| Arc::new(OwnSession(program.clone(), Arc::downgrade(&state))));
+    state
+}
+
+/// It lies in the state itself, and must not keep that alive.
+struct OwnSession(Program, Weak<State>);
+
+impl Functions for OwnSession {
+    fn signature(&self, name: &str) -> Result<Signature> {
+        self.0.function(name).cloned()
+    }
+
+    fn call(&self, name: &str, inputs: Vec<Tensor>) -> BoxFuture<'static, Result<Vec<Tensor>>> {
+        let Some(state) = self.1.upgrade() else { return Box::pin(async { Err(Error::Cancelled) }) };
+        Session { program: self.0.clone(), state, ended: Arc::default() }.spawn(
+            name,
+            inputs.into(),
+            &RunOptions::default(),
+        )
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session")
+            .field("program", &self.program)
+            .field("threads", &self.threads())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,152 @@
+//! How a session is set up, and how one call is run.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chainrt_kernels::{Level, Pool};
+use parking_lot::Mutex;
+
+use crate::device::placement::Policy;
+use crate::error::{Error, Result};
+use crate::instructions::Probes;
+use crate::kernel::{Access, Resources};
+use crate::memory::{self, Allocator, Allocators};
+use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
+use crate::{Callbacks, Device, Profile};
+
+/// Far more than any machine has cores; beyond it, starting the threads could exhaust the system.
+const MAX_THREADS: usize = 1024;
+
+/// How a [`Session`](super::Session) is set up.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct SessionOptions {
+    /// How many threads compute, the caller among them. The default is the cores that the process may use.
+    pub threads: Option<usize>,
+    /// For the ops that are given no allocator. The default is a [`memory::Pool`].
+    pub allocator: Option<Arc<dyn Allocator>>,
+    /// Functions to run once, in order, after `_tfrt_fallback_init` and those marked `chainrt.initializer`, and
+    /// before `_tfrt_resource_init`.
+    pub initializers: Vec<String>,
+    /// How each of those is run.
+    pub initialization: RunOptions,
+    /// Runs the ops that are placed on `CPU:0`, shape arithmetic aside. Put the inputs there with
+    /// [`Tensor::device_put`]; the outputs stay there.
+    pub device: Device,
+    /// Makes `CPU:1` to `CPU:N-1` exist. The default is 1.
+    pub cpu_devices: Option<usize>,
+    /// Fails an op whose device is absent or has no kernel for it. Otherwise it runs on the host, with one warning.
+    pub strict_placement: bool,
+    /// Logs where each op runs.
+    pub log_placement: bool,
+    /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
+    /// without `..`; links within the folder are followed. By default it can read no file.
+    pub assets: Option<PathBuf>,
+    /// What `tf.PyFunc`, `tf.PyFuncStateless` and `tf.EagerPyFunc` call.
+    pub callbacks: Callbacks,
+    /// Lets the RPC ops listen and connect, at any address that the program names.
+    pub allow_network: bool,
+    /// Runs the ops as they are written, on one thread, in a random order that data and chains allow. The same seed
+    /// gives the same order.
+    pub shuffle: Option<u64>,
+    /// Runs the ops as they are written, and stops a call at the first that gives a NaN, or makes an infinity from
+    /// finite operands.
+    pub check_numerics: bool,
+    /// Records every op of every call that has no profile of its own, for [`Profile::write_trace`].
+    pub trace: Option<Profile>,
+    pub(crate) output: Option<Arc<Mutex<dyn Write + Send>>>,
+    pub(crate) log: Option<Arc<Mutex<dyn Write + Send>>>,
+}
+
+impl SessionOptions {
+    /// Sends what the program prints to `output`, and not to stdout.
+    pub fn print_to(&mut self, output: impl Write + Send + 'static) -> &mut Self {
+        self.output = Some(Arc::new(Mutex::new(output)));
+        self
+    }
+
+    /// Sends warnings and the log of placements to `log`, and not to stderr.
+    pub fn log_to(&mut self, log: impl Write + Send + 'static) -> &mut Self {
+        self.log = Some(Arc::new(Mutex::new(log)));
+        self
+    }
+
+    pub(crate) fn probes(&self) -> Probes {
+        Probes { shuffles: self.shuffle.is_some(), checks_numerics: self.check_numerics, traces: self.trace.is_some() }
+    }
+
+    pub(crate) fn host(&self) -> Result<Arc<Host>> {
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
+        if !(1..=MAX_THREADS).contains(&threads) {
+            return Err(Error::Invalid(format!(
+                "the number of threads is {threads}, but must be from 1 to {MAX_THREADS}"
+            )));
+        }
+        let pool = Pool::new(if self.shuffle.is_some() { 1 } else { threads })
+            .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+        let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
+        let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
+        let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
+        let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
+        let placement = Policy {
+            default: self.device,
+            cpu_count: Some(self.cpu_devices.unwrap_or(1).max(1)),
+            is_strict: self.strict_placement,
+            is_logged: self.log_placement,
+        };
+        placement.check_exists(self.device)?;
+        let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
+        Ok(Arc::new(Host {
+            pool,
+            level,
+            memory,
+            placement,
+            resources: Resources::default(),
+            output,
+            log,
+            access: Access {
+                assets: self.assets.clone(),
+                callbacks: self.callbacks.clone(),
+                allows_network: self.allow_network,
+            },
+            shuffle: self.shuffle.map(Shuffle::new),
+            trace: self.trace.clone(),
+        }))
+    }
+}
+
+/// The best that the processor has, unless `CHAINRT_SIMD` names another.
+pub(crate) fn instruction_set() -> Result<Level> {
+    let Some(wanted) = std::env::var_os("CHAINRT_SIMD").filter(|wanted| !wanted.is_empty()) else {
+        return Ok(Level::best());
+    };
+    let available = Level::available();
+    available.iter().copied().find(|level| wanted == level.name()).ok_or_else(|| {
+        let names: Vec<_> = available.iter().map(|level| level.name()).collect();
+        Error::Invalid(format!("CHAINRT_SIMD is {wanted:?}, but this processor has only: {}", names.join(", ")))
+    })
+}
+
+/// How one call is run.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// Cancels the call after this long. An op that is running then still finishes.
+    pub timeout: Option<Duration>,
+    /// Lets another thread cancel the call.
+    pub cancellation: Option<Cancellation>,
+    /// For the function's `!tfrt_fallback.tf_allocator` arguments. The default is the session's.
+    pub allocator: Option<Arc<dyn Allocator>>,
+    /// Records each kernel that runs.
+    pub profile: Option<Profile>,
+}
+
+impl RunOptions {
+    pub(crate) fn watch(&self, host: &Host) -> Watch {
+        Watch { profile: self.profile.clone().or_else(|| host.trace.clone()) }
+    }
+}
