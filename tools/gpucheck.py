@@ -35,12 +35,13 @@ from typing import Any
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 try:
-    import emit
     import jax
-    import jaxgraph
     import numpy as np
-    import opbench
     import tensorflow as tf
+
+    import emit
+    import jaxgraph
+    import opbench
 except ModuleNotFoundError as error:
     print(f"gpucheck: error: {error}: run pip install -r tools/requirements.txt 'jax[cuda12]'", file=sys.stderr)
     sys.exit(2)

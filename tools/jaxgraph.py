@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import emit
 import jax
 import jax.numpy as jnp
 import numpy as np
 import tensorflow as tf
 from jax import lax
+
+import emit
 
 # Constants with more elements are passed to the compiled function, as a JAX program passes its weights.
 LARGEST_LITERAL = 16

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Networks of other shapes than the zoo's, to show whether the optimiser's rewrites pay there too.
 
-  networks.py build [NAME...]              writes them, as zoo.py does
-  networks.py check --bin PATH [NAME...]   runs chainrt on each
-  race.py --dir ~/.cache/chainrt-networks  races them
+networks.py build [NAME...]              writes them, as zoo.py does
+networks.py check --bin PATH [NAME...]   runs chainrt on each
+race.py --dir ~/.cache/chainrt-networks  races them
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zoo
 from numpy.random import Generator
+
+import zoo
 from zoo import Model
 
 

@@ -19,9 +19,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import emit
 import numpy as np
 import tensorflow as tf
+
+import emit
 
 ROUNDS = 3
 CALLS = 60

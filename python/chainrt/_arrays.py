@@ -129,7 +129,10 @@ def subscript(tensor: Tensor, index: Any) -> Any:
         elif isinstance(part, slice):
             masks["begin_mask"] |= (part.start is None) << position
             masks["end_mask"] |= (part.stop is None) << position
-            bounds = [default if it is None else it for it, default in zip((part.start, part.stop, part.step), bounds, strict=True)]
+            bounds = [
+                default if it is None else it
+                for it, default in zip((part.start, part.stop, part.step), bounds, strict=True)
+            ]
         elif np.ndim(part) == 0 and not isinstance(part, bool):
             masks["shrink_axis_mask"] |= 1 << position
             bounds = [part, operator.index(part) + 1, 1]

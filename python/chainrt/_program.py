@@ -61,14 +61,14 @@ class Program:
         """`run(entry, x=...)` calls a function, and gives its results by name.
 
         Without an entry it is the only one, or `serving_default`. Inputs may be given by position too, or as one
-        dictionary. Lists and Python's numbers take the dtype of their input; arrays must have it. An array is read where
-        it lies, and must not be changed until the call returns.
+        dictionary. Lists and Python's numbers take the dtype of their input; arrays must have it. An array is read
+        where it lies, and must not be changed until the call returns.
         """
         entry = None
         if inputs and isinstance(inputs[0], str):
             entry, inputs = inputs[0], inputs[1:]
-        if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
-            inputs, named = (), dict(**inputs[0], **named)
+        if len(inputs) == 1 and type(only := inputs[0]) is not np.ndarray and isinstance(only, Mapping):
+            inputs, named = (), dict(**only, **named)
         return self._session.run(entry, inputs, named)
 
     @property

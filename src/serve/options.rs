@@ -133,6 +133,10 @@ impl Tls {
         let chain = chain.map_err(|error| unusable(&self.certificates, "it is no PEM file of certificates", &error))?;
         let key = PrivateKeyDer::from_pem_slice(&key?)
             .map_err(|error| unusable(&self.key, "it has no private key in PEM", &error))?;
+        #[allow(
+            deprecated,
+            reason = "its successor, for post-quantum keys, is a large C library that cargo alone may not build"
+        )]
         let mut config = ServerConfig::builder_with_provider(Arc::new(crypto::ring::default_provider()))
             .with_safe_default_protocol_versions()
             .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))

@@ -1,0 +1,137 @@
+//! Clients that share no code with the server, and a server in a process of its own.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::process::Child;
+
+use prost::Message;
+use tonic::transport::Channel;
+
+/// The status and the body. A server that refuses early may close before it has read everything.
+pub fn exchange(mut stream: impl Read + Write, head: &str, body: &str) -> (u16, String) {
+    let length =
+        if head.contains("Content-Length") { String::new() } else { format!("Content-Length: {}\r\n", body.len()) };
+    let (line, headers) =
+        head.split_once('\n').map_or((head, String::new()), |(line, rest)| (line, format!("{rest}\r\n")));
+    let _ = stream.write_all(
+        format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{headers}{length}\r\n{body}").as_bytes(),
+    );
+    let mut response = Vec::new();
+    let _ = stream.read_to_end(&mut response);
+    let response = String::from_utf8(response).unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no response: {response:?}"));
+    (head[9..12].parse().unwrap(), body.trim_end().to_owned())
+}
+
+/// `head` is a method and a path, and after a newline perhaps a header.
+pub fn http(address: SocketAddr, head: &str, body: &str) -> (u16, String) {
+    exchange(TcpStream::connect(address).unwrap(), head, body)
+}
+
+pub fn grpc<Q: Message + 'static, A: Message + Default + 'static>(
+    address: SocketAddr,
+    path: &'static str,
+    request: Q,
+) -> Result<A, (tonic::Code, String)> {
+    let call = async {
+        let mut client = tonic::client::Grpc::new(
+            Channel::from_shared(format!("http://{address}")).unwrap().connect().await.unwrap(),
+        );
+        client.ready().await.unwrap();
+        client.unary(tonic::Request::new(request), path.try_into().unwrap(), tonic_prost::ProstCodec::default()).await
+    };
+    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(call);
+    outcome.map(tonic::Response::into_inner).map_err(|status| (status.code(), status.message().to_owned()))
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Proto {
+    #[prost(int32, tag = "1")]
+    pub dtype: i32,
+    #[prost(message, optional, tag = "2")]
+    pub shape: Option<Shape>,
+    #[prost(bytes = "vec", tag = "4")]
+    pub content: Vec<u8>,
+    #[prost(float, repeated, tag = "5")]
+    pub floats: Vec<f32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Shape {
+    #[prost(message, repeated, tag = "2")]
+    sizes: Vec<i64>,
+}
+
+pub fn floats(sizes: &[i64], floats: &[f32]) -> Proto {
+    Proto { dtype: 1, shape: Some(Shape { sizes: sizes.to_vec() }), content: Vec::new(), floats: floats.to_vec() }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Predict {
+    /// A message whose first field is the name.
+    #[prost(message, optional, tag = "1")]
+    pub model: Option<String>,
+    #[prost(btree_map = "string, message", tag = "2")]
+    pub inputs: BTreeMap<String, Proto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Predicted {
+    #[prost(btree_map = "string, message", tag = "1")]
+    pub outputs: BTreeMap<String, Proto>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Call {
+    #[prost(string, tag = "1")]
+    pub method: String,
+    #[prost(message, repeated, tag = "2")]
+    pub inputs: Vec<Proto>,
+}
+
+/// `chainrt serve`, which is killed when this is dropped.
+pub struct Served {
+    pub child: Child,
+    pub grpc: SocketAddr,
+    pub rest: SocketAddr,
+}
+
+impl Served {
+    pub fn start(arguments: &[&str]) -> Self {
+        let arguments = [&["serve", "--port=0", "--rest_api_port=0", "--model_name=m"], arguments].concat();
+        let (mut child, mut line) = (crate::common::command(&arguments).spawn().unwrap(), String::new());
+        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
+        let addresses: Vec<SocketAddr> = line.split([' ', ',', '\n']).filter_map(|word| word.parse().ok()).collect();
+        assert!(addresses.len() == 2 && addresses[0].ip().is_loopback(), "{line}");
+        Self { child, grpc: addresses[0], rest: addresses[1] }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        http(self.rest, "GET /metrics", "").1.contains("\nchainrt_requests_in_progress 1")
+    }
+}
+
+impl Drop for Served {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+/// A folder that holds `model.mlir`, in the shorthand of the tests.
+pub fn model(text: &str) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.mlir");
+    std::fs::write(&path, crate::common::expand(text)).unwrap();
+    (folder, path.to_str().unwrap().to_owned())
+}
+
+/// Its entry `wait` takes two billion trips of a loop.
+pub const ENDLESS: &str = r#"func.func @wait(%x: !T {chainrt.type = tensor<f32>}) -> !T {
+  %trips = tfrt.constant.i32 2000000000
+  %y = tfrt.repeat.i32 %trips, %x : !T {
+    %next = exec "tf.Sin"(%x) {T = f32} : 1
+    tfrt.return %next : !T
+  }
+  tfrt.return %y : !T
+}"#;

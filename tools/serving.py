@@ -1,0 +1,237 @@
+#!/usr/bin/env python3
+"""Tries the RPC ops and `chainrt serve` against TensorFlow's own clients and server, all on 127.0.0.1.
+
+serving.py check   TensorFlow's RPC client calls ours, ours calls TensorFlow's server, and Serving's stubs call `serve`
+serving.py bench   requests per second on tiny_mlp, beside TensorFlow's RPC server
+serving.py soak    100,000 requests from 64 connections across 20 versions
+
+It needs tools/requirements-race.txt, `zoo.py build tiny_mlp minilm`, and `cargo build --release --bins --example load`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import grpc
+import numpy as np
+import tensorflow as tf
+from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
+
+import zoo
+
+EXAMPLE = Path(__file__).parent.parent / "examples" / "parameter_server"
+PATIENCE_MS = 60_000
+rpc = tf.distribute.experimental.rpc
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def running(command: list[Any], port: int) -> Iterator[subprocess.Popen[bytes]]:
+    process = subprocess.Popen([str(part) for part in command], stderr=subprocess.DEVNULL)
+    try:
+        with grpc.insecure_channel(f"127.0.0.1:{port}") as channel:
+            grpc.channel_ready_future(channel).result(timeout=PATIENCE_MS / 1000)
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def served(binary: Path, model: Path, *flags: str) -> Iterator[tuple[int, int, int]]:
+    """The two ports, and the process."""
+    port, rest = free_port(), free_port()
+    command = [
+        binary,
+        "serve",
+        f"--model_base_path={model}",
+        "--model_name=m",
+        f"--port={port}",
+        f"--rest_api_port={rest}",
+    ]
+    with running([*command, *flags], port) as process:
+        yield port, rest, process.pid
+
+
+def client_of(port: int) -> Any:
+    return rpc.Client.create("grpc", f"127.0.0.1:{port}", timeout_in_ms=PATIENCE_MS)
+
+
+def their_client_calls_our_ops(binary: Path) -> None:
+    port = free_port()
+    command = [
+        binary,
+        "run",
+        EXAMPLE / "server.mlir",
+        "--allow-network",
+        "--stay",
+        "--input",
+        f"address=127.0.0.1:{port}",
+    ]
+    with running(command, port):
+        client = client_of(port)
+        assert client.push(tf.constant([[1.5], [-2.0]])).is_ok()
+        np.testing.assert_array_equal(client.pull().get_value(), [[-1.5], [2.0]])
+        code, message = client.call("zzz", []).get_error()
+        assert code == 3 and message.numpy().startswith(b"zzz is not registered."), (code, message)
+        assert client.push(tf.constant([1.0])).get_error()[0] == 3
+
+
+def our_ops_call_their_server(binary: Path) -> None:
+    address, weights = f"127.0.0.1:{free_port()}", tf.Variable(tf.zeros([2, 1]))
+
+    @tf.function(input_signature=[tf.TensorSpec([2, 1])])  # type: ignore[untyped-decorator, unused-ignore]
+    def push(step: Any) -> None:
+        weights.assign_sub(step)
+
+    server = rpc.Server.create("grpc", address)
+    server.register("pull", tf.function(lambda: weights.read_value(), input_signature=[]))
+    server.register("push", push)
+    server.start()
+    inputs = [f"--input={it}" for it in (f"address={address}", "x=[[1,0],[0,1]]", "y=[[2],[-3]]")]
+    subprocess.run([binary, "run", EXAMPLE / "worker.mlir", "--allow-network", *inputs], check=True, timeout=120)
+    np.testing.assert_allclose(weights.numpy(), [[2], [-3]], atol=1e-4)
+
+
+def their_stubs_call_serve(binary: Path, folder: Path, *flags: str) -> None:
+    model, inputs = tf.saved_model.load(str(folder / "saved_model")), dict(np.load(folder / "input.npz"))
+    signature = model.signatures["serving_default"]
+    expected = {name: value.numpy() for name, value in signature(**inputs).items()}
+
+    def compare(outputs: dict[str, Any]) -> None:
+        assert outputs.keys() == expected.keys()
+        for name, value in expected.items():
+            np.testing.assert_allclose(outputs[name], value, atol=1e-4 * np.abs(value).max())
+
+    with served(binary, folder / "saved_model", *flags) as (port, rest, _):
+        stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(f"127.0.0.1:{port}"))
+        protos = {name: tf.make_tensor_proto(value) for name, value in inputs.items()}
+        response = stub.Predict(predict_pb2.PredictRequest(model_spec={"name": "m"}, inputs=protos), timeout=60)
+        outputs = {name: tf.make_ndarray(proto) for name, proto in response.outputs.items()}
+        compare(outputs)
+
+        request = get_model_metadata_pb2.GetModelMetadataRequest(
+            model_spec={"name": "m"}, metadata_field=["signature_def"]
+        )
+        signatures = get_model_metadata_pb2.SignatureDefMap()
+        assert stub.GetModelMetadata(request, timeout=60).metadata["signature_def"].Unpack(signatures)
+        described = signatures.signature_def["serving_default"].inputs
+        for name, spec in signature.structured_input_signature[1].items():
+            assert (described[name].dtype, tf.TensorShape(described[name].tensor_shape)) == (spec.dtype, spec.shape)
+
+        results = client_of(port).serving_default(*(tf.constant(inputs[name]) for name in sorted(inputs))).get_value()
+        compare(dict(zip(sorted(expected), tf.nest.flatten(results), strict=True)))
+
+        body = json.dumps({"inputs": {name: value.tolist() for name, value in inputs.items()}}).encode()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        answer = json.load(direct.open(f"http://127.0.0.1:{rest}/v1/models/m:predict", body, timeout=60))["outputs"]
+        for name, value in outputs.items():
+            np.testing.assert_array_equal(np.array(answer[name] if len(outputs) > 1 else answer, value.dtype), value)
+
+
+def check(binary: Path, models: Path) -> None:
+    their_client_calls_our_ops(binary)
+    our_ops_call_their_server(binary)
+    for name in ("tiny_mlp", "minilm"):
+        for flags in ([], ["--batching"]):
+            their_stubs_call_serve(binary, models / name, *flags)
+    print("all three directions agree with TensorFlow")
+
+
+def load(binary: Path, port: int, connections: int, requests: int) -> list[str]:
+    return [str(it) for it in (binary.parent / "examples" / "load", port, "serving_default", 16, connections, requests)]
+
+
+def tensorflow_server(model: Path, port: int) -> None:
+    loaded, server = tf.saved_model.load(str(model)), rpc.Server.create("grpc", f"127.0.0.1:{port}")
+    function = loaded.signatures["serving_default"]
+    server.register(
+        "serving_default", tf.function(lambda x: function(x=x), input_signature=[tf.TensorSpec([None, 16])])
+    )
+    server.start()
+    time.sleep(3600)
+
+
+def bench(binary: Path, models: Path) -> None:
+    model, theirs = models / "tiny_mlp" / "saved_model", free_port()
+    peer = [sys.executable, __file__, "tensorflow-server", "--dir", models, "--port", theirs]
+    with served(binary, model) as (ours, _, _), running(peer, theirs):
+        print("| connections | server | requests/s | p50, ms | p99, ms |\n| --- | --- | --- | --- | --- |")
+        for connections in (1, 16, 64):
+            rounds: dict[str, list[dict[str, float]]] = {"chainrt": [], "TensorFlow": []}
+            for name, port in [("chainrt", ours), ("TensorFlow", theirs)] * 3:
+                output = subprocess.check_output(load(binary, port, connections, 10_000), stderr=subprocess.DEVNULL)
+                rounds[name].append(json.loads(output))
+            for name, results in rounds.items():
+                assert not any(result["lost"] for result in results), results
+                rate, p50, p99 = (
+                    statistics.median(it[key] for it in results) for key in ("per_second", "p50_ms", "p99_ms")
+                )
+                print(f"| {connections} | {name} | {rate:,.0f} | {p50:.2f} | {p99:.2f} |")
+
+
+def resident_kib(pid: int) -> int:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS"))
+
+
+def soak(binary: Path, models: Path) -> None:
+    swaps, requests = 20, 100_000
+    with tempfile.TemporaryDirectory() as base:
+        shutil.copytree(models / "tiny_mlp" / "saved_model", f"{base}/1")
+        with served(binary, Path(base), "--poll-interval=5ms") as (port, rest, pid):
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+            def served_version() -> int:
+                status = json.load(direct.open(f"http://127.0.0.1:{rest}/v1/models/m", timeout=60))
+                return int(status["model_version_status"][0]["version"])
+
+            client = subprocess.Popen(load(binary, port, 64, requests), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            assert client.stderr is not None
+            sizes, deadline = [], time.monotonic() + 300
+            for version in range(2, swaps + 2):
+                while int(client.stderr.readline()) < (version - 1) * 4000:
+                    pass
+                shutil.copytree(f"{base}/1", f"{base}/{version}")
+                while served_version() != version:
+                    assert time.monotonic() < deadline
+                    time.sleep(0.005)
+                sizes.append(resident_kib(pid))
+            assert client.poll() is None, "the load ended before the last swap"
+            lost, last = json.loads(client.communicate()[0])["lost"], resident_kib(pid)
+    print(f"{lost} of {requests} lost in {swaps} swaps; resident {sizes[0]} KiB after the first, {last} KiB at last")
+    sys.exit(lost > 0 or last > 1.1 * sizes[0])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("job", choices=["check", "bench", "soak", "tensorflow-server"])
+    parser.add_argument("--bin", type=Path, default=Path("target/release/chainrt"))
+    parser.add_argument("--dir", type=Path, default=zoo.DEFAULT_DIR)
+    parser.add_argument("--port", type=int, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.job == "tensorflow-server":
+        tensorflow_server(arguments.dir / "tiny_mlp" / "saved_model", arguments.port)
+    else:
+        {"check": check, "bench": bench, "soak": soak}[arguments.job](arguments.bin, arguments.dir)
+
+
+if __name__ == "__main__":
+    main()
