@@ -3,8 +3,8 @@
 use chainrt_dialect::{Attr, AttrData, Block, Location, LocationData, Module, NewOp, Op, Type, TypeData, Value, ops};
 use prost::Message;
 
+use crate::conventions::{INDEX_PATH, STATED_TYPE};
 use crate::kernel::{Attrs, TensorType};
-use crate::signature::{INDEX_PATH, STATED_TYPE};
 use crate::tensor::proto::TensorProto;
 use crate::tensor::{ByteString, Tensor, attribute};
 

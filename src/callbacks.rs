@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::kernel::KernelResult;
+use crate::error::KernelResult;
 use crate::{ByteString, DType, Device, Tensor};
 
 /// Functions by token, for [`SessionOptions::callbacks`](crate::SessionOptions::callbacks).

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use chainrt_dialect::Type;
 
-use crate::device::transfer_guard::Levels;
-use crate::diagnostic::{Diagnostic, Diagnostics};
+use crate::conventions::defined_functions;
+use crate::error::{Diagnostic, Diagnostics};
 use crate::error::{Error, Result};
-use crate::lower::defined_functions;
 use crate::memory::MemoryStats;
 use crate::program::Program;
 use crate::runtime::code::{Code, FunctionId};
@@ -15,6 +14,7 @@ use crate::runtime::{Call, Fault, Host, Run, Value};
 use crate::session::{RunOptions, SessionOptions};
 use crate::syntax::spell_type;
 use crate::tensor::summary;
+use crate::transfer_guard::Levels;
 
 /// What [`Program::run_functions`] runs, and how.
 #[derive(Clone, Default)]

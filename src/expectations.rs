@@ -3,7 +3,7 @@
 use chainrt_dialect::Position;
 use regex::Regex;
 
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::error::{Diagnostic, Severity};
 use crate::error::{Error, Result};
 use crate::source::Source;
 

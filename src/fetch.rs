@@ -2,8 +2,8 @@
 
 use chainrt_dialect::{Attr, AttrData, LocationData, Module, Op, Type, TypeData, Value};
 
+use crate::conventions::INDEX_PATH;
 use crate::error::{Error, Result};
-use crate::signature::INDEX_PATH;
 use crate::suggest;
 
 /// `node:1` as the node and the output.
@@ -39,7 +39,7 @@ pub(crate) fn node_name(module: &Module, op: Op) -> Option<&str> {
 
 pub(crate) fn function_named(module: &Module, name: &str) -> Result<Op> {
     let named =
-        || crate::lower::defined_functions(module).filter_map(|op| Some((op, &module[module.symbol_name(op)?])));
+        || crate::conventions::defined_functions(module).filter_map(|op| Some((op, &module[module.symbol_name(op)?])));
     named().find(|found| found.1 == name.as_bytes()).map(|found| found.0).ok_or_else(|| {
         let hint = suggest::hint(name, named().filter_map(|found| str::from_utf8(found.1).ok()));
         Error::Invalid(format!("there is no function @{name}{hint}"))

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use chainrt_dialect as ir;
 
 use crate::crt;
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::error::{Error, Result};
 use crate::import::{self, ImportOptions};
 use crate::limits::MAX_ERRORS;
@@ -83,7 +83,7 @@ impl Module {
     pub fn add_gradient(&mut self, function: &str) -> Result<()> {
         let function = crate::fetch::function_named(&self.ir, function)?;
         let extended = crate::passes::add_gradient(self.ir.clone(), function, crate::kernel::Kernels::built_in());
-        self.ir = extended.map_err(|diagnostic| Error::Program(self.source.annotate(vec![diagnostic])))?;
+        self.ir = extended.map_err(|diagnostics| Error::Program(self.source.annotate(diagnostics)))?;
         Ok(())
     }
 

@@ -13,36 +13,19 @@ use parking_lot::Mutex;
 
 use crate::analysis::calls::CallGraph;
 use crate::analysis::effects;
-use crate::diagnostic::Diagnostics;
+use crate::conventions::{DEFAULT_SIGNATURE, defined_functions, initialization_rank};
+use crate::error::Diagnostics;
 use crate::error::{Error, Result};
 use crate::fetch::node_name;
 use crate::instructions::Probes;
-use crate::kernel::{Dim, Kernels};
-use crate::lower::{self, Listing};
+use crate::kernel::Dim;
+use crate::lower::{self, Listing, LoadOptions};
 use crate::module::{self, Module};
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
 use crate::tensor::DTypes;
 use crate::tensor::attribute::tensor_type;
 use crate::{ImportOptions, Source, crt, suggest};
-
-/// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
-pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
-pub(crate) const RESOURCE_INIT: &str = "_tfrt_resource_init";
-
-/// The attribute of a function that a session runs between those two.
-pub(crate) const INITIALIZER_MARK: &str = "chainrt.initializer";
-
-/// For a function that a session runs by itself, a number that gives their order.
-pub(crate) fn initialization_rank(module: &chainrt_dialect::Module, function: Op) -> Option<u8> {
-    match &*module.text(module.symbol_name(function)?) {
-        KERNEL_INIT => Some(0),
-        RESOURCE_INIT => Some(2),
-        _ => module.attr(function, INITIALIZER_MARK).map(|_| 1),
-    }
-}
-
-pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
 
 /// See [`Program::entries`].
 pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> {
@@ -53,17 +36,7 @@ pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> 
             && initialization_rank(module, op).is_none()
             && !called.contains(&op)
     };
-    lower::defined_functions(module).filter(is_entry).collect()
-}
-
-/// How a module becomes a [`Program`].
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct LoadOptions {
-    /// The kernels that its ops may name.
-    pub kernels: Kernels,
-    /// Dispatches every op as it is written, with no folding or fusion: the command's `-O0`.
-    pub as_written: bool,
+    defined_functions(module).filter(is_entry).collect()
 }
 
 /// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
@@ -93,7 +66,7 @@ impl Program {
         module::verify(ir, true, true).map_err(refuse)?;
         let code = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
         let signatures: Arc<[Signature]> =
-            lower::defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
+            defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
         Ok(Self {
             traceless: signatures.iter().map(|_| OnceLock::new()).collect(),
             module: Arc::new(module),
@@ -126,7 +99,7 @@ impl Program {
     /// a session does not run by itself.
     pub fn entries(&self) -> Vec<&Signature> {
         let (ir, entries) = (&self.module.ir, entry_functions(&self.module.ir));
-        lower::defined_functions(ir).zip(self.functions()).filter(|it| entries.contains(&it.0)).map(|it| it.1).collect()
+        defined_functions(ir).zip(self.functions()).filter(|it| entries.contains(&it.0)).map(|it| it.1).collect()
     }
 
     /// The entry that is meant when none is named: the only one, or else `serving_default`.
@@ -141,7 +114,7 @@ impl Program {
     pub(crate) fn leaves_no_trace(&self, function: FunctionId) -> bool {
         *self.traceless[function.0].get_or_init(|| {
             let (ir, kernels) = (&self.module.ir, &self.options.kernels);
-            lower::defined_functions(ir).nth(function.0).is_some_and(|op| effects::leaves_no_trace(ir, op, kernels))
+            defined_functions(ir).nth(function.0).is_some_and(|op| effects::leaves_no_trace(ir, op, kernels))
         })
     }
 

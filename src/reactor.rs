@@ -2,15 +2,18 @@
 
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use chainrt_kernels::PerProcess;
 use futures_util::future::BoxFuture;
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::kernel::{KernelError, KernelResult};
+use crate::error::{KernelError, KernelResult};
 use crate::limits::MAX_CALLBACKS;
-use crate::runtime::timer::CANCELLATION_POLL;
 use crate::{Code, Error, Tensor};
+
+/// How often something that waits looks whether its run has been cancelled.
+pub(crate) const CANCELLATION_POLL: Duration = Duration::from_millis(20);
 
 /// Tells work that outlives its op, such as an RPC, that the run which started it was cancelled.
 pub(crate) type Abandonment = tokio_util::sync::CancellationToken;

@@ -6,15 +6,11 @@ use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use foldhash::HashMap;
 
+use crate::conventions::{INDEX_PATH, INITIALIZER_MARK, STATED_TYPE};
 use crate::kernel::{Attrs, Kernels, TensorType};
-use crate::program::INITIALIZER_MARK;
 use crate::syntax::spell_type;
 use crate::tensor::DType;
 use crate::tensor::attribute::{dtype_of, tensor_type};
-
-/// The attributes that give an argument or a result its name, and the type that a `tf_tensor` does not state.
-pub(crate) const INDEX_PATH: &str = "tf_saved_model.index_path";
-pub(crate) const STATED_TYPE: &str = "chainrt.type";
 
 /// The arguments that a caller gives a function, and the results that it gets.
 ///

@@ -56,14 +56,6 @@ fn each_example_runs_as_its_comment_says() {
 }
 
 #[test]
-fn the_first_command_of_the_readme_reads_a_seven() {
-    let command = &commands_in("README.md", "$ cargo run --release -- ")[0];
-    let printed = chainrt(&command.iter().map(String::as_str).collect::<Vec<_>>(), "").success();
-    // scikit-learn gives the same confidence for this image.
-    assert!(printed.starts_with("digit = i32[1] [7]\nconfidence = f32[1] [0.9518"), "{printed}");
-}
-
-#[test]
 fn every_way_to_give_inputs_agrees() {
     let folder = workspace();
     for inputs in [

@@ -1,36 +1,15 @@
 //! Threads that exit while their thread-locals hold tensors, open tapes and guard scopes.
 
-use std::alloc::{GlobalAlloc, Layout, System};
+#[path = "common/counting.rs"]
+mod counting;
+
 use std::any::Any;
 use std::cell::RefCell;
-use std::sync::atomic::AtomicIsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use chainrt::Tensor;
 use chainrt::eager::{EagerTensor, ForwardAccumulator, GradientTape, Variable, VariableWatcher};
 use chainrt::transfer_guard::{self, Level};
-
-static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
-
-struct Counting;
-
-// SAFETY: it passes every call on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 thread_local! {
     /// Destroyed after the library's own, since it is used before them; and the next one before them.
@@ -77,9 +56,9 @@ fn a_thousand_threads_neither_panic_nor_leak() {
             let shared = shared.clone();
             std::thread::spawn(move || exit_holding_everything(seed, &shared)).join().unwrap();
         }
-        LIVE_BYTES.load(Relaxed)
+        counting::IN_USE.load(Relaxed)
     };
     // The first ones fill the pool of buffers. After that, even a few bytes for each thread would show.
     let (before, after) = (live_after(0..100), live_after(100..1100));
-    assert!(after - before < 1000, "{before} bytes became {after}");
+    assert!(after < before + 1000, "{before} bytes became {after}");
 }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod colors;
 mod compare;
 mod compile;
 mod devices;
@@ -40,29 +41,55 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Parse and verify programs, and warn of races, forgotten chains and ops that are sure to fail
+    #[command(after_help = examples(&["check examples/race.mlir --deny-warnings"]))]
     Check(check::Check),
     /// Show a program's entries, the ops that it uses, and any that have no kernel
+    #[command(after_help = examples(&["show my_model/"]))]
     Show(show::Show),
     /// Draw a function as SVG or DOT, with its chains, devices, transfers and races
+    #[command(after_help = examples(&["graph examples/race.mlir -o race.svg"]))]
     Graph(graph::Graph),
     /// Parse, verify, run passes and print
+    #[command(after_help = examples(&["opt examples/race.mlir --repair-chains", "opt examples/executeop.mlir --gradient=@hypotenuse"]))]
     Opt(opt::Opt),
     /// Turn a SavedModel, a GraphDef or tf dialect text into a program
+    #[command(after_help = examples(&["import my_model/ -o model.mlir"]))]
     Import(import::Import),
     /// Write a program as a .crt file, which loads at once
+    #[command(after_help = examples(&["compile my_model/ -o model.crt"]))]
     Compile(compile::Compile),
     /// Run a function; or, without --entry or --input, every function that takes no arguments
+    #[command(after_help = examples(&["run examples/executeop.mlir --input a=3 --input b=4", "run my_model/ --input x=batch.npy --output out.npz --profile"]))]
     Run(run::Run),
     /// Time a function
+    #[command(after_help = examples(&["bench my_model/ --shape x=1x224x224x3 --json"]))]
     Bench(bench::Bench),
     /// Answer TensorFlow Serving's clients, over gRPC and REST
+    #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching"]))]
     Serve(serve::Serve),
     /// List or save the variables that a program starts with
+    #[command(after_help = examples(&["variables my_model/ -o weights.npz"]))]
     Variables(variables::Variables),
     /// List the TensorFlow ops that have kernels
+    #[command(after_help = examples(&["ops --json"]))]
     Ops(ops::Ops),
     /// List the devices, or say why there is no GPU
+    #[command(after_help = examples(&["devices --cpu-devices 2"]))]
     Devices(devices::Devices),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = examples(&["completions bash"]))]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn examples(commands: &[&str]) -> String {
+    commands.iter().fold("Examples:".to_owned(), |text, command| format!("{text}\n  chainrt {command}"))
+}
+
+fn completions(shell: clap_complete::Shell) -> Outcome {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "chainrt", &mut script);
+    print(|out| out.write_all(&script))
 }
 
 /// Why a command did not succeed.
@@ -110,6 +137,7 @@ pub fn main() -> ExitCode {
         Command::Variables(command) => command.execute(),
         Command::Ops(command) => command.execute(),
         Command::Devices(command) => command.execute(),
+        Command::Completions { shell } => completions(shell),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -143,7 +171,7 @@ fn with_two_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
 
 /// A line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
 fn note(line: impl std::fmt::Display) {
-    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = io::stderr().write_all(colors::for_stderr(format!("{line}\n")).as_bytes());
 }
 
 fn is_standard_stream(path: &Path) -> bool {
@@ -172,4 +200,14 @@ fn write_output(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()
 
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
     write_output(Path::new("-"), write)
+}
+
+#[test]
+fn every_subcommand_has_examples_that_parse() {
+    for subcommand in Arguments::command().get_subcommands() {
+        let examples = subcommand.get_after_help().unwrap_or_else(|| panic!("{}", subcommand.get_name())).to_string();
+        for example in examples.lines().skip(1) {
+            assert!(Arguments::try_parse_from(example.split_whitespace()).is_ok(), "{example}");
+        }
+    }
 }

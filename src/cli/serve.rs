@@ -11,8 +11,6 @@ use super::signals::Termination;
 use super::{Failure, Outcome, note};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  chainrt serve models/resnet --name resnet\n  \
-                        curl -d '{\"instances\": [[1.0, 2.0]]}' http://127.0.0.1:8501/v1/models/resnet:predict")]
 pub struct Serve {
     /// A program, a TensorFlow model, or a folder of numbered versions of either
     #[arg(required_unless_present = "model_base_path")]

@@ -8,11 +8,11 @@ use chainrt_kernels::denormals::Flush;
 use smallvec::SmallVec;
 
 use super::EagerTensor;
-use crate::device::placement::{self, Policy, Request};
-use crate::device::transfer::Transfers;
-use crate::device::transfer_guard::Levels;
+use crate::kernel::placement::{self, Policy, Request};
 use crate::kernel::{Instance, KernelError, KernelResult, List, Resources};
 use crate::runtime::Host;
+use crate::transfer::Transfers;
+use crate::transfer_guard::Levels;
 use crate::{Cancellation, Device, Error, Result, SessionOptions, Tensor, reactor};
 
 struct Executor {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::tensor::Origin;
 use super::{EagerTensor, executor, recording};
 use crate::gradient::{Action, Builder, Step};
-use crate::kernel::{Attrs, Fact, Instance, KernelDef, KernelResult, Kernels, TensorType};
+use crate::kernel::{Attrs, Instance, KernelDef, KernelResult, Kernels, TensorType};
 use crate::{Cancellation, DType, Error, Result, RunOptions, Session, Tensor};
 
 /// A kernel with its attributes, to be called any number of times. A seeded random op goes on where it left off.
@@ -115,7 +115,7 @@ impl Builder for Immediate {
     }
 
     fn type_of(&self, value: &EagerTensor) -> Option<TensorType> {
-        Some(Fact::of(&value.value).to_type())
+        Some(TensorType::of(&value.value))
     }
 
     fn constant(&mut self, mut tensor: Tensor) -> KernelResult<EagerTensor> {

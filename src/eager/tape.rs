@@ -13,7 +13,7 @@ use super::tensor::{Keeper, Origin};
 use super::variable::Accessed;
 use super::{EagerTensor, Variable, call};
 use crate::gradient::{Action, Step, backpropagate, carries_gradients};
-use crate::kernel::Fact;
+use crate::kernel::TensorType;
 use crate::{Error, Result, Tensor};
 
 /// Records the ops that depend on watched tensors, in order to differentiate them afterwards.
@@ -167,7 +167,7 @@ impl GradientTape {
         sources: &[&EagerTensor],
     ) -> Result<Vec<Option<EagerTensor>>> {
         for (target, weights) in targets {
-            let [wanted, given] = [target, weights].map(|tensor| Fact::of(&tensor.value).to_type());
+            let [wanted, given] = [target, weights].map(|tensor| TensorType::of(&tensor.value));
             if wanted != given {
                 return Err(Error::Invalid(format!("a target is {wanted}, but its weights are {given}")));
             }

@@ -9,8 +9,8 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{Op, call};
-use crate::device::transfer::Intent;
 use crate::kernel::Attrs;
+use crate::transfer::Intent;
 use crate::{Device, Result, Tensor};
 
 /// A [`Tensor`] that tapes can follow. A clone is the same tensor to them; one made from an equal value is another.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::recording::{self, Recorder, Recording, Switch};
 use super::{EagerTensor, Op};
-use crate::kernel::{Attrs, Fact, TensorType};
+use crate::kernel::{Attrs, TensorType};
 use crate::{DType, Result, Tensor, ops};
 
 /// A tensor that can be changed, of a fixed dtype and shape. Clones are the same variable.
@@ -39,7 +39,7 @@ impl Variable {
     /// It lives on the device of its first value. Tapes watch a trainable one by themselves.
     pub fn new(value: Tensor, is_trainable: bool) -> Result<Self> {
         let read = Op::new("ReadVariableOp", &Attrs::new().with("dtype", value.dtype()))?;
-        let (ty, handle) = (Fact::of(&value).to_type(), ops::Variable::anonymous(value.into_owned()?).into());
+        let (ty, handle) = (TensorType::of(&value), ops::Variable::anonymous(value.into_owned()?).into());
         Ok(Self(Arc::new(Parts { handle, read, ty, is_trainable })))
     }
 
@@ -107,7 +107,7 @@ impl fmt::Debug for Variable {
 /// For the handle of a variable, that of what it holds.
 pub(super) fn type_of_value(tensor: &EagerTensor) -> TensorType {
     let held = (tensor.value.dtype() == DType::Resource).then(|| ops::Variable::of(&tensor.value).ok()?.get());
-    Fact::of(held.flatten().as_ref().unwrap_or(&tensor.value)).to_type()
+    TensorType::of(held.flatten().as_ref().unwrap_or(&tensor.value))
 }
 
 /// A set of variables.

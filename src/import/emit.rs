@@ -10,8 +10,8 @@ use super::graph::{Entry, Parameter, Port};
 use super::liveness::Liveness;
 use crate::analysis::chains::Chains;
 use crate::build::{Builder, chain_and};
+use crate::conventions::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
 use crate::kernel::Effect;
-use crate::program::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
 
 const INITIALIZER: &str = "_initialize";
 

@@ -15,7 +15,6 @@ mod graph_def;
 mod library;
 mod liveness;
 mod proto;
-pub(crate) mod recognize;
 mod saved_model;
 mod text_proto;
 mod tf_dialect;
@@ -25,17 +24,17 @@ use std::sync::Arc;
 
 use chainrt_dialect::{Module, Position};
 
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
 use crate::source::Source;
+use crate::source::recognize::Found;
 #[cfg(fuzzing)]
 pub use bundle::fuzzing::read_bundle;
 use error::{ImportError, Imported, refuse};
 use flat::Operand;
 use graph::Model;
 use liveness::Liveness;
-use recognize::Found;
 
 /// How a TensorFlow model becomes a [`Module`](crate::Module).
 #[derive(Clone, Default)]

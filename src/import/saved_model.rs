@@ -16,9 +16,6 @@ use crate::error::Error;
 use crate::kernel::TensorType;
 use crate::tensor::{ByteString, Tensor};
 
-/// The names of the file that holds the graphs, the usual one first.
-pub(super) const GRAPH_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
-
 /// Signatures that only point at an op.
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
 const TRAIN_SIGNATURE: &str = "__saved_model_train_op";

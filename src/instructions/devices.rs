@@ -8,14 +8,14 @@ use smallvec::SmallVec;
 
 use super::{Choice, Subject, step};
 use crate::Device;
-use crate::device::placement::{self, Placement, Request};
-use crate::device::transfer::{Intent, Transfers};
-use crate::diagnostic::Severity;
+use crate::error::Severity;
+use crate::kernel::placement::{self, Placement, Request};
 use crate::kernel::{Instance, KernelError, List};
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::runtime::{Run, StepContext, StepResult};
 use crate::tensor::Tensor;
+use crate::transfer::{Intent, Transfers};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     match subject.name {

@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
-use crate::device::placement::Request;
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::error::{Diagnostic, Severity};
+use crate::kernel::placement::Request;
 use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
 use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;

@@ -23,9 +23,9 @@ pub(crate) use lookahead::look_ahead;
 pub(crate) use probes::Probes;
 pub(crate) use regions::join;
 
-use crate::device::placement::Request;
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::kernel::Kernels;
+use crate::kernel::placement::Request;
 use crate::lower::Lowering;
 use crate::runtime::{Instruction, Shortcut, Slot, SlotLayout, StepContext, StepResult, Value};
 use crate::tensor::Tensor;

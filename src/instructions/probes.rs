@@ -6,11 +6,11 @@ use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Module, Op};
 
 use super::Selected;
-use crate::device::transfer::Intent;
 use crate::fetch::kernel_name;
 use crate::profile::Work;
 use crate::runtime::{Instruction, StepContext, StepResult, Value};
 use crate::tensor::match_dtype;
+use crate::transfer::Intent;
 use crate::{Device, Tensor};
 
 /// What a session wants to see of a run.

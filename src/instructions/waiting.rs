@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use super::devices;
 use super::kernels::check_count;
-use crate::device::placement::{self, Request};
-use crate::diagnostic::Severity;
+use crate::error::Severity;
+use crate::kernel::placement::{self, Request};
 use crate::kernel::{Instance, KernelError, KernelResult, List, TensorType};
 use crate::memory::Metered;
 use crate::profile::Work;

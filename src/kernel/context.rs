@@ -12,9 +12,9 @@ use smallvec::SmallVec;
 
 use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
 use crate::Device;
-use crate::device::transfer::{Intent, Transfers};
 use crate::memory::{Allocators, Metered};
 use crate::tensor::{DType, Element, Tensor, cast, with_slot};
+use crate::transfer::{Intent, Transfers};
 
 static TAKEN: Tensor = Tensor::placeholder();
 

@@ -10,7 +10,7 @@ use super::{
     WaitingKernel, bail, ensure,
 };
 use crate::Device;
-use crate::device::placement;
+use crate::kernel::placement;
 use crate::reactor::{Abandonment, Wait};
 use crate::tensor::{DType, DTypes, Tensor};
 

@@ -48,12 +48,11 @@
 mod attrs;
 mod context;
 mod definition;
-mod dim;
-mod error;
 mod fact;
 mod instance;
 mod list;
 mod outputs;
+pub(crate) mod placement;
 mod registry;
 mod resources;
 
@@ -64,22 +63,22 @@ pub(crate) use context::Environment;
 pub use context::{Args, Context};
 pub(crate) use definition::{Effect, Locality};
 pub use definition::{Input, KernelDef};
-pub use dim::Dim;
-pub(crate) use dim::Dims;
-pub use error::{KernelError, KernelResult};
-pub(crate) use error::{bail, ensure};
-pub use fact::{Fact, TensorType};
+pub use fact::Fact;
 
 pub(crate) use instance::{Entry, Instance, cuda_entry, entry, portable_entry, waiting_entry};
 pub use list::List;
 pub use outputs::Output;
 pub use registry::Kernels;
-pub(crate) use resources::{Access, Functions, Resources, read_within};
+pub(crate) use resources::{Access, Resources, read_within};
 
 use chainrt_kernels::cuda::Cuda;
 
 use crate::Tensor;
+pub use crate::error::{KernelError, KernelResult};
+pub(crate) use crate::error::{bail, ensure};
 use crate::reactor::{Abandonment, Wait};
+pub(crate) use crate::tensor::Dims;
+pub use crate::tensor::{Dim, TensorType};
 
 /// One TensorFlow op.
 pub trait Kernel: Sized + Send + Sync + 'static {

@@ -1,7 +1,6 @@
 //! The table of kernels that a program is loaded against.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 
 use super::{Entry, Kernel, KernelDef, KernelError, KernelResult, entry};
 use crate::suggest;
@@ -21,17 +20,9 @@ fn bare(name: &str) -> &str {
     name.strip_prefix("tf.").unwrap_or(name)
 }
 
-impl Default for Kernels {
-    fn default() -> Self {
-        Self(crate::ops::all().map(|entry| (bare(entry.def.name()), entry)).collect())
-    }
-}
-
 impl Kernels {
-    /// The default table, made once.
-    pub fn built_in() -> &'static Self {
-        static BUILT_IN: LazyLock<Kernels> = LazyLock::new(Kernels::default);
-        &BUILT_IN
+    pub(crate) fn of(entries: impl Iterator<Item = Entry>) -> Self {
+        Self(entries.map(|entry| (bare(entry.def.name()), entry)).collect())
     }
 
     /// Adds a kernel, in the place of any other of its name.

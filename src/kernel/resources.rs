@@ -2,15 +2,14 @@
 
 use std::any::{Any, TypeId};
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{fs, io};
 
 use foldhash::HashMap;
-use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{KernelError, KernelResult, bail, ensure};
-use crate::{ByteString, Callbacks, Signature, Tensor};
+use crate::{ByteString, Callbacks};
 
 type Key = (TypeId, ByteString, ByteString);
 
@@ -19,8 +18,6 @@ type Key = (TypeId, ByteString, ByteString);
 pub(crate) struct Resources {
     named: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
     pub access: Access,
-    /// Eager ops have none.
-    pub functions: OnceLock<Arc<dyn Functions>>,
 }
 
 /// What a program may reach outside itself.
@@ -30,14 +27,6 @@ pub(crate) struct Access {
     pub assets: Option<PathBuf>,
     pub callbacks: Callbacks,
     pub allows_network: bool,
-}
-
-/// The functions of the session that a kernel runs in.
-pub(crate) trait Functions: Send + Sync {
-    fn signature(&self, name: &str) -> crate::Result<Signature>;
-
-    /// Dropping the future cancels the call.
-    fn call(&self, name: &str, inputs: Vec<Tensor>) -> BoxFuture<'static, crate::Result<Vec<Tensor>>>;
 }
 
 impl Resources {

@@ -5,10 +5,10 @@ use chainrt_dialect::{Module, Op, Value};
 use super::Lint;
 use crate::Device;
 use crate::analysis::flow::{Analysis, Problem, Site, Touch, Transfer, Visit};
-use crate::device::transfer_guard::{Direction, Levels, Verdict};
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::error::{Diagnostic, Severity};
 use crate::fetch::{kernel_name, node_name, value_name};
 use crate::limits::MAX_FOLLOWED_DEPTH;
+use crate::transfer_guard::{Direction, Levels, Verdict};
 
 pub(super) struct Warning {
     pub lint: Lint,

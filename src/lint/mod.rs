@@ -8,9 +8,9 @@ use std::str::FromStr;
 use foldhash::HashSet;
 
 use crate::analysis::flow::{Analysis, Problem};
-use crate::device::transfer_guard::Levels;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
+use crate::transfer_guard::Levels;
 use crate::{Device, Diagnostics, Module, passes, suggest};
 
 /// A kind of warning. It displays as, and parses from, its name.

@@ -16,11 +16,21 @@ pub(crate) use listing::Listing;
 
 use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::instructions::{self, Probes, Selected, Selection, Tables};
+use crate::kernel::Kernels;
 use crate::limits::MAX_ERRORS;
-use crate::program::LoadOptions;
 use crate::runtime::code::{Code, Function, FunctionId};
+
+/// How a module becomes a [`Program`](crate::Program).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The kernels that its ops may name.
+    pub kernels: Kernels,
+    /// Dispatches every op as it is written, with no folding or fusion: the command's `-O0`.
+    pub as_written: bool,
+}
 
 /// Streams that cost less than this are not worth handing to another thread. The unit is an element of an operand.
 const DEFAULT_COST_THRESHOLD: u64 = 1000;
@@ -89,11 +99,6 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
         names_devices: tables.names_devices,
         layout: tables.layout,
     })
-}
-
-/// The `func.func`s that [`lower`] gives the first ids.
-pub(crate) fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
-    module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())
 }
 
 impl Lowering<'_> {

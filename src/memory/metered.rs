@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use chainrt_kernels::cuda::{self, Allocation, Gpu};
 
 use super::{Allocator, Block, System};
+use crate::error::{Code, KernelError};
 
 /// An allocation that was refused.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,6 +17,12 @@ pub struct OutOfMemory {
     requested: u128,
     in_use: usize,
     capacity: Option<usize>,
+}
+
+impl From<OutOfMemory> for KernelError {
+    fn from(error: OutOfMemory) -> Self {
+        Self::new(error.to_string()).with_code(Code::ResourceExhausted)
+    }
 }
 
 /// Why a GPU gave no memory.

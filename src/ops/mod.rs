@@ -29,7 +29,7 @@ pub(crate) use nn::{DataFormat, Geometry, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;
 pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
 
-use crate::kernel::Entry;
+use crate::kernel::{Entry, Kernels};
 
 /// What the file of a family needs.
 mod prelude {
@@ -53,7 +53,21 @@ mod prelude {
     pub(crate) type Tensors = KernelResult<List<Tensor>>;
 }
 
-pub(crate) fn all() -> impl Iterator<Item = Entry> {
+impl Default for Kernels {
+    fn default() -> Self {
+        Self::of(all())
+    }
+}
+
+impl Kernels {
+    /// The default table, made once.
+    pub fn built_in() -> &'static Self {
+        static BUILT_IN: std::sync::LazyLock<Kernels> = std::sync::LazyLock::new(Kernels::default);
+        &BUILT_IN
+    }
+}
+
+fn all() -> impl Iterator<Item = Entry> {
     let numeric = [arrays::FAMILIES, elementwise::FAMILIES, nn::FAMILIES, reductions::FAMILIES, &[matmul::KERNELS]];
     let others = [
         image::FAMILIES,

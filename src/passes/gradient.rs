@@ -7,7 +7,7 @@ use chainrt_dialect::{Attr, Module, NewOp, Op, Type, Value};
 use foldhash::HashMap;
 
 use crate::build::Builder as IrBuilder;
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::gradient::{self, Action, Builder, Obstacle, Step};
 use crate::kernel::{Attrs, Fact, Instance, KernelError, KernelResult, Kernels, TensorType};
 use crate::signature::{Role, Signature};
@@ -23,12 +23,12 @@ struct Writer<'a> {
 }
 
 /// The module, with a function `NAME_gradient` beside `function`.
-pub(crate) fn add_gradient(module: Module, function: Op, kernels: &Kernels) -> Result<Module, Diagnostic> {
+pub(crate) fn add_gradient(module: Module, function: Op, kernels: &Kernels) -> Result<Module, Vec<Diagnostic>> {
     let signature = Signature::of(&module, function, kernels);
     let name = format!("{}_gradient", signature.name());
     let (file, position) = (module.source_name.clone(), module[function].location.position);
     let refuse = |position, reason: &dyn std::fmt::Display| {
-        Diagnostic::error(&file, position, format!("cannot differentiate @{}: {reason}", signature.name()))
+        vec![Diagnostic::error(&file, position, format!("cannot differentiate @{}: {reason}", signature.name()))]
     };
     if crate::fetch::function_named(&module, &name).is_ok() {
         return Err(refuse(position, &format_args!("there is a function @{name} already")));
@@ -134,7 +134,7 @@ impl Writer<'_> {
     }
 
     fn note_constant(&mut self, value: Value, tensor: Tensor) {
-        self.types.insert(value, Fact::of(&tensor).to_type());
+        self.types.insert(value, TensorType::of(&tensor));
         self.constants.insert(value, tensor);
     }
 

@@ -28,7 +28,7 @@ pub(super) fn build(
         Builder { graph: Graph::default(), environment, folded, is_static: Vec::new(), constants: HashMap::default() };
     let input = |(tensor, variation): (&&Tensor, &Variation)| {
         builder.graph.add_value(
-            Some(Fact::of(tensor).to_type()),
+            Some(TensorType::of(tensor)),
             variation.fixes_value(tensor).then(|| (*tensor).clone()),
             None,
         )

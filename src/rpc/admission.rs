@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 use tonic::Status;
 use tonic_prost::ProstCodec;
 
-use crate::kernel::KernelError;
+use crate::error::KernelError;
 use crate::limits::MAX_RPC_BYTES;
 use crate::tensor::proto::TensorProto;
 use crate::{Code, Error, Tensor};

@@ -16,7 +16,7 @@ use tonic_prost::ProstCodec;
 
 use super::wire::{CALL, CallRequest, CallResponse, LIST, ListResponse};
 use super::{Method, off_the_reactor, to_proto};
-use crate::kernel::{KernelError, KernelResult, bail, ensure};
+use crate::error::{KernelError, KernelResult, bail, ensure};
 use crate::limits::MAX_RPC_BYTES;
 use crate::tensor::proto::TensorProto;
 use crate::{Code, Tensor};

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::kernel::{KernelError, KernelResult};
+use crate::error::{KernelError, KernelResult};
 use crate::{Code, reactor};
 
 /// For a peer to begin: its first byte, its TLS handshake, the head of its next request in HTTP/1.

@@ -10,5 +10,5 @@ pub use admission::Limits;
 pub(crate) use admission::{Framing, Gate, Refusal, Ticket, off_the_reactor, unary};
 pub(crate) use client::Client;
 pub(crate) use listener::{Listener, bind};
-pub(crate) use service::{Answer, Methods, routes};
+pub(crate) use service::{Answer, Functions, Methods, routes};
 pub(crate) use wire::{Method, to_proto};

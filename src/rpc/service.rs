@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::wire::{CALL, CallRequest, CallResponse, LIST, ListResponse};
 use super::{Gate, Method, Refusal, Ticket, off_the_reactor, to_proto, unary};
-use crate::Tensor;
+use crate::{Signature, Tensor};
 
 pub(crate) type Answer = BoxFuture<'static, Result<Vec<Tensor>, Refusal>>;
 
@@ -41,4 +41,12 @@ async fn call(methods: Arc<dyn Methods>, request: CallRequest, mut ticket: Ticke
     let outputs = answer.await?;
     let encode = || outputs.iter().map(|output| to_proto(&output.device_get()?)).collect::<Result<_, _>>();
     Ok(CallResponse { output_tensors: off_the_reactor(outputs.iter().map(Tensor::len).sum(), encode)? })
+}
+
+/// The functions of the session that an op runs in, which keeps an `Arc` of them among its resources.
+pub(crate) trait Functions: Send + Sync {
+    fn signature(&self, name: &str) -> crate::Result<Signature>;
+
+    /// Dropping the future cancels the call.
+    fn call(&self, name: &str, inputs: Vec<Tensor>) -> BoxFuture<'static, crate::Result<Vec<Tensor>>>;
 }

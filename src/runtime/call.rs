@@ -8,7 +8,7 @@ use chainrt_kernels::denormals::Flush;
 use super::code::FunctionId;
 use super::frame::Frame;
 use super::{Run, Scheduler, Sink, Value, timer};
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::error::{Error, Result};
 
 pub(crate) struct Call {

@@ -4,7 +4,7 @@ use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 use super::{Instruction, Shortcut, SlotLayout, Value};
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 
 pub(crate) struct Code {
     pub functions: Vec<Function>,

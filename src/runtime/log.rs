@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use parking_lot::Mutex;
 
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 
 pub(crate) struct Log {
     pub output: Arc<Mutex<dyn Write + Send>>,

@@ -12,15 +12,15 @@ use parking_lot::Mutex;
 use super::call::Outcome;
 use super::{Fault, State, StepError, Value};
 use crate::Device;
-use crate::device::transfer::Transfers;
-use crate::device::transfer_guard::Levels;
-use crate::diagnostic::{Diagnostic, Severity};
+use crate::error::{Diagnostic, Severity};
 use crate::kernel::{Environment, KernelError};
 use crate::limits::MAX_ERRORS;
 use crate::memory::Metered;
 use crate::profile::Profile;
 use crate::reactor::Abandonment;
 use crate::syntax::spell_attr;
+use crate::transfer::Transfers;
+use crate::transfer_guard::Levels;
 
 /// A way to stop runs from another thread. Clones share their state.
 ///

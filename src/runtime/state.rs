@@ -15,11 +15,11 @@ use super::code::Code;
 use super::{Log, Shuffle};
 use crate::Device;
 use crate::Profile;
-use crate::device::placement::Policy;
-use crate::device::transfer::Transfers;
+use crate::kernel::placement::Policy;
 use crate::kernel::{Access, Environment, Resources};
 use crate::memory::{Allocators, Metered};
 use crate::module::Module;
+use crate::transfer::Transfers;
 
 /// The machine, as programs see it.
 pub(crate) struct Host {

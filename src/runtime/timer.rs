@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use chainrt_kernels::PerProcess;
 
-/// How often something that waits looks whether its run has been cancelled.
-pub(crate) const CANCELLATION_POLL: Duration = Duration::from_millis(20);
+use crate::reactor::CANCELLATION_POLL;
 
 type Action = Box<dyn FnOnce() + Send>;
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kernel::{Fact, KernelError};
+use crate::kernel::{KernelError, TensorType};
 use crate::memory::Metered;
 use crate::spare::spares;
 use crate::tensor::{Element, Tensor};
@@ -138,7 +138,7 @@ impl fmt::Display for Value {
             Self::Chain => f.write_str("chain"),
             Self::Tensor(_) | Self::HostTensor(_) if self.tensor().len() <= 4 => write!(f, "{:?}", self.tensor()),
             Self::Opaque(_) => f.write_str("opaque"),
-            Self::Tensor(_) | Self::HostTensor(_) => Fact::of(self.tensor()).to_type().fmt(f),
+            Self::Tensor(_) | Self::HostTensor(_) => TensorType::of(self.tensor()).fmt(f),
             Self::Allocator(_) => f.write_str("allocator"),
 
             Self::Error(fault) => write!(f, "<<error: {fault}>>"),

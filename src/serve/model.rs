@@ -7,8 +7,9 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::{ServerOptions, batching};
+use crate::conventions::DEFAULT_SIGNATURE;
 use crate::kernel::TensorType;
-use crate::program::{DEFAULT_SIGNATURE, entry_functions};
+use crate::program::entry_functions;
 use crate::rpc::Refusal;
 use crate::{
     ByteString, Code, DType, DTypes, Device, Error, Module, Program, Result, RunOptions, Session, Signature, Source,

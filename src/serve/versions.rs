@@ -10,6 +10,7 @@ use std::{fs, io};
 
 use super::{Metrics, Model, ServerOptions, Shared};
 use crate::kernel::KernelError;
+use crate::source::recognize::GRAPH_FILES;
 use crate::{Error, Result};
 
 /// Each file of a version, with its size and the time of its last change.
@@ -26,7 +27,7 @@ pub(super) struct Versions {
 }
 
 fn is_saved_model(folder: &Path) -> bool {
-    ["saved_model.pb", "saved_model.pbtxt"].iter().any(|name| folder.join(name).exists())
+    GRAPH_FILES.iter().any(|name| folder.join(name).exists())
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {

@@ -11,20 +11,21 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-pub(crate) use options::instruction_set;
 pub use options::{RunOptions, SessionOptions};
 
 use crate::Device;
-use crate::device::transfer::Intent;
-use crate::device::transfer_guard::Levels;
+use crate::conventions::{KERNEL_INIT, RESOURCE_INIT};
 use crate::error::{Error, Result};
-use crate::kernel::{Fact, Functions};
+use crate::kernel::TensorType;
 use crate::memory::{MemoryStats, Metered};
-use crate::program::{KERNEL_INIT, Program, RESOURCE_INIT};
+use crate::program::Program;
+use crate::rpc::Functions;
 use crate::runtime::code::{Code, FunctionId};
 use crate::runtime::{Call, Host, Outcome, Run, State, Value};
 use crate::signature::{Role, Signature};
 use crate::tensor::Tensor;
+use crate::transfer::Intent;
+use crate::transfer_guard::Levels;
 
 /// A program with its state: kernels, variables and resources, and the threads that run it.
 ///
@@ -157,7 +158,7 @@ impl Session {
                 return Err(Error::Invalid(format!(
                     "the input '{}' of @{name} must be {ty}, but is {}",
                     parameter.name(),
-                    Fact::of(input).to_type()
+                    TensorType::of(input)
                 )));
             }
         }
@@ -214,7 +215,8 @@ fn outputs(
 /// Fresh state for a program, whose kernels can call its functions.
 pub(crate) fn new_state(program: &Program, code: Arc<Code>, host: Arc<Host>) -> Arc<State> {
     let state = State::new(Arc::clone(&program.module), code, host);
-    state.resources.functions.get_or_init(|| Arc::new(OwnSession(program.clone(), Arc::downgrade(&state))));
+    let functions: Arc<dyn Functions> = Arc::new(OwnSession(program.clone(), Arc::downgrade(&state)));
+    state.resources.get_or_create(&Default::default(), &Default::default(), || functions);
     state
 }
 

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use chainrt_kernels::{Level, Pool};
+use chainrt_kernels::Pool;
 use parking_lot::Mutex;
 
-use crate::device::placement::Policy;
+use crate::device::instruction_set;
 use crate::error::{Error, Result};
 use crate::instructions::Probes;
+use crate::kernel::placement::Policy;
 use crate::kernel::{Access, Resources};
 use crate::memory::{self, Allocator, Allocators};
 use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
@@ -33,7 +34,7 @@ pub struct SessionOptions {
     /// How each of those is run.
     pub initialization: RunOptions,
     /// Runs the ops that are placed on `CPU:0`, shape arithmetic aside. Put the inputs there with
-    /// [`Tensor::device_put`]; the outputs stay there.
+    /// [`Tensor::device_put`](crate::Tensor::device_put); the outputs stay there.
     pub device: Device,
     /// Makes `CPU:1` to `CPU:N-1` exist. The default is 1.
     pub cpu_devices: Option<usize>,
@@ -117,18 +118,6 @@ impl SessionOptions {
             trace: self.trace.clone(),
         }))
     }
-}
-
-/// The best that the processor has, unless `CHAINRT_SIMD` names another.
-pub(crate) fn instruction_set() -> Result<Level> {
-    let Some(wanted) = std::env::var_os("CHAINRT_SIMD").filter(|wanted| !wanted.is_empty()) else {
-        return Ok(Level::best());
-    };
-    let available = Level::available();
-    available.iter().copied().find(|level| wanted == level.name()).ok_or_else(|| {
-        let names: Vec<_> = available.iter().map(|level| level.name()).collect();
-        Error::Invalid(format!("CHAINRT_SIMD is {wanted:?}, but this processor has only: {}", names.join(", ")))
-    })
 }
 
 /// How one call is run.

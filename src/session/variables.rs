@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::device::transfer::Intent;
 use crate::error::{Error, Result};
-use crate::kernel::Fact;
+use crate::kernel::TensorType;
 use crate::ops::Variable;
+use crate::transfer::Intent;
 use crate::{Device, Session, Tensor, suggest};
 
 impl Session {
@@ -28,7 +28,7 @@ impl Session {
                 let hint = suggest::hint(&name, variables.keys().map(String::as_str));
                 return Err(Error::Invalid(format!("the program has no variable {name:?} that can be changed{hint}")));
             };
-            let (wanted, given) = (Fact::of(&old).to_type(), Fact::of(&value).to_type());
+            let (wanted, given) = (TensorType::of(&old), TensorType::of(&value));
             if wanted != given {
                 return Err(Error::Invalid(format!("the variable {name:?} is {wanted}, but its new value is {given}")));
             }

@@ -3,7 +3,7 @@
 use chainrt_dialect::{Attr, AttrData, Blob, DYNAMIC, Module, Resource, Signedness, Type, TypeData};
 
 use super::{AllocationError, ByteString, DType, Tensor, element_count, with_slot};
-use crate::kernel::{Dim, Fact, TensorType};
+use super::{Dim, TensorType};
 use crate::memory::Metered;
 use crate::syntax::{StaticShape, spell_type};
 
@@ -163,7 +163,7 @@ pub(crate) fn tensor_type(module: &Module, ty: Type) -> Option<TensorType> {
 
 /// The elements attribute of a tensor on the host, which shares its data. Quantized tensors and handles have none.
 pub(crate) fn attr_of(module: &mut Module, tensor: &Tensor) -> Option<Attr> {
-    let (dtype, ty) = (tensor.dtype(), mlir_type(module, &Fact::of(tensor).to_type()));
+    let (dtype, ty) = (tensor.dtype(), mlir_type(module, &TensorType::of(tensor)));
     let data = match (tensor.as_slice::<ByteString>(), dtype.size()) {
         (Some(strings), _) => {
             AttrData::DenseStrings { ty, values: strings.iter().map(|text| module.intern_name(&**text)).collect() }

@@ -4,6 +4,7 @@ pub(crate) mod attribute;
 mod bytes;
 pub(crate) mod cast;
 mod devices;
+mod dim;
 mod dispatch;
 mod display;
 mod dtype;
@@ -11,6 +12,7 @@ pub mod npy;
 pub(crate) mod proto;
 mod storage;
 pub(crate) mod summary;
+mod tensor_type;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,14 +20,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use devices::Whereabouts;
+pub use dim::Dim;
+pub(crate) use dim::Dims;
 pub(crate) use dispatch::{match_dtype, with_castable, with_slot};
 pub(crate) use display::Bracketed;
 pub use dtype::{DType, DTypes};
 pub use storage::{ByteString, Element};
 pub(crate) use storage::{INLINE_BYTES, Object};
 use storage::{Memory, Storage};
+pub use tensor_type::TensorType;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, KernelError, Result};
 use crate::limits::MAX_RANK;
 use crate::memory::{CardError, Metered, OutOfMemory};
 
@@ -58,6 +63,15 @@ pub(crate) enum AllocationError {
 impl From<AllocationError> for Error {
     fn from(error: AllocationError) -> Self {
         Self::Invalid(error.to_string())
+    }
+}
+
+impl From<AllocationError> for KernelError {
+    fn from(error: AllocationError) -> Self {
+        match error {
+            AllocationError::OutOfMemory(error) | AllocationError::Card(CardError::OutOfMemory(error)) => error.into(),
+            _ => Self::new(error.to_string()),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use super::{AllocationError, ByteString, DType, Element, Tensor};
-use crate::kernel::{Dim, Dims};
+use super::{Dim, Dims};
 use crate::memory::Metered;
 
 #[derive(Clone, PartialEq, Message)]

@@ -210,9 +210,9 @@ fn check(function: Function<'_>, point: &[EagerTensor]) -> Result<(), String> {
         let outputs = accumulator.record().and_then(|_recording| function(point)).map_err(describe)?;
         let tangents = or_zeros(outputs.iter().map(|output| accumulator.jvp(output)), &outputs);
         for (mode, found) in
-            [("reverse", dot(&[gradient], &[direction.clone()])), ("forward", dot(&tangents, &weights))]
+            [("reverse", dot(&[gradient], std::slice::from_ref(&direction))), ("forward", dot(&tangents, &weights))]
         {
-            if !((found - expected).abs() <= 1e-6 * (1.0 + expected.abs())) {
+            if !(found + expected).is_finite() || (found - expected).abs() > 1e-6 * (1.0 + expected.abs()) {
                 return Err(format!("{mode} mode gives {found} for operand {index}, and differences give {expected}"));
             }
         }

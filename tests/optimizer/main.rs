@@ -373,7 +373,7 @@ fn a_gate_for_each_channel_is_applied_on_the_way_into_the_product() {
 #[test]
 fn a_convolution_between_space_to_batch_and_back_is_a_dilated_one() {
     let apart = ["tf.SpaceToBatchND", "convolution", "tf.BatchToSpaceND"];
-    let cases: [(&str, &str, [i32; 2], usize, &[&str]); 5] = [
+    let cases: [(_, _, [i32; 2], usize, &[&str]); 5] = [
         ("Conv2D", "VALID", [2, 3], 0, &["convolution"]),
         ("DepthwiseConv2dNative", "VALID", [2, 3], 0, &["depthwise convolution"]),
         ("Conv2D", "SAME", [2, 3], 0, &apart),
@@ -397,7 +397,7 @@ fn only_the_rows_that_a_slice_keeps_are_computed() {
     let picked = ["slice", "dense product", "formula", "slice"];
     let whole = ["dense product", "formula", "tf.StridedSlice"];
     // The bounds along the rows and the columns, and the axis of a mean.
-    let cases: [([i32; 3], [i32; 3], i32, &[&str]); 5] = [
+    let cases: [([i32; 3], _, _, &[&str]); 5] = [
         ([0, 1, 1], [0, 6, 1], 2, &picked),
         ([-3, -1, 1], [0, 6, 1], 2, &picked),
         ([0, 6, 2], [0, 6, 1], 2, &whole),

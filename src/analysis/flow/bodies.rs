@@ -145,6 +145,7 @@ impl Walk<'_, '_> {
         }
         let mut arguments = vec![Known::default(); count.saturating_sub(given.len())];
         arguments.extend_from_slice(&given[given.len().saturating_sub(count)..]);
+        #[expect(clippy::mutable_key_type, reason = "a tensor's cache of derived forms is not part of its hash")]
         let contexts = follower.contexts.entry(block).or_default();
         if contexts.len() >= MOST_TYPED_CONTEXTS && !contexts.contains_key(&arguments) {
             arguments = arguments.iter().map(Known::without_type).collect();

@@ -11,9 +11,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::walk::request;
-use crate::device::transfer::Transfers;
 use crate::kernel::{Attrs, Entry, Environment, Instance, KernelResult, Kernels, List, Resources};
 use crate::memory::{Allocators, Metered, System};
+use crate::transfer::Transfers;
 use crate::{Device, Tensor};
 
 pub(super) struct Described {
@@ -44,7 +44,7 @@ impl<'a> Catalog<'a> {
         let mut creators = HashMap::<i64, Creators>::default();
         for function in module.children(scope) {
             let is_general = module.signature(function).is_some_and(|(arguments, _)| !arguments.is_empty())
-                || crate::program::initialization_rank(module, function).is_some();
+                || crate::conventions::initialization_rank(module, function).is_some();
             for op in module.walk(function).filter(|&op| module.is(op, "tfrt_fallback_async.createop")) {
                 let own = creators.entry(key(module, op).unwrap_or_default()).or_default();
                 own.by_function.entry(function).or_insert(op);

@@ -11,7 +11,7 @@ use super::catalog::Described;
 use super::known::{Known, LARGEST_CONSTANT, Place, Resource, ResourceId};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, request};
-use crate::device::placement;
+use crate::kernel::placement;
 use crate::kernel::{Dim, Effect, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure};
 use crate::memory::Metered;
 use crate::ops::ANONYMOUS_RESOURCE;

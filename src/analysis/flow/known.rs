@@ -6,7 +6,7 @@ use chainrt_dialect::{Module, Op, Value};
 use smallvec::SmallVec;
 
 use crate::fetch::value_name;
-use crate::kernel::{Dim, Fact, TensorType};
+use crate::kernel::{Dim, TensorType};
 use crate::{ByteString, Device, Tensor};
 
 /// Shapes and axes have fewer elements, and no shape rule needs a weight.
@@ -76,7 +76,7 @@ pub(crate) struct Known {
 
 impl Known {
     pub(super) fn of_constant(tensor: Tensor) -> Self {
-        let known = Self::of_constant_type(Some(Fact::of(&tensor).to_type()));
+        let known = Self::of_constant_type(Some(TensorType::of(&tensor)));
         Self { constant: Some(tensor).filter(|tensor| tensor.len() <= LARGEST_CONSTANT), ..known }
     }
 

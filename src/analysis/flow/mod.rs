@@ -25,9 +25,9 @@ use self::catalog::Catalog;
 use self::known::Place;
 use super::calls::CallGraph;
 use super::control::Functions;
-use crate::device::placement::Policy;
+use crate::conventions::initialization_rank;
 use crate::kernel::Kernels;
-use crate::program::initialization_rank;
+use crate::kernel::placement::Policy;
 use crate::{Device, signature};
 
 /// Beyond some passes over the module, this many ops and effects are looked at before calls are no longer followed.

@@ -11,7 +11,7 @@ use super::capacity::Allocation;
 use super::known::{Known, LARGEST_CONSTANT, Place, Resource};
 use super::races::{self, Event};
 use super::summary::{Problem, Site, Summary, Touch, Transfer};
-use crate::device::placement::Request;
+use crate::kernel::placement::Request;
 use crate::kernel::{Dim, TensorType};
 use crate::tensor::attribute::{tensor_of, tensor_type};
 use crate::{DType, Device, Tensor};

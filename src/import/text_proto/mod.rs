@@ -12,8 +12,8 @@ use chainrt_dialect::Position;
 use prost::bytes::Bytes;
 
 use super::error::{ImportError, Imported};
-use crate::diagnostic::{Diagnostic, Excerpt};
 use crate::error::Error;
+use crate::error::{Diagnostic, Excerpt};
 use crate::source;
 use reader::Fault;
 

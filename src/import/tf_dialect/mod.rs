@@ -20,7 +20,7 @@ use super::graph::{Entry, Files, Function, Model};
 use super::graph_def::NamedGraph;
 use super::library::Library;
 use super::{ImportOptions, frozen};
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::kernel::Kernels;
 use crate::{Error, Module, ParseOptions, Source};
 use body::Body;

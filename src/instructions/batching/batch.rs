@@ -36,7 +36,7 @@ pub(super) fn run(policy: Arc<Policy>, tasks: Vec<Task>, scheduler: &mut Schedul
             first.run().guard,
             first.run().watch.clone(),
         ))),
-        Err(error) => return live.into_iter().for_each(|task| task.deferred.fail(&error.to_string(), scheduler)),
+        Err(error) => return live.into_iter().for_each(|task| task.deferred.fail(error.to_string(), scheduler)),
     };
     let rows = live.iter().map(Task::rows).sum();
     Batch { policy, tasks: live, caller, rows, done: 0, outputs: Vec::new() }.call_function(scheduler);

@@ -7,7 +7,7 @@ mod isolation;
 use chainrt_dialect::Position;
 
 use self::isolation::{Budget, isolated};
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::error::{Error, Result};
 use crate::limits::MAX_ERRORS;
 use crate::module::{Module, ParseOptions};

@@ -1,8 +1,8 @@
 //! Picking slices by index.
 
 use crate::Device;
-use crate::device::transfer::Intent;
 use crate::ops::prelude::*;
+use crate::transfer::Intent;
 
 pub(super) const KERNELS: &[Entry] = &[portable_entry::<GatherV1>(), portable_entry::<GatherV2>()];
 

@@ -6,9 +6,9 @@ use tokio::sync::Semaphore;
 
 use super::{reaching, unranked};
 use crate::callbacks::{Callback, Invocation};
-use crate::device::transfer::Intent;
 use crate::limits::MAX_CALLBACKS;
 use crate::ops::prelude::*;
+use crate::transfer::Intent;
 use crate::{Code, Device, reactor};
 
 pub(super) const KERNELS: &[Entry] =

@@ -8,11 +8,10 @@ use parking_lot::Mutex;
 
 use super::{check_network, check_scalars, reaching, text};
 use crate::Code;
-use crate::kernel::Functions;
 use crate::limits::MAX_RPC_BYTES;
 use crate::ops::prelude::*;
 use crate::ops::stateful::{RESOURCE, resource, scalar_result, scalar_type};
-use crate::rpc::{self, Answer, Gate, Limits, Listener, Method, Methods};
+use crate::rpc::{self, Answer, Functions, Gate, Limits, Listener, Method, Methods};
 use crate::tensor::Object;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<RpcServer>(), entry::<RpcServerRegister>(), entry::<RpcServerStart>()];
@@ -97,7 +96,7 @@ impl Kernel for RpcServerRegister {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let Some(session) = cx.resources.functions.get().cloned() else {
+        let Some(session) = cx.resources.all::<Arc<dyn Functions>>().pop().map(|found| Arc::clone(&*found.2)) else {
             bail!("it needs a program, whose function `f` names")
         };
         let (name, signature) = (text(args.fact(1))?, session.signature(&self.function)?);

@@ -1,8 +1,8 @@
 //! Checks that a program makes of its own data.
 
 use crate::Device;
-use crate::device::transfer::Intent;
 use crate::ops::prelude::*;
+use crate::transfer::Intent;
 
 pub(super) const KERNELS: &[Entry] = &[portable_entry::<Assert>()];
 

@@ -80,7 +80,14 @@ pub(super) fn narrow(graph: &mut Graph) {
                     let shape = if varies { [kept, input.len() / rows] } else { [1, input.len()] };
                     if varies {
                         let pick = || {
-                            graph.add_fusible(node.sites[0], Action::Rows(selection), &[input.clone()], &shape).value
+                            graph
+                                .add_fusible(
+                                    node.sites[0],
+                                    Action::Rows(selection),
+                                    std::slice::from_ref(input),
+                                    &shape,
+                                )
+                                .value
                         };
                         input.value = *narrowed.entry((input.value, slice)).or_insert_with(pick);
                     }

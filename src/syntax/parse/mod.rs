@@ -21,7 +21,7 @@ use pest::error::{ErrorVariant, InputLocation};
 
 use super::grammar::{self, Grammar, Pair, Pairs, Rule};
 use super::strings;
-use crate::diagnostic::Diagnostic;
+use crate::error::Diagnostic;
 use crate::limits::{MAX_ERRORS, MAX_NESTING};
 use crate::source::Source;
 pub(crate) use attributes::parse_shape;

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::Device;
-use super::transfer::Intent;
+use super::{Environment, Instance, KernelDef, KernelResult, Locality, bail, ensure};
+use crate::Device;
 use crate::error::Result;
-use crate::kernel::{Environment, Instance, KernelDef, KernelResult, Locality, bail, ensure};
 use crate::tensor::{DType, DTypes, Tensor};
+use crate::transfer::Intent;
 
 /// What a program's `device` attribute says, which may be no device at all.
 #[derive(Clone)]

@@ -1,5 +1,7 @@
 //! Program text, and excerpts of it for diagnostics.
 
+pub(crate) mod recognize;
+
 use std::fmt::Write as _;
 use std::fs::File;
 use std::io::Read;
@@ -8,10 +10,10 @@ use std::path::Path;
 use chainrt_dialect::{Blob, Position};
 
 use crate::crt;
-use crate::diagnostic::{Diagnostic, Diagnostics, Excerpt};
+use crate::error::{Diagnostic, Diagnostics, Excerpt};
 use crate::error::{Error, Result};
-use crate::import::recognize::{self, Found};
 use crate::mlir;
+use recognize::Found;
 
 /// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
 #[derive(Clone, Debug)]

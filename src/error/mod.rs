@@ -1,12 +1,18 @@
-//! The error of the public interface.
+//! Errors: that of the public interface, that of a kernel, and located messages.
+
+mod code;
+mod diagnostic;
+mod kernel;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::Code;
-use crate::diagnostic::Diagnostics;
-use crate::kernel::KernelError;
+pub use code::Code;
+pub(crate) use diagnostic::Excerpt;
+pub use diagnostic::{Diagnostic, Diagnostics, Severity};
+pub use kernel::{KernelError, KernelResult};
+pub(crate) use kernel::{bail, ensure};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

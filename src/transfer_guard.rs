@@ -26,7 +26,7 @@ use std::str::FromStr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Device;
+use crate::Device;
 use crate::error::{Error, Result};
 use crate::suggest;
 
@@ -143,7 +143,7 @@ pub struct Scope {
 }
 
 impl Drop for Scope {
-    /// Another thread-local may hold a scope, and be destroyed after [`SCOPES`].
+    /// Another thread-local may hold a scope, and be destroyed after the thread's list of scopes.
     fn drop(&mut self) {
         let Some(index) = self.index else { return };
         let _ = SCOPES.try_with(|scopes| {

@@ -3,9 +3,7 @@
 use std::any::Any;
 use std::fmt;
 
-use crate::Code;
-use crate::memory::{CardError, OutOfMemory};
-use crate::tensor::AllocationError;
+use super::Code;
 
 /// The result of a kernel's methods.
 pub type KernelResult<T> = Result<T, KernelError>;
@@ -92,21 +90,6 @@ impl From<crate::Error> for KernelError {
     }
 }
 
-impl From<OutOfMemory> for KernelError {
-    fn from(error: OutOfMemory) -> Self {
-        Self::new(error.to_string()).with_code(Code::ResourceExhausted)
-    }
-}
-
-impl From<AllocationError> for KernelError {
-    fn from(error: AllocationError) -> Self {
-        match error {
-            AllocationError::OutOfMemory(error) | AllocationError::Card(CardError::OutOfMemory(error)) => error.into(),
-            _ => Self::new(error.to_string()),
-        }
-    }
-}
-
 impl From<chainrt_kernels::cuda::Error> for KernelError {
     fn from(error: chainrt_kernels::cuda::Error) -> Self {
         Self::new(error.to_string()).with_code(Code::Internal)
@@ -116,7 +99,7 @@ impl From<chainrt_kernels::cuda::Error> for KernelError {
 /// Returns a [`KernelError`] with a formatted message.
 macro_rules! bail {
     ($($message:tt)+) => {
-        return Err($crate::kernel::KernelError::new(format!($($message)+)))
+        return Err($crate::error::KernelError::new(format!($($message)+)))
     };
 }
 
@@ -125,7 +108,7 @@ macro_rules! ensure {
     ($condition:expr, $($message:tt)+) => {
         match $condition {
             true => {}
-            false => $crate::kernel::bail!($($message)+),
+            false => $crate::error::bail!($($message)+),
         }
     };
 }

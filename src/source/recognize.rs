@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use prost::bytes::Bytes;
 
-use super::saved_model::GRAPH_FILES;
+/// The names of the file that holds the graphs, the usual one first.
+pub(crate) const GRAPH_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 
 /// A model that has been recognised, but not read.
 #[derive(Clone, Debug)]

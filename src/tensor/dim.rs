@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 
 use smallvec::SmallVec;
 
-use super::{KernelError, KernelResult};
+use crate::error::{KernelError, KernelResult};
 
 pub(crate) type Dims = SmallVec<[Dim; 4]>;
 

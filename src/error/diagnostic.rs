@@ -5,8 +5,7 @@ use std::ops::Deref;
 
 use chainrt_dialect::Position;
 
-use crate::Code;
-use crate::kernel::KernelError;
+use super::{Code, KernelError};
 
 /// How serious a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

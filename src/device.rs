@@ -1,12 +1,9 @@
-//! Devices: their names, the copies between them, and the choice of one for each op.
-
-pub(crate) mod placement;
-pub(crate) mod transfer;
-pub mod transfer_guard;
+//! Devices: their names, and which of them this machine has.
 
 use std::fmt;
 use std::str::FromStr;
 
+use chainrt_kernels::Level;
 use chainrt_kernels::cuda::{Gpu, Unavailable};
 
 use crate::error::{Error, Result};
@@ -14,7 +11,7 @@ use crate::error::{Error, Result};
 /// Where a tensor's elements are, or where an op runs. It displays as `CPU:0` or `GPU:1`.
 ///
 /// `CPU:0` is the host. The other CPUs are logical: they have memory of their own but share the host's threads, and
-/// count as devices, so that placement and the [`transfer_guard`] can be tried without a GPU.
+/// count as devices, so that placement and the [`transfer_guard`](crate::transfer_guard) can be tried without a GPU.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Device {
     is_gpu: bool,
@@ -53,7 +50,7 @@ impl Device {
                 let (major, minor) = gpu.compute_capability();
                 format!("{}, {} MiB, compute capability {major}.{minor}", gpu.name(), gpu.total_memory() >> 20)
             }
-            None if self == Self::HOST => format!("the host, with {}", crate::session::instruction_set()?.name()),
+            None if self == Self::HOST => format!("the host, with {}", instruction_set()?.name()),
             None => "a logical CPU".to_owned(),
         })
     }
@@ -76,7 +73,7 @@ impl Device {
     }
 
     /// A name is a list of parts, all of which may be left out: `/job:localhost/replica:0/task:0/device:GPU:1`.
-    fn parse(name: &str) -> Option<Self> {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
         let (name, mut device) = (name.to_ascii_lowercase(), None);
         for part in name.split('/').filter(|part| !part.is_empty()) {
             let part = part.strip_prefix("device:").unwrap_or(part);
@@ -92,6 +89,18 @@ impl Device {
         }
         Some(device.unwrap_or(Self::HOST))
     }
+}
+
+/// The best that the processor has, unless `CHAINRT_SIMD` names another.
+pub(crate) fn instruction_set() -> Result<Level> {
+    let Some(wanted) = std::env::var_os("CHAINRT_SIMD").filter(|wanted| !wanted.is_empty()) else {
+        return Ok(Level::best());
+    };
+    let available = Level::available();
+    available.iter().copied().find(|level| wanted == level.name()).ok_or_else(|| {
+        let names: Vec<_> = available.iter().map(|level| level.name()).collect();
+        Error::Invalid(format!("CHAINRT_SIMD is {wanted:?}, but this processor has only: {}", names.join(", ")))
+    })
 }
 
 impl Default for Device {

@@ -8,11 +8,11 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::Device;
-use super::transfer_guard::{Direction, Levels, Verdict};
+use crate::Device;
 use crate::error::{Error, Result};
 use crate::memory::Metered;
 use crate::tensor::{DType, INLINE_BYTES, Tensor};
+use crate::transfer_guard::{Direction, Levels, Verdict};
 
 /// Why a copy is wanted.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,7 +44,7 @@ impl Transfers<'_> {
         }
         // A weight is copied once, which is the reason that the guard is asked before the copy is looked for.
         let allocator = if tensor.is_weight() { Metered::system() } else { allocator };
-        let (kind, ordinal) = (usize::from(to.is_gpu), usize::from(to.ordinal));
+        let (kind, ordinal) = (usize::from(to.is_gpu()), usize::from(to.ordinal()));
         let copy = match small_constant(tensor, to) {
             Some(copy) => copy,
             None => tensor.derived("copy", &[kind, ordinal], || copy_elements(tensor, to, allocator)),

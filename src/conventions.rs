@@ -1,0 +1,30 @@
+//! The names and attributes by which a program says how it is to be called.
+
+use chainrt_dialect::{Module, Op, ops};
+
+/// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
+pub(crate) const KERNEL_INIT: &str = "_tfrt_fallback_init";
+pub(crate) const RESOURCE_INIT: &str = "_tfrt_resource_init";
+
+/// The attribute of a function that a session runs between those two.
+pub(crate) const INITIALIZER_MARK: &str = "chainrt.initializer";
+
+/// For a function that a session runs by itself, a number that gives their order.
+pub(crate) fn initialization_rank(module: &Module, function: Op) -> Option<u8> {
+    match &*module.text(module.symbol_name(function)?) {
+        KERNEL_INIT => Some(0),
+        RESOURCE_INIT => Some(2),
+        _ => module.attr(function, INITIALIZER_MARK).map(|_| 1),
+    }
+}
+
+pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
+
+/// The attributes that give an argument or a result its name, and the type that a `tf_tensor` does not state.
+pub(crate) const INDEX_PATH: &str = "tf_saved_model.index_path";
+pub(crate) const STATED_TYPE: &str = "chainrt.type";
+
+/// The `func.func`s that [`lower`] gives the first ids.
+pub(crate) fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
+    module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())
+}
