@@ -94,6 +94,10 @@ impl Builder<'_> {
     fn site(&mut self, index: usize, site: &Site, operands: &[Use], read: usize) -> Option<Vec<Use>> {
         let constants: SmallVec<[_; 4]> = operands.iter().map(|operand| self.graph.constant(operand)).collect();
         let types = self.result_types(site, operands, &constants)?;
+        // It wraps every function that has a custom gradient, swish among them.
+        if site.kernel.def.name() == "tf.IdentityN" && operands.len() == site.result_count {
+            return Some(operands.to_vec());
+        }
         let sized: Option<Vec<&[usize]>> = types.iter().map(|ty| ty.as_ref()?.sizes().ok()).collect();
         if let Some(shapes) = sized.filter(|_| operands.iter().all(|operand| operand.shape.is_some())) {
             let total = shapes
