@@ -116,6 +116,17 @@ fn an_expansion_feeds_its_depthwise_convolution_from_the_cache() {
 }
 
 #[test]
+fn a_custom_gradient_does_not_keep_an_activation_from_its_layer() {
+    let mut g = Graph::new(6);
+    let (x, one) = (g.input(&[1, 6, 7, 5]), g.scalar(1.0));
+    let sums = g.convolve("Conv2D", &x, [3, 3, 5, 9], 1, "SAME");
+    let smooth = g.swish(&sums);
+    let y = g.define(format!("exec \"tf.IdentityN\"({smooth}, {sums}, {one}) : 3"), 3);
+    assert_eq!(g.run(&[&y]), ["convolution"]);
+    assert_eq!(g.run(&[&y, &y.replace("#0", "#1"), &y.replace("#0", "#2")]), ["convolution", "formula"]);
+}
+
+#[test]
 fn layer_normalization_is_one_pass_in_either_spelling() {
     let mut g = Graph::new(7);
     let x = g.input(&[2, 21, 50]);
