@@ -32,6 +32,7 @@ use crate::suggest;
 
 /// What the guard does about a copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Level {
     /// Nothing.
     #[default]
@@ -49,6 +50,7 @@ pub enum Level {
 /// The way that a copy goes. Only `CPU:0` is the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say it")]
+#[non_exhaustive]
 pub enum Direction {
     HostToDevice,
     DeviceToDevice,

@@ -37,7 +37,7 @@ fn the_commands_print_what_the_pages_show() {
 
 #[test]
 fn links_lead_somewhere_and_the_readme_lists_every_page() {
-    let (link, readme) = (regex::Regex::new(r"\]\(([^):#]+)[)#]").unwrap(), fs::read_to_string("README.md").unwrap());
+    let (link, readme) = (regex::Regex::new(r"\]\(([\w./-]+)[)#]").unwrap(), fs::read_to_string("README.md").unwrap());
     for (page, text) in pages() {
         assert!(page == "README.md" || readme.contains(&format!("]({page}) |")), "{page}");
         for target in link.captures_iter(&text) {

@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework import op_def_registry
 
 import chainrt
 import zoo
@@ -69,7 +70,16 @@ def gradients(library: Any, ops: Any, network: Callable[..., Any], arrays: list[
     return [np.asarray(it) for it in (result, *tape.gradient(result, sources))]
 
 
+def check_operand_names() -> None:
+    """Ops with several lists of operands have one here, and so take those by position alone."""
+    for name, operands, _ in chainrt._native.op_summaries():
+        theirs = op_def_registry.get(name.removeprefix("tf."))
+        if theirs and len(theirs.input_arg) == len(operands):
+            assert [operand.name for operand in theirs.input_arg] == operands, name
+
+
 def check() -> None:
+    check_operand_names()
     random = np.random.default_rng(0)
     for network, shapes in NETWORKS:
         arrays = [random.standard_normal(shape, np.float32) for shape in shapes]

@@ -136,7 +136,8 @@ def their_stubs_call_serve(binary: Path, folder: Path, *flags: str) -> None:
         for name, spec in signature.structured_input_signature[1].items():
             assert (described[name].dtype, tf.TensorShape(described[name].tensor_shape)) == (spec.dtype, spec.shape)
 
-        results = client_of(port).serving_default(*(tf.constant(inputs[name]) for name in sorted(inputs))).get_value()
+        client = client_of(port)
+        results = client.serving_default(*(tf.constant(inputs[name]) for name in sorted(inputs))).get_value()
         compare(dict(zip(sorted(expected), tf.nest.flatten(results), strict=True)))
 
         body = json.dumps({"inputs": {name: value.tolist() for name, value in inputs.items()}}).encode()

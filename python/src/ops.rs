@@ -48,9 +48,15 @@ pub fn call_op<'py>(
         }
     }
     let list = declared.iter().position(|input| input.is_list());
-    if let Some(list) = list.filter(|&list| given.len() == declared.len() && convert::is_sequence(&given[list])) {
-        let items = given[list].try_iter()?.collect::<PyResult<Vec<_>>>()?;
-        given.splice(list..=list, items);
+    // Where TensorFlow has several lists, a kernel here has one. A list of numbers among them is a single operand.
+    let places = list.map_or(0..0, |list| list..(list + given.len() + 1).saturating_sub(declared.len()));
+    for place in places.clone().rev() {
+        let holds_tensors =
+            |list: &Any<'_>| list.get_item(0).is_ok_and(|first| first.hasattr("shape").unwrap_or(false));
+        if convert::is_sequence(&given[place]) && (places.len() == 1 || holds_tensors(&given[place])) {
+            let items = given[place].try_iter()?.collect::<PyResult<Vec<_>>>()?;
+            given.splice(place..=place, items);
+        }
     }
     let op = Op::new(name, &attrs).or_raise(py)?;
     // Those that begin with a capital, such as T and N, only repeat what the operands show.

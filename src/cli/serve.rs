@@ -71,7 +71,7 @@ struct Guards {
     /// Of one request as it is sent
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().message_bytes)]
     max_message_bytes: usize,
-    /// Of the tensors of one request
+    /// Of the tensors of one request and its answer
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().tensor_bytes)]
     max_tensor_bytes: usize,
     /// How many requests may be in progress

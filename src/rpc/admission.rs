@@ -19,7 +19,7 @@ use tonic_prost::ProstCodec;
 use crate::error::KernelError;
 use crate::limits::MAX_RPC_BYTES;
 use crate::tensor::proto::TensorProto;
-use crate::{Code, Error, Tensor};
+use crate::{ByteString, Code, Error, Tensor};
 
 /// A gRPC message begins with a flag and its length.
 const PREFIX: usize = 5;
@@ -30,7 +30,7 @@ const PREFIX: usize = 5;
 pub struct Limits {
     /// Of one request as it is sent. The default is 64 MiB.
     pub message_bytes: usize,
-    /// Of all the tensors of one request, once they are decoded. The default is 256 MiB.
+    /// Of all the tensors of one request and of its answer. The default is 256 MiB.
     pub tensor_bytes: usize,
     /// How many requests may be in progress. The default is 1,024.
     pub queue_length: usize,
@@ -210,9 +210,21 @@ impl Ticket {
     pub fn charge_tensor(&mut self, bytes: usize) -> Result<(), Refusal> {
         self.tensor_bytes = self.tensor_bytes.saturating_add(bytes);
         if self.tensor_bytes > self.gate.limits.tensor_bytes {
-            return Err(Refusal::too_large("the tensors of the request have", self.gate.limits.tensor_bytes));
+            return Err(Refusal::too_large(
+                "the tensors of the request and its answer have",
+                self.gate.limits.tensor_bytes,
+            ));
         }
         self.charge(bytes)
+    }
+
+    /// Before they are encoded, which takes several times their memory.
+    pub fn charge_answer(&mut self, outputs: &[Tensor]) -> Result<(), Refusal> {
+        let bytes = |tensor: &Tensor| match tensor.as_slice::<ByteString>() {
+            Some(texts) => texts.iter().map(|text| text.len() + size_of::<ByteString>()).fold(0, usize::saturating_add),
+            None => tensor.len() * tensor.dtype().size().unwrap_or(0),
+        };
+        outputs.iter().try_for_each(|output| self.charge_tensor(bytes(output)))
     }
 
     /// From an encoded `TensorProto`.

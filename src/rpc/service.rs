@@ -39,6 +39,7 @@ async fn call(methods: Arc<dyn Methods>, request: CallRequest, mut ticket: Ticke
     let answer =
         methods.call(&method, inputs).ok_or_else(|| Refusal::invalid(format!("{method} is not registered.")))?;
     let outputs = answer.await?;
+    ticket.charge_answer(&outputs)?;
     let encode = || outputs.iter().map(|output| to_proto(&output.device_get()?)).collect::<Result<_, _>>();
     Ok(CallResponse { output_tensors: off_the_reactor(outputs.iter().map(Tensor::len).sum(), encode)? })
 }

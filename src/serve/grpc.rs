@@ -166,6 +166,7 @@ async fn predict(shared: Arc<Shared>, request: PredictRequest, mut ticket: Ticke
         inputs[input_index(signature, &name)?] = Some(off_the_reactor(bytes.len(), || ticket.decode(bytes))?);
     }
     let outputs = Arc::clone(&model).call(index, complete(signature, inputs)?).await?;
+    ticket.charge_answer(&outputs)?;
     let named = signature.outputs().iter().map(|output| output.name().to_owned()).zip(&outputs);
     let wanted = named.filter(|(name, _)| filter.is_empty() || filter.contains(name));
     let encoded = wanted.map(|(name, tensor)| Ok((name, off_the_reactor(tensor.len(), || to_proto(tensor))?)));

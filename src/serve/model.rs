@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 
@@ -27,6 +27,28 @@ pub(super) struct Entry {
     pub signature: Signature,
     /// The function that batches its calls, and the most rows that that takes.
     batched: Option<(String, usize)>,
+    /// A call whose inputs have fewer elements takes less time than handing it to another thread.
+    brief_below: usize,
+}
+
+fn element_count(inputs: &[Tensor]) -> usize {
+    inputs.iter().map(Tensor::len).sum()
+}
+
+/// The first call packs the weights. That made-up inputs fail says nothing against the model. Gives
+/// [`Entry::brief_below`].
+fn warm(session: &Session, signature: &Signature, runs_straight_through: bool) -> Option<usize> {
+    const BRIEF: Duration = Duration::from_micros(50);
+    let inputs = made_up_inputs(signature, 1)?;
+    let time = || {
+        let start = Instant::now();
+        session.call_with(signature.name(), inputs.clone(), &trial()).ok().map(|_| start.elapsed())
+    };
+    // An integer may be a size or a count, and a string may be of any length.
+    let is_bounded = runs_straight_through && inputs.iter().all(|input| DTypes::FLOATS.contains(input.dtype()));
+    time().filter(|&first| is_bounded && first < 200 * BRIEF)?;
+    let best = (0..5).filter_map(|_| time()).min()?;
+    Some(element_count(&inputs) * BRIEF.div_duration_f64(best).min(64.0) as usize)
 }
 
 /// For calls on made-up inputs, on which a loop might never end.
@@ -76,11 +98,10 @@ impl Model {
         let (mut wrappers, mut entries) = (wrappers.into_iter(), IndexMap::new());
         for signature in signatures {
             let (name, program) = (signature.name().to_owned(), session.program());
-            let is_traceless = program.leaves_no_trace(program.find(&name)?.0);
-            // The first call packs the weights. That made-up inputs fail says nothing against the model.
-            if let Some(inputs) = made_up_inputs(&signature, 1).filter(|_| is_traceless) {
-                let _ = session.call_with(&name, inputs, &trial());
-            }
+            let id = program.find(&name)?.0;
+            let (is_traceless, is_on_host) = (program.leaves_no_trace(id), setup.device == Device::HOST);
+            let warmed =
+                is_traceless.then(|| warm(&session, &signature, is_on_host && program.runs_straight_through(id)));
             let batched = wrappers.next().zip(options.batching.as_ref()).and_then(|(wrapper, batching)| {
                 let checked = if is_traceless { wrapper } else { Err("it has effects") };
                 let checked = checked.and_then(|wrapper| batching::check_rows(&session, &signature).map(|()| wrapper));
@@ -88,7 +109,7 @@ impl Model {
                     checked.inspect_err(|why| options.log(format_args!("note: {name:?} runs unbatched: {why}")));
                 Some((wrapper.ok()?, batching.max_batch_size))
             });
-            entries.insert(name, Entry { signature, batched });
+            entries.insert(name, Entry { signature, batched, brief_below: warmed.flatten().unwrap_or(0) });
         }
         Ok(Self { version, session, device: setup.device, entries })
     }
@@ -120,7 +141,7 @@ impl Model {
 
     /// The outputs are on the host. Dropping the future cancels the call.
     pub async fn call(self: Arc<Self>, index: usize, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, Refusal> {
-        let (Entry { signature, batched }, options) = (&self.entries[index], RunOptions::default());
+        let (Entry { signature, batched, brief_below }, options) = (&self.entries[index], RunOptions::default());
         let rows = inputs.first().and_then(|input| input.shape().first().copied()).unwrap_or(0);
         let fits = |(input, parameter): (&Tensor, &crate::Parameter)| {
             input.shape().first() == Some(&rows) && parameter.ty().is_some_and(|ty| ty.admits(input))
@@ -134,7 +155,10 @@ impl Model {
             return Ok(outputs);
         }
         let inputs = inputs.iter().map(|input| input.device_put(self.device)).collect::<Result<Vec<_>>>()?;
-        let outputs = self.session.call_async(signature.name(), inputs, &options).await?;
+        let outputs = match element_count(&inputs) < *brief_below && !inputs.iter().any(Tensor::is_empty) {
+            true => self.session.call(signature.name(), inputs),
+            false => self.session.call_async(signature.name(), inputs, &options).await,
+        }?;
         Ok(outputs.iter().map(Tensor::device_get).collect::<Result<_>>()?)
     }
 }

@@ -101,6 +101,7 @@ async fn predict(model: Arc<Model>, body: Bytes, mut ticket: Ticket) -> Result<V
     let (index, format, inputs) = off_the_reactor(body.len(), || json::read_request(&body, &model, &mut ticket))?;
     drop(body);
     let outputs = Arc::clone(&model).call(index, inputs).await?;
+    ticket.charge_answer(&outputs)?;
     let size = outputs.iter().map(Tensor::len).sum::<usize>().saturating_mul(12);
     off_the_reactor(size, || json::write_response(format, model.signature(index).outputs(), &outputs))
 }

@@ -1,4 +1,4 @@
-//! What needs a GPU. Run it under the test double: `.ci/cuda cargo test --features cuda-tests --test cuda`.
+//! What needs a GPU. Run it under the test double: `.ci/cuda cargo test --test cuda`.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -161,6 +161,7 @@ fn limits_refuse_at_once() {
     let address = server.0.rest_address();
     assert_eq!(http(address, &format!("{PREDICT}\nContent-Length: 99999999999"), "{").0, 413);
     assert_eq!(http(address, PREDICT, &format!(r#"{{"inputs": {:?}}}"#, [[0; 2]; 200])).0, 413);
+    assert_eq!(http(address, PREDICT, &format!(r#"{{"inputs": {:?}}}"#, [[0; 2]; 80])).0, 413, "the answer counts too");
     let endless = r#"{"signature_name": "wait", "inputs": 1}"#;
     assert_eq!(http(address, &format!("{PREDICT}\ngrpc-timeout: 50m"), endless).0, 504);
     let stream = TcpStream::connect(address).unwrap();

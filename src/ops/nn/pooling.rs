@@ -109,12 +109,12 @@ fn means(cx: &Context<'_>, window: &Window, input: &Tensor, out: &mut Tensor) ->
 
 /// Defines ops that pool in space alone, each with its number of spatial axes, its pass and a summary.
 macro_rules! pools {
-    ($($name:ident $spatial_axes:literal, $pass:ident, $summary:literal;)*) => {$(
+    ($($name:ident($input:literal) $spatial_axes:literal, $pass:ident, $summary:literal;)*) => {$(
         struct $name(Pool);
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
-                .inputs(&[Input::main("input")])
+                .inputs(&[Input::main($input)])
                 .computes(DTypes::FLOATS);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -137,9 +137,9 @@ macro_rules! pools {
 }
 
 pools! {
-    AvgPool 2, means, "The mean of the real cells in each window.";
-    AvgPool3D 3, means, "The mean of the real cells in each window of a volume.";
-    MaxPool3D 3, maxima, "The greatest value in each window of a volume.";
+    AvgPool("value") 2, means, "The mean of the real cells in each window.";
+    AvgPool3D("input") 3, means, "The mean of the real cells in each window of a volume.";
+    MaxPool3D("input") 3, maxima, "The greatest value in each window of a volume.";
 }
 
 struct MaxPool {

@@ -307,7 +307,7 @@ struct VariableShape(DType);
 
 impl Kernel for VariableShape {
     const DEF: KernelDef = KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.")
-        .inputs(&[HANDLE])
+        .inputs(&[Input::of("input", RESOURCE)])
         .effect(Effect::Reads)
         .locality(Locality::ShapesOnly);
 

@@ -3,7 +3,7 @@
 use siphasher::sip::SipHasher24;
 
 use super::fingerprint::fingerprint;
-use super::{INPUT, READ, map};
+use super::{READ, map};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
@@ -59,11 +59,12 @@ pub(super) fn combine(first: u64, second: u64) -> u64 {
 
 /// Defines ops that differ only in their hash, which each makes from its attributes.
 macro_rules! bucket_ops {
-    ($($name:ident, $summary:literal, |$attrs:ident| $hash:expr;)*) => {$(
+    ($($name:ident($input:literal), $summary:literal, |$attrs:ident| $hash:expr;)*) => {$(
         struct $name(Buckets);
 
         impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[INPUT]);
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[Input::of($input, DTypes::STRING)]);
 
             fn create($attrs: &Attrs) -> KernelResult<Self> {
                 Buckets::read($attrs, $hash).map(Self)
@@ -81,9 +82,9 @@ macro_rules! bucket_ops {
 }
 
 bucket_ops! {
-    StringToHashBucket, "The bucket of each string, by MurmurHash.", |attrs| Hash::Murmur;
-    StringToHashBucketFast, "The bucket of each string, by FarmHash.", |attrs| Hash::Fingerprint;
-    StringToHashBucketStrong, "The bucket of each string, by SipHash under `key`.", |attrs| Hash::Keyed(key(attrs)?);
+    StringToHashBucket("string_tensor"), "The bucket of each string, by MurmurHash.", |attrs| Hash::Murmur;
+    StringToHashBucketFast("input"), "The bucket of each string, by FarmHash.", |attrs| Hash::Fingerprint;
+    StringToHashBucketStrong("input"), "The bucket of each string, by SipHash under `key`.", |attrs| Hash::Keyed(key(attrs)?);
 }
 
 fn key(attrs: &Attrs) -> KernelResult<[i64; 2]> {
