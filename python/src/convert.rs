@@ -9,8 +9,8 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
 
 use crate::buffer::Lent;
+use crate::calls::helper;
 use crate::errors::OrRaise;
-use crate::helper;
 use crate::tensor::Tensor;
 
 /// Whether a value has no dtype of its own, and takes the one that is wanted.

@@ -26,6 +26,9 @@ fn exception(py: Python<'_>, error: &chainrt::Error) -> PyResult<PyErr> {
     }
     let diagnostics = error.diagnostics().into_iter().flat_map(|all| all.iter());
     let places: Vec<_> = diagnostics.map(|it| (it.file(), it.line(), it.column(), it.message())).collect();
-    let made = py.import("chainrt._errors")?.call_method1("make", (message, error.code().to_string(), places))?;
+    let made = crate::calls::call(
+        &py.import("chainrt._errors")?.getattr("make")?,
+        (message, error.code().to_string(), places),
+    )?;
     Ok(PyErr::from_value(made))
 }

@@ -30,7 +30,6 @@ mod handler {
     use std::sync::atomic::Ordering::{Acquire, Release};
 
     use chainrt::Cancellation;
-    use pyo3::intern;
     use pyo3::prelude::*;
     use pyo3::sync::PyOnceLock;
 
@@ -53,9 +52,8 @@ mod handler {
     impl Installed {
         /// Only where Ctrl-C means `KeyboardInterrupt`: on the main thread, with Python's own handler.
         pub fn if_wanted(py: Python<'_>) -> PyResult<Option<Self>> {
-            static ERRORS: PyOnceLock<Py<PyModule>> = PyOnceLock::new();
-            let module = ERRORS.get_or_try_init(py, || py.import("chainrt._errors").map(Bound::unbind))?;
-            if !module.bind(py).call_method0(intern!(py, "is_interruptible"))?.is_truthy()? {
+            static IS_WANTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            if !crate::calls::call(IS_WANTED.import(py, "chainrt._errors", "is_interruptible")?, ())?.is_truthy()? {
                 return Ok(None);
             }
             if current().is_none_or(Cancellation::is_cancelled) {

@@ -1,6 +1,7 @@
 //! `chainrt._native`: a thin layer over the public library. What needs no speed is in the Python half of the package.
 
 mod buffer;
+mod calls;
 mod convert;
 mod errors;
 mod guard;
@@ -27,13 +28,4 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-}
-
-/// Calls a function of `chainrt._arrays`.
-fn helper<'py>(
-    py: Python<'py>,
-    name: &str,
-    arguments: impl pyo3::call::PyCallArgs<'py>,
-) -> PyResult<Bound<'py, PyAny>> {
-    py.import("chainrt._arrays")?.call_method1(name, arguments)
 }

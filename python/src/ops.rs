@@ -62,7 +62,7 @@ pub fn call_op<'py>(
     // Those that begin with a capital, such as T and N, only repeat what the operands show.
     for unread in attrs.unread().filter(|it| it.starts_with(char::is_lowercase) && *it != "name") {
         let message = format!("{name} ignores the attribute '{unread}'");
-        py.import("warnings")?.call_method1("warn", (message, py.get_type::<PyUserWarning>()))?;
+        crate::calls::call(&py.import("warnings")?.getattr("warn")?, (message, py.get_type::<PyUserWarning>()))?;
     }
     let mut results: Vec<Tensor> = run(py, &op, &operands(&op, &given)?)?.into_iter().map(Tensor::from).collect();
     match results.len() {

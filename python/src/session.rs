@@ -47,7 +47,7 @@ fn invoke(function: &Py<PyAny>, invocation: Invocation) -> KernelResult<Vec<chai
     let call = |py: Python<'_>| {
         let inputs: Vec<Tensor> = invocation.inputs.into_iter().map(|input| EagerTensor::from(input).into()).collect();
         let dtypes: Vec<_> = invocation.result_dtypes.iter().map(|dtype| dtype.name()).collect();
-        let outcome = function.bind(py).call1((inputs, dtypes, invocation.is_eager))?;
+        let outcome = crate::calls::call(function.bind(py), (inputs, dtypes, invocation.is_eager))?;
         if let Ok(failure) = outcome.cast::<PyTuple>() {
             let (code, message, traceback): (i32, String, String) = failure.extract()?;
             let code = Code::from_number(code).unwrap_or(Code::Unknown);

@@ -10,8 +10,9 @@ use pyo3::prelude::*;
 use pyo3::pyclass::CompareOp;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
+use crate::calls::helper;
 use crate::errors::OrRaise;
-use crate::{buffer, convert, helper, ops};
+use crate::{buffer, convert, ops};
 
 type Any<'py> = Bound<'py, PyAny>;
 

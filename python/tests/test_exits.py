@@ -45,6 +45,19 @@ def stuck(x):
     started.release()
     time.sleep(600)
 
+def busy(x):
+    started.release()
+    while True:
+        pass
+
+class Slow:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)
+
+# The other threads get to ask for the GIL while the interpreter is being torn down.
+sys.modules["slow"] = type(sys)("slow")
+sys.modules["slow"].object = Slow()
+
 def keep_running(callback):
     hold_everything()
     program = chainrt.load("examples/callback.mlir", callbacks={"pyfunc_0": callback})
@@ -53,7 +66,7 @@ def keep_running(callback):
         started.release()
 
 hold_everything()
-for callback in stuck, np.negative:
+for callback in stuck, busy, np.negative:
     threading.Thread(target=keep_running, args=(callback,), daemon=True).start()
     started.acquire()
 print("done")
