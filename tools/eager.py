@@ -67,7 +67,8 @@ def gradients(library: Any, ops: Any, network: Callable[..., Any], arrays: list[
     with library.GradientTape() as tape:
         tape.watch(sources)
         result = network(ops, *sources)
-    return [np.asarray(it) for it in (result, *tape.gradient(result, sources))]
+    # TensorFlow gives the gradient of a gather as slices, which adding makes dense.
+    return [np.asarray(ops.AddN(inputs=[it])) for it in (result, *tape.gradient(result, sources))]
 
 
 def check_operand_names() -> None:

@@ -1,7 +1,7 @@
-//! A bounded load for `tools/serving.py`: calls of `RpcService` from many connections, each waiting for its answer.
+//! A bounded load for `tools/serving.py`: calls of `RpcService` from callers who each wait for their answer.
 //!
-//! `load PORT METHOD COLUMNS CONNECTIONS REQUESTS` sends a row of ones to 127.0.0.1. It writes the count so far to
-//! stderr after each thousand, and at the end one JSON object to stdout.
+//! `load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS` sends a row of ones to 127.0.0.1. It writes the count so
+//! far to stderr after each thousand, and at the end one JSON object to stdout.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -53,8 +53,8 @@ async fn ask(channel: Channel, call: Call) -> Result<Answer, tonic::Status> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [port, method, columns, connections, requests] = &arguments[..] else {
-        return Err("usage: load PORT METHOD COLUMNS CONNECTIONS REQUESTS".into());
+    let [port, method, columns, connections, callers, requests] = &arguments[..] else {
+        return Err("usage: load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS".into());
     };
     let (port, columns, requests): (u16, u32, usize) = (port.parse()?, columns.parse()?, requests.parse()?);
     let row =
@@ -79,7 +79,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
             times
         })
     };
-    let mut times = futures_util::future::try_join_all(channels.into_iter().map(keep_asking)).await?.concat();
+    let callers = channels.iter().cycle().take(callers.parse()?).cloned().map(keep_asking);
+    let mut times = futures_util::future::try_join_all(callers).await?.concat();
     let rate = times.len() as f64 / start.elapsed().as_secs_f64();
     times.sort();
     let millis = |percent: usize| times.get(times.len() * percent / 100).map(|time| time.as_secs_f64() * 1e3);

@@ -156,8 +156,9 @@ def check(binary: Path, models: Path) -> None:
     print("all three directions agree with TensorFlow")
 
 
-def load(binary: Path, port: int, connections: int, requests: int) -> list[str]:
-    return [str(it) for it in (binary.parent / "examples" / "load", port, "serving_default", 16, connections, requests)]
+def load(binary: Path, port: int, connections: int, callers: int, requests: int) -> list[str]:
+    tool = binary.parent / "examples" / "load"
+    return [str(it) for it in (tool, port, "serving_default", 16, connections, callers, requests)]
 
 
 def tensorflow_server(model: Path, port: int) -> None:
@@ -174,18 +175,18 @@ def bench(binary: Path, models: Path) -> None:
     model, theirs = models / "tiny_mlp" / "saved_model", free_port()
     peer = [sys.executable, __file__, "tensorflow-server", "--dir", models, "--port", theirs]
     with served(binary, model) as (ours, _, _), running(peer, theirs):
-        print("| connections | server | requests/s | p50, ms | p99, ms |\n| --- | --- | --- | --- | --- |")
-        for connections in (1, 16, 64):
+        print("| callers | connections | server | requests/s | p50, ms | p99, ms |\n" + "| --- " * 6 + "|")
+        for callers, connections in [(1, 1), (64, 64), (64, 4), (64, 1)]:
             rounds: dict[str, list[dict[str, float]]] = {"chainrt": [], "TensorFlow": []}
             for name, port in [("chainrt", ours), ("TensorFlow", theirs)] * 3:
-                output = subprocess.check_output(load(binary, port, connections, 10_000), stderr=subprocess.DEVNULL)
-                rounds[name].append(json.loads(output))
+                command = load(binary, port, connections, callers, 10_000)
+                rounds[name].append(json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL)))
             for name, results in rounds.items():
                 assert not any(result["lost"] for result in results), results
                 rate, p50, p99 = (
                     statistics.median(it[key] for it in results) for key in ("per_second", "p50_ms", "p99_ms")
                 )
-                print(f"| {connections} | {name} | {rate:,.0f} | {p50:.2f} | {p99:.2f} |")
+                print(f"| {callers} | {connections} | {name} | {rate:,.0f} | {p50:.2f} | {p99:.2f} |")
 
 
 def resident_kib(pid: int) -> int:
@@ -204,7 +205,9 @@ def soak(binary: Path, models: Path) -> None:
                 status = json.load(direct.open(f"http://127.0.0.1:{rest}/v1/models/m", timeout=60))
                 return int(status["model_version_status"][0]["version"])
 
-            client = subprocess.Popen(load(binary, port, 64, requests), stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            client = subprocess.Popen(
+                load(binary, port, 64, 64, requests), stdout=subprocess.PIPE, stderr=subprocess.PIPE
+            )
             assert client.stderr is not None
             sizes, deadline = [], time.monotonic() + 300
             for version in range(2, swaps + 2):

@@ -20,12 +20,27 @@ _SUMMARIES = {
     if name.startswith("tf.")
 }
 
+# The keywords of `tf.raw_ops` that are not the names in the op's definition.
+_RENAMED = {
+    **dict.fromkeys(["All", "Any", "Max", "Mean", "Min", "Prod", "Sum"], {"axis": "reduction_indices"}),
+    **dict.fromkeys(["Split", "SplitV"], {"axis": "split_dim"}),
+    "ExpandDims": {"axis": "dim"},
+    "Select": {"x": "t", "y": "e"},
+    "Squeeze": {"axis": "squeeze_dims"},
+    "Where": {"condition": "input"},
+}
+
+
+def _call_renaming(name: str, /, *operands: _Any, **keywords: _Any) -> _Any:
+    renamed = _RENAMED[name]
+    return _native.call_op(name, *operands, **{renamed.get(key, key): value for key, value in keywords.items()})
+
 
 def __getattr__(name: str) -> _Callable[..., _Any]:
     if name not in _SUMMARIES:
         hints = _difflib.get_close_matches(name, _SUMMARIES, n=1)
         raise AttributeError(f"there is no op {name!r}" + "".join(f"; did you mean {hint!r}?" for hint in hints))
-    op = globals()[name] = _functools.partial(_native.call_op, name)
+    op = globals()[name] = _functools.partial(_call_renaming if name in _RENAMED else _native.call_op, name)
     op.__doc__ = _SUMMARIES[name]
     return op
 

@@ -50,6 +50,7 @@ def test_ops_take_lists_keywords_and_attributes():
     assert ops.Cast(A, DstT=np.int64).dtype == ops.Cast(A, DstT="int64").dtype == np.int64
     assert ops.EnsureShape(ops.LeakyRelu(-A, alpha=2), shape=[None, 2])[0, 0].item() == -2
     assert ops.DynamicStitch([np.int32([1]), np.int32([2, 0])], [A[0, :1], A[1]]).numpy().tolist() == [4, 1, 3]
+    assert ops.Sum(input=A, axis=0).shape == (2,) and ops.Squeeze(A[None, None], axis=[0]).shape == (1, 2, 2)
     assert ops.StringUpper("a").item() == b"A" and ops.NoOp() is None
     with pytest.warns(UserWarning, match="ignores the attribute 'transpose'"):
         ops.MatMul(A, B, transpose=True)
