@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use chainrt_kernels::attention::Attention;
-use chainrt_kernels::depthwise::{self, Source};
+use chainrt_kernels::depthwise::{Convolution, Source};
 use chainrt_kernels::elementwise::Input;
 use chainrt_kernels::formula::{Binary, Extent, Formula, RowOp, Term, Unary, Walk};
 use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
@@ -12,9 +12,13 @@ use chainrt_kernels::reduce::{self, Reducer};
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::{Cpu, Level, Pool, denormals};
 
+fn is_chosen(name: &str) -> bool {
+    std::env::args().skip(1).all(|filter| filter.starts_with('-') || name.contains(&filter))
+}
+
 /// Shows the tenth percentile, which other work on the machine disturbs least.
 fn time(name: &str, flops: usize, mut work: impl FnMut()) {
-    if std::env::args().skip(1).any(|filter| !filter.starts_with('-') && !name.contains(&filter)) {
+    if !is_chosen(name) {
         return;
     }
     let (began, mut times) = (Instant::now(), Vec::new());
@@ -31,7 +35,7 @@ fn time(name: &str, flops: usize, mut work: impl FnMut()) {
 /// Floats that start on a cache line, as a tensor's do.
 fn values(len: usize) -> &'static mut [f32] {
     let mut rng = fastrand::Rng::with_seed(len as u64);
-    let all = (0..len + 16).map(|_| rng.f32() - 0.5).collect::<Vec<_>>().leak();
+    let all = (0..1021).map(|_| rng.f32() - 0.5).collect::<Vec<_>>().repeat((len + 16).div_ceil(1021)).leak();
     let start = all.as_ptr().align_offset(64);
     &mut all[start..][..len]
 }
@@ -66,11 +70,15 @@ fn peak(cpu: Cpu<'_>) {
 
 /// Each call has other weights, which come from memory as in a model.
 fn product(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3], op: Option<Unary>) {
+    let name = format!("product {rows}x{depth}x{columns} {op:?}");
+    if !is_chosen(&name) {
+        return;
+    }
     let len = gemm::packed_len(cpu.level(), [depth, columns]);
     let (lhs, weights, out) =
         (values(rows * depth), values(len * (16_000_000 / len).clamp(1, 64)), values(rows * columns));
     let (mut weights, bias, activation) = (weights.chunks(len).cycle(), values(columns), op.map(activation));
-    time(&format!("product {rows}x{depth}x{columns} {op:?}"), 2 * rows * depth * columns, || {
+    time(&name, 2 * rows * depth * columns, || {
         let rhs = Packed::new(cpu.level(), weights.next().unwrap(), [depth, columns]);
         let epilogue = Epilogue { bias: Some(bias), activation: activation.as_ref(), ..Epilogue::default() };
         gemm::multiply(
@@ -79,6 +87,24 @@ fn product(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3], op: Option<Unary>) 
             rhs,
             epilogue,
             Output { data: out, stride: columns },
+        );
+    });
+}
+
+/// The first convolution of a network, over an image that has its padding.
+fn stem(cpu: Cpu<'_>, [taps, filters]: [usize; 2]) {
+    let slide = Slide { input: 222 + taps, output: 112, taps, stride: 2, dilation: 1, before: 0 };
+    let (window, shape) = (Window { batch: 1, rows: slide, columns: slide, channels: 3 }, [taps * taps * 3, filters]);
+    let (images, bias, out) = (values(slide.input.pow(2) * 3), values(filters), values(112 * 112 * filters));
+    let rhs = Packed::new(cpu.level(), values(gemm::packed_len(cpu.level(), shape)), shape);
+    let epilogue = Epilogue { bias: Some(bias), clamp: Some([0.0, 6.0]), ..Epilogue::default() };
+    time(&format!("stem {taps}x{taps}x3>{filters}"), 2 * shape[0] * out.len(), || {
+        gemm::multiply(
+            cpu,
+            &Rows::patches(images, &window, 0..3),
+            rhs,
+            epilogue,
+            Output { data: out, stride: filters },
         );
     });
 }
@@ -100,13 +126,9 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
             images.len() * channels,
         ),
     };
-    time(
-        &format!("block {side} {depth}>{channels} {taps}/{stride} {op:?}"),
-        2 * (expansion + out.len() * taps * taps),
-        || {
-            depthwise::convolve(cpu, &window, source, filter, epilogue, out);
-        },
-    );
+    let (name, flops) =
+        (format!("block {side} {depth}>{channels} {taps}/{stride} {op:?}"), 2 * (expansion + out.len() * taps * taps));
+    time(&name, flops, || Convolution { window: &window, source, filter, epilogue }.write(cpu, out));
 }
 
 fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
@@ -156,14 +178,25 @@ fn main() {
         [64, 768, 3072],
         [3136, 64, 256],
         [3136, 144, 24],
+        [784, 512, 128],
+        [196, 576, 96],
+        [49, 960, 160],
+        [49, 4608, 512],
     ] {
         product(cpu, shape, None);
     }
     [None, Some(Unary::Gelu)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    [[3, 32], [7, 64]].into_iter().for_each(|shape| stem(cpu, shape));
     for op in [None, Some(Unary::Swish)] {
-        for shape in
-            [[112, 32, 32, 3, 1], [112, 16, 96, 3, 2], [56, 24, 144, 3, 1], [14, 112, 672, 5, 1], [7, 192, 1152, 5, 1]]
-        {
+        for shape in [
+            [112, 32, 32, 3, 1],
+            [112, 16, 96, 3, 2],
+            [56, 24, 144, 3, 1],
+            [28, 32, 192, 3, 1],
+            [14, 64, 384, 3, 1],
+            [14, 112, 672, 5, 1],
+            [7, 192, 1152, 5, 1],
+        ] {
             block(cpu, shape, op);
         }
     }

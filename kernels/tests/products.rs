@@ -39,7 +39,14 @@ fn product(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Matrix<'_>, epilogue: Epilogu
 
 fn random_window(rng: &mut Rng, may_pad: bool) -> Window {
     let mut slide = || {
-        let (taps, stride, dilation, output) = (rng.usize(1..5), rng.usize(1..4), rng.usize(1..3), rng.usize(1..14));
+        // The depthwise kernel has code of its own for the common sizes.
+        let is_common = may_pad && rng.bool();
+        let (taps, stride, dilation) = if is_common {
+            (2 * rng.usize(1..4) + 1, rng.usize(1..3), 1)
+        } else {
+            (rng.usize(1..5), rng.usize(1..4), rng.usize(1..3))
+        };
+        let output = rng.usize(1..14);
         let reach = (output - 1) * stride + (taps - 1) * dilation + 1;
         let (before, after) = if may_pad { (rng.usize(0..3).min(reach - 1), rng.usize(0..3)) } else { (0, 0) };
         Slide { input: (reach - before).saturating_sub(after).max(1), output, taps, stride, dilation, before }
@@ -219,7 +226,8 @@ fn depthwise_convolutions() {
         let expanded = Source::Expanded(&narrow, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
         for source in [Source::Images(&input), expanded] {
             let mut found = vec![f32::NAN; sums.len()];
-            depthwise::convolve(cpu, &window, source, &filter, finish.epilogue(), &mut found);
+            depthwise::Convolution { window: &window, source, filter: &filter, epilogue: finish.epilogue() }
+                .write(cpu, &mut found);
             assert_eq!(found, finish.of(&sums), "{window:?}");
         }
     });

@@ -165,6 +165,7 @@ impl Product<'_> {
                     weights: own,
                     columns,
                     out: self.out.get().wrapping_add(left),
+                    line_step: 16,
                     resumes: number > 0,
                     finish: if number + 1 == self.slabs.len() {
                         Finish::of(&self.epilogue, left)
@@ -186,7 +187,8 @@ impl Product<'_> {
     }
 }
 
-/// One panel of a product whose rows, at least one, lie anywhere. The activation is left to the caller.
+/// One panel of a product whose rows, at least one, lie anywhere. The activation is left to the caller. A
+/// panel of several cache lines has them `line_step` apart.
 ///
 /// # Safety
 /// The processor has `S`, for which the weights were packed. The rows and the results are in bounds, and the epilogue
@@ -196,11 +198,13 @@ pub(crate) unsafe fn multiply_panel<S: Simd>(
     rows: &[Row],
     (rhs, panel): (Packed<'_>, usize),
     epilogue: Epilogue<'_>,
-    out: *mut f32,
+    (out, line_step): (*mut f32, usize),
 ) {
     let ((columns, weights), segments) =
         (rhs.panel::<S>(panel, 0, rhs.depth), &[Segment { offset: 0, len: rhs.depth }]);
     let (finish, upcoming) = (Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS), weights.as_ptr_range().end);
     // SAFETY: the caller's.
-    unsafe { Tiles { lhs, segments, weights, columns, out, resumes: false, finish, upcoming }.compute::<S>(rows) };
+    unsafe {
+        Tiles { lhs, segments, weights, columns, out, line_step, resumes: false, finish, upcoming }.compute::<S>(rows)
+    };
 }

@@ -8,6 +8,13 @@ use crate::simd::Simd;
 /// The most rows of a tile. Six pointers and six broadcasts suit every instruction set's registers.
 pub(super) const MAX_ROWS: usize = 6;
 const UNROLL: usize = 4;
+/// Where a vector is a whole cache line, the processor does not fetch a panel from the second-level cache in time, so
+/// it is asked to, this many steps ahead.
+const AHEAD: usize = 8;
+/// So many weights stay in the first-level cache. Their tiles are brief, and prefetching at every step would slow them.
+const FEW_WEIGHTS: usize = 4 << 10;
+/// Such a tile makes its prefetches at once, which stalls it if they are more than some floats for each row.
+const PREFETCHED_PER_ROW: usize = 24;
 
 /// The offsets of a row in the left operand and in the output.
 pub(crate) type Row = [usize; 2];
@@ -39,6 +46,8 @@ pub(super) struct Tiles<'a> {
     pub weights: &'a [f32],
     pub columns: usize,
     pub out: *mut f32,
+    /// Where a vector is a whole cache line, the distance between those of a row of the output. Others are adjacent.
+    pub line_step: usize,
     /// Whether the output holds the sums over an earlier part of the depth.
     pub resumes: bool,
     pub finish: Finish,
@@ -46,7 +55,7 @@ pub(super) struct Tiles<'a> {
     pub upcoming: *const f32,
 }
 
-/// Where the next prefetch goes, and the floats between two.
+/// Where the next prefetch goes, and the floats between two; or with few weights, those that each tile prefetches.
 type Prefetch = (*const f32, usize);
 
 impl Tiles<'_> {
@@ -67,7 +76,8 @@ impl Tiles<'_> {
                     2 if S::TILE_VECTORS == 2 && self.columns == 2 * S::LANES => {
                         self.of_width::<S, 2, true>(rows, height, prefetch)
                     }
-                    4 if S::TILE_VECTORS == 4 && self.columns == 4 * S::LANES => {
+                    // Masks cost AVX-512 nothing.
+                    4 if S::TILE_VECTORS == 4 && S::LANES < 16 && self.columns == 4 * S::LANES => {
                         self.of_width::<S, 4, true>(rows, height, prefetch)
                     }
                     1 => self.of_width::<S, 1, false>(rows, height, prefetch),
@@ -88,7 +98,7 @@ impl Tiles<'_> {
         mut prefetch: Prefetch,
     ) -> *const f32 {
         macro_rules! of_height {
-            ($height:expr) => {
+            ($height:expr, $has_few_weights:expr) => {
                 // SAFETY: the caller's.
                 unsafe {
                     S::enabled(
@@ -96,7 +106,7 @@ impl Tiles<'_> {
                         move || {
                             let columns = if IS_FULL { VECTORS * S::LANES } else { self.columns };
                             for rows in rows.as_chunks().0 {
-                                self.tile::<S, { $height }, VECTORS>(rows, columns, &mut prefetch);
+                                self.tile::<S, { $height }, VECTORS, $has_few_weights>(rows, columns, &mut prefetch);
                             }
                             prefetch.0
                         },
@@ -105,18 +115,22 @@ impl Tiles<'_> {
             };
         }
         match height {
-            1 => of_height!(1),
-            2 => of_height!(2),
-            3 => of_height!(3),
-            4 => of_height!(4),
-            5 => of_height!(5),
-            _ => of_height!(MAX_ROWS),
+            1 => of_height!(1, false),
+            2 => of_height!(2, false),
+            3 => of_height!(3, false),
+            4 => of_height!(4, false),
+            5 => of_height!(5, false),
+            _ if self.weights.len() <= FEW_WEIGHTS.min(rows.len() * PREFETCHED_PER_ROW) => {
+                prefetch.1 = self.weights.len().div_ceil(rows.len() / MAX_ROWS);
+                of_height!(MAX_ROWS, true)
+            }
+            _ => of_height!(MAX_ROWS, false),
         }
     }
 
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
-    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    unsafe fn tile<S: Simd, const ROWS: usize, const VECTORS: usize, const HAS_FEW_WEIGHTS: bool>(
         &self,
         rows: &[Row; ROWS],
         columns: usize,
@@ -124,16 +138,21 @@ impl Tiles<'_> {
     ) {
         // Only the last vector of a row can be partial.
         let lanes = |vector: usize| if vector + 1 == VECTORS { columns - vector * S::LANES } else { S::LANES };
-        let offset = |row: usize, vector: usize| rows[row][1] + vector * S::LANES;
+        let vector_step = if S::LANES == 16 { self.line_step } else { S::LANES };
+        let offset = |rows: &[Row; ROWS], row: usize, vector: usize| rows[row][1] + vector * vector_step;
         let Finish { scale, bias, residual, clamp } = self.finish;
         // The lines that the end needs arrive while the sums are made.
         for row in 0..ROWS {
             for vector in (0..VECTORS).step_by(16 / S::LANES) {
-                S::prefetch_near(self.out.wrapping_add(offset(row, vector)));
+                S::prefetch_near(self.out.wrapping_add(offset(rows, row, vector)));
                 if !residual.is_null() {
-                    S::prefetch_near(residual.wrapping_add(offset(row, vector)));
+                    S::prefetch_near(residual.wrapping_add(offset(rows, row, vector)));
                 }
             }
+        }
+        if HAS_FEW_WEIGHTS {
+            (0..*ahead).step_by(16).for_each(|at| S::prefetch(upcoming.wrapping_add(at)));
+            *upcoming = upcoming.wrapping_add(*ahead);
         }
         // SAFETY: the caller's.
         unsafe {
@@ -147,7 +166,12 @@ impl Tiles<'_> {
                     for step in 0..UNROLL {
                         let sums = if ROWS * VECTORS <= 2 { &mut partial[step] } else { &mut sums };
                         add_outer_product(sums, &starts, at + step, panel.add(step * VECTORS * S::LANES));
-                        if step < S::LANES / 4 {
+                        if !HAS_FEW_WEIGHTS && S::LANES == 16 && ROWS > 2 {
+                            for vector in 0..VECTORS {
+                                S::prefetch_near(panel.wrapping_add(((step + AHEAD) * VECTORS + vector) * S::LANES));
+                            }
+                        }
+                        if !HAS_FEW_WEIGHTS && step < S::LANES / 4 {
                             S::prefetch(*upcoming);
                             *upcoming = upcoming.wrapping_add(*ahead);
                         }
@@ -159,7 +183,8 @@ impl Tiles<'_> {
                     (at, panel) = (at + 1, panel.add(VECTORS * S::LANES));
                 }
             }
-            let out = self.out;
+            // A copy, or each store would have them read again.
+            let (out, rows) = (self.out, &{ *rows });
             /// Replaces every sum.
             macro_rules! update {
                 (|$sum:ident, $row:pat_param, $vector:pat_param| $value:expr) => {
@@ -177,7 +202,7 @@ impl Tiles<'_> {
                 }
             }
             if self.resumes {
-                update!(|sum, row, vector| sum.plus(S::load_up_to(out.add(offset(row, vector)), lanes(vector))));
+                update!(|sum, row, vector| sum.plus(S::load_up_to(out.add(offset(rows, row, vector)), lanes(vector))));
             }
             let per_column = |values: *const f32, vector: usize| values.wrapping_add(vector * S::LANES);
             if !scale.is_null() && !bias.is_null() {
@@ -189,14 +214,16 @@ impl Tiles<'_> {
                 update!(|sum, _, vector| sum.plus(S::load_up_to(per_column(bias, vector), lanes(vector))));
             }
             if !residual.is_null() {
-                update!(|sum, row, vector| sum.plus(S::load_up_to(residual.add(offset(row, vector)), lanes(vector))));
+                update!(
+                    |sum, row, vector| sum.plus(S::load_up_to(residual.add(offset(rows, row, vector)), lanes(vector)))
+                );
             }
             if let Some([low, high]) = clamp {
                 update!(|sum, _, _| sum.clamp(S::splat(low), S::splat(high)));
             }
             for row in 0..ROWS {
                 for vector in 0..VECTORS {
-                    sums[row][vector].store_up_to(out.add(offset(row, vector)), lanes(vector));
+                    sums[row][vector].store_up_to(out.add(offset(rows, row, vector)), lanes(vector));
                 }
             }
         }

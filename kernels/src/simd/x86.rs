@@ -75,6 +75,8 @@ impl Simd for Avx512 {
         fn store(self, to: *mut f32) { _mm512_storeu_ps(to, self.0) }
         fn load_first(from: *const f32, count: usize) -> Self { Self(_mm512_maskz_loadu_ps(first_bits(count), from)) }
         fn store_first(self, to: *mut f32, count: usize) { _mm512_mask_storeu_ps(to, first_bits(count), self.0) }
+        fn load_up_to(from: *const f32, available: usize) -> Self { Self::load_first(from, available.min(16)) }
+        fn store_up_to(self, to: *mut f32, available: usize) { self.store_first(to, available.min(16)) }
         fn plus(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
         fn minus(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
         fn times(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }

@@ -1,0 +1,104 @@
+//! The micro-kernel: the windows of one plane of channels, whose input lies in scratch memory with its padding.
+
+use std::mem::MaybeUninit;
+
+use crate::simd::Simd;
+use crate::window::Window;
+
+/// Output pixels that share each load of the filter. With a row of seven taps, they fit sixteen registers.
+pub(super) const PIXELS: usize = 7;
+
+/// The channels of a plane: a cache line of them, or a panel if that is less.
+pub(super) const fn plane_width<S: Simd>() -> usize {
+    if S::LANES == 16 { 16 } else { S::LANES * S::TILE_VECTORS }
+}
+
+/// Some lines of the output.
+#[derive(Clone, Copy)]
+pub(super) struct Sums<'a> {
+    pub window: &'a Window,
+    pub lines: usize,
+    /// The corner of the first window. A line has `pitch` pixels, which is room for whole groups of [`PIXELS`].
+    pub cells: *const f32,
+    pub pitch: usize,
+    /// The plane's channels for each tap, then their scales, then their biases, a panel apart.
+    pub weights: *const f32,
+    pub clamp: [f32; 2],
+    /// Where the first pixel goes, the distance to the next, and how many channels of each are stored.
+    pub out: *mut f32,
+    pub out_step: usize,
+    pub count: usize,
+}
+
+impl Sums<'_> {
+    /// # Safety
+    /// The processor has `S`, and the pointers are valid for all that is described.
+    pub unsafe fn compute<S: Simd>(self) {
+        macro_rules! with {
+            ($columns:expr) => {
+                // SAFETY: the caller's.
+                unsafe {
+                    S::enabled(
+                        #[inline(always)]
+                        move || self.lines::<S>($columns),
+                    )
+                }
+            };
+        }
+        let columns = self.window.columns;
+        // Given as constants, these let neighbouring windows share their loads.
+        match [columns.taps, columns.stride, columns.dilation] {
+            [3, 1, 1] => with!([3, 1, 1]),
+            [3, 2, 1] => with!([3, 2, 1]),
+            [5, 1, 1] => with!([5, 1, 1]),
+            [5, 2, 1] => with!([5, 2, 1]),
+            [7, 1, 1] => with!([7, 1, 1]),
+            [taps, 1, dilation] => with!([taps, 1, dilation]),
+            other => with!(other),
+        }
+    }
+
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
+    unsafe fn lines<S: Simd>(self, [taps, stride, dilation]: [usize; 3]) {
+        let Self { window: &Window { rows, columns, .. }, pitch, out_step, count, clamp: [low, high], .. } = self;
+        let (plane, panel) = (plane_width::<S>(), S::LANES * S::TILE_VECTORS);
+        let mut spare = MaybeUninit::<[S; PIXELS]>::uninit();
+        // SAFETY: the caller's.
+        unsafe {
+            for line in 0..self.lines {
+                let (cells, mut x, mut lane) = (self.cells.add(line * rows.stride * pitch * plane), 0, 0);
+                while x < columns.output {
+                    let (mut sums, mut weight) = ([S::splat(0.0); PIXELS], self.weights.add(lane));
+                    for row_tap in 0..rows.taps {
+                        let corner = cells.add((row_tap * rows.dilation * pitch + x * stride) * plane + lane);
+                        for tap in 0..taps {
+                            let factor = S::load(weight);
+                            for pixel in 0..PIXELS {
+                                let cell = S::load(corner.add((tap * dilation + pixel * stride) * plane));
+                                sums[pixel] = sums[pixel].add_product(cell, factor);
+                            }
+                            weight = weight.add(panel);
+                        }
+                    }
+                    // A group that reaches past the output is stored whole elsewhere, so that this code has no cases.
+                    let is_whole = x + PIXELS <= columns.output && lane + S::LANES <= count;
+                    let to = self.out.add((line * columns.output + x) * out_step + lane);
+                    let (first, step) = if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast(), S::LANES) };
+                    let (scale, bias) = (S::load(weight), S::load(weight.add(panel)));
+                    for pixel in 0..PIXELS {
+                        let value = bias.add_product(sums[pixel], scale);
+                        value.clamp(S::splat(low), S::splat(high)).store(first.add(pixel * step));
+                    }
+                    if !is_whole {
+                        for pixel in 0..PIXELS.min(columns.output - x) {
+                            S::load(first.add(pixel * step)).store_up_to(to.add(pixel * out_step), count - lane);
+                        }
+                    }
+                    let has_more_lanes = S::LANES < plane && lane + S::LANES < count;
+                    (x, lane) = if has_more_lanes { (x, lane + S::LANES) } else { (x + PIXELS, 0) };
+                }
+            }
+        }
+    }
+}
