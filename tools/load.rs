@@ -2,6 +2,9 @@
 //!
 //! `load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS` sends a row of ones to 127.0.0.1. It writes the count so
 //! far to stderr after each thousand, and at the end one JSON object to stdout.
+//!
+//! It speaks gRPC straight over HTTP/2, with one request that is encoded once: a whole gRPC stack would take as long as
+//! the server, on the same cores.
 
 use std::error::Error;
 use std::sync::Arc;
@@ -9,8 +12,14 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use axum::http::Request;
+use h2::client::SendRequest;
 use prost::Message;
-use tonic::transport::Channel;
+use prost::bytes::Bytes;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, PartialEq, Message)]
 struct Call {
@@ -42,16 +51,37 @@ struct Shape {
     sizes: Vec<i64>,
 }
 
-async fn ask(channel: Channel, call: Call) -> Result<Answer, tonic::Status> {
-    let (mut client, mut request) = (tonic::client::Grpc::new(channel), tonic::Request::new(call));
-    let path = tonic::codegen::http::uri::PathAndQuery::from_static("/tensorflow.rpc.RpcService/Call");
-    request.set_timeout(Duration::from_secs(30));
-    client.ready().await.map_err(|error| tonic::Status::from_error(error.into()))?;
-    Ok(client.unary(request, path, tonic_prost::ProstCodec::default()).await?.into_inner())
+type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
+
+async fn connect(port: u16) -> Fallible<SendRequest<Bytes>> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await?;
+    stream.set_nodelay(true)?;
+    let (client, connection) = h2::client::handshake(stream).await?;
+    tokio::spawn(connection);
+    Ok(client)
+}
+
+/// A message with gRPC's prefix.
+fn framed(message: &impl Message) -> Bytes {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat().into()
+}
+
+/// Gives the framed answer, if its status is OK.
+async fn ask(client: SendRequest<Bytes>, (head, body): (Request<()>, Bytes)) -> Fallible<Vec<u8>> {
+    let (response, mut stream) = client.ready().await?.send_request(head, false)?;
+    stream.send_data(body, true)?;
+    let (mut body, mut answer) = (response.await?.into_body(), Vec::new());
+    while let Some(data) = body.data().await.transpose()? {
+        body.flow_control().release_capacity(data.len())?;
+        answer.extend_from_slice(&data);
+    }
+    let is_ok =
+        body.trailers().await?.is_some_and(|trailers| trailers.get("grpc-status").is_some_and(|code| code == "0"));
+    if is_ok { Ok(answer) } else { Err("the call failed".into()) }
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<(), Box<dyn Error>> {
+async fn main() -> Fallible<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [port, method, columns, connections, callers, requests] = &arguments[..] else {
         return Err("usage: load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS".into());
@@ -59,13 +89,22 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let (port, columns, requests): (u16, u32, usize) = (port.parse()?, columns.parse()?, requests.parse()?);
     let row =
         Floats { dtype: 1, shape: Some(Shape { sizes: vec![1, columns.into()] }), values: vec![1.0; columns as usize] };
-    let (call, mut channels) = (Call { method: method.clone(), inputs: vec![row] }, Vec::new());
+    let head = Request::post(format!("http://127.0.0.1:{port}/tensorflow.rpc.RpcService/Call"))
+        .header("content-type", "application/grpc")
+        .header("te", "trailers")
+        .header("grpc-timeout", format!("{}S", TIMEOUT.as_secs()));
+    let (call, mut channels) =
+        ((head.body(())?, framed(&Call { method: method.clone(), inputs: vec![row] })), Vec::new());
     for _ in 0..connections.parse()? {
-        channels.push(Channel::from_shared(format!("http://127.0.0.1:{port}"))?.connect().await?);
+        channels.push(connect(port).await?);
     }
-    let expected = ask(channels.first().ok_or("there must be a connection")?.clone(), call.clone()).await?;
+    let expected =
+        timeout(TIMEOUT, ask(channels.first().ok_or("there must be a connection")?.clone(), call.clone())).await??;
+    if Answer::decode(expected.get(5..).unwrap_or_default())?.outputs.iter().all(|output| output.values.is_empty()) {
+        return Err("the answer has no values".into());
+    }
     let (sent, start) = (Arc::new(AtomicUsize::new(0)), Instant::now());
-    let keep_asking = |channel: Channel| {
+    let keep_asking = |channel: SendRequest<Bytes>| {
         let (sent, call, expected) = (Arc::clone(&sent), call.clone(), expected.clone());
         tokio::spawn(async move {
             let mut times = Vec::new();
@@ -73,8 +112,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
                 if number % 1000 == 0 {
                     eprintln!("{number}");
                 }
-                let (start, answer) = (Instant::now(), ask(channel.clone(), call.clone()).await);
-                times.extend(answer.is_ok_and(|answer| answer == expected).then(|| start.elapsed()));
+                let (start, answer) = (Instant::now(), timeout(TIMEOUT, ask(channel.clone(), call.clone())).await);
+                times.extend(matches!(answer, Ok(Ok(answer)) if answer == expected).then(|| start.elapsed()));
             }
             times
         })

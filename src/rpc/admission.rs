@@ -8,13 +8,10 @@ use std::time::{Duration, Instant};
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::{HeaderMap, header};
-use axum::response::IntoResponse;
-use axum::routing::{MethodRouter, post};
+
 use http_body_util::BodyExt;
 use prost::Message;
 use subtle::ConstantTimeEq;
-use tonic::Status;
-use tonic_prost::ProstCodec;
 
 use crate::error::KernelError;
 use crate::limits::MAX_RPC_BYTES;
@@ -22,7 +19,7 @@ use crate::tensor::proto::TensorProto;
 use crate::{ByteString, Code, Error, Tensor};
 
 /// A gRPC message begins with a flag and its length.
-const PREFIX: usize = 5;
+pub(super) const PREFIX: usize = 5;
 
 /// Past these a request is refused at once, with `RESOURCE_EXHAUSTED`.
 #[derive(Clone, Debug)]
@@ -266,35 +263,4 @@ impl Drop for Ticket {
 /// Encoding or decoding many `bytes` would hold up every other connection of this thread.
 pub(crate) fn off_the_reactor<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes > 256 << 10 { tokio::task::block_in_place(work) } else { work() }
-}
-
-/// A unary gRPC method behind the gate.
-pub(crate) fn unary<Q, A, F>(
-    gate: &Arc<Gate>,
-    kind: &'static str,
-    answer: impl Fn(Q, Ticket) -> F + Clone + Send + Sync + 'static,
-) -> MethodRouter
-where
-    Q: Message + Default + 'static,
-    A: Message + 'static,
-    F: Future<Output = Result<A, Refusal>> + Send + 'static,
-{
-    let gate = Arc::clone(gate);
-    post(move |request: Request| async move {
-        let respond = |body: Bytes, ticket| async move {
-            let decoder = ProstCodec::<A, Q>::raw_decoder(Default::default());
-            let mut messages = tonic::Streaming::new_request(decoder, Body::from(body), None, Some(usize::MAX));
-            let message = messages.message().await.map_err(|status| Refusal::invalid(status.message()))?;
-            answer(message.ok_or_else(|| Refusal::invalid("the request has no message"))?, ticket).await
-        };
-        match gate.pass((kind, Framing::Grpc), request, respond).await {
-            Ok(message) => {
-                let (encoder, only) =
-                    (ProstCodec::<A, Q>::raw_encoder(Default::default()), futures_util::stream::iter([Ok(message)]));
-                let body = tonic::codec::EncodeBody::new_server(encoder, only, None, Default::default(), None);
-                ([(header::CONTENT_TYPE, "application/grpc")], Body::new(body)).into_response()
-            }
-            Err(refusal) => Status::new((refusal.code as i32).into(), refusal.message).into_http::<Body>(),
-        }
-    })
 }

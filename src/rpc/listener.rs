@@ -101,7 +101,12 @@ async fn greet(stream: TcpStream, router: Router, tls: Option<TlsAcceptor>, watc
 async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, watcher: Watcher) {
     let mut builder = Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE);
-    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PATIENCE).max_concurrent_streams(4096);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PATIENCE)
+        .max_concurrent_streams(4096)
+        .auto_date_header(false);
     // Clients cancel by resetting a stream, so a burst of resets is no sign of abuse.
     builder.http2().max_pending_accept_reset_streams(4096);
     let _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))).await;
