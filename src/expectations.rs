@@ -3,8 +3,8 @@
 use chainrt_dialect::Position;
 use regex::Regex;
 
+use crate::error::Result;
 use crate::error::{Diagnostic, Severity};
-use crate::error::{Error, Result};
 use crate::source::Source;
 
 #[derive(Debug)]
@@ -91,7 +91,7 @@ impl Expectations {
                 format!("expected {} \"{}\" was not produced", unmet.kind, unmet.text),
             ));
         }
-        if faults.is_empty() { Ok(()) } else { Err(Error::Program(self.source.annotate(faults))) }
+        if faults.is_empty() { Ok(()) } else { Err(self.source.refuse(faults)) }
     }
 }
 

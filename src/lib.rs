@@ -35,7 +35,7 @@ mod fetch;
 mod files;
 mod gradient;
 mod import;
-mod instructions;
+
 pub mod kernel;
 mod limits;
 mod lint;
@@ -62,6 +62,7 @@ mod tensor;
 mod trace;
 mod transfer;
 pub mod transfer_guard;
+mod verify;
 
 pub use callbacks::{Callbacks, Invocation};
 pub use device::Device;

@@ -5,14 +5,14 @@ use std::{fmt, io};
 
 use chainrt_dialect as ir;
 
-use crate::crt;
-use crate::error::Diagnostic;
 use crate::error::{Error, Result};
 use crate::import::{self, ImportOptions};
-use crate::limits::MAX_ERRORS;
+
 use crate::passes::Pass;
 use crate::source::Source;
 use crate::syntax::{self, PrintOptions};
+use crate::verify::verify;
+use crate::{crt, mlir};
 
 /// How text is parsed.
 #[derive(Clone, Debug, Default)]
@@ -23,6 +23,15 @@ pub struct ParseOptions {
 }
 
 /// The IR of a program that has been parsed and verified. It displays as MLIR text.
+///
+/// ```
+/// use chainrt::{LintOptions, Module, ParseOptions};
+///
+/// let module = Module::read("examples/race.mlir", &ParseOptions::default())?;
+/// assert!(module.to_string().contains("tfrt_fallback_async.executeop.seq"));
+/// assert!(module.lint(&LintOptions::default())[0].message().starts_with("race on the variable"));
+/// # Ok::<(), chainrt::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Module {
     pub(crate) ir: ir::Module,
@@ -43,15 +52,15 @@ impl Module {
         if source.model.is_some() {
             return Self::import(source, &ImportOptions::default());
         }
-        let refuse = |diagnostics| Error::Program(source.annotate(diagnostics));
-        if let Some(file) = &source.compiled {
-            let ir = crt::read(file)
-                .map_err(|error| Error::Format { path: source.name().into(), message: error.to_string() })?;
-            verify(&ir, true, false).map_err(refuse)?;
-            return Ok(Self { ir, source: source.abridged() });
-        }
-        let ir = syntax::parse(&source, options.allow_unregistered_dialects).map_err(refuse)?;
-        verify(&ir, options.allow_unregistered_dialects, false).map_err(refuse)?;
+        let ir = match &source.compiled {
+            Some(file) => {
+                let ir = crt::read(file)
+                    .map_err(|error| Error::Format { path: source.name().into(), message: error.to_string() })?;
+                verify(&ir, true, false).map_err(|faults| source.refuse(faults))?;
+                ir
+            }
+            None => source.parse_verified(options.allow_unregistered_dialects)?,
+        };
         Ok(Self { ir, source: source.abridged() })
     }
 
@@ -63,7 +72,7 @@ impl Module {
             return Self::parse(source, &ParseOptions { allow_unregistered_dialects: true });
         }
         let (no_text, ir) = (Source::new(source.name(), ""), import::import(source, options)?);
-        verify(&ir, false, false).map_err(|diagnostics| Error::Program(no_text.annotate(diagnostics)))?;
+        verify(&ir, false, false).map_err(|faults| no_text.refuse(faults))?;
         Ok(Self { ir, source: no_text })
     }
 
@@ -83,7 +92,7 @@ impl Module {
     pub fn add_gradient(&mut self, function: &str) -> Result<()> {
         let function = crate::fetch::function_named(&self.ir, function)?;
         let extended = crate::passes::add_gradient(self.ir.clone(), function, crate::kernel::Kernels::built_in());
-        self.ir = extended.map_err(|diagnostics| Error::Program(self.source.annotate(diagnostics)))?;
+        self.ir = extended.map_err(|faults| self.source.refuse(faults))?;
         Ok(())
     }
 
@@ -92,9 +101,30 @@ impl Module {
         pass.run(&mut self.ir);
     }
 
+    /// Runs MLIR's own passes, then parses and verifies what they give. It fails without the `mlir` feature.
+    ///
+    /// The pipeline is written as for `mlir-opt --pass-pipeline`; the outer `builtin.module(...)` may be left out.
+    pub fn run_mlir_pipeline(self, pipeline: &str, options: &ParseOptions) -> Result<Self> {
+        let text = mlir::run_pipeline(self.ir, pipeline, &|faults| self.source.refuse(faults))?;
+        Self::parse(Source::from_bytes(format!("{} (after MLIR's passes)", self.source.name()), text)?, options)
+    }
+
+    /// The module as MLIR bytecode, with its locations. It fails without the `mlir` feature.
+    pub fn to_bytecode(&self) -> Result<Vec<u8>> {
+        mlir::bytecode_of(self.ir.clone(), &|faults| self.source.refuse(faults))
+    }
+
     /// Writes the module as MLIR text.
     pub fn print(&self, options: &PrintOptions, mut out: impl io::Write) -> io::Result<()> {
         syntax::print(&self.ir, options, &mut out)
+    }
+}
+
+impl Source {
+    /// Parses the text and has MLIR's verifier, in place of chainrt's, check it against the IRDL of the dialects.
+    /// It fails without the `mlir` feature.
+    pub fn verify_with_mlir(&self, options: &ParseOptions) -> Result<()> {
+        mlir::verify(self.parse(options.allow_unregistered_dialects)?, &|faults| self.refuse(faults))
     }
 }
 
@@ -104,21 +134,4 @@ impl fmt::Display for Module {
         self.print(&PrintOptions::default(), &mut text).map_err(|_| fmt::Error)?;
         f.write_str(&String::from_utf8_lossy(&text))
     }
-}
-
-pub(crate) fn verify(
-    module: &ir::Module,
-    allow_unregistered_dialects: bool,
-    check_kernels: bool,
-) -> Result<(), Vec<Diagnostic>> {
-    let spell = &|ty| syntax::spell_type(module, ty);
-    let violations =
-        ir::verify::verify(module, ir::verify::Options { allow_unregistered_dialects, check_kernels, spell });
-    if violations.is_empty() {
-        return Ok(());
-    }
-    let located = |found: ir::verify::Violation| {
-        Diagnostic::error(&module.source_name, found.position, found.message).with_notes(found.note)
-    };
-    Err(violations.into_iter().take(MAX_ERRORS).map(located).collect())
 }

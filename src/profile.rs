@@ -14,6 +14,17 @@ use crate::{Device, Tensor};
 
 /// Collects an [`Event`] for each kernel that the calls run which are given it in their
 /// [`RunOptions`](crate::RunOptions). Clones share the events, of which it holds the first four million.
+///
+/// ```
+/// use chainrt::{Profile, Program, RunOptions, Session, Tensor};
+///
+/// let (profile, mut options) = (Profile::default(), RunOptions::default());
+/// options.profile = Some(profile.clone());
+/// let (session, side) = (Session::new(&Program::load("examples/executeop.mlir")?)?, Tensor::new(&[100], &[1.0_f32; 100])?);
+/// session.call_with("hypotenuse", [side.clone(), side], &options)?;
+/// assert_eq!(profile.take_events().iter().map(|event| event.op_count).sum::<usize>(), 4);
+/// # Ok::<(), chainrt::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Profile {
     origin: Instant,

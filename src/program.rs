@@ -17,14 +17,15 @@ use crate::conventions::{DEFAULT_SIGNATURE, defined_functions, initialization_ra
 use crate::error::Diagnostics;
 use crate::error::{Error, Result};
 use crate::fetch::node_name;
-use crate::instructions::Probes;
 use crate::kernel::Dim;
+use crate::lower::instructions::Probes;
 use crate::lower::{self, Listing, LoadOptions};
-use crate::module::{self, Module};
+use crate::module::Module;
 use crate::runtime::code::{Code, FunctionId};
 use crate::signature::Signature;
 use crate::tensor::DTypes;
 use crate::tensor::attribute::tensor_type;
+use crate::verify::verify;
 use crate::{ImportOptions, Source, crt, suggest};
 
 /// See [`Program::entries`].
@@ -40,6 +41,13 @@ pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> 
 }
 
 /// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
+///
+/// ```
+/// let program = chainrt::Program::load("examples/executeop.mlir")?;
+/// let names: Vec<_> = program.function("hypotenuse")?.inputs().iter().map(|it| it.name().to_owned()).collect();
+/// assert_eq!(names, ["a", "b"]);
+/// # Ok::<(), chainrt::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Program {
     pub(crate) module: Arc<Module>,
@@ -62,8 +70,8 @@ impl Program {
 
     /// Lowers a module. It fails if an op of a dialect has no meaning here, or a constant cannot be made.
     pub fn new(module: Module, options: &LoadOptions) -> Result<Self> {
-        let (ir, refuse) = (&module.ir, |diagnostics| Error::Program(module.source.annotate(diagnostics)));
-        module::verify(ir, true, true).map_err(refuse)?;
+        let (ir, refuse) = (&module.ir, |faults| module.source.refuse(faults));
+        verify(ir, true, true).map_err(refuse)?;
         let code = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
         let signatures: Arc<[Signature]> =
             defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
@@ -86,7 +94,7 @@ impl Program {
             return Ok(Arc::clone(code));
         }
         let code = lower::lower(&self.module.ir, &self.options, probes);
-        let code = code.map_err(|diagnostics| Error::Program(self.module.source.annotate(diagnostics)))?;
+        let code = code.map_err(|faults| self.module.source.refuse(faults))?;
         Ok(Arc::clone(&probed.insert((probes, Arc::new(code))).1))
     }
 

@@ -51,7 +51,7 @@ impl<'a> Args<'a> {
     }
 
     /// An operand as the shape rule saw it, for helpers that serve both.
-    pub fn fact(&self, index: usize) -> Fact<'_> {
+    pub(crate) fn fact(&self, index: usize) -> Fact<'_> {
         Fact::of(&self[index]).named(self.def.name_of(index, self.len()))
     }
 

@@ -147,12 +147,12 @@ impl KernelDef {
 
     /// As [`Self::dtypes`], but the kernel never computes with `f16` or `bf16`: it is given such operands as `f32`,
     /// and its results are rounded once.
-    pub const fn computes(self, dtypes: DTypes) -> Self {
+    pub(crate) const fn computes(self, dtypes: DTypes) -> Self {
         Self { dtypes, widens_halves: true, ..self }
     }
 
     /// The attribute that states the main dtype, if that is not `T`.
-    pub const fn dtype_attribute(self, dtype_attribute: &'static str) -> Self {
+    pub(crate) const fn dtype_attribute(self, dtype_attribute: &'static str) -> Self {
         Self { dtype_attribute, ..self }
     }
 

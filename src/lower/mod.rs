@@ -1,5 +1,6 @@
 //! IR to [`Code`]: all the work that can be done once, when a program is loaded.
 
+pub(crate) mod instructions;
 mod invariants;
 mod listing;
 mod regions;
@@ -17,10 +18,10 @@ pub(crate) use listing::Listing;
 use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
 use crate::error::Diagnostic;
-use crate::instructions::{self, Probes, Selected, Selection, Tables};
 use crate::kernel::Kernels;
 use crate::limits::MAX_ERRORS;
 use crate::runtime::code::{Code, Function, FunctionId};
+use instructions::{Probes, Selected, Selection, Tables};
 
 /// How a module becomes a [`Program`](crate::Program).
 #[derive(Clone, Debug, Default)]

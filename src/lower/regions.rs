@@ -13,9 +13,9 @@ use indexmap::IndexMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 
+use super::instructions;
 use super::{Constants, Lowering, Unit, has_kernel, streams};
 use crate::analysis::dependencies::Dependencies;
-use crate::instructions;
 
 /// `units` are single ops in the order of the text. The result is in an order in which it can run, and as near to that
 /// one as it can be.

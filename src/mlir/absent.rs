@@ -1,22 +1,23 @@
 //! A build without MLIR: each request says how to get one with it.
 
+use chainrt_dialect::Module;
+
+use super::Refuse;
 use crate::error::{Error, Result};
-use crate::module::{Module, ParseOptions};
-use crate::source::Source;
 
 pub(crate) fn text_of_bytecode(name: &str, _: &[u8]) -> Result<Vec<u8>> {
     Err(needs_mlir(&format!("{name} is MLIR bytecode; reading it")))
 }
 
-pub(super) fn bytecode_of(_: &Module) -> Result<Vec<u8>> {
+pub(crate) fn bytecode_of(_: Module, _: Refuse<'_>) -> Result<Vec<u8>> {
     Err(needs_mlir("writing bytecode"))
 }
 
-pub(super) fn run_pipeline(_: &Module, _: &str) -> Result<Vec<u8>> {
+pub(crate) fn run_pipeline(_: Module, _: &str, _: Refuse<'_>) -> Result<Vec<u8>> {
     Err(needs_mlir("running MLIR's passes"))
 }
 
-pub(super) fn verify(_: &Source, _: &ParseOptions) -> Result<()> {
+pub(crate) fn verify(_: Module, _: Refuse<'_>) -> Result<()> {
     Err(needs_mlir("running MLIR's verifier"))
 }
 

@@ -176,7 +176,7 @@ impl Layer {
             (Weights::Depthwise, feeder) => {
                 let expanded = feeder.as_ref().map(|it| Source::Expanded(images, it.matrix(cx), it.epilogue(None)));
                 let source = expanded.unwrap_or(Source::Images(images));
-                depthwise::convolve(cx.cpu, &self.window, source, weights(), epilogue, out);
+                depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue }.write(cx.cpu, out);
             }
         }
         Ok(())

@@ -30,6 +30,18 @@ use crate::transfer_guard::Levels;
 /// A program with its state: kernels, variables and resources, and the threads that run it.
 ///
 /// Any number of threads may call it at once. Clones share everything.
+///
+/// ```
+/// use std::time::Duration;
+/// use chainrt::{Program, RunOptions, Session, Tensor};
+///
+/// let session = Session::new(&Program::load("examples/executeop.mlir")?)?;
+/// let mut options = RunOptions::default();
+/// options.timeout = Some(Duration::from_secs(60));
+/// let outputs = session.call_with("hypotenuse", [Tensor::scalar(3.0_f32), Tensor::scalar(4.0_f32)], &options)?;
+/// assert_eq!(outputs, [Tensor::scalar(5.0_f32)]);
+/// # Ok::<(), chainrt::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Session {
     program: Program,

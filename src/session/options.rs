@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 
 use crate::device::instruction_set;
 use crate::error::{Error, Result};
-use crate::instructions::Probes;
 use crate::kernel::placement::Policy;
 use crate::kernel::{Access, Resources};
+use crate::lower::instructions::Probes;
 use crate::memory::{self, Allocator, Allocators};
 use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
 use crate::{Callbacks, Device, Profile};

@@ -7,12 +7,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use chainrt_dialect::{Blob, Position};
+use chainrt_dialect::{Blob, Module, Position};
 
-use crate::crt;
-use crate::error::{Diagnostic, Diagnostics, Excerpt};
-use crate::error::{Error, Result};
-use crate::mlir;
+use crate::error::{Diagnostic, Diagnostics, Error, Excerpt, Result};
+use crate::verify::verify;
+use crate::{crt, mlir, syntax};
 use recognize::Found;
 
 /// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
@@ -131,8 +130,20 @@ impl Source {
         parts
     }
 
-    pub(crate) fn first_line(&self) -> u32 {
-        self.first_line
+    pub(crate) fn parse(&self, allow_unregistered_dialects: bool) -> Result<Module> {
+        syntax::parse(&self.name, &self.text, self.first_line, allow_unregistered_dialects)
+            .map_err(|faults| self.refuse(faults))
+    }
+
+    pub(crate) fn parse_verified(&self, allow_unregistered_dialects: bool) -> Result<Module> {
+        let module = self.parse(allow_unregistered_dialects)?;
+        verify(&module, allow_unregistered_dialects, false).map_err(|faults| self.refuse(faults))?;
+        Ok(module)
+    }
+
+    /// The error of a program with these faults.
+    pub(crate) fn refuse(&self, faults: Vec<Diagnostic>) -> Error {
+        Error::Program(self.annotate(faults))
     }
 
     /// Each line with its number.

@@ -42,7 +42,7 @@ impl Dim {
     }
 
     /// Applies `f` to a known size.
-    pub fn map(self, f: impl FnOnce(usize) -> usize) -> Self {
+    pub(crate) fn map(self, f: impl FnOnce(usize) -> usize) -> Self {
         self.get().map_or(self, |size| f(size).into())
     }
 

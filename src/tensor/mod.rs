@@ -38,6 +38,16 @@ pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type InlineFloats = [f32; INLINE_BYTES / 4];
 
 /// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
+///
+/// ```
+/// use chainrt::{DType, Tensor};
+///
+/// let matrix = Tensor::new(&[2, 2], &[1_i32, 2, 3, 4])?.cast(DType::F32)?;
+/// assert_eq!(matrix.shape(), [2, 2]);
+/// assert_eq!(matrix.as_slice::<f32>().unwrap(), [1.0, 2.0, 3.0, 4.0]);
+/// assert!(matrix.as_slice::<i32>().is_none());
+/// # Ok::<(), chainrt::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Tensor {
     dtype: DType,

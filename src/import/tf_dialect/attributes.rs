@@ -109,7 +109,7 @@ fn serialized_tensor(text: &str) -> Option<Result<Tensor, String>> {
     Some(proto.and_then(|proto| proto.to_tensor().map_err(|error| error.to_string())))
 }
 
-pub(super) fn constant(module: &Rc<crate::Module>, name: &str, attr: Attr) -> Constant {
+pub(super) fn constant(module: &Rc<super::Parsed>, name: &str, attr: Attr) -> Constant {
     let (module, name) = (Rc::clone(module), name.to_owned());
     Constant::lazy(move || -> Imported<Tensor> {
         let serialized = match &module.ir[attr] {

@@ -12,7 +12,7 @@ mod tests;
 use std::path::Path;
 use std::rc::Rc;
 
-use chainrt_dialect::{Block, Name, Op, Region, ops};
+use chainrt_dialect::{Block, Module, Name, Op, Region, ops};
 use foldhash::HashMap;
 
 use super::error::{ImportError, Imported, refuse};
@@ -22,14 +22,14 @@ use super::library::Library;
 use super::{ImportOptions, frozen};
 use crate::error::Diagnostic;
 use crate::kernel::Kernels;
-use crate::{Error, Module, ParseOptions, Source};
+use crate::source::Source;
 use body::Body;
 use derived::Derivations;
 pub(super) use sniff::is_tf_dialect;
 
 pub(super) fn read(source: Source, options: &ImportOptions) -> Imported<Model> {
     let assets = Path::new(source.name()).parent().map(|folder| folder.join(entries::ASSET_FOLDER));
-    let module = Rc::new(Module::parse(source, &ParseOptions { allow_unregistered_dialects: true })?);
+    let module = Rc::new(Parsed::of(source)?);
     let (mut reader, ir) = (Reader::new(&module, &options.kernels), &module.ir);
     let initializers = reader.session_initializers()?;
     let mut model = Model { initializers: Vec::from_iter(reader.globals_initializer()), ..Model::default() };
@@ -65,8 +65,21 @@ pub(super) fn read(source: Source, options: &ImportOptions) -> Imported<Model> {
     }
 }
 
+/// Constants share it, and are read from it when they are needed.
+struct Parsed {
+    ir: Module,
+    /// Enough of the text for excerpts.
+    source: Source,
+}
+
+impl Parsed {
+    fn of(source: Source) -> Imported<Self> {
+        Ok(Self { ir: source.parse_verified(true)?, source: source.abridged() })
+    }
+}
+
 struct Reader<'m> {
-    module: &'m Rc<Module>,
+    module: &'m Rc<Parsed>,
     symbols: HashMap<Name, Op>,
     function_names: Names,
     library: Library,
@@ -77,7 +90,7 @@ struct Reader<'m> {
 }
 
 impl<'m> Reader<'m> {
-    fn new(module: &'m Rc<Module>, kernels: &'m Kernels) -> Self {
+    fn new(module: &'m Rc<Parsed>, kernels: &'m Kernels) -> Self {
         let ir = &module.ir;
         let named = |op| Some((ir.as_name(attributes::find(ir, op, "sym_name")?)?, op));
         let symbols: HashMap<Name, Op> = ir.children(ir.root).filter_map(named).collect();
@@ -96,9 +109,9 @@ impl<'m> Reader<'m> {
     }
 
     fn error(&self, op: Op, message: impl Into<String>) -> ImportError {
-        let Module { ir, source } = &**self.module;
+        let Parsed { ir, source } = &**self.module;
         let diagnostic = Diagnostic::error(&ir.source_name, ir[op].location.position, message);
-        Error::Program(source.annotate(vec![diagnostic])).into()
+        source.refuse(vec![diagnostic]).into()
     }
 
     fn symbol(&self, op: Op) -> String {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::npy::{self, Contents};
-use crate::{Program, Session, Tensor};
+use crate::{ParseOptions, Program, Session, Tensor};
 
 const FOLDER: &str = "tests/data/tf_dialect";
 
@@ -63,7 +63,8 @@ fn the_generic_form_gives_the_same_graph() {
     };
     for name in ["graph.plain", "flow.plain"] {
         let source = Source::read(path(name)).unwrap();
-        let generic = Module::parse(source.clone(), &ParseOptions { allow_unregistered_dialects: true }).unwrap();
+        let generic =
+            crate::Module::parse(source.clone(), &ParseOptions { allow_unregistered_dialects: true }).unwrap();
         assert!(generic.to_string().contains("\"tf_executor.island\"("));
         assert_eq!(nodes(&generic.to_string()), nodes(source.text()));
     }

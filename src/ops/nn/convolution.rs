@@ -180,7 +180,8 @@ fn convolve_channels(
     let multiplier = depth / window.channels;
     if input.dtype() == DType::F32 && multiplier == 1 && depthwise::fits(window) {
         let source = depthwise::Source::Images(input.values());
-        depthwise::convolve(cx.cpu, window, source, filter.values(), Epilogue::default(), out.values_mut());
+        let (filter, epilogue) = (filter.values(), Epilogue::default());
+        depthwise::Convolution { window, source, filter, epilogue }.write(cx.cpu, out.values_mut());
         return Ok(());
     }
     with_type!(REALS, input.dtype(), T => {

@@ -23,13 +23,18 @@ use super::grammar::{self, Grammar, Pair, Pairs, Rule};
 use super::strings;
 use crate::error::Diagnostic;
 use crate::limits::{MAX_ERRORS, MAX_NESTING};
-use crate::source::Source;
+
 pub(crate) use attributes::parse_shape;
 
 /// Parses a file. Ops outside any module are put in one. The result is not verified.
-pub(crate) fn parse(source: &Source, allow_unregistered_dialects: bool) -> Result<Module, Vec<Diagnostic>> {
-    let mut module = Module::new(source.name());
-    let mut parser = Parser::new(source.text(), source.first_line(), &mut module, allow_unregistered_dialects);
+pub(crate) fn parse(
+    name: &str,
+    text: &str,
+    first_line: u32,
+    allow_unregistered_dialects: bool,
+) -> Result<Module, Vec<Diagnostic>> {
+    let mut module = Module::new(name);
+    let mut parser = Parser::new(text, first_line, &mut module, allow_unregistered_dialects);
     parser.file();
     if parser.errors.is_empty() {
         return Ok(module);

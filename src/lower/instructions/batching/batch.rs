@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Policy, Task};
-use crate::instructions::devices::on_host;
+use crate::lower::instructions::devices::on_host;
 use crate::runtime::{Caller, Fault, Host, Run, Scheduler, Sink, Value};
 use crate::tensor::{Bracketed, Shape, Tensor, with_slot};
 

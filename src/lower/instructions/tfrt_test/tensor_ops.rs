@@ -2,9 +2,9 @@
 
 use chainrt_dialect::ops::Syntax;
 
-use crate::instructions::corert::{describe, listed_tensor};
-use crate::instructions::{Choice, Subject, step, waiting_step};
 use crate::lower::Lowering;
+use crate::lower::instructions::corert::{describe, listed_tensor};
+use crate::lower::instructions::{Choice, Subject, step, waiting_step};
 use crate::ops::Number;
 use crate::runtime::{StepContext, StepResult, Value};
 use crate::tensor::{Tensor, match_dtype};

@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use crate::Device;
-use crate::instructions::kernels::KernelSite;
-use crate::instructions::{Choice, Subject, step, tfrt_test};
 use crate::lower::Lowering;
+use crate::lower::instructions::kernels::KernelSite;
+use crate::lower::instructions::{Choice, Subject, step, tfrt_test};
 use crate::runtime::{StepContext, Value};
 use crate::tensor::ByteString;
 

@@ -2,7 +2,7 @@
 
 use half::{bf16, f16};
 
-use crate::instructions::tensors::debug_string;
+use crate::lower::instructions::tensors::debug_string;
 use crate::runtime::Value;
 use crate::tensor::cast::{Castable, Wide};
 use crate::tensor::summary::exponential;
