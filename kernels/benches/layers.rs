@@ -128,13 +128,68 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
     };
     let (name, flops) =
         (format!("block {side} {depth}>{channels} {taps}/{stride} {op:?}"), 2 * (expansion + out.len() * taps * taps));
-    time(&name, flops, || Convolution { window: &window, source, filter, epilogue }.write(cpu, out));
+    // Networks with swish go on to squeeze and excite.
+    let mut means = op.map(|_| values(slide.output * channels));
+    time(&name, flops, || {
+        Convolution { window: &window, source, filter, epilogue }.write(cpu, out, means.as_deref_mut())
+    });
+}
+
+/// Blocks with their projections, one after another, so that each reads what both threads have just written.
+fn chain(cpu: Cpu<'_>, [side, depth, taps]: [usize; 3]) {
+    const BLOCKS: usize = 8;
+    let (slide, channels) =
+        (Slide { input: side, output: side, taps, stride: 1, dilation: 1, before: taps / 2 }, 6 * depth);
+    let (window, pixels) = (Window { batch: 1, rows: slide, columns: slide, channels }, side * side);
+    let packed = |shape| Packed::new(cpu.level(), values(gemm::packed_len(cpu.level(), shape)), shape);
+    let weights =
+        [(); BLOCKS].map(|()| (packed([depth, channels]), &*values(taps * taps * channels), packed([channels, depth])));
+    let (narrow, wide) = (values(pixels * depth), values(pixels * channels));
+    let epilogue = Epilogue { clamp: Some([-1.0, 1.0]), ..Epilogue::default() };
+    time(
+        &format!("chain {side} {depth}>{channels}>{depth} {taps}"),
+        BLOCKS * 2 * wide.len() * (2 * depth + taps * taps),
+        || {
+            for (expansion, filter, projection) in weights {
+                let source = Source::Expanded(narrow, expansion, epilogue);
+                Convolution { window: &window, source, filter, epilogue }.write(cpu, wide, None);
+                let lhs = Rows::matrix(wide, pixels, channels, channels);
+                gemm::multiply(cpu, &lhs, projection, epilogue, Output { data: narrow, stride: depth });
+            }
+        },
+    );
+}
+
+/// Likewise for products, to another width and back. Each has other weights.
+fn round_trip(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3]) {
+    let name = format!("round trip {rows}x{depth}x{columns}");
+    if !is_chosen(&name) {
+        return;
+    }
+    let (first, second, len) = (values(rows * depth), values(rows * columns), depth * columns);
+    let mut weights = values(len * (16_000_000 / len)).chunks(len).cycle();
+    let mut multiply = |from: &[f32], data: &mut [f32], shape @ [depth, stride]: [usize; 2]| {
+        let rhs = Packed::new(cpu.level(), weights.next().unwrap(), shape);
+        let epilogue = Epilogue { clamp: Some([-1.0, 1.0]), ..Epilogue::default() };
+        gemm::multiply(cpu, &Rows::matrix(from, rows, depth, depth), rhs, epilogue, Output { data, stride });
+    };
+    time(&name, 4 * rows * len, || {
+        multiply(first, second, [depth, columns]);
+        multiply(second, first, [columns, depth]);
+    });
 }
 
 fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
     let (width, scores) = (heads * depth, Term::Input(0, Walk::contiguous(), Extent::Elements));
-    let terms =
-        vec![scores, Term::Constant(0.125), Term::Binary(Binary::Multiply, [0, 1]), Term::Row(RowOp::Softmax, 2)];
+    let terms = vec![
+        scores,
+        Term::Constant(5.6),
+        Term::Binary(Binary::Multiply, [0, 1]),
+        Term::Input(1, Walk::broadcast(&[heads * length, length], &[length]), Extent::Elements),
+        Term::Binary(Binary::Add, [2, 3]),
+        Term::Row(RowOp::Softmax, 4),
+    ];
+    let mask = values(length);
     let attention = Attention {
         batch: smallvec::smallvec![(heads, [depth; 4])],
         query_count: length,
@@ -147,8 +202,32 @@ fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
     };
     let (operands, out) = ([(); 3].map(|()| &*values(length * width)), values(length * width));
     time(&format!("attention {heads}x{length}x{depth}"), 4 * length * length * width, || {
-        attention.compute(cpu, operands, &[Input::Output], out);
+        attention.compute(cpu, operands, &[Input::Output, Input::Slice(mask)], out);
     });
+}
+
+/// As Keras writes it.
+fn layer_norm(cpu: Cpu<'_>, shape @ [rows, len]: [usize; 2]) {
+    let per_column = |input| Term::Input(input, Walk::broadcast(&shape, &[len]), Extent::Elements);
+    let terms = vec![
+        Term::Input(0, Walk::contiguous(), Extent::Elements),
+        Term::Row(RowOp::Mean, 0),
+        Term::Binary(Binary::SquaredDifference, [0, 1]),
+        Term::Row(RowOp::Mean, 2),
+        Term::Constant(1e-12),
+        Term::Binary(Binary::Add, [3, 4]),
+        Term::Unary(Unary::Rsqrt, 5),
+        per_column(1),
+        Term::Binary(Binary::Multiply, [6, 7]),
+        Term::Binary(Binary::Multiply, [0, 8]),
+        Term::Binary(Binary::Multiply, [1, 8]),
+        per_column(2),
+        Term::Binary(Binary::Subtract, [11, 10]),
+        Term::Binary(Binary::Add, [9, 12]),
+    ];
+    let (formula, out) = (Formula::new(terms, len), values(rows * len));
+    let inputs = [rows * len, len, len].map(|len| Input::Slice(values(len)));
+    time(&format!("layer norm {shape:?}"), 9 * out.len(), || formula.evaluate(cpu, &inputs, out));
 }
 
 fn column_means(cpu: Cpu<'_>, shape: [usize; 2]) {
@@ -200,6 +279,21 @@ fn main() {
             block(cpu, shape, op);
         }
     }
+    for shape in [[56, 24, 3], [28, 40, 5], [14, 64, 3], [14, 112, 5], [7, 160, 3]] {
+        chain(cpu, shape);
+    }
+    for shape in [
+        [128, 384, 384],
+        [128, 384, 1536],
+        [64, 768, 3072],
+        [197, 768, 768],
+        [197, 768, 3072],
+        [196, 1024, 256],
+        [49, 2048, 512],
+    ] {
+        round_trip(cpu, shape);
+    }
     [[12, 128, 32], [12, 197, 64]].into_iter().for_each(|shape| attention(cpu, shape));
+    [[128, 384], [197, 768]].into_iter().for_each(|shape| layer_norm(cpu, shape));
     [[12544, 32], [3136, 144], [196, 672]].into_iter().for_each(|shape| column_means(cpu, shape));
 }

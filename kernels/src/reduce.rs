@@ -32,13 +32,18 @@ impl<A: Plain, L, C: Fn(A, A) -> A> Reducer<A, L, C> {
                     lanes[lane] = (self.combine)(lanes[lane], (self.lift)(chunk[lane]));
                 }
             }
-            let mut width = LANES / 2;
-            while width > 0 {
+            let halve = |lanes: &mut [A], width: usize| {
                 for lane in 0..width {
                     lanes[lane] = (self.combine)(lanes[lane], lanes[lane + width]);
                 }
-                width /= 2;
-            }
+            };
+            halve(&mut lanes, 16);
+            halve(&mut lanes, 8);
+            // Or the compiler takes the width of all the vectors above from the last steps below.
+            let mut lanes: [A; 8] = std::hint::black_box(std::array::from_fn(|lane| lanes[lane]));
+            halve(&mut lanes, 4);
+            halve(&mut lanes, 2);
+            halve(&mut lanes, 1);
             total = lanes[0];
         }
         rest.iter().fold(total, |total, &element| (self.combine)(total, (self.lift)(element)))
@@ -144,20 +149,38 @@ pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
     cpu.for_rows(rows, len, 8 * len, |_, rows| {
         cpu.vectorized(
             #[inline(always)]
-            || {
-                for row in rows.chunks_mut(len) {
-                    softmax_row(row);
-                }
-            },
+            || softmax_rows(rows, len),
         );
     });
 }
 
 #[inline(always)]
-pub(crate) fn softmax_row(row: &mut [f32]) {
-    // A NaN is passed over here, but still reaches every result through the sum.
-    let larger = |a: f32, b: f32| if b > a { b } else { a };
-    let largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
+pub(crate) fn softmax_rows(rows: &mut [f32], len: usize) {
+    // Each step of a short row would wait for the one before, so several rows take each step together.
+    const TOGETHER: usize = 8;
+    let (mut per_row, count) = ([0.0; TOGETHER], (PIECE / len).clamp(1, TOGETHER));
+    for group in rows.chunks_mut(count * len) {
+        for (row, largest) in group.chunks(len).zip(&mut per_row) {
+            // A NaN is passed over here, but still reaches every result through the sum.
+            let larger = |a: f32, b: f32| if b > a { b } else { a };
+            *largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
+        }
+        for (row, &largest) in group.chunks_mut(len).zip(&per_row) {
+            raise_row(row, largest);
+        }
+        for (row, scale) in group.chunks(len).zip(&mut per_row) {
+            *scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
+        }
+        for (row, &scale) in group.chunks_mut(len).zip(&per_row) {
+            for x in row {
+                *x *= scale;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn raise_row(row: &mut [f32], largest: f32) {
     // A scalar exponential takes as long as a vector of them, so what is left after whole chunks is done as a chunk
     // that overlaps them. That is read first, and written last.
     let last = row.last_chunk().copied().filter(|_| !row.len().is_multiple_of(16));
@@ -170,10 +193,6 @@ pub(crate) fn softmax_row(row: &mut [f32]) {
     }
     if let (Some(last), Some(end)) = (last, row.last_chunk_mut()) {
         *end = raised(last, largest);
-    }
-    let scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
-    for x in row.iter_mut() {
-        *x *= scale;
     }
 }
 

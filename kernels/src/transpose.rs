@@ -96,6 +96,21 @@ impl Transposition {
     }
 }
 
+/// Sets `out[row * out_stride + column]` to `source[column * source_stride + row]`, in a matrix that fits the cache.
+pub(crate) fn turn(
+    source: &[f32],
+    [rows, columns]: [usize; 2],
+    [source_stride, out_stride]: [usize; 2],
+    out: &mut [f32],
+) {
+    assert!((columns - 1) * source_stride + rows <= source.len() && (rows - 1) * out_stride + columns <= out.len());
+    // SAFETY: both hold the whole matrix.
+    unsafe {
+        Matrix { rows, columns, source_stride, out_stride }
+            .copy::<4, 4>(source.as_ptr().cast(), out.as_mut_ptr().cast())
+    }
+}
+
 /// Every method needs pointers that are valid for the whole matrix, and nothing else may touch what it writes.
 impl Matrix {
     #[inline(always)]

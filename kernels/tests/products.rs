@@ -225,10 +225,19 @@ fn depthwise_convolutions() {
         gemm::pack(cpu, weights, &mut packed);
         let expanded = Source::Expanded(&narrow, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
         for source in [Source::Images(&input), expanded] {
-            let mut found = vec![f32::NAN; sums.len()];
-            depthwise::Convolution { window: &window, source, filter: &filter, epilogue: finish.epilogue() }
-                .write(cpu, &mut found);
+            let (mut found, width) = (vec![f32::NAN; sums.len()], window.columns.output);
+            let mut means = vec![f32::NAN; window.batch * window.rows.output * channels];
+            depthwise::Convolution { window: &window, source, filter: &filter, epilogue: finish.epilogue() }.write(
+                cpu,
+                &mut found,
+                Some(&mut means),
+            );
             assert_eq!(found, finish.of(&sums), "{window:?}");
+            for (at, &mean) in means.iter().enumerate().filter(|_| width > 0) {
+                let line =
+                    found[at / channels * width * channels + at % channels..].iter().step_by(channels).take(width);
+                assert_eq!(mean, line.sum::<f32>() * (1.0 / width as f32), "{window:?}");
+            }
         }
     });
 }

@@ -12,7 +12,6 @@ mod sums;
 use crate::Cpu;
 use crate::cpu::{SharedPointer, share};
 use crate::gemm::{self, Epilogue, Packed};
-
 use crate::simd::with_simd;
 use crate::window::{Slide, Window};
 use sums::PIXELS;
@@ -20,6 +19,8 @@ use sums::PIXELS;
 /// The floats of a strip, which must stay in the second-level cache. Processors with wide panels have more of that.
 const STRIP: usize = 40 << 10;
 const WIDE_STRIP: usize = 112 << 10;
+/// So many lines for each thread repay the overlap of their strips.
+const OWN_LINES: usize = 7;
 /// The pixels under one line of windows, beyond which [`fits`] refuses.
 const LARGEST_STRIP: usize = 1 << 20;
 
@@ -56,18 +57,23 @@ pub struct Convolution<'a> {
 }
 
 impl Convolution<'_> {
-    pub fn write(&self, cpu: Cpu<'_>, out: &mut [f32]) {
+    /// `line_means` takes the mean of each line of the output, which is found while that is still in the cache.
+    pub fn write(&self, cpu: Cpu<'_>, out: &mut [f32], line_means: Option<&mut [f32]>) {
         let (Window { batch, rows, columns, channels }, wanted) = (*self.window, self.checked_tasks(cpu));
         assert_eq!(out.len(), self.window.output_pixels() * channels);
+        assert!(line_means.as_ref().is_none_or(|means| means.len() == batch * rows.output * channels));
         if out.is_empty() {
             return;
         }
         let (level, panels) = (cpu.level(), channels.div_ceil(gemm::panel_width(cpu.level())));
         let strips = self.strips(cpu, panels, wanted);
         let (groups, out) = (wanted.div_ceil(batch * strips).min(panels), SharedPointer(out.as_mut_ptr()));
+        let means = line_means.map(|means| SharedPointer(means.as_mut_ptr()));
         let task = |index: usize| {
             let (image, lines) = (index / groups / strips, share(rows.output, strips, index / groups % strips));
-            let out = out.get().wrapping_add((image * rows.output + lines.start) * columns.output * channels);
+            let first = (image * rows.output + lines.start) * channels;
+            let out =
+                (out.get().wrapping_add(first * columns.output), means.as_ref().map(|it| it.get().wrapping_add(first)));
             let panels = share(panels, groups, index % groups);
             // SAFETY: the sizes were checked above, tasks write apart, and a `Level` proves its instruction set.
             with_simd!(level, S => unsafe { self.strip::<S>(level, (image, lines), panels, out) });
@@ -102,7 +108,11 @@ impl Convolution<'_> {
         let width = gemm::panel_width(cpu.level()).min(channels.next_multiple_of(16));
         let room = if width > 32 { WIDE_STRIP } else { STRIP };
         let cached_lines = (room / (pitch(columns) * width)).saturating_sub(rows.reach()) / rows.stride + 1;
-        let strips = rows.output.div_ceil(cached_lines).max(tasks.min(2 * cpu.threads()).div_ceil(batch * panels));
+        // A product that follows shares its rows out among the threads, and is quickest on those in a thread's own cache.
+        let is_tall = tasks > 1 && batch == 1 && rows.output >= OWN_LINES * cpu.threads();
+        let for_threads =
+            tasks.min(2 * cpu.threads()).div_ceil(batch * panels).max(if is_tall { cpu.threads() } else { 1 });
+        let strips = rows.output.div_ceil(cached_lines).max(for_threads);
         let strips =
             if strips > 1 && tasks > 1 && batch == 1 { strips.next_multiple_of(cpu.threads()) } else { strips };
         strips.min(rows.output)

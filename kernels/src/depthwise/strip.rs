@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::sums::{Sums, plane_width};
 use super::{Convolution, Source, extent, pitch};
 use crate::Level;
+use crate::formula::{Formula, Unary};
 use crate::gemm::{self, Row};
 use crate::scratch::with_scratch;
 use crate::simd::Simd;
@@ -28,7 +29,7 @@ struct Strip<'a> {
 }
 
 impl Convolution<'_> {
-    /// `out` is where the first of the lines begins.
+    /// `out` and `means` are where those of the first of the lines begin.
     ///
     /// # Safety
     /// `S` is the level's, the sizes are checked, and nothing else touches these channels of these lines.
@@ -37,7 +38,7 @@ impl Convolution<'_> {
         level: Level,
         (image, lines): (usize, Range<usize>),
         panels: Range<usize>,
-        out: *mut f32,
+        (out, means): (*mut f32, Option<*mut f32>),
     ) {
         let Window { rows, columns, channels, .. } = *self.window;
         let (width, plane, pitch) = (S::LANES * S::TILE_VECTORS, plane_width::<S>(), pitch(columns));
@@ -69,6 +70,7 @@ impl Convolution<'_> {
                 line[..kept.start * plane].fill(0.0);
                 line[kept.end * plane..].fill(0.0);
             }
+            let ends_in_swish = self.epilogue.activation.and_then(Formula::single_function) == Some(Unary::Swish);
             let mut strip = Strip { cells, pitch, plane_len, real, first_pixel, rows: pixels };
             for own in panels.map(|panel| panel * width..channels.min((panel + 1) * width)) {
                 self.load_weights(weights, own.clone(), width);
@@ -83,12 +85,18 @@ impl Convolution<'_> {
                             pitch,
                             weights: weights[lane..].as_ptr(),
                             clamp: self.epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]),
+                            ends_in_swish,
                             out: out.wrapping_add(line * columns.output * channels + own.start + lane),
                             out_step: channels,
                             count: plane.min(own.len() - lane),
                         };
                         // SAFETY: the caller's, and the strip covers the windows of its lines.
-                        unsafe { self.finish::<S>(level, sums, staged) };
+                        unsafe {
+                            self.finish::<S>(level, sums, staged);
+                            if let Some(means) = means {
+                                sums.average::<S>(means.add(line * channels + own.start + lane));
+                            }
+                        }
                     }
                 }
             }
@@ -160,7 +168,7 @@ impl Convolution<'_> {
         }
     }
 
-    /// Makes the sums. An activation is applied to them in `staged`.
+    /// Makes the sums. Any activation but swish is applied to them in `staged`.
     #[inline(always)]
     unsafe fn finish<S: Simd>(&self, level: Level, sums: Sums<'_>, staged: &mut [f32]) {
         let Sums { out, out_step, count, .. } = sums;
@@ -170,7 +178,9 @@ impl Convolution<'_> {
         (0..pixels).for_each(|pixel| S::prefetch(out.wrapping_add(pixel * out_step)));
         // SAFETY: the caller's; and `staged` has a whole plane for each pixel.
         unsafe {
-            let Some(activation) = self.epilogue.activation else { return sums.compute::<S>() };
+            let Some(activation) = self.epilogue.activation.filter(|_| !sums.ends_in_swish) else {
+                return sums.compute::<S>();
+            };
             Sums { out: staged, out_step: plane, count: plane, ..sums }.compute::<S>();
             activation.activate(level, staged, [pixels, plane, plane]);
             S::enabled(

@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::math;
 use crate::simd::Simd;
 use crate::window::Window;
 
@@ -24,6 +25,8 @@ pub(super) struct Sums<'a> {
     /// The plane's channels for each tap, then their scales, then their biases, a panel apart.
     pub weights: *const f32,
     pub clamp: [f32; 2],
+    /// Swish takes as long as its division, which here runs beside the next sums.
+    pub ends_in_swish: bool,
     /// Where the first pixel goes, the distance to the next, and how many channels of each are stored.
     pub out: *mut f32,
     pub out_step: usize,
@@ -58,6 +61,32 @@ impl Sums<'_> {
         }
     }
 
+    /// Writes the mean of each line of the output, as far apart as its pixels are.
+    ///
+    /// # Safety
+    /// As for [`Self::compute`], which has run.
+    pub unsafe fn average<S: Simd>(self, means: *mut f32) {
+        let (Self { out, out_step, count, .. }, pixels) = (self, self.window.columns.output);
+        // SAFETY: the caller's.
+        unsafe {
+            S::enabled(
+                #[inline(always)]
+                move || {
+                    let factor = S::splat(1.0 / pixels as f32);
+                    for lane in (0..count).step_by(S::LANES) {
+                        for line in 0..self.lines {
+                            let (first, mut sum) = (out.add(line * pixels * out_step + lane), S::splat(0.0));
+                            for pixel in 0..pixels {
+                                sum = sum.plus(S::load_up_to(first.add(pixel * out_step), count - lane));
+                            }
+                            sum.times(factor).store_up_to(means.add(line * out_step + lane), count - lane);
+                        }
+                    }
+                },
+            );
+        }
+    }
+
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
     unsafe fn lines<S: Simd>(self, [taps, stride, dilation]: [usize; 3]) {
@@ -86,9 +115,17 @@ impl Sums<'_> {
                     let to = self.out.add((line * columns.output + x) * out_step + lane);
                     let (first, step) = if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast(), S::LANES) };
                     let (scale, bias) = (S::load(weight), S::load(weight.add(panel)));
-                    for pixel in 0..PIXELS {
-                        let value = bias.add_product(sums[pixel], scale);
-                        value.clamp(S::splat(low), S::splat(high)).store(first.add(pixel * step));
+                    for sum in &mut sums {
+                        *sum = bias.add_product(*sum, scale).clamp(S::splat(low), S::splat(high));
+                    }
+                    if self.ends_in_swish {
+                        for pixel in 0..PIXELS {
+                            sums[pixel].store_mapped(first.add(pixel * step), math::swish);
+                        }
+                    } else {
+                        for pixel in 0..PIXELS {
+                            sums[pixel].store(first.add(pixel * step));
+                        }
                     }
                     if !is_whole {
                         for pixel in 0..PIXELS.min(columns.output - x) {

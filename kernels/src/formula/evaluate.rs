@@ -5,9 +5,9 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::walk::Found;
-use super::{Binary, Extent, Formula, Instruction, RowOp, Term, Unary};
+use super::{Binary, Extent, Formula, RowOp, Term, Unary};
 use crate::elementwise::Input;
-use crate::reduce::{Reducer, softmax_row};
+use crate::reduce::{Reducer, softmax_rows};
 use crate::scratch::with_scratch;
 use crate::{Cpu, Level, math};
 
@@ -19,6 +19,8 @@ const CHUNK: usize = 16;
 enum Source {
     Elements(*const f32),
     Repeated(f32),
+    /// One row that stands for each. Only a binary operation is given it, and takes it row by row.
+    Row(*const f32),
 }
 
 impl Formula {
@@ -38,7 +40,7 @@ impl Formula {
         // SAFETY: the caller's.
         let run = |row: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), len) };
         let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, elements);
-        if let [_, Instruction { term: Term::Unary(op, _), .. }] = self.instructions[..] {
+        if let Some(op) = self.single_function() {
             // A single function needs no registers, and so no blocks.
             let (rows, len) = if len == stride { (1, rows * len) } else { (rows, len) };
             Cpu::serial(level).vectorized(
@@ -72,7 +74,8 @@ impl Formula {
         let per_row = self.results_per_row();
         assert!(out.len().is_multiple_of(per_row));
         let register_len = (self.block_rows.min(out.len() / per_row) * self.row_len).next_multiple_of(CHUNK);
-        let mut sources = SmallVec::<[Source; 16]>::from_elem(Source::Repeated(0.0), self.register_count);
+        let mut sources = SmallVec::<[Source; 16]>::new();
+        sources.resize(self.register_count, Source::Repeated(0.0));
         with_scratch(self.register_count * register_len, |registers| {
             let mut block = Block { formula: self, inputs, registers: registers.as_mut_ptr(), register_len };
             Cpu::serial(level).vectorized(
@@ -118,6 +121,12 @@ impl Block<'_> {
                             assert!(self.formula.results_per_row() == *row_len);
                             Source::Elements(out)
                         }
+                        Input::Slice(input)
+                            if instruction.may_repeat_row
+                                && let Some(row) = walk.find_row(input, [first_row, rows], *row_len) =>
+                        {
+                            Source::Row(row.as_ptr())
+                        }
                         Input::Slice(input) => {
                             match walk.find(input, start, std::slice::from_raw_parts_mut(own, len)) {
                                 Found::Run(run) => Source::Elements(run.as_ptr()),
@@ -131,13 +140,17 @@ impl Block<'_> {
                         Source::Elements(to)
                     }
                     Term::Binary(op, [left, right]) => {
-                        let (runs, run_len) = if instruction.spread.is_some() { (rows, *row_len) } else { (1, len) };
+                        let has_row =
+                            matches!((sources[left], sources[right]), (Source::Row(_), _) | (_, Source::Row(_)));
+                        let (runs, run_len) =
+                            if instruction.spread.is_some() || has_row { (rows, *row_len) } else { (1, len) };
                         for run in 0..runs {
                             let part = |side: usize, source| match source {
                                 Source::Elements(all) if instruction.spread == Some(side) => {
                                     Source::Repeated(*all.add(run))
                                 }
                                 Source::Elements(all) => Source::Elements(all.add(run * run_len)),
+                                Source::Row(row) => Source::Elements(row),
                                 repeated => repeated,
                             };
                             binary(
@@ -152,6 +165,7 @@ impl Block<'_> {
                     Term::Row(op, operand) => {
                         let from = match sources[operand] {
                             Source::Elements(from) => from,
+                            Source::Row(_) => unreachable!("only a binary operation is given one"),
                             Source::Repeated(value) => {
                                 std::slice::from_raw_parts_mut(own, rows * row_len).fill(value);
                                 own
@@ -262,14 +276,18 @@ fn lesser(x: f32, y: f32) -> f32 {
 /// `from` holds the rows, and `to` their results. The two start together or lie apart.
 #[inline(always)]
 unsafe fn along_rows(op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
+    if op == RowOp::Softmax {
+        // SAFETY: the caller's.
+        return unsafe {
+            if from != to {
+                std::ptr::copy(from, to, rows * len);
+            }
+            softmax_rows(std::slice::from_raw_parts_mut(to, rows * len), len)
+        };
+    }
     for index in 0..rows {
         // SAFETY: the caller's. A row is read before its result, which lies no later, is written.
         unsafe {
-            if op == RowOp::Softmax {
-                std::ptr::copy(from.add(index * len), to.add(index * len), len);
-                softmax_row(std::slice::from_raw_parts_mut(to.add(index * len), len));
-                continue;
-            }
             let row = std::slice::from_raw_parts(from.add(index * len), len);
             *to.add(index) = if op == RowOp::Max {
                 Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: greater }.fold(row)
@@ -294,7 +312,7 @@ unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f
     unsafe {
         for side in 0..N {
             match sources[side] {
-                Source::Elements(elements) => (from[side], steps[side]) = (elements, CHUNK),
+                Source::Elements(elements) | Source::Row(elements) => (from[side], steps[side]) = (elements, CHUNK),
                 Source::Repeated(value) => {
                     spare.add(side).write([value; CHUNK]);
                     from[side] = spare.add(side).cast_const().cast();

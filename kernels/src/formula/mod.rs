@@ -14,6 +14,8 @@ pub use walk::Walk;
 pub const LONGEST_ROW: usize = 4096;
 /// Long enough to repay choosing the loop, and short enough that a few blocks fit the cache.
 const BLOCK: usize = 768;
+/// A row that repays a loop of its own.
+const LONG_ROW: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
@@ -109,6 +111,8 @@ struct Instruction {
     extent: Option<Extent>,
     /// Which operand, if any, is repeated along the rows.
     spread: Option<usize>,
+    /// For an input: whether a row that it repeats may be read where it lies, and not copied for each row of a block.
+    may_repeat_row: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -126,9 +130,13 @@ impl Formula {
     pub fn new(mut terms: Vec<Term>, row_len: usize) -> Self {
         assert!((1..=LONGEST_ROW).contains(&row_len));
         assert!(!matches!(terms.last(), None | Some(Term::Input(..) | Term::Constant(_))));
-        let mut last_use = vec![usize::MAX; terms.len()];
+        let (mut last_use, mut has_only_binary_users) = (vec![usize::MAX; terms.len()], vec![true; terms.len()]);
         for (index, term) in terms.iter_mut().enumerate() {
-            term.operands_mut().iter().for_each(|&operand| last_use[operand] = index);
+            let is_binary = matches!(term, Term::Binary(..));
+            for &mut operand in term.operands_mut() {
+                last_use[operand] = index;
+                has_only_binary_users[operand] &= is_binary;
+            }
         }
         let (mut instructions, mut free, mut register_count) = (Vec::<Instruction>::new(), Vec::new(), 0);
         for (index, mut term) in terms.into_iter().enumerate() {
@@ -146,7 +154,9 @@ impl Formula {
             let register = free.pop().unwrap_or(register_count);
             register_count = register_count.max(register + 1);
             free.extend(read_to_the_end);
-            instructions.push(Instruction { term, register, extent, spread });
+            let may_repeat_row =
+                row_len >= LONG_ROW && extent == Some(Extent::Elements) && has_only_binary_users[index];
+            instructions.push(Instruction { term, register, extent, spread, may_repeat_row });
         }
         // A block that is a whole number of an input's runs reads that input where it lies.
         let run = |instruction: &Instruction| match &instruction.term {
@@ -178,6 +188,11 @@ impl Formula {
     pub fn is_activation(&self) -> bool {
         let is_local = |instruction: &Instruction| !matches!(instruction.term, Term::Input(1.., ..) | Term::Row(..));
         self.row_len == 1 && self.can_overwrite(0) && self.instructions.iter().all(is_local)
+    }
+
+    /// The function of an [activation](Self::is_activation) that is only one.
+    pub(crate) fn single_function(&self) -> Option<Unary> {
+        if let [_, Instruction { term: Term::Unary(op, _), .. }] = self.instructions[..] { Some(op) } else { None }
     }
 
     /// Roughly, for each element.

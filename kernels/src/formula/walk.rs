@@ -66,6 +66,13 @@ impl Walk {
         offset
     }
 
+    /// The one row that serves all these rows of the result, if there is one.
+    #[inline(always)]
+    pub(super) fn find_row<'a>(&self, input: &'a [f32], [first, rows]: [usize; 2], len: usize) -> Option<&'a [f32]> {
+        let [(run, 1), (count, 0), ..] = self.0[..] else { return None };
+        (run == len && first % count + rows <= count).then(|| &input[self.offset(first * len)..][..len])
+    }
+
     /// The elements for the results from `start` on, as many as `buffer` holds.
     #[inline(always)]
     pub(super) fn find<'a>(&self, input: &'a [f32], start: usize, buffer: &mut [f32]) -> Found<'a> {

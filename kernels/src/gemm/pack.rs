@@ -3,7 +3,7 @@
 //! A panel is a tile's width of columns, row after row. The last is narrower, and padded to whole vectors.
 
 use crate::simd::{Simd, with_simd};
-use crate::{Cpu, Level};
+use crate::{Cpu, Level, transpose};
 
 const BAND: usize = 64;
 
@@ -81,14 +81,14 @@ pub fn pack(cpu: Cpu<'_>, source: Matrix<'_>, out: &mut [f32]) {
             }
             // Down each column, for as many rows as stay in the first-level cache.
             for (band, out) in panel.chunks_mut(BAND * width).enumerate() {
+                let source = &data[band * BAND * row_stride + left * column_stride..];
+                if row_stride == 1 {
+                    transpose::turn(source, [out.len() / width, real], [column_stride, width], out);
+                    continue;
+                }
                 for column in 0..real {
-                    let source = &data[band * BAND * row_stride + (left + column) * column_stride..];
-                    let rows = out.chunks_exact_mut(width);
-                    if row_stride == 1 {
-                        let source = &source[..rows.len()];
-                        rows.zip(source).for_each(|(row, from)| row[column] = *from);
-                    } else {
-                        rows.enumerate().for_each(|(index, row)| row[column] = source[index * row_stride]);
+                    for (index, row) in out.chunks_exact_mut(width).enumerate() {
+                        row[column] = source[index * row_stride + column * column_stride];
                     }
                 }
             }

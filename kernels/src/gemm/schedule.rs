@@ -15,6 +15,9 @@ use crate::simd::{Simd, with_simd};
 const MAX_DEPTH: usize = 1024;
 const MAX_TILES: usize = 24;
 const SHORT_ROW: usize = 256;
+/// So many rows for each thread repay its reading all the weights, if those are no more than this.
+const OWN_ROWS: usize = 48;
+const MOST_SHARED_WEIGHTS: usize = 1 << 20;
 /// Multiply-adds that take as long as one simple operation on an element in memory.
 const PRODUCTS_PER_OPERATION: usize = 16;
 
@@ -31,8 +34,8 @@ struct Product<'a> {
     epilogue: Epilogue<'a>,
     out: SharedPointer<f32>,
     out_stride: usize,
-    pieces: SmallVec<[Segment; 16]>,
-    slabs: SmallVec<[Slab; 8]>,
+    pieces: &'a [Segment],
+    slabs: &'a [Slab],
     panel_width: usize,
     tiles: usize,
     panels: usize,
@@ -56,10 +59,15 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     let (tiles, panels) = (rows.div_ceil(MAX_ROWS), columns.div_ceil(panel_width));
     // A product of few rows takes the time that its weights take to arrive.
     let wanted = cpu.tasks_for((rows.max(MAX_ROWS) * columns).saturating_mul(rhs.depth) / PRODUCTS_PER_OPERATION);
-    let (pieces, slabs) = slabs(&lhs.segments, rhs.depth, if panel_width > 32 { MAX_DEPTH / 2 } else { MAX_DEPTH });
+    let mut cut = Cut::default();
+    cut.fill(&lhs.segments, rhs.depth, if panel_width > 32 { MAX_DEPTH / 2 } else { MAX_DEPTH });
+    let Cut { pieces, slabs } = &cut;
     // With a single slab, small tasks lose no reuse, and the threads end closer together.
     let wanted = if wanted >= 8 * cpu.threads() && slabs.len() == 1 { 2 * wanted } else { wanted };
-    let (shares_panels, most_tiles) = (columns > rows, if rhs.depth > SHORT_ROW { MAX_TILES / 2 } else { MAX_TILES });
+    // A thread that keeps its rows from one kernel to the next finds them in its own cache.
+    let keeps_rows = rows >= OWN_ROWS * cpu.threads() && rhs.data.len() <= MOST_SHARED_WEIGHTS;
+    let shares_panels = columns > rows && panels >= 2 * cpu.threads() && !keeps_rows;
+    let most_tiles = if rhs.depth > SHORT_ROW { MAX_TILES / 2 } else { MAX_TILES };
     let (bands, groups) = task_grid([tiles, most_tiles], panels, wanted, cpu.threads(), shares_panels);
     let (out_stride, out) = (out.stride, SharedPointer(out.data.as_mut_ptr()));
     let product = Product {
@@ -104,25 +112,33 @@ fn task_grid(
     (bands.min(tiles), groups)
 }
 
-/// Cuts the depth into slabs of equal length. There is always at least one.
-fn slabs(segments: &[Segment], depth: usize, most: usize) -> (SmallVec<[Segment; 16]>, SmallVec<[Slab; 8]>) {
-    let limit = if depth <= most { most } else { depth.div_ceil(depth.div_ceil(most)).next_multiple_of(16) };
-    let (mut pieces, mut slabs) = (SmallVec::new(), SmallVec::new());
-    let mut slab = Slab { start: 0, len: 0, pieces: 0..0 };
-    for &(mut rest) in segments {
-        while rest.len > 0 {
-            if slab.len == limit {
-                let next = Slab { start: slab.start + limit, len: 0, pieces: pieces.len()..pieces.len() };
-                slabs.push(std::mem::replace(&mut slab, next));
+/// The depth, as slabs of equal length.
+#[derive(Default)]
+struct Cut {
+    pieces: SmallVec<[Segment; 16]>,
+    slabs: SmallVec<[Slab; 8]>,
+}
+
+impl Cut {
+    /// In place, since moving it takes as long as a small product. There is always at least one slab.
+    fn fill(&mut self, segments: &[Segment], depth: usize, most: usize) {
+        let limit = if depth <= most { most } else { depth.div_ceil(depth.div_ceil(most)).next_multiple_of(16) };
+        let Self { pieces, slabs } = self;
+        let mut slab = Slab { start: 0, len: 0, pieces: 0..0 };
+        for &(mut rest) in segments {
+            while rest.len > 0 {
+                if slab.len == limit {
+                    let next = Slab { start: slab.start + limit, len: 0, pieces: pieces.len()..pieces.len() };
+                    slabs.push(std::mem::replace(&mut slab, next));
+                }
+                let len = rest.len.min(limit - slab.len);
+                pieces.push(Segment { offset: rest.offset, len });
+                (slab.len, slab.pieces.end) = (slab.len + len, pieces.len());
+                rest = Segment { offset: rest.offset + len, len: rest.len - len };
             }
-            let len = rest.len.min(limit - slab.len);
-            pieces.push(Segment { offset: rest.offset, len });
-            (slab.len, slab.pieces.end) = (slab.len + len, pieces.len());
-            rest = Segment { offset: rest.offset + len, len: rest.len - len };
         }
+        slabs.push(slab);
     }
-    slabs.push(slab);
-    (pieces, slabs)
 }
 
 impl Product<'_> {
@@ -142,10 +158,11 @@ impl Product<'_> {
         let (tiles, panels) = self.task(index);
         let (height, taller) = (self.lhs.count() / self.tiles, self.lhs.count() % self.tiles);
         let [first_row, end] = [tiles.start, tiles.end].map(|tile| tile * height + tile.min(taller));
-        let rows: SmallVec<[Row; MAX_TILES * MAX_ROWS]> = (first_row..end)
-            .zip(self.lhs.starts(first_row))
-            .map(|(row, start)| [start, row * self.out_stride])
-            .collect();
+        // Filled in place: collecting would copy all of its room.
+        let mut rows = SmallVec::<[Row; MAX_TILES * MAX_ROWS]>::new();
+        rows.extend(
+            (first_row..end).zip(self.lhs.starts(first_row)).map(|(row, start)| [start, row * self.out_stride]),
+        );
         let weights = |panel: usize, slab: &Slab| self.rhs.panel::<S>(panel, slab.start, slab.len);
         for (number, slab) in self.slabs.iter().enumerate() {
             for panel in panels.clone() {

@@ -135,6 +135,19 @@ pub(crate) trait Simd: Copy {
         }
     }
 
+    /// Writes a function of each lane. The compiler vectorises one that has no branches.
+    #[inline(always)]
+    unsafe fn store_mapped(self, to: *mut f32, function: impl Fn(f32) -> f32) {
+        let mut lanes = [0.0; MAX_LANES];
+        // SAFETY: as the trait requires, and `lanes` holds a whole vector.
+        unsafe {
+            self.store(lanes.as_mut_ptr());
+            for (index, &lane) in lanes[..Self::LANES].iter().enumerate() {
+                to.add(index).write(function(lane));
+            }
+        }
+    }
+
     /// Reads a whole vector if `available` lanes allow it, and otherwise those.
     #[inline(always)]
     unsafe fn load_up_to(from: *const f32, available: usize) -> Self {
