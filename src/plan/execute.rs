@@ -39,8 +39,8 @@ impl Plan {
         let cx = Context::new(environment, &[]);
         let mut arena = cx.allocate(DType::F32, &[self.arena_len])?;
         let (arena, is_profiling) = (arena.values_mut::<f32>(), observer.is_profiling());
-        let mut machine =
-            Machine { inputs, registers: SmallVec::from_elem(Tensor::placeholder(), self.register_count), environment };
+        let mut machine = Machine { inputs, registers: SmallVec::new(), environment };
+        machine.registers.resize_with(self.register_count, Tensor::placeholder);
         for step in &self.steps {
             if observer.is_cancelled() {
                 return Err(KernelError::new("cancelled"));
@@ -107,20 +107,30 @@ impl Machine<'_> {
     }
 
     fn fused(&mut self, cx: &Context<'_>, step: &Step, arena: &mut [f32]) -> KernelResult<()> {
+        let mut means = match (&step.action, &step.results[..]) {
+            (Action::Layer(layer), &[_, Place::Register(register)]) => {
+                Some((register, cx.allocate(DType::F32, &layer.line_means_shape())?))
+            }
+            _ => None,
+        };
+        let line_means = means.as_mut().map(|(_, means)| means.values_mut());
         match &step.results[0] {
             Place::Arena(range) => {
                 let (before, rest) = arena.split_at_mut(range.start);
                 let (out, after) = rest.split_at_mut(range.len());
-                self.compute(cx, step, (before, after, range.end), out)
+                self.compute(cx, step, (before, after, range.end), out, line_means)?;
             }
             Place::Register(register) => {
                 let mut out = cx.allocate(DType::F32, &step.shape)?;
-                self.compute(cx, step, (arena, &[], arena.len()), out.values_mut())?;
+                self.compute(cx, step, (arena, &[], arena.len()), out.values_mut(), line_means)?;
                 self.registers[*register] = out;
-                Ok(())
             }
             Place::Input(_) | Place::Constant(_) => unreachable!("no step makes those"),
         }
+        if let Some((register, means)) = means {
+            self.registers[register] = means;
+        }
+        Ok(())
     }
 
     /// The arena is what lies before `out` and after it, with where the latter starts.
@@ -130,6 +140,7 @@ impl Machine<'_> {
         step: &Step,
         (before, after, resumes): (&[f32], &[f32], usize),
         out: &mut [f32],
+        line_means: Option<&mut [f32]>,
     ) -> KernelResult<()> {
         let mut inputs = SmallVec::<[&[f32]; MOST_INPUTS]>::new();
         for Operand { place, .. } in &step.operands {
@@ -143,7 +154,7 @@ impl Machine<'_> {
         match &step.action {
             Action::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
             Action::Rows(selection) => selection.copy(inputs[0], out),
-            Action::Layer(layer) => layer.run(cx, &inputs, out)?,
+            Action::Layer(layer) => layer.run(cx, &inputs, out, line_means)?,
             Action::Attention(attention, scores) => {
                 let mut others = slices(3);
                 others.insert(*scores, Input::Output);

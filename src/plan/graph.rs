@@ -64,6 +64,8 @@ pub(super) enum Hint {
     SpaceToBatch(Box<Blocks>),
     BatchToSpace(Box<Blocks>),
     Rows(Selection),
+    /// The mean of each channel of each image.
+    ImageMeans,
 }
 
 /// Of `outer` groups of `count` rows, `len` rows of each from `start` on.
@@ -99,7 +101,7 @@ pub(super) struct Blocks {
     pub before: [usize; 2],
 }
 
-/// All but a kernel work on `f32`, have one result, and cannot fail.
+/// All but a kernel work on `f32`, and cannot fail. They have one result, to which the last pass may add a layer's means.
 pub(super) enum Action {
     Kernel(Arc<Instance>, Hint),
     Unary(Unary),

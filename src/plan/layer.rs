@@ -2,7 +2,7 @@
 
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
-use chainrt_kernels::gemm::{self, Epilogue, Packed};
+use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd;
@@ -160,14 +160,30 @@ impl Layer {
         Joined { parts: &inputs[..parts], rows, epilogue }
     }
 
+    /// Of the second result that a depthwise layer can give.
+    pub fn line_means_shape(&self) -> [usize; 4] {
+        [self.window.batch, self.window.rows.output, 1, self.filters]
+    }
+
     /// After [`Self::pack`].
-    pub fn run(&self, cx: &Context<'_>, inputs: &[&[f32]], out: &mut [f32]) -> KernelResult<()> {
+    pub fn run(
+        &self,
+        cx: &Context<'_>,
+        inputs: &[&[f32]],
+        out: &mut [f32],
+        line_means: Option<&mut [f32]>,
+    ) -> KernelResult<()> {
         let (images, weights) = (inputs[0], || self.weights.values());
         let epilogue = self.epilogue(inputs.last().copied().filter(|_| self.has_residual));
         match (self.form, &self.feeder) {
             (Weights::Identity { .. }, _) => self.joined(inputs).write(cx.cpu, out),
             (Weights::Matrix { .. }, Some(join)) => {
                 join.joined(inputs).multiply(cx.cpu, self.matrix(cx), epilogue, out)
+            }
+            (Weights::Matrix { .. }, None) if self.is_pointwise() => {
+                let (depth, out) = (self.window.channels, Output { data: out, stride: self.filters });
+                let lhs = Rows::matrix(images, self.window.output_pixels(), depth, depth);
+                gemm::multiply(cx.cpu, &lhs, self.matrix(cx), epilogue, out);
             }
             (Weights::Matrix { groups, .. }, None) => {
                 return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
@@ -176,7 +192,8 @@ impl Layer {
             (Weights::Depthwise, feeder) => {
                 let expanded = feeder.as_ref().map(|it| Source::Expanded(images, it.matrix(cx), it.epilogue(None)));
                 let source = expanded.unwrap_or(Source::Images(images));
-                depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue }.write(cx.cpu, out);
+                depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue }
+                    .write(cx.cpu, out, line_means);
             }
         }
         Ok(())

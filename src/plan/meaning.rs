@@ -72,7 +72,7 @@ pub(super) fn add(graph: &mut Graph, subject: &Subject<'_>) -> Option<Use> {
         },
         "Softmax" => emitter.along_rows(RowOp::Softmax, first, *subject.shape.last()?, subject.shape),
         "Sum" => emitter.reduction(RowOp::Sum),
-        "Mean" => emitter.reduction(RowOp::Mean),
+        "Mean" => emitter.reduction(RowOp::Mean).or_else(|| emitter.image_means()),
         "Max" => emitter.reduction(RowOp::Max),
         "FusedBatchNorm" | "FusedBatchNormV2" | "FusedBatchNormV3" => emitter.batch_norm(attrs),
         "Transpose" => emitter.transpose(),
@@ -184,6 +184,11 @@ impl Emitter<'_> {
         let is_trailing = (0..rank).filter(|&axis| x.sizes()[axis] > 1).map(is_reduced).is_sorted();
         let len = x.len() / self.subject.shape.iter().product::<usize>();
         self.along_rows(op, x, Some(len).filter(|_| is_trailing)?, self.subject.shape)
+    }
+
+    fn image_means(&mut self) -> Option<Use> {
+        let is_spatial = matches!(self.ints(1)?[..], [1 | -3, 2 | -2] | [2 | -2, 1 | -3]);
+        (is_spatial && self.subject.operands[0].sizes().len() == 4).then(|| self.hinted(Hint::ImageMeans))?
     }
 
     fn batch_norm(&mut self, attrs: &Attrs) -> Option<Use> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use chainrt::{LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
+use chainrt::{Event, LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
 use fastrand::Rng;
 
 use crate::common::{expand, session};
@@ -116,6 +116,11 @@ impl Graph {
     /// Holds the results to those of `-O0`, and to each other on one thread and on three. Gives the kernels that ran.
     #[track_caller]
     pub fn run(&self, results: &[&String]) -> Vec<&'static str> {
+        self.events(results).iter().map(|event| event.kernel).collect()
+    }
+
+    /// As [`Self::run`], with all that the profile has of each kernel.
+    pub fn events(&self, results: &[&String]) -> Vec<Event> {
         let expected = session(&self.program(results, true), 1).call("main", self.inputs.clone()).unwrap();
         let (program, profile, mut options) = (self.program(results, false), Profile::default(), RunOptions::default());
         options.profile = Some(profile.clone());
@@ -138,7 +143,7 @@ impl Graph {
                 self.body.lines().map(|line| format!("{line:.150}\n")).collect::<String>()
             );
         }
-        profile.take_events().iter().map(|event| event.kernel).collect()
+        profile.take_events()
     }
 }
 

@@ -382,6 +382,35 @@ fn a_gate_for_each_channel_is_applied_on_the_way_into_the_product() {
 }
 
 #[test]
+fn a_depthwise_layer_averages_its_lines_for_a_mean_over_the_image() {
+    let cases = [(9, &[1, 2][..], 1), (30, &[-2, 1], 1), (3, &[1, 2], 3), (9, &[0, 1], 9), (9, &[0, 1, 2], 9)];
+    for (width, axes, read_per_line) in cases {
+        let mut g = Graph::new(15);
+        let x = g.input(&[2, 11, width, 21]);
+        let sums = g.convolve("DepthwiseConv2dNative", &x, [3, 3, 21, 1], 1, "SAME");
+        let y = g.swish(&sums);
+        let mean = g.with_ints("Mean", &y, axes);
+        assert_eq!(g.events(&[&mean])[1].bytes / (2 * 11 * 21 * size_of::<f32>()), read_per_line);
+        let turned = g.with_ints("Reshape", &y, &[2, width as i32, 21, 11]);
+        let (again, other) = (g.with_ints("Mean keep_dims = true", &y, axes), g.with_ints("Mean", &turned, axes));
+        assert_eq!(g.run(&[&y, &mean, &again, &other]), ["depthwise convolution", "tf.Mean", "tf.Mean", "tf.Mean"]);
+    }
+}
+
+#[test]
+fn a_row_that_is_repeated_serves_only_its_own_rows() {
+    for shape in [&[70][..], &[3, 1, 70], &[9, 70], &[3, 9, 1]] {
+        let mut g = Graph::new(15);
+        let (x, mask) = (g.input(&[3, 9, 70]), g.input(shape));
+        let (masked, raised) = (g.op("Sub", &[&mask, &x]), g.op("Exp", &[&x]));
+        let weights = g.op("Softmax", &[&masked]);
+        let mixed = g.op("Mul", &[&weights, &raised]);
+        let y = g.op("AddV2", &[&mixed, &mask]);
+        assert_eq!(g.run(&[&y]), ["formula"]);
+    }
+}
+
+#[test]
 fn a_convolution_between_space_to_batch_and_back_is_a_dilated_one() {
     let apart = ["tf.SpaceToBatchND", "convolution", "tf.BatchToSpaceND"];
     let cases: [(_, _, [i32; 2], usize, &[&str]); 5] = [

@@ -181,7 +181,7 @@ fn convolve_channels(
     if input.dtype() == DType::F32 && multiplier == 1 && depthwise::fits(window) {
         let source = depthwise::Source::Images(input.values());
         let (filter, epilogue) = (filter.values(), Epilogue::default());
-        depthwise::Convolution { window, source, filter, epilogue }.write(cx.cpu, out.values_mut());
+        depthwise::Convolution { window, source, filter, epilogue }.write(cx.cpu, out.values_mut(), None);
         return Ok(());
     }
     with_type!(REALS, input.dtype(), T => {

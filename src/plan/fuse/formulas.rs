@@ -7,7 +7,7 @@ use chainrt_kernels::formula::{Binary, Extent, Formula, LONGEST_ROW, RowOp, Term
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::super::graph::{Action, Graph, NodeId, Use, Users, ValueId};
+use super::super::graph::{Action, Graph, Hint, NodeId, Use, Users, ValueId};
 
 struct Group {
     /// The last comes first.
@@ -118,12 +118,15 @@ impl Writer<'_> {
         self.known.insert(node.outputs[0], self.terms.len() - 1);
     }
 
-    /// For a division by a power of two, the factor that gives exactly the same.
+    /// For a division by a constant, the factor that can stand for it. With a power of two that gives exactly the same;
+    /// and the sums of a product, as in attention, have been rounded far more already.
     fn reciprocal(&self, operands: &[Use]) -> Option<f32> {
         let (None, &[divisor]) = (self.graph.floats(&operands[0]), self.graph.floats(&operands[1])?) else {
             return None;
         };
-        Some(1.0 / divisor).filter(|factor| factor.is_normal() && divisor.is_normal() && divisor.to_bits() << 9 == 0)
+        let dividend = self.graph.values[operands[0].value].producer.map(|node| &self.graph.nodes[node].action);
+        let is_harmless = divisor.to_bits() << 9 == 0 || matches!(dividend, Some(Action::Kernel(_, Hint::Product(_))));
+        Some(1.0 / divisor).filter(|factor| factor.is_normal() && divisor.is_normal() && is_harmless)
     }
 
     /// Whether an operand is made outside the group.

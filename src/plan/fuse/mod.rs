@@ -5,6 +5,7 @@ mod dilation;
 mod feeders;
 mod formulas;
 mod layers;
+mod means;
 mod rows;
 
 use super::graph::{Action, Graph};
@@ -20,6 +21,7 @@ pub(super) fn fuse(graph: &mut Graph) {
     layers::absorb_epilogues(graph);
     feeders::attach(graph);
     attention::recognize(graph);
+    means::take_from_lines(graph);
 }
 
 /// A kernel stays, since it may fail.
