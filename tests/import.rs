@@ -239,6 +239,30 @@ fn every_op_without_a_kernel_is_explained() {
 }
 
 #[test]
+fn the_results_of_a_function_that_is_an_op_are_found_by_their_names() {
+    let graph = |result: &str| {
+        let library = format!(
+            r#"library {{
+              function {{
+                signature {{ name: "both" input_arg {{ name: "a" }} output_arg {{ name: "same" }} output_arg {{ name: "negated" }} }}
+                node_def {{ name: "neg" op: "Neg" input: "a" }}
+                ret {{ key: "same" value: "a" }} ret {{ key: "negated" value: "neg:y:0" }}
+              }}
+              function {{
+                signature {{ name: "one" input_arg {{ name: "a" }} output_arg {{ name: "b" }} }}
+                node_def {{ name: "call" op: "both" input: "a" }}
+                ret {{ key: "b" value: "call:{result}:0" }}
+              }}
+            }}"#
+        );
+        on_file("graph.pbtxt", float("x", 2.0) + &node("y", "one", &["x"], &[]) + &library, &["run", "--entry", "main"])
+    };
+    assert_eq!(graph("same").success(), "y = f32[] 2.0\n");
+    assert_eq!(graph("negated").success(), "y = f32[] -2.0\n");
+    assert!(graph("other").stderr.contains("the function has no result \"other\""));
+}
+
+#[test]
 fn a_graph_that_cannot_be_run_is_refused() {
     let call = |name: &str| node("y", "PartitionedCall", &["x"], &[("f", &format!("func {{ name: {name:?} }}"))]);
     let recursive = r#"library { function {

@@ -29,7 +29,7 @@ impl NamedGraph {
         let mut library = Library::default();
         for function in graph_def.library.into_iter().flat_map(|library| library.function) {
             let header: FunctionHeader = decode(function.clone(), "function library")?;
-            library.add_serialized(header.signature.unwrap_or_default().name, function);
+            library.add_serialized(header.signature.unwrap_or_default(), function);
         }
         let (mut graph, inputs) = Self::unconnected(Vec::new(), graph_def.node)?;
         graph.connect(&inputs, Self::port)?;
@@ -96,7 +96,7 @@ impl NamedGraph {
     }
 
     /// `argument`, or `node:output:1`, where the number counts within that one of the op's named outputs.
-    fn port_in_function(&self, name: &str, kernels: &Kernels) -> Imported<Port> {
+    fn port_in_function(&self, name: &str, kernels: &Kernels, library: &Library) -> Imported<Port> {
         let mut parts = name.splitn(3, ':');
         let (node, output) = (parts.next().unwrap_or_default(), parts.next());
         let Some(output) = output else {
@@ -107,9 +107,13 @@ impl NamedGraph {
         let node = &self.function.nodes[id];
         let start = match (&*node.op, output) {
             ("Switch" | "RefSwitch", "output_true") | ("Merge" | "RefMerge", "value_index") => 1,
+            (op, _) if let Some(names) = library.result_names(op) => {
+                let position = names.iter().position(|name| name == output);
+                position.ok_or_else(|| node.error(format!("the function has no result {output:?}")))?
+            }
             (op, _) => match kernels.find(op) {
                 Some(entry) => entry.def.first_index_of(output, &node.attrs).map_err(|error| node.error(error))?,
-                // Calls and control flow have one list of outputs. Any other such op cannot run.
+                // Call ops and control flow have one list of outputs. Any other such op cannot run.
                 None => 0,
             },
         };
@@ -124,14 +128,14 @@ fn output_index(name: &str, digits: &str) -> Imported<usize> {
     }
 }
 
-pub(super) fn function(function_def: Bytes, kernels: &Kernels) -> Imported<Function> {
+pub(super) fn function(function_def: Bytes, kernels: &Kernels, library: &Library) -> Imported<Function> {
     let definition: FunctionDef = decode(function_def, "function library")?;
     let signature = definition.signature.unwrap_or_default();
     let arguments = signature.input_arg.iter().map(|argument| Node::new(&argument.name, ARGUMENT, Vec::new()));
     let (mut graph, inputs) = NamedGraph::unconnected(arguments.collect(), definition.node_def)?;
-    graph.connect(&inputs, |graph, name| graph.port_in_function(name, kernels))?;
+    graph.connect(&inputs, |graph, name| graph.port_in_function(name, kernels, library))?;
     let result = |output: &proto::ArgDef| match definition.ret.get(&output.name) {
-        Some(name) => graph.port_in_function(name, kernels),
+        Some(name) => graph.port_in_function(name, kernels, library),
         None => refuse!("the function {:?} never gives its result {:?}", signature.name, output.name),
     };
     let results = signature.output_arg.iter().map(result).collect::<Imported<_>>()?;

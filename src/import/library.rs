@@ -8,6 +8,7 @@ use prost::bytes::Bytes;
 use super::error::{Imported, refuse};
 use super::graph::Function;
 use super::graph_def;
+use super::proto::OpDef;
 use crate::kernel::Kernels;
 
 enum Definition {
@@ -16,34 +17,43 @@ enum Definition {
 }
 
 #[derive(Default)]
-pub(super) struct Library(HashMap<String, Definition>);
+pub(super) struct Library {
+    definitions: HashMap<String, Definition>,
+    result_names: HashMap<String, Vec<String>>,
+}
 
 impl Library {
     pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.definitions.contains_key(name)
     }
 
-    pub fn add_serialized(&mut self, name: String, function_def: Bytes) {
-        self.0.insert(name, Definition::Serialized(function_def));
+    pub fn add_serialized(&mut self, signature: OpDef, function_def: Bytes) {
+        self.result_names.insert(signature.name.clone(), signature.output_arg.into_iter().map(|it| it.name).collect());
+        self.definitions.insert(signature.name, Definition::Serialized(function_def));
+    }
+
+    /// By these, a function refers to the results of a node whose op is another function.
+    pub fn result_names(&self, function: &str) -> Option<&[String]> {
+        self.result_names.get(function).map(Vec::as_slice)
     }
 
     /// Gives the function's name, which has a number added if it was taken.
     pub fn add(&mut self, mut function: Function) -> String {
         while self.contains(&function.name) {
-            function.name = format!("{}_{}", function.name, self.0.len());
+            function.name = format!("{}_{}", function.name, self.definitions.len());
         }
         let name = function.name.clone();
-        self.0.insert(name.clone(), Definition::Ready(Rc::new(function)));
+        self.definitions.insert(name.clone(), Definition::Ready(Rc::new(function)));
         name
     }
 
     pub fn get(&mut self, name: &str, kernels: &Kernels) -> Imported<Rc<Function>> {
-        let function = match self.0.get(name) {
+        let function = match self.definitions.get(name) {
             Some(Definition::Ready(function)) => return Ok(Rc::clone(function)),
-            Some(Definition::Serialized(bytes)) => Rc::new(graph_def::function(bytes.clone(), kernels)?),
+            Some(Definition::Serialized(bytes)) => Rc::new(graph_def::function(bytes.clone(), kernels, self)?),
             None => refuse!("the function {name:?} is called, but the model's library lacks it"),
         };
-        self.0.insert(name.to_owned(), Definition::Ready(Rc::clone(&function)));
+        self.definitions.insert(name.to_owned(), Definition::Ready(Rc::clone(&function)));
         Ok(function)
     }
 }
