@@ -98,6 +98,7 @@ pub struct KernelDef {
     pub(crate) effect: Effect,
     pub(crate) waits: bool,
     pub(super) widens_halves: bool,
+    pub(super) updates_in_place: bool,
     pub(crate) locality: Locality,
     cuda_dtypes: DTypes,
 }
@@ -115,6 +116,7 @@ impl KernelDef {
             effect: Effect::None,
             waits: false,
             widens_halves: false,
+            updates_in_place: false,
             locality: Locality::WithResources,
             cuda_dtypes: DTypes::of(&[]),
         }
@@ -149,6 +151,11 @@ impl KernelDef {
     /// and its results are rounded once.
     pub(crate) const fn computes(self, dtypes: DTypes) -> Self {
         Self { dtypes, widens_halves: true, ..self }
+    }
+
+    /// For an op that changes a few cells of its first operand, and is quick only if it may overwrite that.
+    pub(crate) const fn updates_in_place(self) -> Self {
+        Self { updates_in_place: true, ..self }
     }
 
     /// The attribute that states the main dtype, if that is not `T`.

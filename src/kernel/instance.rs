@@ -117,7 +117,7 @@ pub(crate) const fn waiting_entry<K: WaitingKernel>() -> Entry {
 impl Entry {
     /// For the kernels of a numeric family. A plan never overwrites its inputs, which a scatter in a loop relies on.
     pub fn plannable(self) -> Self {
-        Self { is_plannable: self.def.is_pure() && !self.def.name().starts_with("tf.TensorScatter"), ..self }
+        Self { is_plannable: self.def.is_pure() && !self.def.updates_in_place, ..self }
     }
 
     pub fn instantiate(&self, attrs: &Attrs) -> KernelResult<Instance> {

@@ -80,7 +80,8 @@ fn all() -> impl Iterator<Item = Entry> {
         tables::FAMILIES,
         examples::FAMILIES,
         outside::FAMILIES,
-        &[linalg::KERNELS, random::KERNELS],
+        random::FAMILIES,
+        &[linalg::KERNELS],
     ];
     let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();
     numeric.into_iter().flat_map(entries).map(Entry::plannable).chain(others.into_iter().flat_map(entries))

@@ -146,8 +146,8 @@ floats! {
 }
 
 /// Evaluates an expression, of a `KernelResult`, with a type name standing for the dtype. The first argument names
-/// the set: a constant of `DTypes`, `INEXACT` for the floats and the complex types, or `STORED_NUMBERS` for
-/// `NUMBERS` with the halves as themselves.
+/// the set: a constant of `DTypes`, `INEXACT` for the floats and the complex types, or `STORED_` and a
+/// constant for that set with the halves as themselves.
 macro_rules! with_type {
     (FLOATS, $($rest:tt)*) => { with_type!([F32 f32, F64 f64], $($rest)*) };
     (INDICES, $($rest:tt)*) => { with_type!([I32 i32, I64 i64], $($rest)*) };
@@ -157,6 +157,8 @@ macro_rules! with_type {
     (INTEGERS, $($rest:tt)*) => { with_type!(integers [], $($rest)*) };
     (REALS, $($rest:tt)*) => { with_type!(integers [F32 f32, F64 f64], $($rest)*) };
     (NUMBERS, $($rest:tt)*) => { with_type!(complex integers [F32 f32, F64 f64], $($rest)*) };
+    (STORED_FLOATS, $($rest:tt)*) => { with_type!([F32 f32, F64 f64, F16 half::f16, BF16 half::bf16], $($rest)*) };
+    (STORED_REALS, $($rest:tt)*) => { with_type!(integers [F32 f32, F64 f64, F16 half::f16, BF16 half::bf16], $($rest)*) };
     (STORED_NUMBERS, $($rest:tt)*) => { with_type!(complex integers [F32 f32, F64 f64, F16 half::f16, BF16 half::bf16], $($rest)*) };
     (complex $($more:ident)? [$($variant:ident $ty:ty),*], $($rest:tt)*) => {
         with_type!($($more)? [$($variant $ty,)* Complex64 num_complex::Complex<f32>, Complex128 num_complex::Complex<f64>], $($rest)*)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile
 
-from .case import F32, U8, U16, Case, Results, invalid, op, text
+from .case import F32, INDICES, U8, U16, Case, Results, i32, invalid, op, text
 
 ImageFile.MAXBLOCK = 1 << 20  # an optimized JPEG must fit in one block, and noise outgrows the default
 
@@ -120,6 +120,25 @@ def decode_jpeg(c: Case) -> Results:
     )
 
 
+@op("ExtractJpegShape", INDICES)
+def jpeg_shape(c: Case) -> Results:
+    return c.op(any_file(c, "jpeg")[0], output_type=c.dtype)
+
+
+@op("DecodeAndCropJpeg", [U8], weight=2)
+def decode_and_crop_jpeg(c: Case) -> Results:
+    file, channels = any_file(c, "jpeg")
+    width, height = Image.open(io.BytesIO(file.item())).size
+    top, left = c.between(0, height - 1), c.between(0, width - 1)
+    rows, columns = c.between(1, height - top), c.between(1, width - left)
+    contents, attrs = c.argument(file, "contents"), {"channels": channels, "fancy_upscaling": c.chance()}
+    result = c.op(contents, i32([top, left, rows, columns]), **attrs)
+    if not attrs["fancy_upscaling"]:
+        return result
+    # TensorFlow smooths the colours as if the image ended with the window, which docs/conformance.md lists.
+    return c.answered_by(result, c.raw("DecodeJpeg", contents, **attrs)[top : top + rows, left : left + columns])
+
+
 @op("DecodePng", (U8, U16), weight=4)
 def decode_png(c: Case) -> Results:
     file, channels = any_file(c, c.pick(*["png"] * 8, "jpeg", "gif"))
@@ -174,3 +193,5 @@ invalid(
     animation=lambda c: c.op(text(sample("GIF", save_all=True, append_images=[Image.new("RGB", (24, 24))]))),
 )
 invalid("DecodeJpeg", ratio=lambda c: c.op(text(sample("JPEG")), ratio=3))
+invalid("ExtractJpegShape", png=lambda c: c.op(text(sample("PNG"))))
+invalid("DecodeAndCropJpeg", outside=lambda c: c.op(text(sample("JPEG")), i32([20, 0, 5, 5])))

@@ -46,13 +46,18 @@ for names, dtypes, tol, span, special in UNARY:
 
 
 @op("MulNoNan Xdivy", (*FLOATS, C64, C128), ROUNDED)
-@op("Xlogy", (*FLOATS, C64, C128), ELEMENTARY)
+@op("Xlogy Xlog1py", (*FLOATS, C64, C128), ELEMENTARY)
 def guarded(c: Case) -> Results:
     left, right = c.broadcast_shapes()
     x, y = c.data(left, special=SPECIAL), c.data(right, span=(0.01, 9), special=(*SPECIAL, -1))
     guard = y if c.name == "MulNoNan" else x
     guard[c.rng.random(guard.shape) < 0.2] = 0
     return c.op(x, y)
+
+
+@op("Lgamma", (F32, F64, F16), Tol(rel=16, abs=16))
+def log_gamma(c: Case) -> Results:
+    return c.op(c.data(c.shape(), span=c.pick((0.01, 4), (-5, 0), (1, 900)), special=(*SPECIAL, -1)))
 
 
 @op("Mod TruncateMod", (F32, F64, *INDICES), EXACT)

@@ -1,12 +1,13 @@
-"""Comma-separated values."""
+"""Comma-separated values, and serialized tensors."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
+import tensorflow as tf
 
-from .case import F32, F64, INDICES, STRING, WORDS, Case, Results, f32, invalid, op, text
+from .case import ANY, F32, F64, I32, INDICES, STRING, WORDS, Case, Results, f32, invalid, op, text
 
 
 @op("DecodeCSV", [STRING], weight=2)
@@ -32,6 +33,18 @@ def decode_csv(c: Case) -> Results:
     return c.op(np.array(records, STRING).reshape(shape), defaults, **attrs)
 
 
+def serialized(values: np.ndarray) -> np.ndarray:
+    """It ends in a version number, since an .npy file cannot hold a string that ends in NUL."""
+    return text(tf.make_tensor_proto(values).SerializeToString() + b"\x18\x01")
+
+
+op("ParseTensor", ANY)(lambda c: c.op(serialized(c.payload(c.shape())), out_type=c.dtype))
+
+invalid(
+    "ParseTensor",
+    dtype=lambda c: c.op(serialized(f32(2)), out_type=I32),
+    damaged=lambda c: c.op(text(b"\x08\x01\x22\x09"), out_type=F32),
+)
 invalid(
     "DecodeCSV",
     count=lambda c: c.op(text(["1,2"]), [f32(1)]),

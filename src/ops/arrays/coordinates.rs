@@ -14,20 +14,53 @@ pub(super) const KERNELS: &[Entry] = &[
     entry::<TensorScatterUpdate>(),
 ];
 
-const COORDINATES: Input = Input::of("indices", DTypes::INDICES.or(DTypes::of(&[DType::I16, DType::U16])));
+pub(crate) const COORDINATES: Input = Input::of("indices", DTypes::INDICES.or(DTypes::of(&[DType::I16, DType::U16])));
 
 /// What becomes of coordinates that are out of bounds.
 #[derive(Clone, Copy, PartialEq)]
-enum BadIndices {
+pub(crate) enum BadIndices {
     Refuse,
     Ignore,
 }
 
 impl BadIndices {
-    fn read(attrs: &Attrs) -> KernelResult<Self> {
+    pub fn read(attrs: &Attrs) -> KernelResult<Self> {
         let choices =
             [("", Self::Refuse), ("DEFAULT", Self::Refuse), ("ERROR", Self::Refuse), ("IGNORE", Self::Ignore)];
         attrs.choice("bad_indices_policy", &choices, true)
+    }
+
+    /// `GatherNd`, with its checks, for a tensor that is no operand.
+    pub fn gather(self, cx: &Context<'_>, source: &Tensor, indices: Fact<'_>) -> KernelResult<Tensor> {
+        let (shape, (rows, _)) =
+            (slices(indices, Dim::from_sizes(source.shape()))?, self.rows(cx, indices.value()?, source.shape())?);
+        take_rows(cx, source, rows.values(), Dim::to_sizes(&shape)?)
+    }
+
+    /// Writes `updates` into `out`, or with a `fold` combines them with it. An error changes nothing.
+    pub fn scatter(
+        self,
+        cx: &Context<'_>,
+        fold: Option<Fold>,
+        [indices, updates]: [Fact<'_>; 2],
+        out: &mut Tensor,
+    ) -> KernelResult<()> {
+        check_scatter(Dim::from_sizes(out.shape()), indices, updates)?;
+        let updates = updates.value()?;
+        if updates.is_empty() {
+            return Ok(());
+        }
+        let (rows, row_len) = self.rows(cx, indices.value()?, out.shape())?;
+        match fold {
+            Some(fold) if DTypes::HALVES.contains(out.dtype()) => {
+                let mut wide = cx.cast(out, DType::F32)?;
+                fold_rows(cx, fold, &cx.cast(updates, DType::F32)?, rows.values(), row_len, &mut wide)?;
+                *out = cx.cast(&wide, out.dtype())?;
+            }
+            Some(fold) => fold_rows(cx, fold, updates, rows.values(), row_len, out)?,
+            None => put_rows(cx, updates, rows.values(), row_len, out),
+        }
+        Ok(())
     }
 
     /// The rows that `indices` names in a tensor of `shape`, and the length of one.
@@ -74,8 +107,7 @@ impl Kernel for GatherNd {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (rows, _) = self.0.rows(cx, &args[1], args[0].shape())?;
-        Ok(take_rows(cx, &args[0], rows.values(), cx.output_shape(0)?)?.into())
+        Ok(self.0.gather(cx, &args[0], args.fact(1))?.into())
     }
 }
 
@@ -93,25 +125,6 @@ fn check_scatter(dims: &[Dim], indices: Fact<'_>, updates: Fact<'_>) -> KernelRe
         ensure!(Dim::merge_all(&wanted, given).is_some(), "{updates} must have the shape {}", Bracketed(&wanted));
     }
     Ok(())
-}
-
-/// Writes `updates` into `out`, or with a `fold` combines them with it.
-fn scatter(
-    cx: &Context<'_>,
-    policy: BadIndices,
-    fold: Option<Fold>,
-    indices: &Tensor,
-    updates: &Tensor,
-    mut out: Tensor,
-) -> Tensors {
-    if !updates.is_empty() {
-        let (rows, row_len) = policy.rows(cx, indices, out.shape())?;
-        match fold {
-            Some(fold) => fold_rows(cx, fold, updates, rows.values(), row_len, &mut out)?,
-            None => put_rows(cx, updates, rows.values(), row_len, &mut out),
-        }
-    }
-    Ok(out.into())
 }
 
 struct ScatterNd(BadIndices);
@@ -132,8 +145,9 @@ impl Kernel for ScatterNd {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let out = zeros(cx, args[1].dtype(), cx.output_shape(0)?)?;
-        scatter(cx, self.0, Some(Fold::Add), &args[0], &args[1], out)
+        let mut out = zeros(cx, args[1].dtype(), cx.output_shape(0)?)?;
+        self.0.scatter(cx, Some(Fold::Add), [args.fact(0), args.fact(1)], &mut out)?;
+        Ok(out.into())
     }
 }
 
@@ -144,6 +158,7 @@ macro_rules! tensor_scatters {
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[Input::main("tensor"), COORDINATES, Input::main("updates")])
+                .updates_in_place()
                 .$accepts($dtypes);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -156,8 +171,9 @@ macro_rules! tensor_scatters {
             }
 
             fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
-                let out = cx.writable(args.take(0))?;
-                scatter(cx, self.0, $fold, &args[1], &args[2], out)
+                let mut out = cx.writable(args.take(0))?;
+                self.0.scatter(cx, $fold, [args.fact(1), args.fact(2)], &mut out)?;
+                Ok(out.into())
             }
         }
     )*};

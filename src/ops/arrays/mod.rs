@@ -15,6 +15,7 @@ mod repeating;
 mod rows;
 mod shape_arithmetic;
 mod shapes;
+mod slice_updates;
 mod splitting;
 mod strided_slice;
 mod transpose;
@@ -24,10 +25,15 @@ pub(crate) use strided_slice::sliced_ranges;
 use chainrt_kernels::strided::{self, Layout};
 use chainrt_kernels::transpose::Transposition;
 
+pub(super) use coordinates::{BadIndices, COORDINATES};
 pub(super) use gather::{Gather, checked_indices, checked_on_card};
 pub(super) use padding::padded;
 pub(super) use repeating::{broadcast, filled, zeros};
+pub(super) use rows::Fold;
 pub(super) use shapes::shape_tensor;
+pub(super) use slice_updates::assignment_inputs;
+pub(super) use splitting::block;
+pub(super) use strided_slice::StridedSlice;
 pub(super) use transpose::transposed;
 
 use super::prelude::*;
@@ -48,6 +54,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     repeating::KERNELS,
     shape_arithmetic::KERNELS,
     shapes::KERNELS,
+    slice_updates::KERNELS,
     splitting::KERNELS,
     strided_slice::KERNELS,
     transpose::KERNELS,

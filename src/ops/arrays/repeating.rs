@@ -3,6 +3,7 @@
 use chainrt_kernels::strided::{self, Layout};
 
 use super::{copy_on_card, copy_strided, strides, view};
+use crate::ops::lists;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -98,7 +99,7 @@ struct ZerosLike;
 impl Kernel for ZerosLike {
     const DEF: KernelDef = KernelDef::pure("tf.ZerosLike", "Zeros of the operand's shape and dtype.")
         .inputs(&[Input::main("x")])
-        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING));
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING).or(lists::VARIANT));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -109,7 +110,7 @@ impl Kernel for ZerosLike {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(zeros(cx, args[0].dtype(), args[0].shape())?.into())
+        Ok(lists::zeros_like(cx, &args[0])?.into())
     }
 }
 

@@ -91,7 +91,7 @@ pub(super) fn put_rows(cx: &Context<'_>, source: &Tensor, targets: &[i64], row_l
 
 /// How an update is combined with what is already there.
 #[derive(Clone, Copy)]
-pub(super) enum Fold {
+pub(crate) enum Fold {
     /// For bools this is the disjunction, and for strings the concatenation.
     Add,
     Subtract,

@@ -7,7 +7,7 @@ pub(super) const KERNELS: &[Entry] =
     &[portable_entry::<Slice>(), portable_entry::<Split>(), portable_entry::<SplitV>(), portable_entry::<Unpack>()];
 
 /// The block of the shape `sizes` whose first cell is `begin`. If that is all of `input`, it is not copied.
-pub(super) fn block(cx: &Context<'_>, input: &Tensor, begin: &[usize], sizes: &[usize]) -> KernelResult<Tensor> {
+pub(crate) fn block(cx: &Context<'_>, input: &Tensor, begin: &[usize], sizes: &[usize]) -> KernelResult<Tensor> {
     if sizes == input.shape() {
         return Ok(input.clone());
     }

@@ -10,10 +10,10 @@ pub(super) const KERNELS: &[Entry] = &[portable_entry::<StridedSlice>(), entry::
 
 /// What is taken from one axis of the input.
 #[derive(Clone, Copy)]
-struct Cut {
-    start: usize,
-    step: i64,
-    len: Dim,
+pub(super) struct Cut {
+    pub start: usize,
+    pub step: i64,
+    pub len: Dim,
 }
 
 impl Cut {
@@ -34,7 +34,7 @@ impl Cut {
 }
 
 /// Bit `i` of a mask is about entry `i` of the index, not about axis `i` of the input.
-struct StridedSlice {
+pub(crate) struct StridedSlice {
     begin_mask: i64,
     end_mask: i64,
     ellipsis_mask: i64,
@@ -44,7 +44,7 @@ struct StridedSlice {
 
 impl StridedSlice {
     /// A cut for each of the input's `dims`, and the shape of the result.
-    fn resolve(&self, dims: &[Dim], bounds: &[Fact<'_>]) -> KernelResult<(SmallVec<[Cut; 4]>, Dims)> {
+    pub(super) fn resolve(&self, dims: &[Dim], bounds: &[Fact<'_>]) -> KernelResult<(SmallVec<[Cut; 4]>, Dims)> {
         let (input, begin, end, steps) =
             (Bracketed(dims), bounds[0].vector()?, bounds[1].vector()?, bounds[2].vector()?);
         ensure!(
@@ -171,22 +171,31 @@ impl Kernel for StridedSliceGrad {
             let sides: Vec<_> = (0..shape.len()).map(around).collect();
             return Ok(padded(cx, &dy.clone().reshaped(&lens)?, &sides, None)?.into());
         }
-        // The trailing axes that are taken whole make up a row.
-        let outer = (0..shape.len())
-            .rfind(|&axis| cuts[axis].step != 1 || lens[axis] != shape[axis])
-            .map_or(0, |axis| axis + 1);
-        let (mut out, strides) = (zeros(cx, dy.dtype(), shape)?, strides(&shape[..outer]));
-        let target = |mut row: usize| {
-            let mut target = 0;
-            for axis in (0..outer).rev() {
-                target +=
-                    (cuts[axis].start as i64 + (row % lens[axis]) as i64 * cuts[axis].step) * strides[axis] as i64;
-                row /= lens[axis];
-            }
-            target
-        };
-        let targets = index_tensor(cx, &lens[..outer], (0..).map(target))?;
-        put_rows(cx, dy, targets.values(), shape[outer..].iter().product(), &mut out);
+        let mut out = zeros(cx, dy.dtype(), shape)?;
+        write_cells(cx, &cuts, dy, &mut out)?;
         Ok(out.into())
     }
+}
+
+/// Writes the elements of `values` to the cells of `out` that the cuts take, which are as many.
+pub(super) fn write_cells(cx: &Context<'_>, cuts: &[Cut], values: &Tensor, out: &mut Tensor) -> KernelResult<()> {
+    if values.is_empty() {
+        return Ok(());
+    }
+    let (shape, lens) = (out.shape(), cuts.iter().map(|cut| cut.len.known()).collect::<KernelResult<Shape>>()?);
+    // The trailing axes that are taken whole make up a row.
+    let outer =
+        (0..shape.len()).rfind(|&axis| cuts[axis].step != 1 || lens[axis] != shape[axis]).map_or(0, |axis| axis + 1);
+    let (strides, row_len) = (strides(&shape[..outer]), shape[outer..].iter().product());
+    let target = |mut row: usize| {
+        let mut target = 0;
+        for axis in (0..outer).rev() {
+            target += (cuts[axis].start as i64 + (row % lens[axis]) as i64 * cuts[axis].step) * strides[axis] as i64;
+            row /= lens[axis];
+        }
+        target
+    };
+    let targets = index_tensor(cx, &lens[..outer], (0..).map(target))?;
+    put_rows(cx, values, targets.values(), row_len, out);
+    Ok(())
 }

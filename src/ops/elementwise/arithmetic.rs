@@ -4,6 +4,7 @@ use chainrt_kernels::cuda::{Binary, Unary};
 
 use super::cuda::{combine, cuda_functions};
 use super::{CHEAP, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
+use crate::ops::lists;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -64,7 +65,7 @@ struct AddN;
 impl Kernel for AddN {
     const DEF: KernelDef = KernelDef::pure("tf.AddN", "Adds tensors of one shape.")
         .inputs(&[Input::main("inputs").list()])
-        .computes(DTypes::NUMBERS);
+        .computes(DTypes::NUMBERS.or(lists::VARIANT));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -76,6 +77,13 @@ impl Kernel for AddN {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        if args[0].dtype() == DType::Variant {
+            return args
+                .iter()
+                .skip(1)
+                .try_fold(args[0].clone(), |sum, term| lists::add(cx, &sum, term))
+                .map(List::from);
+        }
         with_type!(NUMBERS, args[0].dtype(), T => add_all::<T>(cx, args))
     }
 }

@@ -1,4 +1,4 @@
-//! Roots, exponentials, logarithms and the error function.
+//! Roots, exponentials, logarithms, and the error and gamma functions.
 
 use chainrt_kernels::cuda::Unary;
 
@@ -11,10 +11,12 @@ pub(super) const KERNELS: &[Entry] = &[
     cuda_entry::<Erfc>(),
     cuda_entry::<Exp>(),
     cuda_entry::<Expm1>(),
+    entry::<Lgamma>(),
     cuda_entry::<Log>(),
     cuda_entry::<Log1p>(),
     cuda_entry::<Rsqrt>(),
     cuda_entry::<Sqrt>(),
+    entry::<Xlog1py>(),
     entry::<Xlogy>(),
 ];
 
@@ -27,6 +29,9 @@ elementwise_ops! {
     Expm1 INEXACT, DEAR, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
     Log INEXACT, DEAR, "The natural logarithm.", |x| x.logarithm();
     Log1p INEXACT, DEAR, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
+    Lgamma FLOATS, 8 * DEAR, "The logarithm of the size of the gamma function.", |x| libm::Libm::<T>::lgamma(x);
+    Xlog1py INEXACT, DEAR, "`x * log(1 + y)`, or 0 where `x` is 0.",
+        |x, y| if x == T::ZERO { x } else { x * y.logarithm_of_one_plus() };
     Xlogy INEXACT, DEAR, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
 }
 

@@ -56,7 +56,7 @@ impl Alignment {
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
     alignment: Alignment,
-    scale: f32,
+    pub scale: f32,
     last: usize,
 }
 

@@ -6,6 +6,7 @@ mod decode;
 mod detections;
 mod interpolation;
 mod patches;
+mod resampling;
 mod resize;
 mod selection;
 mod suppression;
@@ -19,6 +20,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     decode::KERNELS,
     detections::KERNELS,
     patches::KERNELS,
+    resampling::KERNELS,
     resize::KERNELS,
     suppression::KERNELS,
     warps::KERNELS,
@@ -26,6 +28,8 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 const I32: DTypes = DTypes::of(&[DType::I32]);
+
+const SIZE: Input = Input::of("size", I32).steering();
 
 /// The batch, rows, columns and channels of images that are to be sampled, and so must have pixels.
 fn sampled_dims(images: Fact<'_>) -> KernelResult<[Dim; 4]> {
@@ -41,6 +45,13 @@ fn requested_size(size: Fact<'_>) -> KernelResult<[Dim; 2]> {
     let Ok(sizes) = size.ints() else { return Ok([Dim::UNKNOWN; 2]) };
     ensure!(sizes.iter().all(|&size| size > 0), "{size} is {}, but must be positive", Bracketed(&sizes));
     Ok([sizes[0], sizes[1]].map(|size| Dim::from(size as usize)))
+}
+
+/// Of images, which come first, in the size that comes second.
+fn resized_type(args: &[Fact<'_>], dtype: DType) -> Types {
+    let ([batch, _, _, channels], [rows, columns]) = (sampled_dims(args[0])?, requested_size(args[1])?);
+    ensure!(channels.get() != Some(0), "{} must have at least one channel", args[0]);
+    Ok(TensorType::new(dtype, [batch, rows, columns, channels]).into())
 }
 
 fn axes(shape: &[usize]) -> [usize; 4] {

@@ -1,21 +1,15 @@
 //! Resizing whole images. None of these ops antialiases.
 
 use super::interpolation::{Alignment, Axis, Cubic, Linear, resized};
-use super::{I32, axes, requested_size, sampled_dims};
+use super::{SIZE, axes, resized_type};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
     &[cuda_entry::<ResizeBilinear>(), entry::<ResizeBicubic>(), portable_entry::<ResizeNearestNeighbor>()];
 
 const fn definition(name: &'static str, summary: &'static str) -> KernelDef {
-    const INPUTS: &[Input] = &[Input::main("images"), Input::of("size", I32).steering()];
+    const INPUTS: &[Input] = &[Input::main("images"), SIZE];
     KernelDef::pure(name, summary).inputs(INPUTS).dtypes(DTypes::REALS)
-}
-
-fn result_type(args: &[Fact<'_>], dtype: DType) -> Types {
-    let ([batch, _, _, channels], [rows, columns]) = (sampled_dims(args[0])?, requested_size(args[1])?);
-    ensure!(channels.get() != Some(0), "{} must have at least one channel", args[0]);
-    Ok(TensorType::new(dtype, [batch, rows, columns, channels]).into())
 }
 
 struct ResizeBilinear(Alignment);
@@ -28,7 +22,7 @@ impl Kernel for ResizeBilinear {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        result_type(args, DType::F32)
+        resized_type(args, DType::F32)
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
@@ -63,7 +57,7 @@ impl Kernel for ResizeBicubic {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        result_type(args, DType::F32)
+        resized_type(args, DType::F32)
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
@@ -81,7 +75,7 @@ impl Kernel for ResizeNearestNeighbor {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        result_type(args, args[0].dtype())
+        resized_type(args, args[0].dtype())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::element::{merged, type_of};
+use super::optional::Optional;
 use crate::limits::MAX_NESTING;
 use crate::ops::prelude::*;
 use crate::tensor::Object;
@@ -79,6 +80,11 @@ impl TensorList {
         self.items.values()
     }
 
+    /// The same, with their positions.
+    pub fn entries(&self) -> impl Iterator<Item = (usize, &Tensor)> {
+        self.items.iter().map(|(&position, item)| (position, item))
+    }
+
     /// Makes room for this many items to be set. A tensor without elements can have any number of rows.
     pub fn reserve(&mut self, count: usize) -> KernelResult<()> {
         let more = count.saturating_sub(self.items.len());
@@ -102,7 +108,9 @@ impl TensorList {
 
     /// Sets an item, and lengthens the list if it is too short for that.
     pub fn set(&mut self, position: usize, item: Tensor) -> KernelResult<()> {
-        for inner in item.as_slice::<Object>().unwrap_or_default().iter().filter_map(Object::get::<Self>) {
+        let objects = item.as_slice::<Object>().unwrap_or_default().iter();
+        for inner in objects.filter_map(|object| object.get::<Self>().or_else(|| object.get::<Optional>()?.0.as_ref()))
+        {
             self.nesting = self.nesting.max(inner.nesting + 1);
         }
         ensure!(self.nesting <= MAX_NESTING, "lists are nested more than {MAX_NESTING} deep");

@@ -1,4 +1,4 @@
-//! Tensor lists: values in a variant tensor, so the ops are pure.
+//! Tensor lists and optionals: values in a variant tensor, so the ops are pure.
 //!
 //! An op that changes a list does so in place if it is the list's last use, and otherwise changes a copy, which
 //! shares the items.
@@ -8,18 +8,23 @@ mod element;
 mod items;
 mod joining;
 mod list;
+mod optional;
 mod splitting;
+mod sums;
 
 pub(crate) use list::TensorList;
+pub(super) use sums::{add, zeros_like};
 
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[creation::KERNELS, items::KERNELS, joining::KERNELS, splitting::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] =
+    &[creation::KERNELS, items::KERNELS, joining::KERNELS, optional::KERNELS, splitting::KERNELS];
 
+pub(super) const VARIANT: DTypes = DTypes::of(&[DType::Variant]);
 const I32: DTypes = DTypes::of(&[DType::I32]);
 const I64: DTypes = DTypes::of(&[DType::I64]);
 
-const LIST: Input = Input::of("input_handle", DTypes::of(&[DType::Variant]));
+const LIST: Input = Input::of("input_handle", VARIANT);
 const ELEMENT_SHAPE: Input = Input::index("element_shape");
 const INDICES: Input = Input::of("indices", I32);
 const TENSOR: Input = Input::main("tensor");

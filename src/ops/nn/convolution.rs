@@ -269,6 +269,13 @@ impl CudaKernel for FusedConv2D {
     const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }
 
+/// The filter of a convolution of volumes, as that of one of images.
+pub(super) fn planes_as_channels(cx: &Context<'_>, filter: &Tensor) -> KernelResult<Tensor> {
+    let shape = filter.shape();
+    let moved = cx.derived(filter, "planes as channels", shape, |cx| transposed(cx, filter, &[1, 2, 0, 3, 4]))?;
+    Ok(moved.reshaped(&[shape[1], shape[2], shape[0] * shape[3], shape[4]])?)
+}
+
 struct Conv3D(Geometry);
 
 impl Kernel for Conv3D {
@@ -307,10 +314,7 @@ impl Kernel for Conv3D {
             copy_strided(cx, &input, 0, walk.into_iter().map(|(size, step)| (size, step as isize)), &mut stacked)?;
 
             let window = Window { batch: shape[0] * planes.output, rows, columns, channels: planes.taps * shape[4] };
-            let filter = cx
-                .derived(filter, "planes as channels", filter.shape(), |cx| transposed(cx, filter, &[1, 2, 0, 3, 4]))?
-                .reshaped(&[rows.taps, columns.taps, window.channels, filter.shape()[4]])?;
-            convolve(cx, window, &stacked, &filter, None, out)
+            convolve(cx, window, &stacked, &planes_as_channels(cx, filter)?, None, out)
         })
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::window::Window;
 
-use super::convolution::{convolve, shared_channels};
+use super::convolution::{convolve, planes_as_channels, shared_channels};
 use super::geometry::{Geometry, Image, check_forward_shape, four_sizes};
 use crate::ops::arrays::transposed;
 use crate::ops::prelude::*;
@@ -14,6 +14,7 @@ use crate::ops::product;
 pub(super) const KERNELS: &[Entry] = &[
     entry::<Conv2DBackpropFilter>(),
     entry::<Conv2DBackpropInput>(),
+    entry::<Conv3DBackpropInputV2>(),
     entry::<DepthwiseConv2dNativeBackpropFilter>(),
     entry::<DepthwiseConv2dNativeBackpropInput>(),
 ];
@@ -155,6 +156,63 @@ fn convolve_transposed(
         })?;
     }
     Ok(())
+}
+
+struct Conv3DBackpropInputV2(Geometry);
+
+impl Kernel for Conv3DBackpropInputV2 {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.Conv3DBackpropInputV2", "The transpose of `Conv3D`: its gradient for the input.")
+            .inputs(&[Input::index("input_sizes"), Input::main("filter"), Input::main("out_backprop")])
+            .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Geometry::of(attrs, 3).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (sizes, [taps @ .., depth, filters]) = (args[0].as_shape()?, args[1].of_rank::<5>()?);
+        ensure!(sizes.len() == 5, "{} must have 5 entries", args[0]);
+        let image = self.0.image_of_shape(sizes.clone());
+        shared_channels(image.channels, depth)?;
+        check_forward_shape(args[2], &self.0.result(&image, &taps, filters)?)?;
+        Ok(args[1].shaped(sizes).into())
+    }
+
+    /// As in `Conv3D`, the planes under each position of the window are channels of an image.
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let filter = &args[1];
+        self.0.format.compute_channels_last(cx, &args[2], |gradient, out| {
+            product::clear(cx, out);
+            if gradient.is_empty() {
+                return Ok(());
+            }
+            let (planes, volume) = (self.0.slide(0, out.shape(), filter.shape()), self.0.window(out.shape(), filter.shape()));
+            let Window { rows, columns, channels, .. } = volume;
+            let window = Window { batch: out.shape()[0] * planes.output, channels: planes.taps * channels, ..volume };
+            let mut stacked = cx.allocate(out.dtype(), &[window.batch, rows.input, columns.input, window.channels])?;
+            let filter = planes_as_channels(cx, filter)?;
+            convolve_transposed(cx, &window, &filter, gradient, &mut stacked)?;
+            let plane_len = rows.input * columns.input * channels;
+            with_type!(FLOATS, out.dtype(), T => {
+                cx.for_rows(out.values_mut::<T>(), planes.input * plane_len, planes.taps * planes.output * plane_len, |first, volumes| {
+                    let mut images = stacked.values::<T>().chunks(planes.taps * plane_len).skip(first * planes.output);
+                    for volume in volumes.chunks_mut(planes.input * plane_len) {
+                        for (position, image) in (0..planes.output).zip(&mut images) {
+                            for tap in 0..planes.taps {
+                                let plane = (position * planes.stride + tap * planes.dilation).checked_sub(planes.before);
+                                let Some(sums) = plane.and_then(|plane| volume.chunks_mut(plane_len).nth(plane)) else { continue };
+                                for (sums, terms) in sums.chunks_mut(channels).zip(image[tap * channels..].chunks(window.channels)) {
+                                    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
+                                }
+                            }
+                        }
+                    }
+                });
+                Ok(())
+            })
+        })
+    }
 }
 
 struct DepthwiseConv2dNativeBackpropInput(Geometry);

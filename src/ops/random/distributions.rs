@@ -126,7 +126,7 @@ fn uniform_f32(word: u32) -> f32 {
     f32::from_bits(1_f32.to_bits() | word & 0x7F_FFFF) - 1.0
 }
 
-fn uniform_f64s([a, b, c, d]: [u32; 4]) -> [f64; 2] {
+pub(super) fn uniform_f64s([a, b, c, d]: [u32; 4]) -> [f64; 2] {
     [joined(b, a), joined(d, c)].map(|bits| f64::from_bits(1_f64.to_bits() | bits & 0xF_FFFF_FFFF_FFFF) - 1.0)
 }
 

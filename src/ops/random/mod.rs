@@ -1,5 +1,6 @@
 //! Random numbers. The ops differ in their distribution, and in where their stream of bits comes from.
 
+mod classes;
 mod distributions;
 mod philox;
 
@@ -9,7 +10,9 @@ use philox::Philox;
 
 use super::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[
+pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, classes::KERNELS];
+
+const KERNELS: &[Entry] = &[
     entry::<RandomStandardNormal>(),
     entry::<RandomUniform>(),
     entry::<RandomUniformInt>(),
@@ -22,11 +25,12 @@ pub(super) const KERNELS: &[Entry] = &[
     entry::<TruncatedNormal>(),
 ];
 
+const I32: DTypes = DTypes::of(&[DType::I32]);
 const SHAPE: Input = Input::index("shape");
 const SEED: Input = Input::index("seed");
 const KEY: Input = Input::of("key", DTypes::of(&[DType::U64]));
 const COUNTER: Input = Input::of("counter", DTypes::of(&[DType::U64]));
-const ALGORITHM: Input = Input::of("alg", DTypes::of(&[DType::I32]));
+const ALGORITHM: Input = Input::of("alg", I32);
 
 /// Where an op's stream starts at each call. The operands that say so follow the shape.
 trait Source: Sized {
@@ -45,6 +49,13 @@ struct Advancing(Mutex<Philox>);
 impl Advancing {
     /// How far TensorFlow moves on, whatever the distribution has used.
     const BLOCKS_PER_SAMPLE: u128 = 256;
+
+    fn reserve(&self, samples: u128) -> Philox {
+        let mut next = self.0.lock();
+        let stream = *next;
+        *next = stream.skipped(samples * Self::BLOCKS_PER_SAMPLE);
+        stream
+    }
 }
 
 impl Source for Advancing {
@@ -64,11 +75,7 @@ impl Source for Advancing {
     }
 
     fn stream(&self, cx: &Context<'_>, _: &Args<'_>) -> KernelResult<Philox> {
-        let samples = Dim::product(Dim::from_sizes(cx.output_shape(0)?)).known()?;
-        let mut next = self.0.lock();
-        let stream = *next;
-        *next = stream.skipped(samples as u128 * Self::BLOCKS_PER_SAMPLE);
-        Ok(stream)
+        Ok(self.reserve(Dim::product(Dim::from_sizes(cx.output_shape(0)?)).known()? as u128))
     }
 }
 

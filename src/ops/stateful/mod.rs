@@ -3,6 +3,7 @@
 mod assertions;
 mod optimizers;
 mod tensor_arrays;
+mod variable_cells;
 mod variable_slices;
 mod variables;
 
@@ -13,8 +14,14 @@ pub(crate) use variables::{ANONYMOUS_RESOURCE, Variable};
 use super::prelude::*;
 use crate::tensor::Object;
 
-pub(super) const FAMILIES: &[&[Entry]] =
-    &[assertions::KERNELS, optimizers::KERNELS, tensor_arrays::KERNELS, variable_slices::KERNELS, variables::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    assertions::KERNELS,
+    optimizers::KERNELS,
+    tensor_arrays::KERNELS,
+    variable_cells::KERNELS,
+    variable_slices::KERNELS,
+    variables::KERNELS,
+];
 
 pub(super) const RESOURCE: DTypes = DTypes::of(&[DType::Resource]);
 

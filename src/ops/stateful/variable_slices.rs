@@ -6,8 +6,16 @@ use super::variables::{HANDLE, Variable};
 use crate::ops::arrays::{Gather, checked_indices, checked_on_card};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[portable_entry::<ResourceGather>(), cuda_entry::<ResourceScatterAdd>(), cuda_entry::<ResourceScatterUpdate>()];
+pub(super) const KERNELS: &[Entry] = &[
+    portable_entry::<ResourceGather>(),
+    cuda_entry::<ResourceScatterAdd>(),
+    entry::<ResourceScatterDiv>(),
+    entry::<ResourceScatterMax>(),
+    entry::<ResourceScatterMin>(),
+    entry::<ResourceScatterMul>(),
+    entry::<ResourceScatterSub>(),
+    cuda_entry::<ResourceScatterUpdate>(),
+];
 
 const INDICES: Input = Input::of("indices", DTypes::INDICES);
 
@@ -103,6 +111,16 @@ scatters! {
         |cx, value, args| with_slot!(value.dtype(), T => scatter(cx, value, &args, T::clone_from));
     ResourceScatterAdd NUMBERS "Adds to rows of a variable.",
         |cx, value, args| with_type!(STORED_NUMBERS, value.dtype(), T => scatter(cx, value, &args, |sum: &mut T, term| *sum = sum.plus(*term)));
+    ResourceScatterSub NUMBERS "Subtracts from rows of a variable.",
+        |cx, value, args| with_type!(STORED_NUMBERS, value.dtype(), T => scatter(cx, value, &args, |old: &mut T, new| *old = old.minus(*new)));
+    ResourceScatterMul NUMBERS "Multiplies rows of a variable.",
+        |cx, value, args| with_type!(STORED_NUMBERS, value.dtype(), T => scatter(cx, value, &args, |old: &mut T, new| *old = old.times(*new)));
+    ResourceScatterDiv FLOATS "Divides rows of a variable.",
+        |cx, value, args| with_type!(STORED_FLOATS, value.dtype(), T => scatter(cx, value, &args, |old: &mut T, new| *old /= *new));
+    ResourceScatterMax REALS "Raises rows of a variable to at least the updates.",
+        |cx, value, args| with_type!(STORED_REALS, value.dtype(), T => scatter(cx, value, &args, |old: &mut T, new| if *new > *old { *old = *new }));
+    ResourceScatterMin REALS "Lowers rows of a variable to at most the updates.",
+        |cx, value, args| with_type!(STORED_REALS, value.dtype(), T => scatter(cx, value, &args, |old: &mut T, new| if *new < *old { *old = *new }));
 }
 
 impl CudaKernel for ResourceScatterUpdate {

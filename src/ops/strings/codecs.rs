@@ -8,8 +8,10 @@ use num_complex::Complex;
 
 use super::{INPUT, WRITE, map};
 use crate::ops::prelude::*;
+use crate::tensor::proto::TensorProto;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<DecodeBase64>(), entry::<DecodeRaw>(), entry::<EncodeBase64>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<DecodeBase64>(), entry::<DecodeRaw>(), entry::<ParseTensor>(), entry::<EncodeBase64>()];
 
 struct DecodeRaw {
     dtype: DType,
@@ -121,5 +123,32 @@ impl Kernel for DecodeBase64 {
             }
             Ok(ByteString::from(buffer.as_slice()))
         })
+    }
+}
+
+struct ParseTensor(DType);
+
+impl Kernel for ParseTensor {
+    const DEF: KernelDef = KernelDef::pure("tf.ParseTensor", "Reads a serialized `TensorProto`.")
+        .inputs(&[Input::of("serialized", DTypes::STRING)]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.get("out_type").map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[0].of_rank::<0>()?;
+        Ok(TensorType::unranked(self.0).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let unreadable =
+            |error: &dyn std::fmt::Display| KernelError::new(format!("the tensor cannot be read: {error}"));
+        let proto =
+            <TensorProto as prost::Message>::decode(&super::only(&args[0])[..]).map_err(|error| unreadable(&error))?;
+        super::check_room(cx, proto.expanded_bytes())?;
+        let tensor = proto.to_tensor().map_err(|error| unreadable(&error))?;
+        ensure!(tensor.dtype() == self.0, "the tensor is {}, but out_type is {}", tensor.dtype(), self.0);
+        Ok(cx.copy(&tensor)?.into())
     }
 }

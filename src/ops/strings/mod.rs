@@ -4,6 +4,7 @@ mod as_string;
 mod characters;
 mod codecs;
 mod crosses;
+mod csv;
 mod fingerprint;
 mod formatting;
 mod hashing;
@@ -25,6 +26,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     characters::KERNELS,
     codecs::KERNELS,
     crosses::KERNELS,
+    csv::KERNELS,
     formatting::KERNELS,
     hashing::KERNELS,
     joining::KERNELS,

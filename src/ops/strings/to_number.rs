@@ -32,6 +32,15 @@ fn unusual_float<F: Float>(text: &str) -> Option<u128> {
     format!("{text}{exponent}").parse().ok().map(F::to_bits)
 }
 
+/// A tensor of strings, as one of numbers.
+pub(super) fn parse(cx: &Context<'_>, input: &Tensor, dtype: DType) -> Tensors {
+    match dtype {
+        DType::F32 => parse_each(cx, input, |text| Some(f32::from_bits(unusual_float::<ieee::Single>(text)? as u32))),
+        DType::F64 => parse_each(cx, input, |text| Some(f64::from_bits(unusual_float::<ieee::Double>(text)? as u64))),
+        _ => with_type!([I32 i32, I64 i64, U32 u32, U64 u64], dtype, T => parse_each::<T>(cx, input, |_| None)),
+    }
+}
+
 impl Kernel for StringToNumber {
     const DEF: KernelDef = KernelDef::pure("tf.StringToNumber", "Reads each string as a number of `out_type`.")
         .inputs(&[Input::of("string_tensor", DTypes::STRING)]);
@@ -47,15 +56,6 @@ impl Kernel for StringToNumber {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let input = &args[0];
-        match self.0 {
-            DType::F32 => {
-                parse_each(cx, input, |text| Some(f32::from_bits(unusual_float::<ieee::Single>(text)? as u32)))
-            }
-            DType::F64 => {
-                parse_each(cx, input, |text| Some(f64::from_bits(unusual_float::<ieee::Double>(text)? as u64)))
-            }
-            dtype => with_type!([I32 i32, I64 i64, U32 u32, U64 u64], dtype, T => parse_each::<T>(cx, input, |_| None)),
-        }
+        parse(cx, &args[0], self.0)
     }
 }

@@ -33,6 +33,13 @@ fn refusal(error: JpegError) -> KernelError {
     invalid("JPEG", error)
 }
 
+/// The rows, the columns and the components.
+pub(super) fn shape(file: &[u8]) -> KernelResult<[usize; 3]> {
+    let decoder = Decoder::new(file).map_err(refusal)?;
+    let header = decoder.header();
+    Ok([header.height.into(), header.width.into(), header.components.len()])
+}
+
 pub(super) fn decode(
     cx: &Context<'_>,
     file: &[u8],

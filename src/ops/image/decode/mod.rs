@@ -7,10 +7,18 @@ mod png;
 
 use std::fmt::Display;
 
+use super::I32;
+use crate::ops::arrays::{block, index_dtype, shape_tensor};
 use crate::ops::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<DecodeJpeg>(), entry::<DecodePng>(), entry::<DecodeGif>(), entry::<DecodeImage>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<DecodeAndCropJpeg>(),
+    entry::<ExtractJpegShape>(),
+    entry::<DecodeJpeg>(),
+    entry::<DecodePng>(),
+    entry::<DecodeGif>(),
+    entry::<DecodeImage>(),
+];
 
 /// TensorFlow's limit for JPEG. A small file can claim any size, and the codecs' own buffers grow with it.
 const MAX_SAMPLES: usize = 1 << 29;
@@ -42,7 +50,7 @@ enum Frames {
     Always,
 }
 
-/// What the four ops share.
+/// What the decoding ops share.
 struct Decoder {
     /// `None` for as many as the file has.
     channels: Option<usize>,
@@ -159,4 +167,55 @@ decoders! {
         reads_bmp: true,
         ..Decoder::read(attrs, &[DType::U8, DType::U16, DType::F32])?
     };
+}
+
+const CONTENTS: Input = Input::of("contents", DTypes::STRING);
+
+struct DecodeAndCropJpeg(Decoder);
+
+impl Kernel for DecodeAndCropJpeg {
+    const DEF: KernelDef = KernelDef::pure("tf.DecodeAndCropJpeg", "Decodes a JPEG file, and cuts out a window.")
+        .inputs(&[CONTENTS, Input::of("crop_window", I32)]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        DecodeJpeg::create(attrs).map(|whole| Self(whole.0))
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        ensure!(args[1].of_rank::<1>()?[0].may_be(4), "{} must hold a top, a left, a height and a width", args[1]);
+        self.0.result_type(args[0])
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let image = jpeg::decode(cx, &args[0].values::<ByteString>()[0], self.0.channels, &self.0.jpeg)?;
+        let (window, shape) = (args.fact(1).sizes()?, image.shape());
+        let (corner, size) = Dim::to_sizes(&window)?.split_at(2);
+        ensure!(
+            (0..2).all(|axis| size[axis] > 0 && corner[axis] + size[axis] <= shape[axis]),
+            "the window {} must have pixels, and lie inside the image {}",
+            Bracketed(&window),
+            Bracketed(shape)
+        );
+        Ok(block(cx, &image, &[corner[0], corner[1], 0], &[size[0], size[1], shape[2]])?.into())
+    }
+}
+
+struct ExtractJpegShape(DType);
+
+impl Kernel for ExtractJpegShape {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.ExtractJpegShape", "The shape of a JPEG file, from its header.").inputs(&[CONTENTS]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        index_dtype(attrs, "output_type").map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[0].of_rank::<0>()?;
+        Ok(TensorType::new(self.0, [3.into()]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(shape_tensor(cx, self.0, &[3], &jpeg::shape(&args[0].values::<ByteString>()[0])?)?.into())
+    }
 }
