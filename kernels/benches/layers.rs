@@ -119,10 +119,11 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
     let clamp = op.is_none().then_some([0.0, 6.0]);
     let epilogue =
         Epilogue { scale: Some(vector), bias: Some(vector), residual: None, clamp, activation: activation.as_ref() };
+    let lhs = Rows::matrix(images, side * side, depth, depth);
     let (source, expansion) = match depth == channels {
         true => (Source::Images(images), 0),
         false => (
-            Source::Expanded(images, Packed::new(cpu.level(), weights, [depth, channels]), epilogue),
+            Source::Expanded(&lhs, Packed::new(cpu.level(), weights, [depth, channels]), epilogue),
             images.len() * channels,
         ),
     };
@@ -151,7 +152,8 @@ fn chain(cpu: Cpu<'_>, [side, depth, taps]: [usize; 3]) {
         BLOCKS * 2 * wide.len() * (2 * depth + taps * taps),
         || {
             for (expansion, filter, projection) in weights {
-                let source = Source::Expanded(narrow, expansion, epilogue);
+                let lhs = Rows::matrix(narrow, pixels, depth, depth);
+                let source = Source::Expanded(&lhs, expansion, epilogue);
                 Convolution { window: &window, source, filter, epilogue }.write(cpu, wide, None);
                 let lhs = Rows::matrix(wide, pixels, channels, channels);
                 gemm::multiply(cpu, &lhs, projection, epilogue, Output { data: narrow, stride: depth });

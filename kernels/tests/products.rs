@@ -214,7 +214,8 @@ fn depthwise_convolutions() {
         let (narrow, weights, first) =
             (values(rng, pixels * depth), values(rng, depth * channels), Finish::random(rng, channels, 0));
         let weights = Matrix { data: &weights, shape: [depth, channels], strides: [channels, 1] };
-        let input = product(cpu, &Rows::matrix(&narrow, pixels, depth, depth), weights, first.epilogue(), pixels);
+        let lhs = Rows::matrix(&narrow, pixels, depth, depth);
+        let input = product(cpu, &lhs, weights, first.epilogue(), pixels);
         let (filter, finish) =
             (values(rng, window.rows.taps * window.columns.taps * channels), Finish::random(rng, channels, 0));
         let sum = |taps: &[(usize, usize)], c: usize| {
@@ -223,7 +224,7 @@ fn depthwise_convolutions() {
         let sums: Vec<f32> = taps(&window).iter().flat_map(|taps| (0..channels).map(|c| sum(taps, c))).collect();
         let mut packed = vec![f32::NAN; gemm::packed_len(cpu.level(), weights.shape)];
         gemm::pack(cpu, weights, &mut packed);
-        let expanded = Source::Expanded(&narrow, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
+        let expanded = Source::Expanded(&lhs, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
         for source in [Source::Images(&input), expanded] {
             let (mut found, width) = (vec![f32::NAN; sums.len()], window.columns.output);
             let mut means = vec![f32::NAN; window.batch * window.rows.output * channels];

@@ -25,7 +25,7 @@ pub(crate) use arrays::sliced_ranges;
 pub(crate) use elementwise::leak;
 pub(crate) use lists::TensorList;
 pub(crate) use matmul::{Axes, Equation, Label, Labels};
-pub(crate) use nn::{DataFormat, Geometry, convolve_packed, pack_groups};
+pub(crate) use nn::{DataFormat, Geometry, apply_padding, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;
 pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
 

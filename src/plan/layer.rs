@@ -8,7 +8,7 @@ use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd;
 
 use crate::kernel::{Context, KernelResult};
-use crate::ops::{convolve_packed, pack_groups};
+use crate::ops::{apply_padding, convolve_packed, pack_groups};
 use crate::tensor::{DType, Tensor};
 
 /// So many inputs of a step need no allocation.
@@ -41,7 +41,7 @@ pub(super) struct Layer {
     pub form: Weights,
     /// As the program has them, until they are packed.
     weights: Tensor,
-    /// What makes its images in the cache: a pointwise layer for a depthwise one, and a join for a pointwise one.
+    /// What makes its images in the cache: a widening layer for a depthwise one, and a join for a pointwise one.
     pub feeder: Option<Box<Layer>>,
     pub scale: Option<Vec<f32>>,
     pub bias: Option<Vec<f32>>,
@@ -99,6 +99,13 @@ impl Layer {
             && self.window.columns.is_pointwise()
     }
 
+    /// Whether it makes more values for a pixel than it reads, with one plain product.
+    pub fn widens(&self) -> bool {
+        matches!(self.form, Weights::Matrix { groups: 1, .. })
+            && self.products <= self.filters
+            && !winograd::pays(&self.window, self.filters)
+    }
+
     pub fn name(&self) -> &'static str {
         match self.form {
             Weights::Winograd => "Winograd convolution",
@@ -148,7 +155,7 @@ impl Layer {
     }
 
     fn matrix(&self, cx: &Context<'_>) -> Packed<'_> {
-        let (shape, level) = ([self.window.channels, self.filters], cx.cpu.level());
+        let (shape, level) = ([self.products, self.filters], cx.cpu.level());
         Packed::new(level, &self.weights.values()[..gemm::packed_len(level, shape)], shape)
     }
 
@@ -190,10 +197,17 @@ impl Layer {
             }
             (Weights::Winograd, _) => winograd::convolve(cx.cpu, &self.window, images, weights(), epilogue, out),
             (Weights::Depthwise, feeder) => {
-                let expanded = feeder.as_ref().map(|it| Source::Expanded(images, it.matrix(cx), it.epilogue(None)));
-                let source = expanded.unwrap_or(Source::Images(images));
-                depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue }
-                    .write(cx.cpu, out, line_means);
+                let write = |source: Source<'_>| {
+                    let convolution =
+                        depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue };
+                    convolution.write(cx.cpu, out, line_means);
+                    Ok(())
+                };
+                let Some(feeder) = feeder else { return write(Source::Images(images)) };
+                let mut window = feeder.window;
+                let padded = apply_padding(cx, &mut window, images)?;
+                let lhs = Rows::patches(padded.as_ref().map_or(images, Tensor::values), &window, 0..window.channels);
+                return write(Source::Expanded(&lhs, feeder.matrix(cx), feeder.epilogue(None)));
             }
         }
         Ok(())

@@ -116,6 +116,25 @@ fn an_expansion_feeds_its_depthwise_convolution_from_the_cache() {
 }
 
 #[test]
+fn a_stem_feeds_its_depthwise_convolution_if_it_widens() {
+    let cases: [(_, _, _, _, &[&str]); 5] = [
+        (3, 32, 2, "SAME", &["expanding depthwise convolution"]),
+        (2, 70, 1, "VALID", &["expanding depthwise convolution"]),
+        (1, 9, 3, "SAME", &["expanding depthwise convolution"]),
+        (3, 24, 2, "SAME", &["convolution", "depthwise convolution"]),
+        (32, 288, 1, "SAME", &["Winograd convolution", "depthwise convolution"]),
+    ];
+    for (depth, width, stride, padding, kernels) in cases {
+        let mut g = Graph::new(6);
+        let x = g.input(&[2, 31, 16, depth]);
+        let wide = g.convolve("Conv2D", &x, [3, 3, depth, width], stride, padding);
+        let wide = g.swish(&wide);
+        let y = g.convolve("DepthwiseConv2dNative", &wide, [3, 3, width, 1], 1, "SAME");
+        assert_eq!(g.run(&[&y]), kernels);
+    }
+}
+
+#[test]
 fn a_custom_gradient_does_not_keep_an_activation_from_its_layer() {
     let mut g = Graph::new(6);
     let (x, one) = (g.input(&[1, 6, 7, 5]), g.scalar(1.0));

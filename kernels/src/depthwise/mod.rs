@@ -1,7 +1,7 @@
-//! Depthwise convolution with one filter for each channel, alone or straight after a pointwise convolution.
+//! Depthwise convolution with one filter for each channel, alone or straight after a convolution that widens.
 //!
 //! A task takes a strip of lines and one panel of channels at a time. It lays their input out in scratch memory with
-//! the padding in place, so that every output pixel is the same sum and the taps come from the cache. If a pointwise
+//! the padding in place, so that every output pixel is the same sum and the taps come from the cache. If another
 //! convolution makes that input, it writes it there directly, and the widest tensor of the block never exists.
 //! A pointwise convolution that follows is better left apart: it needs all the panels of a strip at once, and strips
 //! that short overlap so much that the block takes a tenth to a fifth longer.
@@ -11,7 +11,7 @@ mod sums;
 
 use crate::Cpu;
 use crate::cpu::{SharedPointer, share};
-use crate::gemm::{self, Epilogue, Packed};
+use crate::gemm::{self, Epilogue, Packed, Rows};
 use crate::simd::with_simd;
 use crate::window::{Slide, Window};
 use sums::PIXELS;
@@ -28,8 +28,8 @@ const LARGEST_STRIP: usize = 1 << 20;
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
     Images(&'a [f32]),
-    /// Images of fewer channels, and the product that expands each pixel. Its epilogue has no residual.
-    Expanded(&'a [f32], Packed<'a>, Epilogue<'a>),
+    /// The product that makes each pixel from a few values: a narrower pixel, or a small patch. It has no residual.
+    Expanded(&'a Rows<'a, f32>, Packed<'a>, Epilogue<'a>),
 }
 
 /// The cells that the windows of `outputs` positions cover.
@@ -85,17 +85,19 @@ impl Convolution<'_> {
     /// Establishes what [`Self::strip`] relies on, and gives the number of tasks that the work is worth.
     fn checked_tasks(&self, cpu: Cpu<'_>) -> usize {
         let Window { batch, rows, columns, channels } = *self.window;
-        let (images, depth, expansion) = match self.source {
-            Source::Images(images) => (images, channels, 0),
-            Source::Expanded(images, weights, epilogue) => {
-                assert!(
-                    weights.level() == cpu.level() && weights.shape()[1] == channels && epilogue.residual.is_none()
-                );
+        let pixels = batch * rows.input * columns.input;
+        let expansion = match self.source {
+            Source::Images(images) => {
+                assert_eq!(images.len(), pixels * channels);
+                0
+            }
+            Source::Expanded(lhs, weights, epilogue) => {
+                assert!(weights.level() == cpu.level() && weights.shape() == [lhs.depth(), channels]);
+                assert!(lhs.count() == pixels && epilogue.residual.is_none());
                 epilogue.assert_fits(channels);
-                (images, weights.shape()[0], images.len() * channels / 16)
+                pixels * lhs.depth() * channels / 16
             }
         };
-        assert_eq!(images.len(), batch * rows.input * columns.input * depth);
         assert_eq!(self.filter.len(), rows.taps * columns.taps * channels);
         assert!(fits(self.window) && self.epilogue.residual.is_none());
         self.epilogue.assert_fits(channels);

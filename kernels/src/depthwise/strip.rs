@@ -24,7 +24,7 @@ struct Strip<'a> {
     real: Range<usize>,
     /// The pixel of the input, counted through the batch, at which they start.
     first_pixel: usize,
-    /// For an expansion: each real pixel, counted from the first, in the input and in `cells`.
+    /// For an expansion: where the values of each real pixel start, and its place in `cells` counted from the first.
     rows: &'a [Row],
 }
 
@@ -46,10 +46,7 @@ impl Convolution<'_> {
         let real =
             rows.before.saturating_sub(top).min(height)..(rows.before + rows.input).saturating_sub(top).min(height);
         let first_pixel = (image * rows.input + (top + real.start).saturating_sub(rows.before)) * columns.input;
-        let (depth, expanded) = match self.source {
-            Source::Expanded(_, weights, _) => (weights.shape()[0], real.len() * columns.input),
-            Source::Images(_) => (channels, 0),
-        };
+        let expanded = if let Source::Expanded(..) = self.source { real.len() * columns.input } else { 0 };
         let (plane_len, batch_lines) = (height * line_len, (BATCH / (columns.output * plane)).max(1));
         let cells_len = width.min(channels).div_ceil(plane) * plane_len;
         let (weights_len, staged_len) = ((rows.taps * columns.taps + 2) * width, batch_lines * columns.output * plane);
@@ -60,9 +57,13 @@ impl Convolution<'_> {
             let (staged, rest) = rest.split_at_mut(staged_len);
             // SAFETY: any bits are floats, and are integers; and the parts before this one are whole vectors.
             let pixels = unsafe { &mut rest.align_to_mut::<Row>().1[..expanded] };
-            for (line, pixels) in pixels.chunks_mut(columns.input.max(1)).enumerate() {
-                for (x, pixel) in pixels.iter_mut().enumerate() {
-                    *pixel = [(line * columns.input + x) * depth, line * line_len + x * plane];
+            if let Source::Expanded(lhs, ..) = self.source {
+                for (line, pixels) in pixels.chunks_mut(columns.input.max(1)).enumerate() {
+                    for ((x, pixel), start) in
+                        pixels.iter_mut().enumerate().zip(lhs.starts(first_pixel + line * columns.input))
+                    {
+                        *pixel = [start, line * line_len + x * plane];
+                    }
                 }
             }
             for (index, line) in (0..height).cycle().zip(cells.chunks_mut(line_len)) {
@@ -154,10 +155,9 @@ impl Convolution<'_> {
                         },
                     );
                 }
-                Source::Expanded(images, weights, epilogue) => {
-                    let pixels = images.as_ptr().add(strip.first_pixel * weights.shape()[0]);
+                Source::Expanded(lhs, weights, epilogue) => {
                     let panel = own.start / (S::LANES * S::TILE_VECTORS);
-                    gemm::multiply_panel::<S>(pixels, strip.rows, (weights, panel), epilogue, (first, plane_len));
+                    gemm::multiply_panel::<S>(lhs, strip.rows, (weights, panel), epilogue, (first, plane_len));
                     if let Some(activation) = epilogue.activation {
                         for start in (0..planes).map(|index| first.add(index * plane_len)) {
                             activation.activate(level, start, [lines, columns.input * plane, line_len]);

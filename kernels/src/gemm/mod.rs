@@ -73,16 +73,16 @@ impl<'a, T> Rows<'a, T> {
         rows
     }
 
-    fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.grid.iter().map(|axis| axis.0).product()
     }
 
-    fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         self.segments.iter().map(|segment| segment.len).sum()
     }
 
     /// Where each row starts, from row `first` on.
-    fn starts(&self, first: usize) -> impl Iterator<Item = usize> + use<T> {
+    pub(crate) fn starts(&self, first: usize) -> impl Iterator<Item = usize> + use<T> {
         let [(_, image), (lines, line), (pixels, pixel)] = self.grid;
         let (mut n, mut y, mut x) = if first < pixels {
             (0, 0, first)

@@ -204,21 +204,21 @@ impl Product<'_> {
     }
 }
 
-/// One panel of a product whose rows, at least one, lie anywhere. The activation is left to the caller. A
+/// One panel of a product over some rows of `lhs`, at least one. The activation is left to the caller. A
 /// panel of several cache lines has them `line_step` apart.
 ///
 /// # Safety
 /// The processor has `S`, for which the weights were packed. The rows and the results are in bounds, and the epilogue
 /// fits.
 pub(crate) unsafe fn multiply_panel<S: Simd>(
-    lhs: *const f32,
+    lhs: &Rows<'_, f32>,
     rows: &[Row],
     (rhs, panel): (Packed<'_>, usize),
     epilogue: Epilogue<'_>,
     (out, line_step): (*mut f32, usize),
 ) {
-    let ((columns, weights), segments) =
-        (rhs.panel::<S>(panel, 0, rhs.depth), &[Segment { offset: 0, len: rhs.depth }]);
+    let ((columns, weights), segments, lhs) =
+        (rhs.panel::<S>(panel, 0, rhs.depth), &lhs.segments[..], lhs.data.as_ptr());
     let (finish, upcoming) = (Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS), weights.as_ptr_range().end);
     // SAFETY: the caller's.
     unsafe {

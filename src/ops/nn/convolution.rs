@@ -121,8 +121,7 @@ pub(crate) fn convolve_packed(
     epilogue: Epilogue<'_>,
     out: &mut [f32],
 ) -> KernelResult<()> {
-    let (bare, [rows, columns]) = (window, take_padding(&mut window));
-    let padded = ([rows, columns] != [[0, 0]; 2]).then(|| with_zeros(cx, input, &bare, &window)).transpose()?;
+    let padded = apply_padding(cx, &mut window, input)?;
     let (input, filters) = (padded.as_ref().map_or(input, Tensor::values), out.len() / window.output_pixels());
     let [channels, own] = [window.channels, filters].map(|count| count / groups);
     let shape = [window.rows.taps * window.columns.taps * channels, own];
@@ -133,6 +132,12 @@ pub(crate) fn convolve_packed(
         gemm::multiply(cx.cpu, &lhs, rhs, epilogue.for_columns(first..first + own), out);
     }
     Ok(())
+}
+
+/// The input with its padding, if it has any. The window becomes one over that.
+pub(crate) fn apply_padding(cx: &Context<'_>, window: &mut Window, input: &[f32]) -> KernelResult<Option<Tensor>> {
+    let (bare, sides) = (*window, take_padding(window));
+    (sides != [[0, 0]; 2]).then(|| with_zeros(cx, input, &bare, window)).transpose()
 }
 
 /// Makes the window one over an input that has its padding, and gives that for the rows and the columns. With the zeros

@@ -14,7 +14,7 @@ mod pooling;
 mod pooling_gradients;
 mod softmax;
 
-pub(crate) use convolution::{convolve_packed, pack_groups};
+pub(crate) use convolution::{apply_padding, convolve_packed, pack_groups};
 pub(super) use fusion::Fusion;
 pub(crate) use geometry::{DataFormat, Geometry, Motion};
 

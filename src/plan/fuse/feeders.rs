@@ -47,10 +47,7 @@ pub(super) fn attach(graph: &mut Graph) {
         let Some((user, second)) = consumer(graph, &users, id) else { continue };
         let feeds = match first.form {
             Weights::Identity { .. } => takes_a_join(second),
-            _ => {
-                let widens = first.is_pointwise() && first.window.channels <= first.filters;
-                second.form == Weights::Depthwise && widens && !first.has_residual
-            }
+            _ => second.form == Weights::Depthwise && first.widens() && !first.has_residual,
         };
         if feeds && first.feeder.is_none() && first.filters == second.window.channels {
             let (taken, node) = (graph.absorb(user, id), &mut graph.nodes[user]);
