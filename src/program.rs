@@ -65,7 +65,14 @@ type Probed = (Probes, Arc<Code>);
 impl Program {
     /// Reads a program, or imports a TensorFlow model, and lowers it with the built-in kernels.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::new(Module::import(Source::read(path)?, &ImportOptions::default())?, &LoadOptions::default())
+        Self::load_with(path, &LoadOptions::default())
+    }
+
+    /// As [`Self::load`], with kernels of your own, which then serve a model's custom ops too.
+    pub fn load_with(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
+        let mut importing = ImportOptions::default();
+        importing.kernels = options.kernels.clone();
+        Self::new(Module::import(Source::read(path)?, &importing)?, options)
     }
 
     /// Lowers a module. It fails if an op of a dialect has no meaning here, or a constant cannot be made.

@@ -8,7 +8,7 @@ use std::sync::{Arc, Barrier, LazyLock};
 
 use chainrt::kernel::{Args, Attrs, Context, Fact, Input, Kernel, KernelDef, KernelResult, Kernels, List, TensorType};
 use chainrt::memory::{Allocator, Block};
-use chainrt::{Cancellation, Error, Program, RunOptions, Session, Tensor};
+use chainrt::{Cancellation, Error, LoadOptions, Program, RunOptions, Session, Tensor};
 use common::{program, program_with, session, tensor, vector};
 
 static BOTH_RUNNING: Barrier = Barrier::new(2);
@@ -30,6 +30,7 @@ impl Kernel for Hook {
 
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> KernelResult<List<Tensor>> {
         match &*self.0 {
+            "nothing" => {}
             "meet" => drop(BOTH_RUNNING.wait()),
             "cancel" => CANCELLATION.cancel(),
             "forget" => return Ok(List::default()),
@@ -245,4 +246,18 @@ fn exhausting_an_allocator_fails_the_op_that_asked() {
         let wanted = "runtime error: tf.Neg: out of memory: allocator 'tight' cannot give 404 bytes, with 404 of its 800 bytes in use";
         assert_eq!((messages(&error), error.diagnostics().unwrap()[0].line()), (vec![wanted], 4));
     }
+}
+
+#[test]
+fn a_kernel_of_ones_own_runs_the_custom_op_of_a_model() {
+    let graph = r#"
+        node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }
+        node { name: "y" op: "test.Hook" input: "x" attr { key: "action" value { s: "nothing" } } }"#;
+    let (folder, mut options) = (tempfile::tempdir().unwrap(), LoadOptions::default());
+    let path = folder.path().join("graph.pbtxt");
+    std::fs::write(&path, graph).unwrap();
+    assert!(Session::new(&Program::load(&path).unwrap()).is_err());
+    options.kernels.register::<Hook>();
+    let session = Session::new(&Program::load_with(&path, &options).unwrap()).unwrap();
+    assert_eq!(session.call("main", [Tensor::scalar(2.0_f32)]).unwrap(), [Tensor::scalar(2.0_f32)]);
 }

@@ -44,6 +44,9 @@
 //! assert_eq!(session.call("main", [Tensor::scalar(2.0_f32)])?, [Tensor::scalar(6.0_f32)]);
 //! # Ok::<(), chainrt::Error>(())
 //! ```
+//!
+//! For a custom op of a TensorFlow model, name the kernel `tf.` and the op's name, and give the options to
+//! [`Program::load_with`](crate::Program::load_with).
 
 mod attrs;
 mod context;
