@@ -2,7 +2,6 @@
 
 mod common;
 
-use chainrt::RunOptions;
 use common::{program, session, tensor};
 
 /// The sum passes 256, from where bf16 no longer counts in ones, and comes back to 3.
@@ -20,6 +19,6 @@ fn a_filter_gradient_in_bf16_is_rounded_once() {
     );
     let mut terms = vec![1.0_f32; 3 * 301];
     terms[453..].fill(-1.0);
-    let results = session(&program, 2).call_with("main", [tensor(&[3, 1, 301, 1], &terms)], &RunOptions::default());
+    let results = session(&program, 2).call("main", [tensor(&[3, 1, 301, 1], &terms)]);
     assert_eq!(results.unwrap(), [tensor(&[1, 1, 1, 1], &[3.0_f32])]);
 }
