@@ -39,6 +39,13 @@ def test_literals_take_the_dtype_that_is_wanted_but_lose_nothing():
             whole * wrong
 
 
+def test_a_handle_is_passed_by_tensorflows_keyword():
+    handle = ops.VarHandleOp(dtype=np.float32, shared_name="cells")
+    ops.AssignVariableOp(resource=handle, value=np.float32([1, 2]))
+    ops.ResourceScatterNdAdd(ref=handle, indices=np.int32([[1]]), updates=np.float32([5]))
+    assert ops.ReadVariableOp(resource=handle, dtype=np.float32).numpy().tolist() == [1, 7]
+
+
 def test_ops_take_lists_keywords_and_attributes():
     assert (
         ops.ConcatV2([A, B], 0).shape

@@ -1,5 +1,6 @@
 //! Reading and writing cells of a variable, by their coordinates or by a slice.
 
+use super::RESOURCE;
 use super::variables::{HANDLE, Variable};
 use crate::ops::arrays::{BadIndices, COORDINATES, Fold, StridedSlice, assignment_inputs};
 use crate::ops::prelude::*;
@@ -13,6 +14,9 @@ pub(super) const KERNELS: &[Entry] = &[
     entry::<ResourceScatterNdUpdate>(),
     entry::<ResourceStridedSliceAssign>(),
 ];
+
+/// TensorFlow's name for the handle in the ops that write cells. Python passes operands by these names.
+const TARGET: Input = Input::of("ref", RESOURCE);
 
 struct ResourceGatherNd(DType);
 
@@ -42,7 +46,7 @@ macro_rules! scatters {
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
-                .inputs(&[HANDLE, COORDINATES, Input::main("updates")])
+                .inputs(&[TARGET, COORDINATES, Input::main("updates")])
                 .outputs(&[])
                 .dtypes(DTypes::$dtypes);
 
@@ -78,7 +82,7 @@ impl Kernel for ResourceStridedSliceAssign {
         "tf.ResourceStridedSliceAssign",
         "Replaces the cells of a variable that StridedSlice reads.",
     )
-    .inputs(&assignment_inputs(HANDLE))
+    .inputs(&assignment_inputs(TARGET))
     .outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
