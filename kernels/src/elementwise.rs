@@ -48,7 +48,7 @@ pub fn map<A: Plain, O: Plain>(
     input: Input<'_, A>,
     out: &mut [O],
     cost: usize,
-    f: impl Fn(A) -> O + Sync,
+    f: impl Fn(A) -> O + Copy + Sync,
 ) {
     cpu.for_rows(out, 4 * CHUNK, 4 * CHUNK * cost, |first, part| {
         let (len, out) = (part.len(), part.as_mut_ptr());
@@ -64,7 +64,7 @@ pub fn map<A: Plain, O: Plain>(
                     out,
                     len,
                     #[inline(always)]
-                    |a, _| f(a),
+                    move |a, _| f(a),
                 )
             },
         );
@@ -79,7 +79,7 @@ pub fn zip<A: Plain, O: Plain>(
     inputs: [Input<'_, A>; 2],
     out: &mut [O],
     cost: usize,
-    f: impl Fn(A, A) -> O + Sync,
+    f: impl Fn(A, A) -> O + Copy + Sync,
 ) {
     layout.for_blocks(cpu, out, cost, &|block: Block<2>, part| {
         assert!(block.steps.iter().all(|step| matches!(step, 0 | 1)));
@@ -94,13 +94,15 @@ pub fn zip<A: Plain, O: Plain>(
                         inputs[side].pointer(block.row_start(side, row), if advances[side] { len } else { 1 }, out)
                     };
                     // SAFETY: each pointer is valid for what it advances over, and equal to `out` or apart from it.
-                    unsafe { run([pointer(0), pointer(1)], advances, out, len, &f) };
+                    unsafe { run([pointer(0), pointer(1)], advances, out, len, f) };
                 }
             },
         );
     });
 }
 
+/// `f` is a copy, so that what it has captured stays in registers across the stores.
+///
 /// # Safety
 /// `out` is valid for `len` elements, at least one. So is each input that advances; any other is valid for one.
 #[inline(always)]
@@ -118,6 +120,8 @@ unsafe fn run<A: Copy, O: Copy>(
         let ((a, a_step), (b, b_step)) = (source(0), source(1));
         let whole = len - len % CHUNK;
         for at in (0..whole).step_by(CHUNK) {
+            // Or with AVX-512 LLVM vectorises across the chunks, by gathers and scatters, which is ten times slower.
+            std::hint::black_box(());
             let chunks =
                 (a.add(at * a_step).cast::<[A; CHUNK]>().read(), b.add(at * b_step).cast::<[A; CHUNK]>().read());
             for lane in 0..CHUNK {

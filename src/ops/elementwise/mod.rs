@@ -52,7 +52,7 @@ pub(super) fn map<T: Element + Plain, O: Element + Plain>(
     cx: &Context<'_>,
     mut args: Args<'_>,
     cost: usize,
-    f: impl Fn(T) -> O + Sync,
+    f: impl Fn(T) -> O + Copy + Sync,
 ) -> Tensors {
     let (mut out, overwritten) = cx.output_over(&mut args, &[0])?;
     elementwise::map(cx.cpu, source(&args, 0, overwritten), out.values_mut(), cost, f);
@@ -65,7 +65,7 @@ pub(super) fn zip<T: Element + Plain, O: Element + Plain>(
     cx: &Context<'_>,
     mut args: Args<'_>,
     cost: usize,
-    f: impl Fn(T, T) -> O + Sync,
+    f: impl Fn(T, T) -> O + Copy + Sync,
 ) -> Tensors {
     let layout = Layout::broadcast(cx.output_shape(0)?, [args[0].shape(), args[1].shape()]);
     let (mut out, overwritten) = cx.output_over(&mut args, &[0, 1])?;

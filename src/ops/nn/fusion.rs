@@ -154,7 +154,7 @@ impl Activation {
                 Ok(())
             })?,
             Self::LeakyRelu { alpha } => with_type!(FLOATS, out.dtype(), T => {
-                update(cx, out, #[inline(always)] |x: T| if x > 0.0 { x } else { x * T::from(alpha) });
+                update(cx, out, #[inline(always)] move |x: T| if x > 0.0 { x } else { x * T::from(alpha) });
                 Ok(())
             })?,
             Self::Elu if out.dtype() == DType::F64 => update(cx, out, |x: f64| if x < 0.0 { x.exp_m1() } else { x }),
@@ -173,6 +173,6 @@ impl Activation {
 }
 
 #[inline]
-fn update<T: Element + Plain>(cx: &Context<'_>, tensor: &mut Tensor, f: impl Fn(T) -> T + Sync) {
+fn update<T: Element + Plain>(cx: &Context<'_>, tensor: &mut Tensor, f: impl Fn(T) -> T + Copy + Sync) {
     elementwise::map(cx.cpu, Source::Output, tensor.values_mut(), DEAR, f);
 }
