@@ -1,16 +1,21 @@
 //! Two products with a formula between them, as in attention, without the scores ever leaving the cache.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
-use crate::Cpu;
 use crate::cpu::{SharedPointer, share};
 use crate::elementwise::Input;
 use crate::formula::Formula;
-use crate::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
+use crate::gemm::{self, Epilogue, Matrix, Packed, Rows};
 use crate::scratch::with_scratch;
+use crate::simd::{Simd, with_simd};
+use crate::{Cpu, Level};
 
-/// The floats of a block of scores.
+/// The floats of a block of scores, which is several of a formula's longest rows.
 const BLOCK: usize = 24 << 10;
+/// The queries of such a block.
+const MOST_ROWS: usize = 144;
 
 /// `out = weigh(queries * keys) * values`, for each of a batch of heads. All four are read or written through strides.
 #[derive(Clone, Debug)]
@@ -44,60 +49,18 @@ impl Attention {
         formula_inputs: &[Input<'_, f32>],
         out: &mut [f32],
     ) {
-        let Self { query_count, key_count, depths: [depth, width], row_strides: [query_stride, out_stride], .. } =
-            *self;
+        let Self { query_count, key_count, depths: [depth, width], .. } = *self;
         assert!(self.weigh.row_len() == Some(key_count) && self.fills(out.len()));
-        let (level, heads, serial) = (cpu.level(), self.head_count(), Cpu::serial(cpu.level()));
+        let heads = self.head_count();
         let wanted = cpu.tasks_for((heads * query_count * key_count).saturating_mul(8 + (depth + width) / 16));
         // Each part of a head packs its keys and values again, so heads are cut only to keep the threads busy.
         let parts = wanted.min(2 * cpu.threads()).div_ceil(heads).min(query_count);
-        let (shapes, out) = ([[depth, key_count], [key_count, width]], SharedPointer(out.as_mut_ptr()));
-        let [keys_len, values_len] = shapes.map(|shape| gemm::packed_len(level, shape));
+        let (operands, out) = ([queries, keys, values], SharedPointer(out.as_mut_ptr()));
+        let job = Job { attention: self, level: cpu.level(), operands, formula_inputs, out };
         let task = |index: usize| {
             let (head, own) = (index / parts, share(query_count, parts, index % parts));
-            let ([query, key, value, result], blocks) = (self.starts(head), (own.len() * key_count).div_ceil(BLOCK));
-            let block_rows = own.len().div_ceil(blocks);
-            with_scratch(keys_len + values_len + block_rows * (key_count + width), |scratch| {
-                let (packed_keys, rest) = scratch.split_at_mut(keys_len);
-                let (packed_values, rest) = rest.split_at_mut(values_len);
-                let (scores, mixed) = rest.split_at_mut(block_rows * key_count);
-                gemm::pack(
-                    serial,
-                    Matrix { data: &keys[key..], shape: shapes[0], strides: self.key_strides },
-                    packed_keys,
-                );
-                gemm::pack(
-                    serial,
-                    Matrix { data: &values[value..], shape: shapes[1], strides: self.value_strides },
-                    packed_values,
-                );
-                let multiply = |lhs: Rows<'_, f32>, rhs: &[f32], shape: [usize; 2], data: &mut [f32]| {
-                    gemm::multiply(
-                        serial,
-                        &lhs,
-                        Packed::new(level, rhs, shape),
-                        Epilogue::default(),
-                        Output { data, stride: shape[1] },
-                    );
-                };
-                for first in own.clone().step_by(block_rows) {
-                    let rows = block_rows.min(own.end - first);
-                    let (scores, queries) = (&mut scores[..rows * key_count], &queries[query + first * query_stride..]);
-                    multiply(Rows::matrix(queries, rows, depth, query_stride), packed_keys, shapes[0], scores);
-                    self.weigh.evaluate_part(level, formula_inputs, head * query_count + first, scores);
-                    multiply(Rows::matrix(scores, rows, key_count, key_count), packed_values, shapes[1], mixed);
-                    for (row, from) in (first..first + rows).zip(mixed.chunks(width)) {
-                        // SAFETY: `fills` has shown that the rows of all heads lie apart, and inside the result.
-                        unsafe {
-                            std::ptr::copy_nonoverlapping(
-                                from.as_ptr(),
-                                out.get().add(result + row * out_stride),
-                                width,
-                            )
-                        };
-                    }
-                }
-            });
+            // SAFETY: `fills` has shown that the rows of all heads lie apart, and inside the result.
+            with_simd!(job.level, S => unsafe { job.run::<S>(head, own) });
         };
         if wanted == 1 { (0..heads * parts).for_each(task) } else { cpu.for_each(heads * parts, task) }
     }
@@ -119,5 +82,67 @@ impl Attention {
             head /= size;
         }
         starts
+    }
+}
+
+struct Job<'a> {
+    attention: &'a Attention,
+    level: Level,
+    operands: [&'a [f32]; 3],
+    formula_inputs: &'a [Input<'a, f32>],
+    out: SharedPointer<f32>,
+}
+
+impl Job<'_> {
+    /// # Safety
+    /// `S` is the level's, and nothing else touches the results of these queries of this head.
+    unsafe fn run<S: Simd>(&self, head: usize, own: Range<usize>) {
+        let Self { attention, level, operands: [queries, keys, values], .. } = *self;
+        let Attention { key_count, depths: [depth, width], row_strides: [query_stride, out_stride], .. } = *attention;
+        let ([query, key, value, result], shapes) = (attention.starts(head), [[depth, key_count], [key_count, width]]);
+        let [keys_len, values_len] = shapes.map(|shape| gemm::packed_len(level, shape));
+        let block_rows = own.len().min(BLOCK / key_count).min(MOST_ROWS);
+        with_scratch(keys_len + values_len + block_rows * key_count, |scratch| {
+            let (packed_keys, rest) = scratch.split_at_mut(keys_len);
+            let (packed_values, scores) = rest.split_at_mut(values_len);
+            let pack = |data, shape, strides, out: &mut [f32]| {
+                gemm::pack(Cpu::serial(level), Matrix { data, shape, strides }, out)
+            };
+            pack(&keys[key..], shapes[0], attention.key_strides, packed_keys);
+            pack(&values[value..], shapes[1], attention.value_strides, packed_values);
+            let (keys, values) =
+                (Packed::new(level, packed_keys, shapes[0]), Packed::new(level, packed_values, shapes[1]));
+            let blocks = own.len().div_ceil(block_rows);
+            for block in 0..blocks {
+                let rows = share(own.len(), blocks, block);
+                let (first, count) = (own.start + rows.start, rows.len());
+                let scores = &mut scores[..count * key_count];
+                let queries = Rows::matrix(&queries[query + first * query_stride..], count, depth, query_stride);
+                // SAFETY: the caller's, and the scores have a row for each query.
+                unsafe {
+                    multiply::<S>(&queries, keys, scores.as_mut_ptr(), key_count);
+                    attention.weigh.evaluate_part(
+                        level,
+                        self.formula_inputs,
+                        head * attention.query_count + first,
+                        scores,
+                    );
+                    let out = self.out.get().add(result + first * out_stride);
+                    multiply::<S>(&Rows::matrix(scores, count, key_count, key_count), values, out, out_stride);
+                }
+            }
+        });
+    }
+}
+
+/// # Safety
+/// The processor has `S`, and `out` has a row for each of `lhs`, which has at most [`MOST_ROWS`].
+unsafe fn multiply<S: Simd>(lhs: &Rows<'_, f32>, rhs: Packed<'_>, out: *mut f32, out_stride: usize) {
+    let (mut rows, panel_width) = ([[0; 2]; MOST_ROWS], S::LANES * S::TILE_VECTORS);
+    let rows = &mut rows[..lhs.count()];
+    rows.iter_mut().zip(lhs.starts(0)).enumerate().for_each(|(index, (row, start))| *row = [start, index * out_stride]);
+    for (panel, left) in (0..rhs.shape()[1]).step_by(panel_width).enumerate() {
+        // SAFETY: the caller's.
+        unsafe { gemm::multiply_panel::<S>(lhs, rows, (rhs, panel), Epilogue::default(), (out.add(left), 16)) };
     }
 }
