@@ -18,13 +18,18 @@ fn is_chosen(name: &str) -> bool {
 
 /// Shows the tenth percentile, which other work on the machine disturbs least.
 fn time(name: &str, flops: usize, mut work: impl FnMut()) {
+    time_after(name, flops, &mut (), |()| (), |()| work());
+}
+
+fn time_after<T>(name: &str, flops: usize, state: &mut T, prepare: impl Fn(&mut T), mut work: impl FnMut(&mut T)) {
     if !is_chosen(name) {
         return;
     }
     let (began, mut times) = (Instant::now(), Vec::new());
     while began.elapsed() < Duration::from_millis(400) {
+        prepare(state);
         let start = Instant::now();
-        work();
+        work(state);
         times.push(start.elapsed().as_secs_f64());
     }
     times.sort_by(f64::total_cmp);
@@ -202,9 +207,15 @@ fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
         value_strides: [width, 1],
         weigh: Formula::new(terms, length),
     };
-    let (operands, out) = ([(); 3].map(|()| &*values(length * width)), values(length * width));
-    time(&format!("attention {heads}x{length}x{depth}"), 4 * length * length * width, || {
-        attention.compute(cpu, operands, &[Input::Output, Input::Slice(mask)], out);
+    // As after the products that make them, each thread's cache holds its rows of all the heads.
+    let rewrite = |tensors: &mut [&mut [f32]; 4]| {
+        for tensor in tensors {
+            cpu.for_rows(tensor, width, width, |_, rows| rows.iter_mut().for_each(|x| *x = -*x));
+        }
+    };
+    let (name, mut tensors) = (format!("attention {heads}x{length}x{depth}"), [(); 4].map(|()| values(length * width)));
+    time_after(&name, 4 * length * length * width, &mut tensors, rewrite, |[queries, keys, values, out]| {
+        attention.compute(cpu, [queries, keys, values], &[Input::Output, Input::Slice(mask)], out);
     });
 }
 
@@ -230,6 +241,21 @@ fn layer_norm(cpu: Cpu<'_>, shape @ [rows, len]: [usize; 2]) {
     let (formula, out) = (Formula::new(terms, len), values(rows * len));
     let inputs = [rows * len, len, len].map(|len| Input::Slice(values(len)));
     time(&format!("layer norm {shape:?}"), 9 * out.len(), || formula.evaluate(cpu, &inputs, out));
+}
+
+/// Each channel is shifted and scaled.
+fn standardize(cpu: Cpu<'_>, shape @ [pixels, channels]: [usize; 2]) {
+    let per_channel = |input| Term::Input(input, Walk::broadcast(&shape, &[channels]), Extent::Elements);
+    let terms = vec![
+        Term::Input(0, Walk::contiguous(), Extent::Elements),
+        per_channel(1),
+        Term::Binary(Binary::Subtract, [0, 1]),
+        per_channel(2),
+        Term::Binary(Binary::Multiply, [2, 3]),
+    ];
+    let (formula, out) = (Formula::new(terms, 1), values(pixels * channels));
+    let inputs = [out.len(), channels, channels].map(|len| Input::Slice(values(len)));
+    time(&format!("standardize {shape:?}"), 2 * out.len(), || formula.evaluate(cpu, &inputs, out));
 }
 
 fn column_means(cpu: Cpu<'_>, shape: [usize; 2]) {
@@ -266,7 +292,7 @@ fn main() {
     ] {
         product(cpu, shape, None);
     }
-    [None, Some(Unary::Gelu)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    [None, Some(Unary::Gelu), Some(Unary::TanhGelu)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
     [[3, 32], [7, 64]].into_iter().for_each(|shape| stem(cpu, shape));
     for op in [None, Some(Unary::Swish)] {
         for shape in [
@@ -297,5 +323,6 @@ fn main() {
     }
     [[12, 128, 32], [12, 197, 64]].into_iter().for_each(|shape| attention(cpu, shape));
     [[128, 384], [197, 768]].into_iter().for_each(|shape| layer_norm(cpu, shape));
+    [[50176, 3], [3136, 40]].into_iter().for_each(|shape| standardize(cpu, shape));
     [[12544, 32], [3136, 144], [196, 672]].into_iter().for_each(|shape| column_means(cpu, shape));
 }

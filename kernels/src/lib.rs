@@ -19,6 +19,7 @@ mod process;
 pub mod reduce;
 mod scratch;
 mod simd;
+pub mod softmax;
 pub mod strided;
 pub mod transpose;
 pub mod window;

@@ -127,9 +127,23 @@ pub fn gelu(x: f32) -> f32 {
     (-size * whole).mul_add(fraction, if x < 0.0 { 0.0 } else { x })
 }
 
+/// `x / 2 * (1 + tanh(√(2/π) * (x + 0.044715 x³)))`, with the error of [`gelu`].
+#[inline(always)]
+pub fn tanh_gelu(x: f32) -> f32 {
+    // Half of 1 + tanh(y) is sigmoid(2y).
+    const LINEAR: f32 = 1.595_769_2;
+    x * quick_sigmoid(x * (x * x).mul_add(0.044_715 * LINEAR, LINEAR))
+}
+
 /// `x * sigmoid(x)`, with the error of [`gelu`].
 #[inline(always)]
 pub fn swish(x: f32) -> f32 {
+    x * quick_sigmoid(x)
+}
+
+/// Its error is small beside 1, but not beside a small result.
+#[inline(always)]
+fn quick_sigmoid(x: f32) -> f32 {
     // There is a division anyway, so two to the power of the fraction is a ratio: q(f) / q(-f), for a quadratic q.
     const LINEAR: f32 = 8.677_839;
     const CONSTANT: f32 = 25.039_107;
@@ -138,7 +152,7 @@ pub fn swish(x: f32) -> f32 {
     let fraction = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER - shifted);
     let above = (fraction + LINEAR).mul_add(fraction, CONSTANT);
     let below = (fraction - LINEAR).mul_add(fraction, CONSTANT);
-    x * (below / above.mul_add(two_to(shifted.to_bits() as i32), below))
+    below / above.mul_add(two_to(shifted.to_bits() as i32), below)
 }
 
 /// Two to the power of the fraction of `x`, and of its nearest integer. That gives 0 at -127, and infinity at 128.

@@ -1,7 +1,7 @@
-//! Reductions along one run of axes, and softmax.
+//! Reductions along one run of axes.
 
+use crate::Cpu;
 use crate::elementwise::Plain;
-use crate::{Cpu, math};
 
 /// Enough independent accumulators to fill the widest vectors twice.
 const LANES: usize = 32;
@@ -28,6 +28,8 @@ impl<A: Plain, L, C: Fn(A, A) -> A> Reducer<A, L, C> {
         if !chunks.is_empty() {
             let mut lanes = [self.identity; LANES];
             for chunk in chunks {
+                // Or with AVX-512 LLVM vectorises integers across the chunks, by gathers.
+                std::hint::black_box(());
                 for lane in 0..LANES {
                     lanes[lane] = (self.combine)(lanes[lane], (self.lift)(chunk[lane]));
                 }
@@ -142,64 +144,4 @@ fn reduce_columns<T: Plain, A: Plain, O: Plain>(
             position += width;
         }
     });
-}
-
-/// Replaces each row of `len` logits by its softmax.
-pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
-    cpu.for_rows(rows, len, 8 * len, |_, rows| {
-        cpu.vectorized(
-            #[inline(always)]
-            || softmax_rows(rows, len),
-        );
-    });
-}
-
-#[inline(always)]
-pub(crate) fn softmax_rows(rows: &mut [f32], len: usize) {
-    // Each step of a short row would wait for the one before, so several rows take each step together.
-    const TOGETHER: usize = 8;
-    let (mut per_row, count) = ([0.0; TOGETHER], (PIECE / len).clamp(1, TOGETHER));
-    for group in rows.chunks_mut(count * len) {
-        for (row, largest) in group.chunks(len).zip(&mut per_row) {
-            // A NaN is passed over here, but still reaches every result through the sum.
-            let larger = |a: f32, b: f32| if b > a { b } else { a };
-            *largest = Reducer { identity: f32::NEG_INFINITY, lift: |x| x, combine: larger }.fold(row);
-        }
-        for (row, &largest) in group.chunks_mut(len).zip(&per_row) {
-            raise_row(row, largest);
-        }
-        for (row, scale) in group.chunks(len).zip(&mut per_row) {
-            *scale = 1.0 / Reducer { identity: 0.0, lift: |x| x, combine: |a: f32, b: f32| a + b }.fold(row);
-        }
-        for (row, &scale) in group.chunks_mut(len).zip(&per_row) {
-            for x in row {
-                *x *= scale;
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn raise_row(row: &mut [f32], largest: f32) {
-    // A scalar exponential takes as long as a vector of them, so what is left after whole chunks is done as a chunk
-    // that overlaps them. That is read first, and written last.
-    let last = row.last_chunk().copied().filter(|_| !row.len().is_multiple_of(16));
-    let (chunks, rest) = row.as_chunks_mut();
-    if chunks.is_empty() {
-        rest.iter_mut().for_each(|x| *x = math::quick_exp(*x - largest));
-    }
-    for chunk in chunks {
-        *chunk = raised(*chunk, largest);
-    }
-    if let (Some(last), Some(end)) = (last, row.last_chunk_mut()) {
-        *end = raised(last, largest);
-    }
-}
-
-#[inline(always)]
-fn raised(mut logits: [f32; 16], largest: f32) -> [f32; 16] {
-    for x in &mut logits {
-        *x = math::quick_exp(*x - largest);
-    }
-    logits
 }

@@ -1,13 +1,13 @@
-//! Products and convolutions against their definitions, on every instruction set that this processor has.
+//! Products, convolutions and softmax against their definitions, on every instruction set that this processor has.
 //!
-//! The values are small integers, so every order of summation gives exactly the same floats.
+//! The values are small integers, so every order of a product's summation gives exactly the same floats.
 
 use chainrt_kernels::depthwise::Source;
 use chainrt_kernels::formula::{Extent, Formula, Term, Unary, Walk};
 use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
-use chainrt_kernels::{Cpu, Level, Pool, depthwise, winograd};
+use chainrt_kernels::{Cpu, Level, Pool, depthwise, softmax, winograd};
 use fastrand::Rng;
 
 fn values(rng: &mut Rng, count: usize) -> Vec<f32> {
@@ -291,5 +291,28 @@ fn joined_matrices_alone_and_in_a_product() {
         gemm::pack(cpu, rhs, &mut packed);
         joined.multiply(cpu, Packed::new(cpu.level(), &packed, rhs.shape), last.epilogue(), &mut out);
         assert_eq!(out, product(cpu, &Rows::matrix(&written, rows, width, width), rhs, last.epilogue(), rows));
+    });
+}
+
+#[test]
+fn softmaxes() {
+    on_every_cpu(200, |cpu, rng| {
+        let (rows, len) = (rng.usize(1..20), [rng.usize(1..70), rng.usize(400..5000)][rng.usize(..2)]);
+        // Far below zero, so that a lane beyond the end of a row would outweigh all of it.
+        let mut logits: Vec<_> = values(rng, rows * len).iter().map(|x| x - 1000.0).collect();
+        for special in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
+            logits[rng.usize(..rows * len)] = special;
+        }
+        let mut found = logits.clone();
+        softmax::softmax(cpu, &mut found, len);
+        for (logits, found) in logits.chunks(len).zip(found.chunks(len)) {
+            let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+            let powers: Vec<_> = logits.iter().map(|x| f64::from(x - largest).exp()).collect();
+            let sum: f64 = powers.iter().sum();
+            for (&found, wanted) in found.iter().zip(powers.iter().map(|power| (power / sum) as f32)) {
+                let agrees = (found - wanted).abs() <= 1e-5 * wanted || found.is_nan() && wanted.is_nan();
+                assert!(agrees, "{found} for {wanted}, in a row of {len}");
+            }
+        }
     });
 }

@@ -188,11 +188,14 @@ fn heads(g: &mut Graph, length: i32, order: &[i32]) -> String {
 
 #[test]
 fn attention_is_one_kernel_with_its_transposes() {
-    for queries in [37, 1] {
+    for (queries, keys) in [(37, 19), (1, 19), (301, 70), (40, 1500)] {
         let mut g = Graph::new(10);
-        let (q, k, v) =
-            (heads(&mut g, queries, &[0, 2, 1, 3]), heads(&mut g, 19, &[0, 2, 3, 1]), heads(&mut g, 19, &[0, 2, 1, 3]));
-        let (scores, mask) = (g.op("BatchMatMulV2", &[&q, &k]), g.input(&[2, 1, 1, 19]));
+        let (q, k, v) = (
+            heads(&mut g, queries, &[0, 2, 1, 3]),
+            heads(&mut g, keys, &[0, 2, 3, 1]),
+            heads(&mut g, keys, &[0, 2, 1, 3]),
+        );
+        let (scores, mask) = (g.op("BatchMatMulV2", &[&q, &k]), g.input(&[2, 1, 1, keys as usize]));
         let scaled = g.with_scalar("RealDiv", &scores, 3.0);
         let masked = g.op("AddV2", &[&scaled, &mask]);
         let weights = g.op("Softmax", &[&masked]);
@@ -354,6 +357,23 @@ fn gelu_is_known_however_it_is_spelled_and_nothing_else_is_taken_for_it() {
     }
 }
 
+#[test]
+fn the_tanh_form_of_gelu_and_its_near_misses_keep_their_values() {
+    for (cubic, half) in [(0.044_715, 0.5), (0.045, 0.5), (0.044_715, 0.501)] {
+        let mut g = Graph::new(17);
+        let x = g.input(&[40, 30]);
+        let x = g.with_weight("MatMul", &x, &[30, 9]);
+        let cube = g.with_scalar("Pow", &x, 3.0);
+        let cube = g.with_scalar("Mul", &cube, cubic);
+        let inner = g.op("AddV2", &[&x, &cube]);
+        let inner = g.with_scalar("Mul", &inner, 0.797_884_6);
+        let gate = g.op("Tanh", &[&inner]);
+        let (gate, halved) = (g.with_scalar("AddV2", &gate, 1.0), g.with_scalar("Mul", &x, half));
+        let y = g.op("Mul", &[&halved, &gate]);
+        assert_eq!(g.run(&[&y]), ["dense product"]);
+    }
+}
+
 fn joined(g: &mut Graph, parts: &[&String], axis: i32) -> String {
     let axis = g.ints(&[axis]);
     g.op("ConcatV2", &[parts, &[&axis]].concat())
@@ -426,6 +446,25 @@ fn a_row_that_is_repeated_serves_only_its_own_rows() {
         let mixed = g.op("Mul", &[&weights, &raised]);
         let y = g.op("AddV2", &[&mixed, &mask]);
         assert_eq!(g.run(&[&y]), ["formula"]);
+    }
+}
+
+#[test]
+fn a_vector_for_the_channels_serves_every_block_of_a_formula() {
+    // Some divide a block and some do not, and there are more vectors than keep a register.
+    for channels in [3, 7, 40, 101, 200] {
+        for ends_in_softmax in [false, true] {
+            let mut g = Graph::new(16);
+            let mut y = g.input(&[60_000 / channels, channels]);
+            for op in ["Sub", "Mul", "AddV2", "Maximum"].repeat(2) {
+                let vector = g.input(&[channels]);
+                y = g.op(op, &[&vector, &y]);
+            }
+            if ends_in_softmax {
+                y = g.op("Softmax", &[&y]);
+            }
+            assert_eq!(g.run(&[&y]), ["formula"]);
+        }
     }
 }
 

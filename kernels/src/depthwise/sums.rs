@@ -120,7 +120,7 @@ impl Sums<'_> {
                     }
                     if self.ends_in_swish {
                         for pixel in 0..PIXELS {
-                            sums[pixel].store_mapped(first.add(pixel * step), math::swish);
+                            sums[pixel].mapped(math::swish).store(first.add(pixel * step));
                         }
                     } else {
                         for pixel in 0..PIXELS {

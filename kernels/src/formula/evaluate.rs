@@ -7,8 +7,10 @@ use smallvec::SmallVec;
 use super::walk::Found;
 use super::{Binary, Extent, Formula, RowOp, Term, Unary};
 use crate::elementwise::Input;
-use crate::reduce::{Reducer, softmax_rows};
+use crate::reduce::Reducer;
 use crate::scratch::with_scratch;
+use crate::simd::{Simd, with_simd};
+use crate::softmax::softmax_rows;
 use crate::{Cpu, Level, math};
 
 /// Elements in one trip of a loop. With more, the constants of a polynomial no longer stay in registers.
@@ -43,15 +45,14 @@ impl Formula {
         if let Some(op) = self.single_function() {
             // A single function needs no registers, and so no blocks.
             let (rows, len) = if len == stride { (1, rows * len) } else { (rows, len) };
-            Cpu::serial(level).vectorized(
-                #[inline(always)]
-                || {
+            // SAFETY: the caller's, and a `Level` proves its instruction set.
+            with_simd!(level, S => unsafe {
+                S::enabled(#[inline(always)] || {
                     for row in (0..rows).map(|row| start.wrapping_add(row * stride)) {
-                        // SAFETY: the caller's.
-                        unsafe { unary(op, Source::Elements(row), row, len) };
+                        unary::<S>(op, Source::Elements(row), row, len);
                     }
-                },
-            );
+                })
+            });
         } else if len == stride {
             in_place(run(0, rows * len));
         } else if 2 * len > self.block_rows {
@@ -77,22 +78,23 @@ impl Formula {
         let mut sources = SmallVec::<[Source; 16]>::new();
         sources.resize(self.register_count, Source::Repeated(0.0));
         with_scratch(self.register_count * register_len, |registers| {
-            let mut block = Block { formula: self, inputs, registers: registers.as_mut_ptr(), register_len };
-            Cpu::serial(level).vectorized(
-                #[inline(always)]
-                || {
+            let mut block = Block { level, formula: self, inputs, registers: registers.as_mut_ptr(), register_len };
+            // SAFETY: each register holds a block, `out` holds the results of these rows, and a `Level` proves its
+            // instruction set.
+            with_simd!(level, S => unsafe {
+                S::enabled(#[inline(always)] || {
                     for (index, out) in out.chunks_mut(self.block_rows * per_row).enumerate() {
                         let rows = [first_row + index * self.block_rows, out.len() / per_row];
-                        // SAFETY: each register holds a block, and `out` holds the results of these rows.
-                        unsafe { block.evaluate(&mut sources, rows, out.as_mut_ptr()) };
+                        block.evaluate::<S>(&mut sources, rows, out.as_mut_ptr(), index == 0);
                     }
-                },
-            );
+                })
+            });
         });
     }
 }
 
 struct Block<'a> {
+    level: Level,
     formula: &'a Formula,
     inputs: &'a [Input<'a, f32>],
     registers: *mut f32,
@@ -101,9 +103,18 @@ struct Block<'a> {
 
 impl Block<'_> {
     #[inline(always)]
-    unsafe fn evaluate(&mut self, sources: &mut [Source], [first_row, rows]: [usize; 2], out: *mut f32) {
+    unsafe fn evaluate<S: Simd>(
+        &mut self,
+        sources: &mut [Source],
+        [first_row, rows]: [usize; 2],
+        out: *mut f32,
+        is_first: bool,
+    ) {
         let Formula { instructions, row_len, .. } = self.formula;
         for (index, instruction) in instructions.iter().enumerate() {
+            if instruction.is_invariant && !is_first {
+                continue;
+            }
             let (start, len) = match instruction.extent {
                 Some(Extent::Rows) => (first_row, rows),
                 _ => (first_row * row_len, rows * row_len),
@@ -136,7 +147,7 @@ impl Block<'_> {
                         }
                     },
                     Term::Unary(op, operand) => {
-                        unary(op, sources[operand], to, len);
+                        unary::<S>(op, sources[operand], to, len);
                         Source::Elements(to)
                     }
                     Term::Binary(op, [left, right]) => {
@@ -153,7 +164,7 @@ impl Block<'_> {
                                 Source::Row(row) => Source::Elements(row),
                                 repeated => repeated,
                             };
-                            binary(
+                            binary::<S>(
                                 op,
                                 [part(0, sources[left]), part(1, sources[right])],
                                 to.add(run * run_len),
@@ -171,7 +182,7 @@ impl Block<'_> {
                                 own
                             }
                         };
-                        along_rows(op, from, to, [rows, *row_len]);
+                        along_rows(self.level, op, from, to, [rows, *row_len]);
                         Source::Elements(to)
                     }
                 }
@@ -184,13 +195,13 @@ impl Block<'_> {
 macro_rules! loops {
     ($op:expr, $sources:expr, $to:expr, $len:expr, |$operands:pat_param| { $($pattern:pat => $value:expr,)* }) => {
         match $op {
-            $($pattern => each($sources, $to, $len, #[inline(always)] |$operands| $value),)*
+            $($pattern => each::<S, 1>($sources, $to, $len, #[inline(always)] |$operands| $value),)*
         }
     };
 }
 
 #[inline(always)]
-unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
+unsafe fn unary<S: Simd>(op: Unary, source: Source, to: *mut f32, len: usize) {
     // SAFETY: the caller's.
     unsafe {
         loops!(op, [source], to, len, |[x]| {
@@ -207,6 +218,7 @@ unsafe fn unary(op: Unary, source: Source, to: *mut f32, len: usize) {
             Unary::Sigmoid => math::sigmoid(x),
             Unary::Swish => math::swish(x),
             Unary::Gelu => math::gelu(x),
+            Unary::TanhGelu => math::tanh_gelu(x),
             Unary::Erf => math::erf(x),
             Unary::Erfc => math::erfc(x),
             Unary::Softplus => math::softplus(x),
@@ -244,9 +256,9 @@ macro_rules! with_binary {
 }
 
 #[inline(always)]
-unsafe fn binary(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
+unsafe fn binary<S: Simd>(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
     // SAFETY: the caller's.
-    with_binary!(op, f => unsafe { each(sources, to, len, f) });
+    with_binary!(op, f => unsafe { each::<S, 2>(sources, to, len, f) });
 }
 
 impl Binary {
@@ -275,15 +287,10 @@ fn lesser(x: f32, y: f32) -> f32 {
 /// # Safety
 /// `from` holds the rows, and `to` their results. The two start together or lie apart.
 #[inline(always)]
-unsafe fn along_rows(op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
+unsafe fn along_rows(level: Level, op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
     if op == RowOp::Softmax {
         // SAFETY: the caller's.
-        return unsafe {
-            if from != to {
-                std::ptr::copy(from, to, rows * len);
-            }
-            softmax_rows(std::slice::from_raw_parts_mut(to, rows * len), len)
-        };
+        return unsafe { softmax_rows(level, from, to, [rows, len]) };
     }
     for index in 0..rows {
         // SAFETY: the caller's. A row is read before its result, which lies no later, is written.
@@ -303,7 +310,7 @@ unsafe fn along_rows(op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [us
 /// `to` and each source of elements are valid for `len` elements, and start together or lie apart.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps a chunk in registers")]
-unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f: impl Fn([f32; N]) -> f32) {
+unsafe fn each<S: Simd, const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f: impl Fn([f32; N]) -> f32) {
     // A repeated operand is read from a chunk of its own, again and again; so is the last part of any other.
     let (mut spare, mut tail) = (MaybeUninit::<[[f32; CHUNK]; N]>::uninit(), MaybeUninit::<[f32; CHUNK]>::uninit());
     let (spare, tail) = (spare.as_mut_ptr().cast::<[f32; CHUNK]>(), tail.as_mut_ptr().cast::<f32>());
@@ -340,14 +347,17 @@ unsafe fn each<const N: usize>(sources: [Source; N], to: *mut f32, len: usize, f
                 break;
             }
             for side in (0..N).filter(|&side| steps[side] > 0) {
-                spare.add(side).write([0.0; CHUNK]);
-                std::ptr::copy_nonoverlapping(from[side], spare.add(side).cast(), rest);
+                for lane in (0..CHUNK).step_by(S::LANES) {
+                    let values = S::load_up_to(from[side].wrapping_add(lane), rest.saturating_sub(lane));
+                    values.store(spare.add(side).cast::<f32>().add(lane));
+                }
                 from[side] = spare.add(side).cast_const().cast();
             }
             (out, chunks, rest) = (tail, 1, 0);
         }
-        if !len.is_multiple_of(CHUNK) {
-            std::ptr::copy_nonoverlapping(tail, to.add(len - len % CHUNK), len % CHUNK);
+        let rest = len % CHUNK;
+        for lane in (0..rest).step_by(S::LANES) {
+            S::load(tail.add(lane)).store_up_to(to.add(len - rest + lane), rest - lane);
         }
     }
 }

@@ -16,6 +16,8 @@ pub const LONGEST_ROW: usize = 4096;
 const BLOCK: usize = 768;
 /// A row that repays a loop of its own.
 const LONG_ROW: usize = 64;
+/// Inputs that keep a register to themselves. More would crowd the rest out of the cache.
+const MOST_INVARIANTS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
@@ -33,6 +35,8 @@ pub enum Unary {
     /// `x * sigmoid(x)`
     Swish,
     Gelu,
+    /// GELU's approximation by `tanh`.
+    TanhGelu,
     Erf,
     Erfc,
     Softplus,
@@ -113,6 +117,8 @@ struct Instruction {
     spread: Option<usize>,
     /// For an input: whether a row that it repeats may be read where it lies, and not copied for each row of a block.
     may_repeat_row: bool,
+    /// For an input: whether it is the same in every block. Then it is found once, and keeps a register to itself.
+    is_invariant: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -138,6 +144,7 @@ impl Formula {
                 has_only_binary_users[operand] &= is_binary;
             }
         }
+        let (block_rows, mut invariants) = (block_rows(&terms, row_len), 0);
         let (mut instructions, mut free, mut register_count) = (Vec::<Instruction>::new(), Vec::new(), 0);
         for (index, mut term) in terms.into_iter().enumerate() {
             let (extent, spread) = extent_of(&term, |operand| instructions[operand].extent);
@@ -151,23 +158,21 @@ impl Formula {
                 }
                 *operand = register;
             }
-            let register = free.pop().unwrap_or(register_count);
-            register_count = register_count.max(register + 1);
-            free.extend(read_to_the_end);
             let may_repeat_row =
                 row_len >= LONG_ROW && extent == Some(Extent::Elements) && has_only_binary_users[index];
-            instructions.push(Instruction { term, register, extent, spread, may_repeat_row });
+            let is_invariant = invariants < MOST_INVARIANTS
+                && matches!(&term, Term::Input(_, walk, Extent::Elements)
+                if walk.period().is_some_and(|period| (block_rows * row_len).is_multiple_of(period)));
+            if is_invariant {
+                (last_use[index], invariants) = (usize::MAX, invariants + 1);
+            }
+            let register = if is_invariant { register_count } else { free.pop().unwrap_or(register_count) };
+            register_count = register_count.max(register + 1);
+            free.extend(read_to_the_end);
+            instructions.push(Instruction { term, register, extent, spread, may_repeat_row, is_invariant });
         }
-        // A block that is a whole number of an input's runs reads that input where it lies.
-        let run = |instruction: &Instruction| match &instruction.term {
-            Term::Input(_, walk, _) => walk.run().filter(|run| (BLOCK / 4..=2 * BLOCK).contains(run)),
-            _ => None,
-        };
-        let block = instructions.iter().find_map(run).filter(|_| row_len == 1).unwrap_or(BLOCK);
-        // Rows bring operations on a few values each, which a larger block repays.
-        let block = if row_len > 1 { 2 * block } else { block };
         let cost = instructions.iter().map(|instruction| instruction.term.cost()).sum::<usize>().div_ceil(2);
-        Self { instructions, register_count, row_len, block_rows: (block / row_len).max(1), cost }
+        Self { instructions, register_count, row_len, block_rows, cost }
     }
 
     /// The length of its rows, if it has any.
@@ -204,6 +209,24 @@ impl Formula {
         let is_reduced = self.instructions.last().is_some_and(|last| last.extent == Some(Extent::Rows));
         if is_reduced { 1 } else { self.row_len }
     }
+}
+
+fn block_rows(terms: &[Term], row_len: usize) -> usize {
+    // Rows bring operations on a few values each, which a larger block repays.
+    if row_len > 1 {
+        return (2 * BLOCK / row_len).max(1);
+    }
+    let walks = || terms.iter().filter_map(|term| if let Term::Input(_, walk, _) = term { Some(walk) } else { None });
+    // A block that is one of an input's runs reads that input where it lies.
+    let run = walks().filter_map(Walk::run).find(|run| (BLOCK / 4..=2 * BLOCK).contains(run));
+    // One that is a whole number of short periods, and of vectors, lays them out only once.
+    let periods = |period: usize| {
+        (BLOCK / 2..=2 * BLOCK)
+            .step_by(16)
+            .filter(|block| block % period == 0)
+            .min_by_key(|block| block.abs_diff(BLOCK))
+    };
+    run.or_else(|| walks().filter_map(Walk::period).find_map(periods)).unwrap_or(BLOCK)
 }
 
 /// With the operand that is spread along the rows.

@@ -57,6 +57,11 @@ impl Walk {
         (self.0.len() > 1).then_some(self.0[0].0)
     }
 
+    /// The length of the input, if the result is that again and again.
+    pub(super) fn period(&self) -> Option<usize> {
+        if let [(len, 1), (_, 0)] = self.0[..] { Some(len) } else { None }
+    }
+
     fn offset(&self, mut index: usize) -> usize {
         let mut offset = 0;
         for &(size, stride) in &self.0 {

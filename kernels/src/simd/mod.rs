@@ -112,6 +112,11 @@ pub(crate) trait Simd: Copy {
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
     /// A NaN stays a NaN.
     unsafe fn clamp(self, low: Self, high: Self) -> Self;
+    /// The larger of each pair of lanes. `self` has no NaN, and one in `other` is passed over.
+    unsafe fn raised_to(self, other: Self) -> Self;
+    /// Of lanes that are no NaN.
+    unsafe fn largest(self) -> f32;
+    unsafe fn sum(self) -> f32;
 
     /// Reads `count` lanes, at most all, and makes the rest zero.
     #[inline(always)]
@@ -135,16 +140,17 @@ pub(crate) trait Simd: Copy {
         }
     }
 
-    /// Writes a function of each lane. The compiler vectorises one that has no branches.
+    /// A function of each lane. The compiler vectorises one that has no branches.
     #[inline(always)]
-    unsafe fn store_mapped(self, to: *mut f32, function: impl Fn(f32) -> f32) {
+    unsafe fn mapped(self, function: impl Fn(f32) -> f32) -> Self {
         let mut lanes = [0.0; MAX_LANES];
         // SAFETY: as the trait requires, and `lanes` holds a whole vector.
         unsafe {
             self.store(lanes.as_mut_ptr());
-            for (index, &lane) in lanes[..Self::LANES].iter().enumerate() {
-                to.add(index).write(function(lane));
+            for lane in &mut lanes[..Self::LANES] {
+                *lane = function(*lane);
             }
+            Self::load(lanes.as_ptr())
         }
     }
 
@@ -171,7 +177,7 @@ pub(crate) trait Simd: Copy {
     fn prefetch_near(_address: *const f32) {}
 }
 
-const MAX_LANES: usize = 16;
+pub(crate) const MAX_LANES: usize = 16;
 
 /// Implements methods of [`Simd`] whose bodies are intrinsics.
 macro_rules! intrinsics {

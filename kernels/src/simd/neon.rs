@@ -1,8 +1,6 @@
 //! NEON, which every AArch64 processor has.
 
-use std::arch::aarch64::{
-    float32x4_t, vaddq_f32, vdupq_n_f32, vfmaq_f32, vld1q_f32, vmaxq_f32, vminq_f32, vmulq_f32, vst1q_f32, vsubq_f32,
-};
+use std::arch::aarch64::*;
 
 use super::{Simd, intrinsics};
 
@@ -26,5 +24,8 @@ impl Simd for Neon {
         fn times(self, other: Self) -> Self { Self(vmulq_f32(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(vfmaq_f32(self.0, a.0, b.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(vminq_f32(vmaxq_f32(self.0, low.0), high.0)) }
+        fn raised_to(self, other: Self) -> Self { Self(vbslq_f32(vcgtq_f32(other.0, self.0), other.0, self.0)) }
+        fn largest(self) -> f32 { vmaxvq_f32(self.0) }
+        fn sum(self) -> f32 { vaddvq_f32(self.0) }
     }
 }

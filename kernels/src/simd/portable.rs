@@ -52,4 +52,19 @@ impl Simd for Portable {
     unsafe fn clamp(self, low: Self, high: Self) -> Self {
         Self(from_fn(|lane| crate::math::clamp(self.0[lane], low.0[lane], high.0[lane])))
     }
+
+    #[inline(always)]
+    unsafe fn raised_to(self, other: Self) -> Self {
+        Self(from_fn(|lane| if other.0[lane] > self.0[lane] { other.0[lane] } else { self.0[lane] }))
+    }
+
+    #[inline(always)]
+    unsafe fn largest(self) -> f32 {
+        self.0.into_iter().fold(f32::NEG_INFINITY, f32::max)
+    }
+
+    #[inline(always)]
+    unsafe fn sum(self) -> f32 {
+        self.0.into_iter().sum()
+    }
 }

@@ -19,6 +19,15 @@ unsafe fn first_lanes(count: usize) -> __m256i {
     unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
 }
 
+/// Combines the eight lanes of a vector.
+macro_rules! across {
+    ($vector:expr, $combine:ident) => {{
+        let four = $combine(_mm256_castps256_ps128($vector), _mm256_extractf128_ps::<1>($vector));
+        let two = $combine(four, _mm_movehl_ps(four, four));
+        _mm_cvtss_f32($combine(two, _mm_movehdup_ps(two)))
+    }};
+}
+
 impl Simd for Avx2 {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
@@ -39,6 +48,9 @@ impl Simd for Avx2 {
         fn times(self, other: Self) -> Self { Self(_mm256_mul_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm256_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))) }
+        fn raised_to(self, other: Self) -> Self { Self(_mm256_max_ps(other.0, self.0)) }
+        fn largest(self) -> f32 { across!(self.0, _mm_max_ps) }
+        fn sum(self) -> f32 { across!(self.0, _mm_add_ps) }
     }
 
     #[inline(always)]
@@ -82,6 +94,9 @@ impl Simd for Avx512 {
         fn times(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm512_fmadd_ps(a.0, b.0, self.0)) }
         fn clamp(self, low: Self, high: Self) -> Self { Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))) }
+        fn raised_to(self, other: Self) -> Self { Self(_mm512_max_ps(other.0, self.0)) }
+        fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
+        fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
     }
 
     #[inline(always)]

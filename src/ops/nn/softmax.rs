@@ -1,6 +1,7 @@
 //! Softmax and its logarithm.
 
-use chainrt_kernels::reduce::{self, Reducer};
+use chainrt_kernels::reduce::Reducer;
+use chainrt_kernels::softmax::softmax;
 
 use crate::ops::elementwise::plain_ops;
 use crate::ops::prelude::*;
@@ -37,7 +38,7 @@ fn probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
     let mut out = cx.writable(args.take(0))?;
     let len = out.shape()[out.rank() - 1];
     match out.as_mut_slice() {
-        Some(rows) => reduce::softmax(cx.cpu, rows, len),
+        Some(rows) => softmax(cx.cpu, rows, len),
         None => cx.for_rows(out.values_mut::<f64>(), len, 16 * len, |_, rows| {
             for row in rows.chunks_mut(len) {
                 let greatest = row.iter().copied().fold(f64::LOWEST, f64::greater_of);
