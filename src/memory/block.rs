@@ -11,7 +11,7 @@ use super::machine;
 
 /// A cache line, which is also the widest vector.
 pub(super) const ALIGNMENT: usize = 64;
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 
 /// The memory of one tensor. It dereferences to its bytes.
 pub struct Block {

@@ -33,6 +33,7 @@ mod pool;
 
 pub use arena::Arena;
 pub use block::Block;
+pub(crate) use block::HUGE_PAGE;
 pub(crate) use devices::Allocators;
 pub(crate) use metered::{CardError, CardLease, Lease, Ledger, Metered};
 pub use metered::{MemoryStats, OutOfMemory};

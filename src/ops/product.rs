@@ -161,6 +161,7 @@ pub(super) fn pack(
     let layout: SmallVec<[_; 4]> = axes.chain([shape, strides]).collect();
     cx.derived(source, level.name(), layout.as_flattened(), |cx| {
         let mut packed = cx.allocate(DType::F32, &[count, len])?;
+        touch_huge_pages(cx, packed.values_mut());
         let matrix = |start: usize, shape| Matrix { data: &source.values()[start..], shape, strides };
         if count > 1 {
             cx.for_rows(packed.values_mut(), len, len, |first, part| {
@@ -184,6 +185,15 @@ pub(super) fn pack(
         }
         Ok(packed)
     })
+}
+
+/// Shares out the page faults of a new block. Left to the packing, threads meet in a huge page and both wait for it,
+/// which takes milliseconds in a virtual machine whose host has yet to provide it.
+fn touch_huge_pages(cx: &Context<'_>, block: &mut [f32]) {
+    const PAGE: usize = crate::memory::HUGE_PAGE / size_of::<f32>();
+    if block.len() >= 2 * PAGE {
+        cx.for_rows(block, PAGE, PAGE, |_, pages| pages.chunks_mut(PAGE).for_each(|page| page[0] = 0.0));
+    }
 }
 
 /// Sets every element to zero: a sum of no products.
