@@ -132,6 +132,7 @@ def test_a_forked_child_has_threads_timers_and_callbacks():
 def test_ctrl_c_cancels_and_other_threads_run_meanwhile(python, write):
     script = """if True:
         import chainrt, os, signal, sys, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts out ignoring it
         endless, other = chainrt.load(sys.argv[1]), chainrt.load("examples/executeop.mlir")
         for _ in range(2):
             try:
