@@ -7,13 +7,32 @@ mod counting;
 use std::sync::atomic::Ordering::Relaxed;
 
 use chainrt::Tensor;
-use common::{program, session};
+use common::{program, session, session_for_one_call};
 use counting::{COUNT, IN_USE, PEAK};
 
 #[test]
 fn the_heap_is_left_alone() {
     a_loop_runs_in_constant_memory();
     a_repeated_call_allocates_only_its_results();
+    a_single_call_keeps_only_the_weights_that_it_uses_again();
+}
+
+fn a_single_call_keeps_only_the_weights_that_it_uses_again() {
+    const WEIGHT: usize = 128 * 128 * size_of::<f32>();
+    let layer = |n: usize| {
+        let product = format!("%x{} = exec \"tf.MatMul\"(%x{n}, %w{n}) : 1", n + 1);
+        format!("%w{n} = const dense<0.00{}> : tensor<128x128xf32>\n{product}\n", n + 11)
+    };
+    let body: String = (0..20).map(layer).collect();
+    let program = program(&format!("func.func @main(%x0: !T) -> !T {{\n{body}tfrt.return %x20 : !T\n}}"));
+    let (session, x) = (session_for_one_call(&program, 1), Tensor::zeros(chainrt::DType::F32, &[2, 128]).unwrap());
+    let weights_kept = || {
+        let before = IN_USE.load(Relaxed);
+        session.call("main", [x.clone()]).unwrap();
+        IN_USE.load(Relaxed).saturating_sub(before) / WEIGHT
+    };
+    // The one is the space that the layers share.
+    assert_eq!([(); 3].map(|()| weights_kept()), [1, 20, 0]);
 }
 
 fn a_repeated_call_allocates_only_its_results() {

@@ -10,6 +10,7 @@ const GROUP: usize = 4096;
 
 /// Replaces each row of `len` logits by its softmax.
 pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
+    assert!(rows.len().is_multiple_of(len));
     cpu.for_rows(rows, len, 8 * len, |_, rows| {
         let (count, start) = (rows.len() / len, rows.as_mut_ptr());
         // SAFETY: the slice holds that many rows.

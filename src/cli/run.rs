@@ -133,6 +133,7 @@ impl Run {
         if self.output.as_deref().is_some_and(is_standard_stream) {
             options.print_to(std::io::stderr());
         }
+        options.single_call = !self.stay;
         let session = Session::with_options(&program, &options)?;
         self.checkpoints.restore(&session)?;
         let inputs = self.target.setup.placement.feed(inputs)?;

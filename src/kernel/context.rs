@@ -90,12 +90,18 @@ pub struct Context<'a> {
     devices: &'a Allocators,
     pub(crate) transfers: Transfers<'a>,
     results: &'a [TensorType],
+    keeps_derived: bool,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
         let Environment { cpu, device, allocator, devices, transfers, resources, printer } = environment;
-        Self { cpu, resources, printer, device, allocator, devices, transfers, results }
+        Self { cpu, resources, printer, device, allocator, devices, transfers, results, keeps_derived: true }
+    }
+
+    /// A context that takes all memory from `allocator`, and in which [`Self::derived`] keeps nothing.
+    pub(crate) fn transient(&self, allocator: &'a Arc<Metered>) -> Self {
+        Self { allocator, keeps_derived: false, ..*self }
     }
 
     /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.
@@ -231,6 +237,9 @@ impl<'a> Context<'a> {
         parameters: &[usize],
         make: impl FnOnce(&Context<'_>) -> KernelResult<Tensor>,
     ) -> KernelResult<Tensor> {
+        if !self.keeps_derived {
+            return make(self);
+        }
         let allocator = if source.is_weight() { Metered::system() } else { self.allocator };
         source.derived(transform, parameters, || make(&Context { allocator, ..*self }))
     }

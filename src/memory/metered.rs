@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use chainrt_kernels::cuda::{self, Allocation, Gpu};
 
-use super::{Allocator, Block, System};
+use super::{Allocator, Block, Pool, System};
 use crate::error::{Code, KernelError};
 
 /// An allocation that was refused.
@@ -108,6 +108,11 @@ impl Metered {
         static SYSTEM: LazyLock<Arc<Metered>> =
             LazyLock::new(|| Metered::implicit(Arc::new(System), Ledger::new("system")));
         &SYSTEM
+    }
+
+    /// A pool that no session counts.
+    pub fn private_pool() -> Arc<Self> {
+        Self::implicit(Arc::new(Pool::default()), Ledger::new("system"))
     }
 
     pub fn lease(self: &Arc<Self>, bytes: usize) -> Result<Lease, OutOfMemory> {

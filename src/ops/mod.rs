@@ -27,6 +27,7 @@ pub(crate) use lists::TensorList;
 pub(crate) use matmul::{Axes, Equation, Label, Labels};
 pub(crate) use nn::{DataFormat, Geometry, apply_padding, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;
+pub(crate) use product::multiply_unpacked;
 pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
 
 use crate::kernel::{Entry, Kernels};

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::prelude::*;
 
 /// How many elements of a large weight are packed at a time.
-const PIECE: usize = 4 << 20;
+const PIECE: usize = 1 << 20;
 
 /// An axis along which a product is repeated.
 #[derive(Clone, Copy)]
@@ -171,11 +171,7 @@ pub(super) fn pack(
             });
         } else if len > 0 {
             // Columns that each lie in one piece, as in a vocabulary's table, are let go as they are packed.
-            let columns = if strides[0] == 1 {
-                (PIECE / shape[0]).max(1).next_multiple_of(gemm::panel_width(level))
-            } else {
-                shape[1]
-            };
+            let columns = if strides[0] == 1 { piece_columns(cx.cpu, shape[0]) } else { shape[1] };
             for (index, out) in packed.values_mut().chunks_mut(gemm::packed_len(level, [shape[0], columns])).enumerate()
             {
                 let own = columns.min(shape[1] - index * columns);
@@ -185,6 +181,35 @@ pub(super) fn pack(
         }
         Ok(packed)
     })
+}
+
+/// Whole panels, and as many for each thread.
+fn piece_columns(cpu: Cpu<'_>, depth: usize) -> usize {
+    (PIECE / depth.max(1)).max(1).next_multiple_of(gemm::panel_width(cpu.level()) * cpu.threads())
+}
+
+/// A product with a weight that is read only this once, and so is packed a piece at a time. The sums are those of the
+/// weight packed whole. The weight comes with its shape and its strides.
+pub(crate) fn multiply_unpacked(
+    cx: &Context<'_>,
+    lhs: &Rows<'_, f32>,
+    (source, [depth, columns], strides): (&Tensor, [usize; 2], [usize; 2]),
+    epilogue: Epilogue<'_>,
+    out: &mut [f32],
+) -> KernelResult<()> {
+    let (level, most) = (cx.cpu.level(), piece_columns(cx.cpu, depth));
+    let mut space = cx.allocate(DType::F32, &[gemm::packed_len(level, [depth, most.min(columns)])])?;
+    for first in (0..columns).step_by(most) {
+        let shape = [depth, most.min(columns - first)];
+        let packed = &mut space.values_mut()[..gemm::packed_len(level, shape)];
+        gemm::pack(cx.cpu, Matrix { data: &source.values()[first * strides[1]..], shape, strides }, packed);
+        let (rhs, out) = (Packed::new(level, packed, shape), Output { data: &mut out[first..], stride: columns });
+        gemm::multiply(cx.cpu, lhs, rhs, epilogue.for_columns(first..first + shape[1]), out);
+        if strides[0] == 1 || first + most >= columns {
+            source.release_pages();
+        }
+    }
+    Ok(())
 }
 
 /// Shares out the page faults of a new block. Left to the packing, threads meet in a huge page and both wait for it,

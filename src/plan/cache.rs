@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::build::{Folded, build};
 use super::schedule::{Plan, schedule};
 use super::{Observer, Region, Variation, fuse};
-use crate::kernel::{Context, Environment};
+use crate::kernel::Environment;
 use crate::memory::Metered;
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -88,5 +88,5 @@ fn make(region: &Region, inputs: &[&Tensor], environment: Environment<'_>, folde
     let environment = Environment { allocator: Metered::system(), ..environment };
     let mut graph = build(region, inputs, environment, folded)?;
     fuse::fuse(&mut graph);
-    schedule(graph, inputs.len(), &Context::new(environment, &[])).ok()
+    Some(schedule(graph, inputs.len()))
 }

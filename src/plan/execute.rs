@@ -1,6 +1,7 @@
 //! Running a plan.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Instant;
 
 use chainrt_kernels::elementwise::Input;
@@ -10,6 +11,7 @@ use super::graph::Action;
 use super::layer::MOST_INPUTS;
 use super::schedule::{Operand, Place, Plan, Step};
 use crate::kernel::{Context, Environment, KernelError, KernelResult};
+use crate::memory::Metered;
 use crate::profile::{Size, Work, size_of_tensor};
 use crate::tensor::{DType, Tensor};
 
@@ -17,6 +19,8 @@ use crate::tensor::{DType, Tensor};
 pub(crate) trait Observer {
     fn is_cancelled(&self) -> bool;
     fn is_profiling(&self) -> bool;
+    /// Where to pack weights for their first use, if they are not to be kept until their second.
+    fn packing_space(&self) -> Option<&Arc<Metered>>;
     /// A step, which stands for some of the region's sites, has just ended.
     fn record(&self, name: &'static str, sites: &[usize], start: Instant, work: Work);
 }
@@ -25,6 +29,7 @@ struct Machine<'a> {
     inputs: &'a [&'a Tensor],
     registers: SmallVec<[Tensor; 16]>,
     environment: Environment<'a>,
+    packing_space: Option<&'a Arc<Metered>>,
 }
 
 impl Plan {
@@ -39,7 +44,8 @@ impl Plan {
         let cx = Context::new(environment, &[]);
         let mut arena = cx.allocate(DType::F32, &[self.arena_len])?;
         let (arena, is_profiling) = (arena.values_mut::<f32>(), observer.is_profiling());
-        let mut machine = Machine { inputs, registers: SmallVec::new(), environment };
+        let mut machine =
+            Machine { inputs, registers: SmallVec::new(), environment, packing_space: observer.packing_space() };
         machine.registers.resize_with(self.register_count, Tensor::placeholder);
         for step in &self.steps {
             if observer.is_cancelled() {
@@ -154,7 +160,7 @@ impl Machine<'_> {
         match &step.action {
             Action::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
             Action::Rows(selection) => selection.copy(inputs[0], out),
-            Action::Layer(layer) => layer.run(cx, &inputs, out, line_means)?,
+            Action::Layer(layer) => layer.run(cx, self.packing_space, &inputs, out, line_means)?,
             Action::Attention(attention, scores) => {
                 let mut others = slices(3);
                 others.insert(*scores, Input::Output);

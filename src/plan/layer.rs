@@ -1,5 +1,8 @@
 //! A convolution or a dense product with constant weights, and all that it does to its sums on their way out.
 
+use std::borrow::Cow;
+use std::sync::{Arc, OnceLock};
+
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
 use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
@@ -8,7 +11,8 @@ use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd;
 
 use crate::kernel::{Context, KernelResult};
-use crate::ops::{apply_padding, convolve_packed, pack_groups};
+use crate::memory::Metered;
+use crate::ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
 use crate::tensor::{DType, Tensor};
 
 /// So many inputs of a step need no allocation.
@@ -24,7 +28,7 @@ pub(super) enum Weights {
         groups: usize,
     },
     Depthwise,
-    /// Chosen by [`Layer::pack`].
+    /// Chosen by [`Layer::choose_method`].
     Winograd,
     /// It has none: the result is its `parts` inputs side by side. A gate is one more input, and serves as the scale,
     /// with a vector for each image.
@@ -39,8 +43,9 @@ pub(super) struct Layer {
     pub window: Window,
     pub filters: usize,
     pub form: Weights,
-    /// As the program has them, until they are packed.
+    /// As the program has them.
     weights: Tensor,
+    packed: OnceLock<Tensor>,
     /// What makes its images in the cache: a widening layer for a depthwise one, and a join for a pointwise one.
     pub feeder: Option<Box<Layer>>,
     pub scale: Option<Vec<f32>>,
@@ -60,6 +65,7 @@ impl Layer {
             filters,
             form,
             weights,
+            packed: OnceLock::new(),
             feeder: None,
             scale: None,
             bias: None,
@@ -125,28 +131,47 @@ impl Layer {
     }
 
     pub fn weight_bytes(&self) -> usize {
-        self.weights.bytes().len() + self.feeder.as_ref().map_or(0, |feeder| feeder.weight_bytes())
+        let own = self.packed.get().unwrap_or(&self.weights).bytes().len();
+        own + self.feeder.as_ref().map_or(0, |feeder| feeder.weight_bytes())
     }
 
-    /// Lays the weights out for the micro-kernels. That is kept with the weights, so plans share it.
-    pub fn pack(&mut self, cx: &Context<'_>) -> KernelResult<()> {
-        self.feeder.iter_mut().try_for_each(|feeder| feeder.pack(cx))?;
+    /// Once fusion has settled its window.
+    pub fn choose_method(&mut self) {
+        if matches!(self.form, Weights::Matrix { groups: 1, .. }) && winograd::pays(&self.window, self.filters) {
+            self.form = Weights::Winograd;
+        }
+    }
+
+    /// Lays the weights out for the micro-kernels. Unless `cx` is transient, that is kept with the weights, so plans
+    /// share it.
+    fn pack(&self, cx: &Context<'_>) -> KernelResult<Tensor> {
         let (source, level) = (&self.weights, cx.cpu.level());
-        self.weights = match self.form {
-            Weights::Matrix { groups: 1, .. } if winograd::pays(&self.window, self.filters) => {
-                self.form = Weights::Winograd;
+        match self.form {
+            Weights::Winograd => {
                 let shape = [self.window.channels, self.filters];
                 cx.derived(source, "Winograd", &[shape[0], shape[1], level.lanes()], |cx| {
                     let mut packed = cx.allocate(DType::F32, &[winograd::packed_len(level, shape)])?;
                     winograd::pack(cx.cpu, source.values(), shape, packed.values_mut());
                     source.release_pages();
                     Ok(packed)
-                })?
+                })
             }
-            Weights::Matrix { shape, strides, groups } => pack_groups(cx, source, shape, strides, groups)?,
-            Weights::Depthwise | Weights::Winograd | Weights::Identity { .. } => return Ok(()),
-        };
-        Ok(())
+            Weights::Matrix { shape, strides, groups } => pack_groups(cx, source, shape, strides, groups),
+            Weights::Depthwise | Weights::Identity { .. } => Ok(source.clone()),
+        }
+    }
+
+    /// The context in which to pack for this use alone, if there is space for that and the weights are new.
+    fn for_one_use<'a>(&self, cx: &Context<'a>, space: Option<&'a Arc<Metered>>) -> Option<Context<'a>> {
+        space.filter(|_| self.packed.get().is_none() && self.weights.is_first_use()).map(|space| cx.transient(space))
+    }
+
+    fn packed(&self, cx: &Context<'_>, for_one_use: Option<Context<'_>>) -> KernelResult<Cow<'_, Tensor>> {
+        match (self.packed.get(), for_one_use) {
+            (Some(packed), _) => Ok(Cow::Borrowed(packed)),
+            (None, Some(cx)) => self.pack(&cx).map(Cow::Owned),
+            (None, None) => self.pack(cx).map(|packed| Cow::Borrowed(self.packed.get_or_init(|| packed))),
+        }
     }
 
     fn epilogue<'a>(&'a self, residual: Option<&'a [f32]>) -> Epilogue<'a> {
@@ -154,9 +179,9 @@ impl Layer {
         Epilogue { scale, bias, residual, clamp: self.clamp, activation: self.activation.as_ref() }
     }
 
-    fn matrix(&self, cx: &Context<'_>) -> Packed<'_> {
+    fn matrix<'a>(&self, cx: &Context<'_>, packed: &'a Tensor) -> Packed<'a> {
         let (shape, level) = ([self.products, self.filters], cx.cpu.level());
-        Packed::new(level, &self.weights.values()[..gemm::packed_len(level, shape)], shape)
+        Packed::new(level, &packed.values()[..gemm::packed_len(level, shape)], shape)
     }
 
     /// Of a join.
@@ -172,25 +197,32 @@ impl Layer {
         [self.window.batch, self.window.rows.output, 1, self.filters]
     }
 
-    /// After [`Self::pack`].
+    /// It packs its weights when it first needs them: see [`Self::for_one_use`].
     pub fn run(
         &self,
         cx: &Context<'_>,
+        packing_space: Option<&Arc<Metered>>,
         inputs: &[&[f32]],
         out: &mut [f32],
         line_means: Option<&mut [f32]>,
     ) -> KernelResult<()> {
-        let (images, weights) = (inputs[0], || self.weights.values());
+        let (images, for_one_use) = (inputs[0], self.for_one_use(cx, packing_space));
         let epilogue = self.epilogue(inputs.last().copied().filter(|_| self.has_residual));
+        if let (Weights::Matrix { shape, strides, .. }, None, true) = (self.form, &self.feeder, self.is_pointwise()) {
+            let lhs = Rows::matrix(images, self.window.output_pixels(), shape[0], shape[0]);
+            if let Some(cx) = for_one_use {
+                return multiply_unpacked(&cx, &lhs, (&self.weights, shape, strides), epilogue, out);
+            }
+            let (packed, out) = (self.packed(cx, None)?, Output { data: out, stride: self.filters });
+            gemm::multiply(cx.cpu, &lhs, self.matrix(cx, &packed), epilogue, out);
+            return Ok(());
+        }
+        let packed = self.packed(cx, for_one_use)?;
+        let weights = || packed.values();
         match (self.form, &self.feeder) {
             (Weights::Identity { .. }, _) => self.joined(inputs).write(cx.cpu, out),
             (Weights::Matrix { .. }, Some(join)) => {
-                join.joined(inputs).multiply(cx.cpu, self.matrix(cx), epilogue, out)
-            }
-            (Weights::Matrix { .. }, None) if self.is_pointwise() => {
-                let (depth, out) = (self.window.channels, Output { data: out, stride: self.filters });
-                let lhs = Rows::matrix(images, self.window.output_pixels(), depth, depth);
-                gemm::multiply(cx.cpu, &lhs, self.matrix(cx), epilogue, out);
+                join.joined(inputs).multiply(cx.cpu, self.matrix(cx, &packed), epilogue, out)
             }
             (Weights::Matrix { groups, .. }, None) => {
                 return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
@@ -207,7 +239,8 @@ impl Layer {
                 let mut window = feeder.window;
                 let padded = apply_padding(cx, &mut window, images)?;
                 let lhs = Rows::patches(padded.as_ref().map_or(images, Tensor::values), &window, 0..window.channels);
-                return write(Source::Expanded(&lhs, feeder.matrix(cx), feeder.epilogue(None)));
+                let packed = feeder.packed(cx, feeder.for_one_use(cx, packing_space))?;
+                return write(Source::Expanded(&lhs, feeder.matrix(cx, &packed), feeder.epilogue(None)));
             }
         }
         Ok(())

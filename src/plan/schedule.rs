@@ -3,7 +3,6 @@
 use smallvec::SmallVec;
 
 use super::graph::{Action, Graph, Use, ValueId};
-use crate::kernel::{Context, KernelResult};
 use crate::tensor::{Shape, Tensor};
 
 /// Offsets in the arena are multiples of a cache line.
@@ -50,8 +49,7 @@ pub(super) enum Place {
     Arena(std::ops::Range<usize>),
 }
 
-/// Packs the weights too.
-pub(super) fn schedule(mut graph: Graph, input_count: usize, cx: &Context<'_>) -> KernelResult<Plan> {
+pub(super) fn schedule(mut graph: Graph, input_count: usize) -> Plan {
     let mut nodes = std::mem::take(&mut graph.nodes);
     nodes.retain(|node| !matches!(node.action, Action::Gone));
     let (mut reads_left, mut needs_tensor) = (vec![0_usize; graph.values.len()], vec![false; graph.values.len()]);
@@ -76,7 +74,7 @@ pub(super) fn schedule(mut graph: Graph, input_count: usize, cx: &Context<'_>) -
     let mut steps = Vec::with_capacity(nodes.len());
     for mut node in nodes {
         if let Action::Layer(layer) = &mut node.action {
-            layer.pack(cx)?;
+            layer.choose_method();
         }
         let is_kernel = matches!(node.action, Action::Kernel(..));
         let shape = if is_kernel { Shape::new() } else { places.own_shape(node.outputs[0]).unwrap_or_default().into() };
@@ -99,7 +97,7 @@ pub(super) fn schedule(mut graph: Graph, input_count: usize, cx: &Context<'_>) -
     let outputs = graph.outputs.iter().map(|output| places.operand(output)).collect();
     let Places { register_count, arena_len, constant_bytes, .. } = places;
     let bytes = constant_bytes + steps.iter().map(|step| size_of::<Step>() + 128 * step.sites.len()).sum::<usize>();
-    Ok(Plan { steps, outputs, register_count, arena_len, bytes })
+    Plan { steps, outputs, register_count, arena_len, bytes }
 }
 
 struct Places<'a> {

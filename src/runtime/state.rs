@@ -26,6 +26,8 @@ pub(crate) struct Host {
     pub pool: Pool,
     pub level: Level,
     pub memory: Allocators,
+    /// For packed weights that may not be needed again. Without it, all are kept.
+    pub packing_space: Option<Arc<Metered>>,
     pub placement: Policy,
     /// What instructions keep for longer than a session.
     pub resources: Resources,

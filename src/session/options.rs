@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::kernel::placement::Policy;
 use crate::kernel::{Access, Resources};
 use crate::lower::instructions::Probes;
-use crate::memory::{self, Allocator, Allocators};
+use crate::memory::{self, Allocator, Allocators, Metered};
 use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
 use crate::{Callbacks, Device, Profile};
 
@@ -28,6 +28,10 @@ pub struct SessionOptions {
     pub threads: Option<usize>,
     /// For the ops that are given no allocator. The default is a [`memory::Pool`].
     pub allocator: Option<Arc<dyn Allocator>>,
+    /// Says that the session will be called only once. A layer's weights are then packed as it runs, in memory that the
+    /// next layer reuses, and are kept only if it runs again. The first result comes sooner, and in less memory. Further
+    /// calls work, and give the same results.
+    pub single_call: bool,
     /// Functions to run once, in order, after `_tfrt_fallback_init` and those marked `chainrt.initializer`, and
     /// before `_tfrt_resource_init`.
     pub initializers: Vec<String>,
@@ -105,6 +109,7 @@ impl SessionOptions {
             pool,
             level,
             memory,
+            packing_space: self.single_call.then(Metered::private_pool),
             placement,
             resources: Resources::default(),
             output,

@@ -317,6 +317,16 @@ impl Tensor {
         matches!(&self.storage, Storage::Buffer(buffer, _) if buffer.is_weight.load(Relaxed))
     }
 
+    /// True the first time that it is asked of a weight, and never of another tensor.
+    pub(crate) fn is_first_use(&self) -> bool {
+        let mut is_first = false;
+        let Ok(_) = self.derived("used", &[], || {
+            is_first = self.is_weight();
+            Ok::<_, std::convert::Infallible>(Self::placeholder())
+        });
+        is_first
+    }
+
     /// The result of `make`, which for a weight runs once for each `transform` and `parameters`, and is then kept
     /// for as long as the weight is unchanged.
     pub(crate) fn derived<E>(

@@ -107,6 +107,12 @@ pub fn session(program: &Program, threads: usize) -> Session {
     Session::with_options(program, &options).unwrap_or_else(|error| panic!("{error}"))
 }
 
+pub fn session_for_one_call(program: &Program, threads: usize) -> Session {
+    let mut options = SessionOptions::default();
+    (options.threads, options.single_call) = (Some(threads), true);
+    Session::with_options(program, &options).unwrap_or_else(|error| panic!("{error}"))
+}
+
 /// Holds a generated file to `text`, or with `CHAINRT_REGENERATE` set, rewrites it.
 pub fn assert_current(file: &str, text: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);

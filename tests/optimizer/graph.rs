@@ -5,7 +5,7 @@ use std::fmt::Write;
 use chainrt::{Event, LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
 use fastrand::Rng;
 
-use crate::common::{expand, session};
+use crate::common::{expand, session, session_for_one_call};
 
 /// A function under construction. Values are their SSA names.
 pub struct Graph {
@@ -113,7 +113,8 @@ impl Graph {
         load(&text, as_written)
     }
 
-    /// Holds the results to those of `-O0`, and to each other on one thread and on three. Gives the kernels that ran.
+    /// Holds the results to those of `-O0`, and to each other on one thread and on three, with weights kept and not.
+    /// Gives the kernels that ran.
     #[track_caller]
     pub fn run(&self, results: &[&String]) -> Vec<&'static str> {
         self.events(results).iter().map(|event| event.kernel).collect()
@@ -125,9 +126,10 @@ impl Graph {
         let (program, profile, mut options) = (self.program(results, false), Profile::default(), RunOptions::default());
         options.profile = Some(profile.clone());
         let found = session(&program, 1).call_with("main", self.inputs.clone(), &options).unwrap();
-        let threaded = session(&program, 3);
-        for _ in 0..2 {
-            assert!(threaded.call("main", self.inputs.clone()).unwrap() == found, "{}", self.body);
+        for threaded in [session(&program, 3), session_for_one_call(&program, 3)] {
+            for _ in 0..2 {
+                assert!(threaded.call("main", self.inputs.clone()).unwrap() == found, "{}", self.body);
+            }
         }
         for (found, expected) in found.iter().zip(&expected) {
             assert_eq!(found.shape(), expected.shape());

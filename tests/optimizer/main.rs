@@ -75,6 +75,19 @@ fn a_layer_takes_nothing_that_would_change_its_meaning() {
 }
 
 #[test]
+fn a_weight_of_several_pieces_gives_the_same_sums() {
+    for (op, weight) in [("MatMul", [30, 36_001]), ("MatMul transpose_b = true", [36_001, 30])] {
+        let mut g = Graph::new(40);
+        let (x, skip) = (g.input(&[2, 30]), g.input(&[2, 36_001]));
+        let product = g.with_weight(op, &x, &weight);
+        let biased = g.with_weight("BiasAdd", &product, &[36_001]);
+        let total = g.op("AddV2", &[&biased, &skip]);
+        let y = g.op("Tanh", &[&total]);
+        assert_eq!(g.run(&[&y]), ["dense product"]);
+    }
+}
+
+#[test]
 fn winograd_takes_wide_three_by_three_convolutions() {
     let cases = [
         ([1, 14, 15, 32], 48, 1, "SAME", "Winograd convolution"),

@@ -1,6 +1,7 @@
 //! The step that stands for a [`Region`] of pure ops: by a plan if it can, and otherwise op by op.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
@@ -13,6 +14,7 @@ use super::kernels::KernelSite;
 use super::{Selected, Subject};
 use crate::Device;
 use crate::lower::{Constants, Lowering, Unit};
+use crate::memory::Metered;
 use crate::plan::{Observer, Plans, Region, Site, Source, Variation};
 use crate::profile::Work;
 use crate::runtime::{Instruction, Run, Slot, StepContext, StepResult, Value};
@@ -145,6 +147,10 @@ impl Observer for Watching<'_> {
 
     fn is_profiling(&self) -> bool {
         self.0.watch.profile.is_some()
+    }
+
+    fn packing_space(&self) -> Option<&Arc<Metered>> {
+        self.0.state.host.packing_space.as_ref()
     }
 
     fn record(&self, name: &'static str, sites: &[usize], start: Instant, work: Work) {
