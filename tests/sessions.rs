@@ -229,6 +229,21 @@ fn results_and_temporaries_come_from_the_allocator_and_keep_it_alive() {
 }
 
 #[test]
+fn an_op_that_moves_no_element_makes_no_copy() {
+    let ops =
+        [("Pack", "%x"), ("ConcatV2", "%x, %axis"), ("Concat", "%axis, %x"), ("Tile", "%x, %ones"), ("AddN", "%x")];
+    for (op, operands) in ops {
+        let program = program(&format!(
+            "func.func @main(%x: !T) -> !T {{\n%axis = const dense<1> : tensor<i32>\n\
+             %ones = const dense<1> : tensor<2xi32>\n%y = exec \"tf.{op}\"({operands}) : 1\ntfrt.return %y : !T\n}}"
+        ));
+        let x = tensor(&[8, 8], &[0.5_f32; 64]);
+        let y = session(&program, 1).call("main", [x.clone()]).unwrap().remove(0);
+        assert!(std::ptr::eq(x.as_slice::<f32>().unwrap(), y.as_slice().unwrap()), "{op}");
+    }
+}
+
+#[test]
 fn exhausting_an_allocator_fails_the_op_that_asked() {
     for kind in ["system", "pool", "arena"] {
         let program = program(&format!(

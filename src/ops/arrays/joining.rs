@@ -1,5 +1,7 @@
 //! Joining tensors along an axis.
 
+use std::ops::Range;
+
 use chainrt_kernels::strided::Layout;
 use smallvec::SmallVec;
 
@@ -9,9 +11,12 @@ use crate::ops::prelude::*;
 pub(super) const KERNELS: &[Entry] =
     &[portable_entry::<Concat>(), portable_entry::<ConcatV2>(), portable_entry::<Pack>()];
 
-/// Result 0 from parts that agree with it on the axes before `axis`.
-fn join<'a>(cx: &Context<'_>, parts: impl Iterator<Item = &'a Tensor>, axis: usize) -> Tensors {
-    let mut out = cx.output(0)?;
+/// Result 0 from some of the operands, which agree with it on the axes before `axis`.
+fn join(cx: &Context<'_>, mut args: Args<'_>, parts: Range<usize>, axis: usize) -> Tensors {
+    if parts.len() == 1 {
+        return Ok(args.take(parts.start).reshaped(cx.output_shape(0)?)?.into());
+    }
+    let (parts, mut out) = (parts.map(|index| &args[index]), cx.output(0)?);
     let rows: usize = out.shape()[..axis].iter().product();
     let row_len = out.len() / rows;
     if let Some(gpu) = cx.gpu() {
@@ -70,7 +75,8 @@ impl Kernel for Concat {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        join(cx, args.iter().skip(1), args.fact(1).axis(args.fact(0).int()?)?)
+        let (parts, axis) = (1..args.len(), args.fact(1).axis(args.fact(0).int()?)?);
+        join(cx, args, parts, axis)
     }
 }
 
@@ -90,7 +96,8 @@ impl Kernel for ConcatV2 {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let count = args.len() - 1;
-        join(cx, args.iter().take(count), args.fact(0).axis(args.fact(count).int()?)?)
+        let axis = args.fact(0).axis(args.fact(count).int()?)?;
+        join(cx, args, 0..count, axis)
     }
 }
 
@@ -120,6 +127,7 @@ impl Kernel for Pack {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        join(cx, args.iter(), args.fact(0).axis_among(self.axis, args[0].rank() + 1)?)
+        let (parts, axis) = (0..args.len(), args.fact(0).axis_among(self.axis, args[0].rank() + 1)?);
+        join(cx, args, parts, axis)
     }
 }

@@ -85,6 +85,9 @@ impl Kernel for Tile {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        if cx.output_shape(0)? == args[0].shape() {
+            return view(cx, args);
+        }
         let (mut out, shape, tiled) = (cx.output(0)?, args[0].shape(), cx.output_shape(0)?);
         let strides = strides(shape);
         let axes =
