@@ -82,8 +82,7 @@ pub fn zip<A: Plain, O: Plain>(
     f: impl Fn(A, A) -> O + Copy + Sync,
 ) {
     layout.for_blocks(cpu, out, cost, &|block: Block<2>, part| {
-        assert!(block.steps.iter().all(|step| matches!(step, 0 | 1)));
-        let advances = block.steps.map(|step| step == 1);
+        let advances = advances(block.steps);
         tuned::<A>(
             cpu,
             #[inline(always)]
@@ -99,6 +98,13 @@ pub fn zip<A: Plain, O: Plain>(
             },
         );
     });
+}
+
+/// Apart from [`zip`], which is compiled hundreds of times.
+#[inline]
+fn advances(steps: [isize; 2]) -> [bool; 2] {
+    assert!(matches!(steps, [0 | 1, 0 | 1]));
+    [steps[0] == 1, steps[1] == 1]
 }
 
 /// `f` is a copy, so that what it has captured stays in registers across the stores.

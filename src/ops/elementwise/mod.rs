@@ -67,10 +67,17 @@ pub(super) fn zip<T: Element + Plain, O: Element + Plain>(
     cost: usize,
     f: impl Fn(T, T) -> O + Copy + Sync,
 ) -> Tensors {
-    let layout = Layout::broadcast(cx.output_shape(0)?, [args[0].shape(), args[1].shape()]);
-    let (mut out, overwritten) = cx.output_over(&mut args, &[0, 1])?;
-    elementwise::zip(cx.cpu, &layout, [0, 1].map(|index| source(&args, index, overwritten)), out.values_mut(), cost, f);
+    let (layout, mut out, overwritten) = prepare_zip(cx, &mut args)?;
+    let sources = [source(&args, 0, overwritten), source(&args, 1, overwritten)];
+    elementwise::zip(cx.cpu, &layout, sources, out.values_mut(), cost, f);
     Ok(out.into())
+}
+
+/// The part of [`zip`] that need not be compiled for every op and dtype.
+fn prepare_zip(cx: &Context<'_>, args: &mut Args<'_>) -> KernelResult<(Layout<2>, Tensor, Option<usize>)> {
+    let layout = Layout::broadcast(cx.output_shape(0)?, [args[0].shape(), args[1].shape()]);
+    let (out, overwritten) = cx.output_over(args, &[0, 1])?;
+    Ok((layout, out, overwritten))
 }
 
 /// As [`zip`], for operands of strings.
