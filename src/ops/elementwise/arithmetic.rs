@@ -76,7 +76,10 @@ impl Kernel for AddN {
         same_shapes(args)
     }
 
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        if args.len() == 1 {
+            return Ok(args.take(0).into());
+        }
         if args[0].dtype() == DType::Variant {
             return args
                 .iter()
