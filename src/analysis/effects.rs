@@ -1,29 +1,75 @@
-//! Whether a call leaves anything behind.
+//! What each op does besides giving its results, as the definitions of the op and of its kernel say.
 
-use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::ops::{Effects, Syntax};
 use chainrt_dialect::{Module, Op};
+use foldhash::HashMap;
 
 use super::calls::CallGraph;
-use crate::kernel::{Effect, Kernels};
+use super::keys::{self, CREATE_OP};
+use crate::kernel::{ArrayUse, Effect, Kernels};
+
+/// The effects of the ops of one module. It does not borrow the module, so a pass can ask it while it rewrites.
+pub(crate) struct EffectTable<'a> {
+    kernels: &'a Kernels,
+    /// For each key that has `createop`s: what they all say, or `None` if they disagree.
+    created: HashMap<i64, Option<keys::Spelling>>,
+}
+
+impl<'a> EffectTable<'a> {
+    pub fn new(module: &Module, kernels: &'a Kernels) -> Self {
+        let mut created = HashMap::default();
+        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE_OP)) {
+            let Some(key) = keys::key(module, op) else { continue };
+            let spelling = Some(keys::spelling(module, op));
+            let agreed = created.entry(key).or_insert(spelling);
+            if *agreed != spelling {
+                *agreed = None;
+            }
+        }
+        Self { kernels, created }
+    }
+
+    /// The effect of the op itself, without those of the functions and regions that it runs.
+    pub fn of(&self, module: &Module, op: Op) -> Effect {
+        let Some(def) = module[op].def else { return Effect::Unknown };
+        match (def.syntax, def.effects) {
+            (Syntax::Execute | Syntax::CoreExecute, _) => self.of_kernel(module, op),
+            // A batch is pure to MLIR, but it holds its operands in a queue, and runs a function.
+            (Syntax::BatchFunction, _) => Effect::Unknown,
+            (Syntax::Function, _) => Effect::None,
+            (_, Effects::Pure | Effects::Constant | Effects::Passive | Effects::RunsBodies | Effects::Terminator) => {
+                Effect::None
+            }
+            (_, Effects::Prints) => Effect::Prints,
+            (_, Effects::ReadsSlots) => Effect::Reads,
+            (_, Effects::WritesSlot) => Effect::Writes,
+            (_, Effects::Unknown) => Effect::Unknown,
+        }
+    }
+
+    fn of_kernel(&self, module: &Module, op: Op) -> Effect {
+        // If a `createop` says something else, the kernel that runs depends on which of the two ops comes first.
+        let created = keys::key(module, op).and_then(|key| self.created.get(&key));
+        if created.is_some_and(|created| *created != Some(keys::spelling(module, op))) {
+            return Effect::Unknown;
+        }
+        let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
+        match name.and_then(|name| self.kernels.get(&module.text(name))) {
+            Some(def) if def.is_pure() && def.waits => Effect::Reaches,
+            Some(def) => def.effect,
+            None => Effect::Unknown,
+        }
+    }
+}
 
 /// Whether nothing but its results can show that `function` has run: it keeps, changes, draws and prints nothing.
 pub(crate) fn leaves_no_trace(module: &Module, function: Op, kernels: &Kernels) -> bool {
+    let effects = EffectTable::new(module, kernels);
     let is_traceless = |op: Op| {
-        let name = module.text(module[op].name);
-        match module[op].def.map(|def| def.syntax) {
-            Some(Syntax::Execute | Syntax::CoreExecute) => {
-                let entry =
-                    module.attr(op, "op_name").and_then(|name| kernels.find(&module.text(module.as_name(name)?)));
-                entry.is_some_and(|entry| {
-                    use Effect::{Checks, FlowOrdered, Names, None, Reads};
-                    !entry.def.waits && matches!(entry.def.effect, None | Names | Reads | FlowOrdered | Checks)
-                })
-            }
-            Some(_) => {
-                !["set_resource", "createop", "tfrt.once", "tfrt_test.", "print"].iter().any(|it| name.contains(it))
-            }
-            None => false,
-        }
+        matches!(
+            effects.of(module, op),
+            Effect::None | Effect::Names | Effect::Reads | Effect::Checks | Effect::Array(ArrayUse::Size)
+        )
     };
     let reached = CallGraph::of(module, module.root).reachable(|op| op == function);
     reached.into_iter().flat_map(|function| module.walk(function)).all(is_traceless)

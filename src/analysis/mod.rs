@@ -6,5 +6,7 @@ pub(crate) mod control;
 pub(crate) mod dependencies;
 pub(crate) mod effects;
 pub(crate) mod flow;
+pub(crate) mod keys;
 pub(crate) mod order;
 pub(crate) mod reach;
+pub(crate) mod readiness;

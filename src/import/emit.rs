@@ -5,13 +5,12 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::error::{Imported, refuse};
-use super::flat::{Action, BodyId, Flat, Kernel, Operand, Step};
+use super::flat::{Action, BodyId, Flat, Operand, Step};
 use super::graph::{Entry, Parameter, Port};
 use super::liveness::Liveness;
 use crate::analysis::chains::Chains;
 use crate::build::{Builder, chain_and};
 use crate::conventions::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
-use crate::kernel::Effect;
 
 const INITIALIZER: &str = "_initialize";
 
@@ -205,7 +204,7 @@ impl<'a> Emitter<'a> {
         let inputs = self.values(passed.iter().map(|&index| step.inputs[index]), values)?;
         let (cost, builder) = (self.cost(step)?, self.builder.at(&step.name));
         if let Action::Kernel(kernel) = &step.action
-            && !needs_chain(kernel)
+            && !kernel.effect.needs_chain()
         {
             return Ok(builder.execute((&kernel.op, &kernel.attrs), None, &inputs, wanted.len(), cost));
         }
@@ -273,9 +272,4 @@ impl<'a> Emitter<'a> {
         };
         builder.op(op, &[&[selector, chain], &inputs[1..]].concat(), &chain_and(wanted.len()), &attrs)
     }
-}
-
-/// Handles, and what a flow value orders, need no chain.
-fn needs_chain(kernel: &Kernel) -> bool {
-    !matches!(kernel.effect, Effect::None | Effect::Names | Effect::FlowOrdered)
 }

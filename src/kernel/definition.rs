@@ -64,13 +64,36 @@ pub(crate) enum Effect {
     Prints,
     /// It acts outside the program, whatever resources it is given.
     Reaches,
-    /// Its state is ordered by values that it takes and gives, as a tensor array's is by its flow, and a server's
-    /// making by its handle.
+    /// It makes a client or a server, and the handle that it gives orders what follows.
     FlowOrdered,
-    /// It draws random numbers.
+    /// It acts on a tensor array. The flow values that it takes and gives order it, so it needs no chain.
+    Array(ArrayUse),
+    /// It draws random numbers from its kernel's stream, which the attributes `seed` and `seed2` start.
     Draws,
     /// It does nothing, or fails.
     Checks,
+    /// It may touch anything, as an op that has no definition may.
+    Unknown,
+}
+
+impl Effect {
+    /// Whether only a chain can order the op.
+    pub fn needs_chain(self) -> bool {
+        !matches!(self, Self::None | Self::Names | Self::FlowOrdered | Self::Array(_))
+    }
+}
+
+/// What an op does to a tensor array. The array's handle is operand 0, and the index or indices are operand 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum ArrayUse {
+    /// The op makes a new array, which can grow if the attribute `dynamic_size` says so.
+    Create,
+    Read,
+    Write,
+    Gather,
+    Scatter,
+    Size,
+    Close,
 }
 
 /// How an op gets its device.

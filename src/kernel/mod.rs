@@ -64,7 +64,7 @@ pub use attrs::{Attribute, Attrs, FromAttr};
 
 pub(crate) use context::Environment;
 pub use context::{Args, Context};
-pub(crate) use definition::{Effect, Locality};
+pub(crate) use definition::{ArrayUse, Effect, Locality};
 pub use definition::{Input, KernelDef};
 pub use fact::Fact;
 

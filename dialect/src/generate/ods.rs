@@ -94,8 +94,8 @@ fn traits(def: &OpDef) -> String {
     let effects: &[&str] = match def.effects {
         Effects::Pure => &["NoMemoryEffect"],
         Effects::Constant => &["ConstantLike", "Pure"],
-        Effects::Effectful => &[],
         Effects::Terminator => &["Terminator"],
+        _ => &[],
     };
     let isolation: &[&str] = if def.regions.is_empty() { &[] } else { &["IsolatedFromAbove"] };
     [effects, isolation].concat().join(", ")

@@ -122,7 +122,12 @@ fn purity(def: &OpDef) -> &'static str {
     match def.effects {
         Effects::Pure => "pure",
         Effects::Constant => "constant",
-        Effects::Effectful => "has effects",
+        Effects::Passive => "has no effect, but is kept",
+        Effects::RunsBodies => "has the effects of what it runs",
+        Effects::Prints => "prints",
+        Effects::ReadsSlots => "reads slots",
+        Effects::WritesSlot => "writes a slot",
+        Effects::Unknown => "has effects",
         Effects::Terminator => "ends its block",
     }
 }

@@ -1,7 +1,7 @@
 //! The `chainrt` dialect: this project's own ops.
 
 use super::definition::{one, op};
-use super::{AttrKind, OpDef, Rule, Syntax};
+use super::{AttrKind, Effects, OpDef, Rule, Syntax};
 use crate::Type;
 
 pub(super) fn ops() -> Vec<OpDef> {
@@ -16,7 +16,8 @@ pub(super) fn ops() -> Vec<OpDef> {
         .attr("kind", AttrKind::String)
         .optional_attr("capacity", AttrKind::Number(Type::I64))
         .optional_attr("name", AttrKind::String)
-        .rule(Rule::Allocator),
+        .rule(Rule::Allocator)
+        .effects(Effects::Passive),
         op(
             "chainrt.device_put",
             Syntax::Generic,
@@ -24,13 +25,15 @@ pub(super) fn ops() -> Vec<OpDef> {
         )
         .takes([one("tensor", Type::TENSOR)])
         .gives([one("copy", Type::TENSOR)])
-        .attr("device", AttrKind::String),
+        .attr("device", AttrKind::String)
+        .effects(Effects::Passive),
         op(
             "chainrt.device_get",
             Syntax::Generic,
             "The tensor on the host. To the transfer guard the copy is explicit.",
         )
         .takes([one("tensor", Type::TENSOR)])
-        .gives([one("copy", Type::TENSOR)]),
+        .gives([one("copy", Type::TENSOR)])
+        .effects(Effects::Passive),
     ]
 }

@@ -63,13 +63,15 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gives([OUT_OP_CHAIN, many_of_any("fn_outputs")])
             .attr("a_true_fn", AttrKind::Symbol)
             .attr("b_false_fn", AttrKind::Symbol)
-            .rule(Rule::CoreCond),
+            .rule(Rule::CoreCond)
+            .runs_bodies(),
         op("corert.while", Syntax::CoreWhile, "Calls the body for as long as the condition function gives true.")
             .takes([IN_CHAIN, many_of_any("args")])
             .gives([OUT_OP_CHAIN, many_of_any("fn_outputs")])
             .attr("a_cond_fn", AttrKind::Symbol)
             .attr("b_body_fn", AttrKind::Symbol)
-            .rule(Rule::CoreWhile),
+            .rule(Rule::CoreWhile)
+            .runs_bodies(),
         op("corert.tensorhandle_to_int32", Syntax::Plain, "The one element of an `i32` tensor.")
             .takes([HANDLE])
             .gives([one("result", Type::I32)])
@@ -88,7 +90,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             .pure(),
         op("corert.print_tensorhandle", Syntax::Kernel, "Prints a line that describes the tensor.")
             .takes([HANDLE, IN_CHAIN])
-            .gives([OUT_CHAIN]),
+            .gives([OUT_CHAIN])
+            .prints(),
         op("corert.create_null_op_handler", Syntax::Kernel, "A handler that refuses every op.").gives([HANDLER]),
         op(
             "corert.create_cpu_op_handler",

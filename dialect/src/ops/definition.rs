@@ -54,15 +54,27 @@ pub struct AttrDef {
     pub required: bool,
 }
 
+/// What an op does besides giving its results. An op that runs a kernel also has the effect of that kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effects {
-    /// May be removed when unused, and shared with an equal op.
+    /// The op may be removed when unused, and shared with an equal op.
     Pure,
-    /// Pure, and moved to the top of its function by canonicalization.
+    /// The op is pure and has no operands, and canonicalization moves it to the top of its function.
     Constant,
-    Effectful,
-    /// Ends a block.
+    /// The op touches no state, but stays where it is written, as a copy between devices does.
+    Passive,
+    /// The op has the effects of the functions or regions that it runs, and no others.
+    RunsBodies,
+    /// The op writes to the session's output.
+    Prints,
+    /// The op reads the session's resource slots.
+    ReadsSlots,
+    /// The op fills one of the session's resource slots.
+    WritesSlot,
+    /// The op ends a block.
     Terminator,
+    /// The op may touch anything. A definition that says nothing else has this.
+    Unknown,
 }
 
 /// An op's custom form. Each has a rule of the same name in the grammar.
@@ -171,7 +183,7 @@ impl OpDef {
     }
 }
 
-/// Starts a definition: effectful, with no operands, results or attributes.
+/// Starts a definition: with unknown effects, and no operands, results or attributes.
 pub(super) fn op(name: impl Into<String>, syntax: Syntax, summary: &'static str) -> OpDef {
     OpDef {
         name: name.into(),
@@ -181,7 +193,7 @@ pub(super) fn op(name: impl Into<String>, syntax: Syntax, summary: &'static str)
         results: Vec::new(),
         attributes: Vec::new(),
         regions: &[],
-        effects: Effects::Effectful,
+        effects: Effects::Unknown,
         rules: Vec::new(),
     }
 }
@@ -219,6 +231,14 @@ impl OpDef {
 
     pub(super) fn pure(self) -> Self {
         self.effects(Effects::Pure)
+    }
+
+    pub(super) fn runs_bodies(self) -> Self {
+        self.effects(Effects::RunsBodies)
+    }
+
+    pub(super) fn prints(self) -> Self {
+        self.effects(Effects::Prints)
     }
 
     pub(super) fn rule(mut self, rule: Rule) -> Self {

@@ -106,13 +106,15 @@ pub(super) fn ops() -> Vec<OpDef> {
             .takes([one("in_ch", Type::CHAIN), TENSOR])
             .gives([one("out_ch", Type::CHAIN)])
             .attr("device", AttrKind::String)
-            .attr("index", I64),
+            .attr("index", I64)
+            .effects(Effects::WritesSlot),
         fallback("get_resource", Syntax::Signature, "Reads the session's slots `indices`.")
             .takes([one("in_ch", Type::CHAIN)])
             .gives([one("out_ch", Type::CHAIN), RESULTS])
             .attr("device", AttrKind::String)
             .attr("indices", AttrKind::Integers)
-            .rule(Rule::OneResultPerIndex),
+            .rule(Rule::OneResultPerIndex)
+            .effects(Effects::ReadsSlots),
         fallback("corert_tensorhandle_to_fallback_tensor", Syntax::Signature, "The tensor of each handle.")
             .takes([many("args", Type::TENSOR_HANDLE)])
             .gives([RESULTS])
@@ -127,7 +129,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             .pure(),
         fallback("print_tensor", Syntax::Kernel, "Prints a tensor's dtype, shape and first three values.")
             .takes([TENSOR, IN_CHAIN])
-            .gives([OUT_CHAIN]),
+            .gives([OUT_CHAIN])
+            .prints(),
         fallback(
             "get_test_allocator",
             Syntax::Kernel,

@@ -20,7 +20,10 @@ fn constant(ty: Type) -> OpDef {
 }
 
 fn print(ty: Type, syntax: Syntax) -> OpDef {
-    scalar("print", ty, syntax, "Prints a line with the value.").takes([one("value", ty), IN_CHAIN]).gives([OUT_CHAIN])
+    scalar("print", ty, syntax, "Prints a line with the value.")
+        .takes([one("value", ty), IN_CHAIN])
+        .gives([OUT_CHAIN])
+        .prints()
 }
 
 fn cast(from: Type, to: Type) -> OpDef {

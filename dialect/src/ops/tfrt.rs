@@ -24,7 +24,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             .takes([ARGS])
             .gives([RESULTS])
             .attr("callee", AttrKind::Symbol)
-            .rule(Rule::Call),
+            .rule(Rule::Call)
+            .runs_bodies(),
         op("tfrt.once", Syntax::Once, "Calls a function the first time; later it gives the results of that call.")
             .takes([ARGS])
             .gives([RESULTS])
@@ -35,41 +36,49 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gives([RESULTS])
             .attr("a_true_fn", AttrKind::Symbol)
             .attr("b_false_fn", AttrKind::Symbol)
-            .rule(Rule::Cond),
+            .rule(Rule::Cond)
+            .runs_bodies(),
         op("tfrt.case", Syntax::Case, "Calls the branch of that index, or the last if there is none.")
             .takes([one("branch_index", Type::I32), ARGS])
             .gives([RESULTS])
             .attr("branches", AttrKind::Symbols)
-            .rule(Rule::Case),
+            .rule(Rule::Case)
+            .runs_bodies(),
         op("tfrt.while", Syntax::While, "Loops. The body returns the next operands, then the next condition.")
             .takes([CONDITION, ARGS])
             .gives([RESULTS])
             .attr("body_fn", AttrKind::Symbol)
             .optional_attr("parallel_iterations", AttrKind::Number(Type::I64))
-            .rule(Rule::While),
+            .rule(Rule::While)
+            .runs_bodies(),
         op("tfrt.if", Syntax::If, "Runs one of two regions.")
             .takes([CONDITION, ARGS])
             .gives([RESULTS])
             .regions(&["then_region", "else_region"])
-            .rule(Rule::If),
+            .rule(Rule::If)
+            .runs_bodies(),
         op("tfrt.repeat.i32", Syntax::Repeat, "Runs a region a number of times, feeding its results back.")
             .takes([one("trip_count", Type::I32), ARGS])
             .gives([RESULTS])
             .regions(&["body"])
-            .rule(Rule::Repeat),
+            .rule(Rule::Repeat)
+            .runs_bodies(),
         op("tfrt.parallel_for.i32", Syntax::ParallelFor, "Runs a region for each block of a range, in parallel.")
             .takes(BLOCKED_RANGE)
             .gives([OUT_CHAIN])
             .regions(&["body"])
-            .rule(Rule::ParallelFor),
+            .rule(Rule::ParallelFor)
+            .runs_bodies(),
         op("tfrt.parallel_call.i32", Syntax::ParallelCall, "Calls a function for each block of a range, in parallel.")
             .takes(BLOCKED_RANGE)
             .gives([OUT_CHAIN])
             .attr("callee", AttrKind::Symbol)
-            .rule(Rule::ParallelCall),
+            .rule(Rule::ParallelCall)
+            .runs_bodies(),
         op("tfrt.alias.value", Syntax::Kernel, "Gives the value once the chain is ready.")
             .takes([IN_CHAIN, any("value")])
-            .gives([any("result")]),
+            .gives([any("result")])
+            .effects(Effects::Passive),
         op("tfrt.get_device", Syntax::Plain, "The device of that name.")
             .takes([IN_CHAIN])
             .gives([one("device", Type::DEVICE)])

@@ -25,7 +25,8 @@ pub(super) fn ops() -> Vec<OpDef> {
             .takes([ARGS])
             .gives([RESULTS])
             .regions(&["body"])
-            .rule(Rule::DoAsync),
+            .rule(Rule::DoAsync)
+            .runs_bodies(),
         op("tfrt_test.get_string", Syntax::Plain, "A string.").gives([TEXT]).attr("value", AttrKind::String),
         op("tfrt_test.test_cost", Syntax::Typed, "Prints its `id` and gives 0.")
             .takes([ARGS])
@@ -33,9 +34,12 @@ pub(super) fn ops() -> Vec<OpDef> {
             .attr("id", AttrKind::Number(Type::I64))
             .optional_attr("_tfrt_cost", AttrKind::Number(Type::I64))
             .rule(Rule::PositiveCost),
-        kernel("print_hello", "Prints `hello host executor!`.").takes([IN_CHAIN]).gives([OUT_CHAIN]),
-        kernel("print_string", "Prints a string.").takes([TEXT, IN_CHAIN]).gives([OUT_CHAIN]),
-        kernel("print_bool", "Prints `true` or `false`.").takes([IN_CHAIN, one("value", Type::I1)]).gives([OUT_CHAIN]),
+        kernel("print_hello", "Prints `hello host executor!`.").takes([IN_CHAIN]).gives([OUT_CHAIN]).prints(),
+        kernel("print_string", "Prints a string.").takes([TEXT, IN_CHAIN]).gives([OUT_CHAIN]).prints(),
+        kernel("print_bool", "Prints `true` or `false`.")
+            .takes([IN_CHAIN, one("value", Type::I1)])
+            .gives([OUT_CHAIN])
+            .prints(),
         kernel("append_string", "Joins two strings.").takes([TEXT, one("suffix", Type::STRING)]).gives([TEXT]),
         kernel("identity", "Gives the operands after the chain.").takes([IN_CHAIN, ARGS]).gives([RESULTS]),
         kernel("multi_arg_result", "Gives its operands.").takes([ARGS]).gives([RESULTS]),

@@ -192,8 +192,8 @@ impl Walk<'_, '_> {
         }
         let touches: SmallVec<[Touch; 2]> = match effect {
             Effect::None | Effect::Names => return,
-            Effect::FlowOrdered => return self.summary.touches.push((used.op, Touch::Unknown)),
-            Effect::Reaches => smallvec::smallvec![Touch::Unknown],
+            Effect::FlowOrdered | Effect::Array(_) => return self.summary.touches.push((used.op, Touch::Unknown)),
+            Effect::Reaches | Effect::Unknown => smallvec::smallvec![Touch::Unknown],
             Effect::Reads | Effect::Writes if resources.is_empty() => smallvec::smallvec![Touch::Unknown],
             Effect::Reads => resources.into_iter().map(Touch::Read).collect(),
             Effect::Writes => resources.into_iter().map(Touch::Write).collect(),

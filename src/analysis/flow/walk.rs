@@ -152,16 +152,17 @@ impl Walk<'_, '_> {
                 let indices = indices.iter().filter_map(|&index| module.as_integer(index));
                 indices.zip(results.iter().skip(1)).for_each(|(index, result)| self.get_slot(op, index, result));
             }
-            (name, _) if name.contains("print") => {
+            (name, _) if effects == Effects::Prints => {
                 if let ("print_tensor", Some(&tensor)) = (name, operands.first()) {
                     self.bring(op, tensor, Device::HOST, false);
                 }
                 self.touch(op, Touch::Print);
             }
             _ => {
-                if effects == Effects::Effectful && module.result_types(op).any(|ty| ty == Type::CHAIN) {
+                let is_unknown = matches!(effects, Effects::Unknown | Effects::RunsBodies);
+                if is_unknown && module.result_types(op).any(|ty| ty == Type::CHAIN) {
                     self.touch(op, Touch::Unknown);
-                } else if effects == Effects::Effectful {
+                } else if is_unknown {
                     self.summary.touches.push((op, Touch::Unknown));
                 }
                 self.define_opaque(op);

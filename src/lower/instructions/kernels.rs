@@ -13,6 +13,7 @@ use smallvec::SmallVec;
 
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
+use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
 use crate::error::{Diagnostic, Severity};
 use crate::kernel::placement::Request;
 use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
@@ -23,19 +24,10 @@ use crate::profile::{Work, size_of_tensor};
 use crate::runtime::{Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
 use crate::tensor::{DType, Tensor};
 
-const CREATE: &str = "tfrt_fallback_async.createop";
-
 type Created = KernelResult<Arc<Instance>>;
 
 /// What a `createop` leaves under its key. Its device overrides that of the ops that use the key.
 type Keyed = (Arc<Instance>, Request);
-
-/// The attributes that decide an op's kernel and its device.
-type Spelling = [Option<Attr>; 4];
-
-fn spelling(module: &Module, op: Op) -> Spelling {
-    ["op_name", "op_attrs", "op_func_attrs", "device"].map(|name| module.attr(op, name))
-}
 
 /// A kernel's name and attributes, shared by all the ops that spell them alike.
 pub(super) struct Recipe {
@@ -67,10 +59,6 @@ impl Recipe {
         self.shared.get_or_init(|| self.instantiate())
     }
 
-    fn create(&self) -> Created {
-        if self.is_pure() { self.shared().clone() } else { self.instantiate() }
-    }
-
     fn creation_error(&self, error: &KernelError) -> StepError {
         format!("cannot create {}: {error}", self.name).into()
     }
@@ -84,6 +72,7 @@ pub(super) struct Table<'a> {
     keys: HashMap<i64, Slot<Keyed>>,
     /// For each of those, what all its `createop`s say, if they agree.
     spellings: HashMap<i64, Option<Spelling>>,
+    owners: Owners,
     /// The keys that may stand for a kernel that waits.
     waiting_keys: HashSet<i64>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
@@ -95,7 +84,7 @@ impl<'a> Table<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
         let (mut keys, mut spellings) = (HashMap::default(), HashMap::default());
         let mut waiting_keys = HashSet::default();
-        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE)) {
+        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE_OP)) {
             if let Some(key) = module.attr(op, "op_key").and_then(|key| module.as_integer(key)) {
                 keys.entry(key).or_insert_with(|| layout.add());
                 let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
@@ -105,7 +94,16 @@ impl<'a> Table<'a> {
                 spellings.entry(key).and_modify(|agreed| *agreed = own.filter(|_| *agreed == own)).or_insert(own);
             }
         }
-        Self { module, kernels, keys, spellings, waiting_keys, recipes: HashMap::default(), missing: IndexMap::new() }
+        Self {
+            module,
+            kernels,
+            keys,
+            spellings,
+            owners: Owners::default(),
+            waiting_keys,
+            recipes: HashMap::default(),
+            missing: IndexMap::new(),
+        }
     }
 
     pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
@@ -171,12 +169,15 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     let tables = &mut lowering.tables;
     let (recipe, request) = (tables.kernels.recipe(subject), tables.request(subject));
     let keyed = subject.integer("op_key").and_then(|key| tables.kernels.keys.get(&key).copied());
-    if subject.name == CREATE || keyed.is_none() {
+    if subject.name == CREATE_OP || keyed.is_none() {
         tables.kernels.note_if_missing(subject, &recipe);
     }
-    if let (CREATE, Some(slot)) = (subject.name, keyed) {
+    let owner = if recipe.is_pure() { subject.op } else { tables.kernels.owners.of(subject.module, subject.op) };
+    if let (CREATE_OP, Some(slot)) = (subject.name, keyed) {
         let operand_count = subject.integer("num_args").unwrap_or(0);
-        return step(move |cx| create(cx, &recipe, &request, slot, operand_count));
+        // The kernel is the one that an earlier `executeop` has built, if that is spelled the same.
+        let site = KernelSite::new(owner, recipe, None, None, &mut tables.layout);
+        return step(move |cx| create(cx, &site, &request, slot, operand_count));
     }
     let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
     let is_plain =
@@ -191,7 +192,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         .and_then(|kernel| crate::plan::binary(kernel.def.name().trim_start_matches("tf.")));
     let may_wait =
         recipe.waits() || subject.integer("op_key").is_some_and(|key| tables.kernels.waiting_keys.contains(&key));
-    let kernel = KernelSite::new(subject.op, recipe, Some(request), keyed, &mut tables.layout);
+    let kernel = KernelSite::new(owner, recipe, Some(request), keyed, &mut tables.layout);
     let execute = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
         if may_wait
@@ -211,12 +212,13 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
 
 fn create(
     cx: &mut StepContext<'_>,
-    recipe: &Recipe,
+    site: &KernelSite,
     request: &Request,
     slot: Slot<Keyed>,
     operand_count: i64,
 ) -> StepResult {
-    let instance = recipe.create().map_err(|error| recipe.creation_error(&error))?;
+    let recipe = &site.recipe;
+    let instance = Arc::clone(site.instance(&cx.run.state)?.0);
     let operand_count = usize::try_from(operand_count).map_err(|_| KernelError::new("num_args is negative"));
     operand_count.and_then(|count| instance.def.check_arity(count)).map_err(|error| recipe.creation_error(&error))?;
     if !cx.run.state.set(slot, (instance, request.clone())) {
@@ -236,14 +238,15 @@ pub(super) struct KernelSite {
 }
 
 impl KernelSite {
+    /// Sites of one `owner` share the state of their kernel.
     pub fn new(
-        op: Op,
+        owner: Op,
         recipe: Arc<Recipe>,
         request: Option<Request>,
         keyed: Option<Slot<Keyed>>,
         layout: &mut SlotLayout,
     ) -> Self {
-        Self { own: (!recipe.is_pure()).then(|| layout.owned_by(op)), recipe, request, keyed }
+        Self { own: (!recipe.is_pure()).then(|| layout.owned_by(owner)), recipe, request, keyed }
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::{RESOURCE, resource, scalar_result, scalar_type};
+use crate::kernel::ArrayUse;
 use crate::ops::prelude::*;
 use crate::tensor::Object;
 
@@ -131,7 +132,7 @@ impl Kernel for TensorArrayV3 {
         .inputs(&[Input::of("size", I32)])
         .dtype_attribute("dtype")
         .outputs(&[Output::one("handle"), Output::one("flow")])
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Create));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let policy = Policy {
@@ -167,7 +168,7 @@ struct TensorArrayWriteV3;
 impl Kernel for TensorArrayWriteV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayWriteV3", "Writes one cell of a tensor array.")
         .inputs(&[HANDLE, INDEX, Input::main("value"), FLOW])
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Write));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -191,7 +192,7 @@ impl Kernel for TensorArrayReadV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayReadV3", "Reads one cell of a tensor array.")
         .inputs(&[HANDLE, INDEX, FLOW])
         .dtype_attribute("dtype")
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Read));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(TensorType::unranked).map(Self)
@@ -215,7 +216,7 @@ impl Kernel for TensorArrayScatterV3 {
     const DEF: KernelDef =
         KernelDef::stateful("tf.TensorArrayScatterV3", "Writes the rows of a tensor to cells of a tensor array.")
             .inputs(&[HANDLE, INDICES, Input::main("value"), FLOW])
-            .effect(Effect::FlowOrdered);
+            .effect(Effect::Array(ArrayUse::Scatter));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -250,7 +251,7 @@ impl Kernel for TensorArrayGatherV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayGatherV3", "Stacks cells of a tensor array.")
         .inputs(&[HANDLE, INDICES, FLOW])
         .dtype_attribute("dtype")
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Gather));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { element: element_type(attrs)? })
@@ -292,7 +293,7 @@ struct TensorArraySizeV3;
 impl Kernel for TensorArraySizeV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArraySizeV3", "The number of cells in a tensor array.")
         .inputs(&[HANDLE, FLOW])
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Size));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -313,7 +314,7 @@ impl Kernel for TensorArrayCloseV3 {
     const DEF: KernelDef = KernelDef::stateful("tf.TensorArrayCloseV3", "Frees what a tensor array holds.")
         .inputs(&[HANDLE])
         .outputs(&[])
-        .effect(Effect::FlowOrdered);
+        .effect(Effect::Array(ArrayUse::Close));
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
