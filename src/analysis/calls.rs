@@ -23,9 +23,7 @@ impl CallGraph {
                         graph.add_edge(node, *target, op);
                     }
                 }
-                // The functions of a TensorFlow op are named by strings.
-                let pairs = module.attr(op, "op_func_attrs").and_then(|list| module.as_array(list)).unwrap_or_default();
-                for target in pairs.iter().filter_map(|&pair| by_name.get(&module.as_name(module.as_pair(pair)?.1)?)) {
+                for target in named_by_strings(module, op).filter_map(|name| by_name.get(&name)) {
                     graph.add_edge(node, *target, op);
                 }
             }
@@ -66,6 +64,16 @@ impl CallGraph {
             .map(|edge| self.0[edge.target()])
             .collect()
     }
+}
+
+/// The functions of a TensorFlow op. A kernel reads both lists of attributes as one, so it finds `f` in either.
+fn named_by_strings(module: &Module, op: Op) -> impl Iterator<Item = Name> {
+    let pairs = |name| {
+        let list = module.attr(op, name).and_then(|list| module.as_array(list)).unwrap_or_default();
+        list.iter().filter_map(|&pair| module.as_pair(pair))
+    };
+    let misplaced = pairs("op_attrs").filter(|pair| &module[pair.0] == b"f");
+    pairs("op_func_attrs").chain(misplaced).filter_map(|pair| module.as_name(pair.1))
 }
 
 /// The outermost name of each symbol reference in an attribute. `known` remembers the answers for containers.

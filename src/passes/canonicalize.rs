@@ -1,10 +1,11 @@
-//! Canonicalization: upstream's patterns, except that a merge never loses an ordering.
+//! Canonicalization: upstream's patterns, wherever they lose no order.
 
 use chainrt_dialect::ops::Effects;
 use chainrt_dialect::{Attr, AttrData, Module, NamedAttr, NewOp, Op, Type, Value};
 
 use super::cse;
 use super::rewrite::{self, Replacements};
+use crate::analysis::readiness::Readiness;
 
 const TO_TENSOR: &str = "tfrt_fallback_async.corert_tensorhandle_to_fallback_tensor";
 const TO_HANDLE: &str = "tfrt_fallback_async.fallback_tensor_to_corert_tensorhandle";
@@ -12,7 +13,8 @@ const TO_HANDLE: &str = "tfrt_fallback_async.fallback_tensor_to_corert_tensorhan
 pub(super) fn run(module: &mut Module) {
     rewrite::drop_dead_ops(module);
     let uses = rewrite::use_counts(module);
-    let mut rewriter = Rewriter { module, uses, replacements: Replacements::default(), ops: Vec::new() };
+    let readiness = Readiness::of(module);
+    let mut rewriter = Rewriter { module, uses, readiness, replacements: Replacements::default(), ops: Vec::new() };
     for block in rewrite::blocks(rewriter.module, rewriter.module.root) {
         for op in std::mem::take(&mut rewriter.module[block].ops) {
             rewriter.replacements.apply_to(rewriter.module, op);
@@ -42,6 +44,7 @@ fn constants_first(module: &Module, mut ops: Vec<Op>) -> Vec<Op> {
 struct Rewriter<'a> {
     module: &'a mut Module,
     uses: Vec<u32>,
+    readiness: Readiness,
     replacements: Replacements,
     /// The block so far.
     ops: Vec<Op>,
@@ -58,16 +61,38 @@ impl Rewriter<'_> {
                 vec![only]
             }
             (TO_TENSOR, &[handle]) if let Some(tensor) = self.converted_from(handle) => vec![tensor],
-            (TO_TENSOR, _) if operands.iter().any(|&handle| self.as_constant(handle).is_some()) => {
+            (TO_TENSOR, _) if self.may_split(&operands) => {
                 operands.iter().map(|&handle| self.convert_alone(op, handle)).collect()
             }
-            ("corert.executeop", [_]) if let Some(value) = self.const_value(op) => {
+            ("corert.executeop", &[handler])
+                if self.is_ready_handler(handler)
+                    && let Some(value) = self.const_value(op) =>
+            {
                 let attributes = vec![(self.module.intern_name("value"), value)];
                 vec![self.emit("corert.const_dense_tensor", op, None, attributes, Type::TENSOR_HANDLE)]
             }
             _ => return false,
         };
         self.module[op].results.iter().zip(new).all(|(old, new)| self.replacements.insert(old, new))
+    }
+
+    /// Whether a conversion of these handles has a constant to fold. Each of its results waits for all the handles,
+    /// so it is taken apart only if none of them carries an order.
+    fn may_split(&self, handles: &[Value]) -> bool {
+        let is_ready =
+            |&handle: &Value| self.readiness.is_ready(self.module, self.converted_from(handle).unwrap_or(handle));
+        handles.iter().any(|&handle| self.as_constant(handle).is_some()) && handles.iter().all(is_ready)
+    }
+
+    /// Whether an op loses no order when it stops waiting for this handler.
+    fn is_ready_handler(&self, handler: Value) -> bool {
+        let module = &*self.module;
+        match module.defining_op(handler) {
+            Some(op) if module.is(op, "corert.get_op_handler") => {
+                self.readiness.is_ready(module, module[op].operands[0])
+            }
+            _ => self.readiness.is_ready(module, handler),
+        }
     }
 
     /// The tensor that a handle is the one conversion of.

@@ -7,14 +7,18 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::rewrite::{self, Replacements};
+use crate::kernel::Effect;
 
 pub(super) fn run(module: &mut Module) {
-    share_equal_ops(module, rewrite::is_pure);
+    let effects = rewrite::effects(module);
+    share_equal_ops(module, |module, op| {
+        rewrite::is_declared_pure(module, op) && effects.of(module, op) == Effect::None
+    });
     rewrite::drop_dead_ops(module);
 }
 
 /// Replaces each op that `may_share` by an earlier one with the same name, operands, attributes and result types.
-pub(super) fn share_equal_ops(module: &mut Module, may_share: fn(&Module, Op) -> bool) {
+pub(super) fn share_equal_ops(module: &mut Module, may_share: impl Fn(&Module, Op) -> bool) {
     let mut replacements = Replacements::default();
     for block in rewrite::blocks(module, module.root) {
         let mut seen = HashMap::default();

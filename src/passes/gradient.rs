@@ -116,7 +116,9 @@ impl Writer<'_> {
             let attrs = Attrs::from_ir(module, module.attr(op, "op_attrs"));
             self.kernels.find(&name)?.instantiate(&attrs).ok()
         });
-        let is_copy = module.is(op, "chainrt.device_put") || module.is(op, "chainrt.device_get");
+        let is_copy =
+            ["chainrt.device_put", "chainrt.device_get", "tfrt.alias.value"].iter().any(|it| module.is(op, it))
+                && inputs.len() == 1;
         let identity = || self.kernels.find("Identity")?.instantiate(&Attrs::default()).ok();
         let kernel = kernel.or_else(|| is_copy.then(identity)?);
         let value = module.attr(op, "value").filter(|_| module.is(op, "tfrt_fallback_async.const_dense_tensor"));

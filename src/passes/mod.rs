@@ -12,12 +12,14 @@ mod rewrite;
 use chainrt_dialect::{Module, Op, ops};
 
 use crate::analysis::calls::CallGraph;
+use crate::conventions::initialization_rank;
 pub(crate) use gradient::add_gradient;
 
 /// A rewrite of a [`Module`](crate::Module).
 ///
-/// As in MLIR, the first three drop pure ops whose results are not used, and with them any error that
-/// such an op would have reported.
+/// Every result, variable and printed line that a program can give after a pass, it could give before. As in MLIR,
+/// the first three drop ops that change nothing and whose results are not used, and with them any error that such an
+/// op would have reported.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Pass {
@@ -27,7 +29,7 @@ pub enum Pass {
     Cse,
     /// Replaces each `tfrt.call` by its callee's ops, canonicalizes, and drops private functions that are left unused.
     Inline,
-    /// Drops private functions that nothing public leads to.
+    /// Drops the private functions that neither a public function nor an initializer leads to.
     SymbolDce,
     /// Adds the fewest chain edges that order racing ops as the text does, and that make the returned chain wait.
     RepairChains,
@@ -41,7 +43,7 @@ impl Pass {
             Self::Canonicalize => canonicalize::run(module),
             Self::Cse => cse::run(module),
             Self::Inline => {
-                scopes(module).into_iter().for_each(|scope| inline::run(module, scope));
+                inline::run(module);
                 Self::Canonicalize.run(module);
                 Self::SymbolDce.run(module);
             }
@@ -59,7 +61,8 @@ pub(crate) fn scopes(module: &Module) -> Vec<Op> {
 
 fn drop_unused_symbols(module: &mut Module, scope: Op) {
     let is_private = |op| module.attr(op, "sym_visibility").and_then(|attr| module.as_bytes(attr)) == Some(b"private");
-    let live = CallGraph::of(module, scope).reachable(|op| !is_private(op) || !module[op].results.is_empty());
+    let is_root = |op| !is_private(op) || !module[op].results.is_empty() || initialization_rank(module, op).is_some();
+    let live = CallGraph::of(module, scope).reachable(is_root);
     if let Some(body) = module.body(scope) {
         module[body].ops.retain(|op| live.contains(op));
     }

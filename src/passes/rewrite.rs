@@ -4,13 +4,22 @@ use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Block, Module, NewOp, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 
+use crate::analysis::effects::EffectTable;
+use crate::kernel::{Effect, Kernels};
+
 /// Every block, outer ones first.
 pub(super) fn blocks(module: &Module, root: Op) -> Vec<Block> {
     module.walk(root).flat_map(|op| &module[op].regions).flat_map(|&region| &module[region]).copied().collect()
 }
 
-/// Upstream has no ops for the bare kernels, and so leaves them alone.
-pub(super) fn is_pure(module: &Module, op: Op) -> bool {
+/// The effects of a module's ops. Passes know only the built-in kernels, so any other may touch anything.
+pub(super) fn effects(module: &Module) -> EffectTable<'static> {
+    EffectTable::new(module, Kernels::built_in())
+}
+
+/// Whether MLIR takes the op for pure, whatever kernel it runs. Upstream has no ops for the bare kernels, and so
+/// leaves them alone.
+pub(super) fn is_declared_pure(module: &Module, op: Op) -> bool {
     module[op].def.is_some_and(|def| def.is_pure() && def.syntax != Syntax::Kernel)
 }
 
@@ -49,13 +58,17 @@ pub(super) fn use_counts(module: &Module) -> Vec<u32> {
     counts
 }
 
-/// Drops the pure ops whose results are unused, and those that only they used.
+/// Drops the ops that change nothing and whose results are unused, and those that only they used.
 pub(super) fn drop_dead_ops(module: &mut Module) {
-    let (mut counts, mut dead) = (use_counts(module), HashSet::default());
+    let effects = effects(module);
+    let is_removable = |op: Op| {
+        is_declared_pure(module, op) && matches!(effects.of(module, op), Effect::None | Effect::Names | Effect::Reads)
+    };
+    let mut counts = use_counts(module);
+    let mut dead = HashSet::default();
     let mut candidates: Vec<Op> = module.walk(module.root).collect();
     while let Some(op) = candidates.pop() {
-        if is_pure(module, op) && module[op].results.iter().all(|result| counts[result.index()] == 0) && dead.insert(op)
-        {
+        if module[op].results.iter().all(|result| counts[result.index()] == 0) && is_removable(op) && dead.insert(op) {
             for &operand in &module[op].operands {
                 counts[operand.index()] -= 1;
                 candidates.extend(module.defining_op(operand).filter(|_| counts[operand.index()] == 0));
@@ -85,6 +98,14 @@ pub(super) fn merge(module: &mut Module, block: Block, near: Op, values: &[Value
     match *values {
         [only] if module[only].ty == Type::CHAIN => only,
         _ => append(module, block, near, "tfrt.merge.chains", values, Type::CHAIN),
+    }
+}
+
+/// `value` again, but only once `chain` is ready. The op that gives it is [appended](append).
+pub(super) fn after(module: &mut Module, block: Block, near: Op, chain: Value, value: Value) -> Value {
+    match module[value].ty {
+        Type::CHAIN => merge(module, block, near, &[value, chain]),
+        ty => append(module, block, near, "tfrt.alias.value", &[chain, value], ty),
     }
 }
 

@@ -22,3 +22,13 @@ func.func @merges(%a: !C, %b: !C, %x: i32) -> (!C, !C, !C, !C, i32) {
   %effect = tfrt.print.i32 %x, %b
   tfrt.return %single, %both, %of_value, %b, %x : !C, !C, !C, !C, i32
 }
+
+// Each result waits for the print, through the handler or through the other operand, so nothing is folded.
+func.func @orders(%ch: !C, %x: i32) -> (!T, !T) {
+  %printed = tfrt.print.i32 %x, %ch
+  %cpu = corert.get_op_handler %printed "cpu"
+  %late = corert.executeop(%cpu) "tf.Const"() {dtype = i32, value = dense<7> : tensor<i32>} : 1
+  %early = corert.const_dense_tensor dense<8> : tensor<i32>
+  %r:2 = tfrt_fallback_async.corert_tensorhandle_to_fallback_tensor %late, %early {device = "cpu"} : (!H, !H) -> (!T, !T)
+  tfrt.return %r#0, %r#1 : !T, !T
+}
