@@ -70,8 +70,11 @@ impl Kernel for Multinomial {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (shape, words) = (cx.output_shape(0)?, if args[0].dtype() == DType::F64 { 2 } else { 1 });
-        self.0.draw(cx, &args[0], self.1.reserve(shape[0] as u128 * shape[1].next_multiple_of(4) as u128 * words))
+        // TensorFlow draws an `f64` of two words for each sample, whatever the dtype of the logits.
+        const WORDS_PER_SAMPLE: u128 = 2;
+        let shape = cx.output_shape(0)?;
+        let samples = shape[0] as u128 * shape[1].next_multiple_of(4) as u128;
+        self.0.draw(cx, &args[0], self.1.reserve(samples * WORDS_PER_SAMPLE)?)
     }
 }
 

@@ -47,7 +47,14 @@ impl Distribution {
 }
 
 /// Result 0, uniform from the scalar `low` up to, but not including, the scalar `high`.
-pub(super) fn sample_integers(cx: &Context<'_>, stream: Philox, low: &Tensor, high: &Tensor) -> Tensors {
+///
+/// As in TensorFlow, a call with wrong bounds fails before it takes its `stream`, and so changes no later call.
+pub(super) fn sample_integers(
+    cx: &Context<'_>,
+    stream: impl FnOnce() -> KernelResult<Philox>,
+    low: &Tensor,
+    high: &Tensor,
+) -> Tensors {
     let mut out = cx.output(0)?;
     if out.is_empty() {
         return Ok(out.into());
@@ -59,7 +66,7 @@ pub(super) fn sample_integers(cx: &Context<'_>, stream: Philox, low: &Tensor, hi
     ensure!(low < high, "minval is {low}, but must be less than maxval, which is {high}");
     // In two's complement the signed types need no code of their own.
     let (start, span) = (low as u64, (high - low) as u64);
-    let mut sampler = Sampler { cx, stream, out: &mut out };
+    let mut sampler = Sampler { cx, stream: stream()?, out: &mut out };
     if sampler.out.dtype().size() == Some(size_of::<u32>()) {
         sampler.by_block(BLOCK_COST, |words| words.map(|word| (start as u32).wrapping_add(word % span as u32)));
     } else {

@@ -4,6 +4,10 @@ mod classes;
 mod distributions;
 mod philox;
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use chainrt_kernels::PerProcess;
 use distributions::{Distribution, sample_integers};
 use parking_lot::Mutex;
 use philox::Philox;
@@ -43,18 +47,33 @@ trait Source: Sized {
     fn stream(&self, cx: &Context<'_>, args: &Args<'_>) -> KernelResult<Philox>;
 }
 
-/// A stream that the attributes seed, and that each call moves on.
-struct Advancing(Mutex<Philox>);
+/// A stream that each call moves on.
+enum Advancing {
+    Seeded(Mutex<Philox>),
+    /// The op has no state of its own, which a forked child would share with its siblings.
+    Unseeded,
+}
 
 impl Advancing {
     /// How far TensorFlow moves on, whatever the distribution has used.
     const BLOCKS_PER_SAMPLE: u128 = 256;
 
-    fn reserve(&self, samples: u128) -> Philox {
-        let mut next = self.0.lock();
+    fn reserve(&self, samples: u128) -> KernelResult<Philox> {
+        let Self::Seeded(next) = self else { return fresh_stream() };
+        let mut next = next.lock();
         let stream = *next;
         *next = stream.skipped(samples * Self::BLOCKS_PER_SAMPLE);
-        stream
+        Ok(stream)
+    }
+}
+
+/// A stream that no other call has had, under a key that each process takes from the operating system.
+fn fresh_stream() -> KernelResult<Philox> {
+    static KEY: PerProcess<Result<u64, getrandom::Error>> = PerProcess::new();
+    static STREAM_COUNT: AtomicU64 = AtomicU64::new(0);
+    match KEY.get_or_init(getrandom::u64) {
+        Ok(key) => Ok(Philox::new(*key, [0, STREAM_COUNT.fetch_add(1, Relaxed)])),
+        Err(error) => bail!("the operating system gives no random seed: {error}"),
     }
 }
 
@@ -63,11 +82,12 @@ impl Source for Advancing {
     const EFFECT: Effect = Effect::Draws;
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        let [seed, seed2] = match [attrs.get_or("seed", 0_i64)?, attrs.get_or("seed2", 0)?] {
-            [0, 0] => [fastrand::u64(..), fastrand::u64(..)],
-            seeds => seeds.map(i64::cast_unsigned),
-        };
-        Ok(Self(Mutex::new(Philox::new(seed, [0, seed2]))))
+        let seed = attrs.get_or("seed", 0_i64)?.cast_unsigned();
+        let seed2 = attrs.get_or("seed2", 0_i64)?.cast_unsigned();
+        if seed == 0 && seed2 == 0 {
+            return Ok(Self::Unseeded);
+        }
+        Ok(Self::Seeded(Mutex::new(Philox::new(seed, [0, seed2]))))
     }
 
     fn check(_: &[Fact<'_>]) -> KernelResult<()> {
@@ -75,7 +95,7 @@ impl Source for Advancing {
     }
 
     fn stream(&self, cx: &Context<'_>, _: &Args<'_>) -> KernelResult<Philox> {
-        Ok(self.reserve(Dim::product(Dim::from_sizes(cx.output_shape(0)?)).known()? as u128))
+        self.reserve(Dim::product(Dim::from_sizes(cx.output_shape(0)?)).known()? as u128)
     }
 }
 
@@ -210,7 +230,7 @@ macro_rules! integer_samplers {
             }
 
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-                sample_integers(cx, self.0.stream(cx, &args)?, &args[args.len() - 2], &args[args.len() - 1])
+                sample_integers(cx, || self.0.stream(cx, &args), &args[args.len() - 2], &args[args.len() - 1])
             }
         }
     )*};
