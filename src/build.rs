@@ -1,9 +1,10 @@
 //! Writing single ops and functions of the dialects into a module.
 
 use chainrt_dialect::{Attr, AttrData, Block, Location, LocationData, Module, NewOp, Op, Type, TypeData, Value, ops};
+use foldhash::HashMap;
 use prost::Message;
 
-use crate::conventions::{INDEX_PATH, STATED_TYPE};
+use crate::conventions::{INDEX_PATH, OPTIONAL_MARK, SCALAR_MARK, STATED_TYPE};
 use crate::kernel::{Attrs, TensorType};
 use crate::tensor::proto::TensorProto;
 use crate::tensor::{ByteString, Tensor, attribute};
@@ -20,6 +21,8 @@ pub(crate) struct Builder {
     /// Each `executeop`, by key, and how many tensors it takes.
     executed: Vec<(Op, usize)>,
     first_key: i64,
+    /// The key of each group of ops that share a kernel.
+    shared_keys: HashMap<usize, Attr>,
 }
 
 impl Builder {
@@ -34,17 +37,27 @@ impl Builder {
         let block = module.body(module.root).expect("a module has a body");
         let keys = module.walk(module.root).filter_map(|op| module.as_integer(module.attr(op, "op_key")?));
         let first_key = keys.max().map_or(0, |last| last.wrapping_add(1));
-        Self { module, block, location: Location::default(), executed: Vec::new(), first_key }
+        Self {
+            module,
+            block,
+            location: Location::default(),
+            executed: Vec::new(),
+            first_key,
+            shared_keys: HashMap::default(),
+        }
     }
 
     /// The attributes of a function's argument or result.
-    pub fn describe(&mut self, name: &str, ty: Option<&TensorType>) -> Attr {
+    pub fn describe(&mut self, name: &str, ty: Option<&TensorType>, is_optional: bool) -> Attr {
         let module = &mut self.module;
         let name = module.string_attr(name);
         let mut entries = vec![(module.intern_name(INDEX_PATH), module.array_attr([name]))];
         if let Some(ty) = ty {
             let ty = attribute::mlir_type(module, ty);
             entries.push((module.intern_name(STATED_TYPE), module.intern_attr(AttrData::Type(ty))));
+        }
+        if is_optional {
+            entries.push((module.intern_name(OPTIONAL_MARK), Attr::UNIT));
         }
         module.dictionary_attr(entries)
     }
@@ -101,8 +114,9 @@ impl Builder {
         self.op("tfrt.merge.chains", chains, &[Type::CHAIN], &[])[0]
     }
 
-    pub fn predicate(&mut self, tensor: Value) -> Value {
-        self.op("tfrt_fallback_async.predicate", &[tensor], &[Type::I1], &[])[0]
+    pub fn predicate(&mut self, tensor: Value, requires_scalar: bool) -> Value {
+        let mark = requires_scalar.then_some((SCALAR_MARK, Attr::UNIT));
+        self.op("tfrt_fallback_async.predicate", &[tensor], &[Type::I1], mark.as_slice())[0]
     }
 
     /// `None` for a handle or a variant, which a program cannot hold.
@@ -152,6 +166,17 @@ impl Builder {
         let results = self.placed_op(name, &[chain.as_slice(), inputs].concat(), &types, &attrs);
         self.executed.extend(self.module[self.block].ops.last().map(|&op| (op, inputs.len())));
         results
+    }
+
+    /// Makes the latest `executeop` run the same kernel, with the same state, as the earlier ones of its `group`.
+    pub fn share_kernel(&mut self, group: usize) {
+        let &(op, _) = self.executed.last().expect("an op has been executed");
+        if let Some(&key) = self.shared_keys.get(&group) {
+            self.module.set_attr(op, "op_key", key);
+            self.executed.pop();
+        } else {
+            self.shared_keys.extend(self.module.attr(op, "op_key").map(|key| (group, key)));
+        }
     }
 
     /// The `createop` of each `executeop` so far, one after another.

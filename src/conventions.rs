@@ -24,6 +24,17 @@ pub(crate) const DEFAULT_SIGNATURE: &str = "serving_default";
 pub(crate) const INDEX_PATH: &str = "tf_saved_model.index_path";
 pub(crate) const STATED_TYPE: &str = "chainrt.type";
 
+/// The attribute of an argument that a caller may leave out, and the op that gives its default in that case.
+pub(crate) const OPTIONAL_MARK: &str = "chainrt.optional";
+pub(crate) const INPUT_OR_DEFAULT: &str = "chainrt.InputOrDefault";
+
+/// The attribute of an op that reads a predicate or a branch's index, and must refuse a tensor that is no scalar.
+pub(crate) const SCALAR_MARK: &str = "chainrt.requires_scalar";
+
+/// The op that stands for a signature which could not be imported, and its attribute that says why. It has no kernel.
+pub(crate) const UNSUPPORTED: &str = "chainrt.Unsupported";
+pub(crate) const UNSUPPORTED_REASON: &str = "reason";
+
 /// The `func.func`s that [`lower`] gives the first ids.
 pub(crate) fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
     module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())

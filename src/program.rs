@@ -31,13 +31,13 @@ use crate::{ImportOptions, Source, crt, suggest};
 /// See [`Program::entries`].
 pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> {
     let called = CallGraph::of(module, module.root).referenced();
-    let visibility = |op| module.attr(op, "sym_visibility").and_then(|attr| module.as_bytes(attr));
-    let is_entry = |&op: &Op| {
-        visibility(op).is_none_or(|text| text == b"public")
-            && initialization_rank(module, op).is_none()
-            && !called.contains(&op)
-    };
+    let is_entry =
+        |&op: &Op| is_public(module, op) && initialization_rank(module, op).is_none() && !called.contains(&op);
     defined_functions(module).filter(is_entry).collect()
+}
+
+fn is_public(module: &chainrt_dialect::Module, function: Op) -> bool {
+    module.attr(function, "sym_visibility").and_then(|attr| module.as_bytes(attr)).is_none_or(|text| text == b"public")
 }
 
 /// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
@@ -167,9 +167,41 @@ impl Program {
         distinct.into_iter().filter_map(size).fold(0, usize::saturating_add)
     }
 
-    /// An error for each TensorFlow op that has no kernel. A session starts only if there is none.
+    /// An error for each TensorFlow op that has no kernel, or none for its attributes.
     pub fn missing_kernels(&self) -> Diagnostics {
-        self.module.source.annotate(self.code.missing_kernels.clone())
+        self.code.missing_kernels.all(&self.module)
+    }
+
+    /// Whether a function exists, and has a kernel for every op that it or its callees hold.
+    pub fn can_run(&self, function: &str) -> bool {
+        self.lookup(function).is_some_and(|(id, _)| !self.code.missing_kernels.blocks(id))
+    }
+
+    /// Fails with the [`Self::missing_kernels`] if they keep an initializer, or every public function, from running.
+    /// Any other function that needs one fails when it is called.
+    pub fn check_kernels(&self) -> Result<()> {
+        let missing = &self.code.missing_kernels;
+        if missing.is_empty() {
+            return Ok(());
+        }
+        let ir = &self.module.ir;
+        let mut public = Vec::new();
+        let mut can_start = true;
+        for (index, function) in defined_functions(ir).enumerate() {
+            if initialization_rank(ir, function).is_some() {
+                can_start &= !missing.blocks(FunctionId(index));
+            } else if is_public(ir, function) {
+                public.push(FunctionId(index));
+            }
+        }
+        let is_useless = !public.is_empty() && public.iter().all(|&function| missing.blocks(function));
+        if can_start && !is_useless { Ok(()) } else { Err(Error::Program(self.missing_kernels())) }
+    }
+
+    /// The missing kernels that keep a function from running, if there are any.
+    #[inline]
+    pub(crate) fn blockers(&self, function: FunctionId) -> Option<&Diagnostics> {
+        self.code.missing_kernels.of(&self.module, function)
     }
 
     /// Writes the program as a `.crt` file, which loads at once, and which every later release reads.

@@ -6,11 +6,11 @@ use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use foldhash::HashMap;
 
-use crate::conventions::{INDEX_PATH, INITIALIZER_MARK, STATED_TYPE};
+use crate::conventions::{INDEX_PATH, INITIALIZER_MARK, OPTIONAL_MARK, STATED_TYPE};
 use crate::kernel::{Attrs, Kernels, TensorType};
 use crate::syntax::spell_type;
-use crate::tensor::DType;
 use crate::tensor::attribute::{dtype_of, tensor_type};
+use crate::tensor::{DType, Tensor};
 
 /// The arguments that a caller gives a function, and the results that it gets.
 ///
@@ -31,7 +31,8 @@ pub struct Signature {
 pub struct Parameter {
     name: String,
     ty: Option<TensorType>,
-    /// Only a `tf_tensor` may.
+    is_optional: bool,
+    /// Whether the value may lie on a device other than the host, as only a `tf_tensor` may.
     pub(crate) may_be_on_device: bool,
 }
 
@@ -81,8 +82,10 @@ impl Signature {
         let input = |(position, index): (usize, usize)| {
             let ssa_name = module[arguments[index]].name.map(|name| module.text(name).into_owned());
             let name = stated_name("arg_attrs", index).or(ssa_name).unwrap_or_else(|| format!("arr_{position}"));
+            let mark = described(module, function, "arg_attrs", index).and_then(|it| module.lookup(it, OPTIONAL_MARK));
             Parameter {
                 name,
+                is_optional: mark.is_some() && inputs[index] == Type::TENSOR,
                 ty: scalar_type(module, inputs[index])
                     .or_else(|| stated_type("arg_attrs", index))
                     .or(demanded[&arguments[index]].map(TensorType::unranked)),
@@ -92,6 +95,7 @@ impl Signature {
         let output = |(position, index): (usize, usize)| Parameter {
             name: stated_name("res_attrs", index).unwrap_or_else(|| format!("arr_{position}")),
             ty: scalar_type(module, results[index]).or_else(|| stated_type("res_attrs", index)),
+            is_optional: false,
             may_be_on_device: results[index] == Type::TENSOR,
         };
         Self {
@@ -116,15 +120,34 @@ impl Parameter {
     pub fn ty(&self) -> Option<&TensorType> {
         self.ty.as_ref()
     }
+
+    /// Whether it is an input with a default, as a model's `PlaceholderWithDefault` is.
+    pub fn is_optional(&self) -> bool {
+        self.is_optional
+    }
+
+    /// For an optional input, what a call passes in its place to get the default. Optional inputs at the end of the
+    /// list can simply be left out.
+    pub fn omitted(&self) -> Option<Tensor> {
+        self.is_optional.then(|| Tensor::zeros(DType::Variant, &[0]).expect("an empty tensor needs no memory"))
+    }
+
+    /// Whether `input` asks for the default, as [`Self::omitted`] does.
+    pub(crate) fn is_omitted(&self, input: &Tensor) -> bool {
+        self.is_optional && input.dtype() == DType::Variant
+    }
 }
 
 impl fmt::Display for Signature {
-    /// As `main(x: f32[?,4], flag)`, with the types that are known.
+    /// As `main(x: f32[?,4], flag, scale: f32[] = default)`, with the types that are known.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}(", self.name.escape_debug())?;
         for (index, input) in self.inputs.iter().enumerate() {
             write!(f, "{}{}", if index > 0 { ", " } else { "" }, input.name.escape_debug())?;
             input.ty.iter().try_for_each(|ty| write!(f, ": {ty}"))?;
+            if input.is_optional {
+                f.write_str(" = default")?;
+            }
         }
         f.write_str(")")
     }

@@ -2,34 +2,18 @@
 //! `tests/models.rs` holds whole models to TensorFlow's answers.
 
 mod common;
+#[path = "common/graph_text.rs"]
+mod graph_text;
 
 use std::fs;
 use std::path::Path;
 
 use chainrt::{Program, Session, Tensor};
 use common::{Finished, chainrt, chainrt_in};
+use graph_text::{FLOAT, constant, float, node, on_file, placeholder};
 use tempfile::TempDir;
 
 const CONTROL_FLOW: &str = "tests/files/import/control_flow.pbtxt";
-const FLOAT: &str = "type: DT_FLOAT";
-
-fn node(name: &str, op: &str, inputs: &[&str], attrs: &[(&str, &str)]) -> String {
-    let attrs: String =
-        attrs.iter().map(|(key, value)| format!(" attr {{ key: {key:?} value {{ {value} }} }}")).collect();
-    format!("node {{ name: {name:?} op: {op:?} input: {inputs:?}{attrs} }}\n")
-}
-
-fn constant(name: &str, tensor: &str) -> String {
-    node(name, "Const", &[], &[("value", &format!("tensor {{ {tensor} }}"))])
-}
-
-fn float(name: &str, value: f32) -> String {
-    constant(name, &format!("dtype: DT_FLOAT float_val: {value}"))
-}
-
-fn placeholder(name: &str, dtype: &str) -> String {
-    node(name, "Placeholder", &[], &[("dtype", dtype), ("shape", "shape {}")])
-}
 
 /// A SavedModel whose signature takes the scalar `x` and gives `y`, and whose init op is `init`.
 fn saved_model(nodes: &[String], x_dtype: &str) -> TempDir {
@@ -75,12 +59,6 @@ fn accumulator() -> TempDir {
         node("summary", "ScalarSummary", &["x", "y"], &[]),
     ];
     saved_model(&nodes, "DT_FLOAT")
-}
-
-fn on_file(name: &str, content: impl AsRef<[u8]>, arguments: &[&str]) -> Finished {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join(name), content).unwrap();
-    chainrt_in(folder.path(), &[arguments, &[name]].concat(), "")
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use chainrt::npy::{self, Contents};
 use chainrt::{DType, DTypes, ImportOptions, LoadOptions, Module, ParseOptions, PrintOptions, Program};
-use chainrt::{Session, SessionOptions, Source, Tensor};
+use chainrt::{Parameter, Session, SessionOptions, Source, Tensor};
 use serde_json::Value;
 
 /// Of the largest expected magnitude in a result. Only floats may differ at all.
@@ -41,14 +41,15 @@ fn assert_answers(program: &Program, threads: usize, folder: &Path, entries: &[S
     for (call, entry) in entries.iter().enumerate() {
         let [inputs, expected] = ["input", "expected"].map(|stem| arrays(folder.join(format!("{stem}{call}.npz"))));
         let named = |arrays: &[(String, Tensor)], name: &str| {
-            arrays.iter().find(|array| array.0 == name).unwrap_or_else(|| panic!("TensorFlow has no {name}")).1.clone()
+            arrays.iter().find(|array| array.0 == name).map(|array| array.1.clone())
         };
         let signature = program.function(entry).unwrap();
-        let results = session.call(entry, signature.inputs().iter().map(|input| named(&inputs, input.name())));
+        let value = |input: &Parameter| named(&inputs, input.name()).or_else(|| input.omitted()).expect(input.name());
+        let results = session.call(entry, signature.inputs().iter().map(value));
         let results = results.unwrap_or_else(|error| panic!("{form}, call {call}: {error}"));
         assert_eq!(results.len(), expected.len());
         for (output, got) in signature.outputs().iter().zip(&results) {
-            let (name, want) = (output.name(), named(&expected, output.name()));
+            let (name, want) = (output.name(), named(&expected, output.name()).expect(output.name()));
             assert!(is_close(got, &want), "{form}, call {call}: {name} is\n{got:?}\nbut TensorFlow gives\n{want:?}");
         }
     }
@@ -104,8 +105,9 @@ macro_rules! models {
 
 models! {
     unet detector jpeg_classifier retoucher
-    bidirectional_keras2 bidirectional_keras3 audio_front_end speech_commands decoder frozen_loop
-    text_vectorization tabular_keras3 string_mapper ragged_bags click_sequences
+    bidirectional_keras2 bidirectional_keras3 keras3_saved_by_tensorflow
+    audio_front_end speech_commands decoder frozen_loop
+    text_vectorization tabular_keras3 string_mapper ragged_bags click_sequences labeller
     trainer tagged_trainer gaussian_process
     wide_and_deep dynamic_rnn sparse_lookup
 }

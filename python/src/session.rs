@@ -182,7 +182,10 @@ fn arrange(signature: &Signature, given: &Bound<'_, PyTuple>, named: &Bound<'_, 
         }
     }
     let convert = |(value, input): (Option<Bound<'_, PyAny>>, &Parameter)| {
-        let value = value.ok_or_else(|| refuse(format!("needs the input '{}'", input.name())))?;
+        let Some(value) = value else {
+            let missing = || refuse(format!("needs the input '{}'", input.name()));
+            return input.omitted().map(EagerTensor::from).ok_or_else(missing);
+        };
         convert::borrowed(&value, input.ty().map(TensorType::dtype))
     };
     values.into_iter().zip(inputs).map(convert).collect()

@@ -56,6 +56,12 @@ impl CallGraph {
         std::iter::from_fn(|| search.next(&self.0)).map(|node| self.0[node]).collect()
     }
 
+    /// The ops that `is_target` accepts, and the symbols that lead to them.
+    pub fn reaching(mut self, is_target: impl Fn(Op) -> bool) -> HashSet<Op> {
+        self.0.reverse();
+        self.reachable(is_target)
+    }
+
     /// The symbols that something refers to.
     pub fn referenced(&self) -> HashSet<Op> {
         self.0

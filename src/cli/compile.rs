@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use chainrt::Error;
-
+use super::import::warn_of_missing_kernels;
 use super::loading::Loading;
 use super::{Outcome, read_source, write_output};
 
@@ -21,10 +20,8 @@ pub struct Compile {
 impl Compile {
     pub(super) fn execute(self) -> Outcome {
         let program = self.loading.load(read_source(&self.file)?)?;
-        let missing = program.missing_kernels();
-        if !missing.is_empty() {
-            return Err(Error::Program(missing).into());
-        }
+        program.check_kernels()?;
+        warn_of_missing_kernels(&program);
         write_output(&self.output, |out| program.write_compiled(out))
     }
 }

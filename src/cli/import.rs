@@ -25,9 +25,7 @@ impl Import {
     pub(super) fn execute(self) -> Outcome {
         let module = self.importing.module(read_source(&self.model)?, &[])?;
         let program = Program::new(module.clone(), &LoadOptions::default())?;
-        for missing in program.missing_kernels().iter() {
-            note(format_args!("{}: warning: {}", missing.file(), missing.message().replace(char::is_control, " ")));
-        }
+        warn_of_missing_kernels(&program);
         let mut options = PrintOptions::default();
         (options.locations, options.elide_larger_than) = (true, self.elide_larger_than);
         write_output(&self.output, |out| match self.output.extension().is_some_and(|extension| extension == "crt") {
@@ -35,5 +33,11 @@ impl Import {
             // It ends with an empty line, so that `opt --mlir-print-debuginfo` gives the same bytes.
             false => module.print(&options, &mut *out).and_then(|()| writeln!(out)),
         })
+    }
+}
+
+pub(super) fn warn_of_missing_kernels(program: &Program) {
+    for missing in program.missing_kernels().iter() {
+        note(format_args!("{}: warning: {}", missing.file(), missing.message().replace(char::is_control, " ")));
     }
 }

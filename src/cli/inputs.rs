@@ -5,7 +5,7 @@ use std::path::Path;
 use chainrt::npy::{self, Contents};
 use chainrt::{ByteString, DType, DTypes, Parameter, Signature, Tensor};
 
-use super::{Failure, Outcome, is_standard_stream, literal, read_stdin};
+use super::{Failure, Outcome, is_standard_stream, literal, note, read_stdin};
 
 #[derive(clap::Args)]
 pub struct Inputs {
@@ -23,6 +23,13 @@ struct Slots<'a> {
     function: &'a Signature,
     tensors: Vec<Option<Tensor>>,
     may_cast: bool,
+    unused_keys: Vec<UnusedKey>,
+}
+
+/// A key of an archive that has filled no input.
+struct UnusedKey {
+    file: String,
+    key: String,
 }
 
 impl Inputs {
@@ -34,7 +41,7 @@ impl Inputs {
         self.fill(function)?.finish("--input NAME=...")
     }
 
-    /// An input that is not given gets random values, in the shape that `shapes` or the function states.
+    /// A required input that is not given gets random values, in the shape that `shapes` or the function states.
     pub(super) fn read_or_make_up(&self, function: &Signature, shapes: &[String]) -> Outcome<Vec<Tensor>> {
         let mut slots = self.fill(function)?;
         for spec in shapes {
@@ -48,7 +55,9 @@ impl Inputs {
         for (index, parameter) in function.inputs().iter().enumerate() {
             let stated =
                 parameter.ty().and_then(|ty| ty.dims()?.iter().map(|dim| dim.get()).collect::<Option<Vec<_>>>());
-            if let (None, Some(shape)) = (&slots.tensors[index], stated) {
+            if let (None, Some(shape)) = (&slots.tensors[index], stated)
+                && !parameter.is_optional()
+            {
                 slots.set(index, random(parameter, &shape)?)?;
             }
         }
@@ -57,7 +66,12 @@ impl Inputs {
 
     /// What is given by name is placed first, so that a bare array fills the next input that is left.
     fn fill<'a>(&self, function: &'a Signature) -> Outcome<Slots<'a>> {
-        let mut slots = Slots { function, tensors: vec![None; function.inputs().len()], may_cast: self.cast };
+        let mut slots = Slots {
+            function,
+            tensors: vec![None; function.inputs().len()],
+            may_cast: self.cast,
+            unused_keys: Vec::new(),
+        };
         let (mut unnamed, mut archives) = (Vec::new(), Vec::new());
         for spec in &self.input {
             match spec.split_once('=') {
@@ -75,8 +89,12 @@ impl Inputs {
         for (file, arrays) in archives {
             slots.set_from_archive(file, &arrays)?;
         }
+        // With too few arrays for all the inputs that are left, those that have no default come first.
+        let count = unnamed.len();
+        let empty_count = slots.left_out().count();
         for (file, tensor) in unnamed {
-            let next = slots.tensors.iter().position(Option::is_none);
+            let empty = (0..slots.tensors.len()).filter(|&index| slots.tensors[index].is_none());
+            let next = empty.min_by_key(|&index| count < empty_count && function.inputs()[index].is_optional());
             slots.set(
                 next.ok_or_else(|| Failure::Input(format!("no input is left for {file}: {}", slots.describe())))?,
                 tensor,
@@ -104,7 +122,8 @@ impl Slots<'_> {
     }
 
     fn index_of(&self, name: &str) -> Outcome<usize> {
-        let found = self.function.inputs().iter().position(|input| input.name() == name);
+        let position = |name: &str| self.function.inputs().iter().position(|input| input.name() == name);
+        let found = position(name).or_else(|| position(name.strip_suffix(":0")?));
         found.ok_or_else(|| Failure::Input(format!("there is no input '{name}': {}", self.describe())))
     }
 
@@ -164,41 +183,59 @@ impl Slots<'_> {
         Ok(())
     }
 
-    /// An input that is given by name keeps that value, and keys that name no input are passed over.
+    /// An input that is given by name keeps that value.
     fn set_from_archive(&mut self, file: &str, arrays: &[(String, Tensor)]) -> Outcome {
-        let (inputs, mut is_used) = (self.function.inputs(), false);
+        let inputs = self.function.inputs();
+        let mut unused: Vec<&str> = arrays.iter().map(|array| array.0.as_str()).collect();
         for (index, input) in inputs.iter().enumerate() {
-            let find = |key: &str| arrays.iter().find(|array| array.0 == key);
-            if let Some((_, tensor)) = find(input.name()).or_else(|| find(&format!("arr_{index}"))) {
-                is_used = true;
+            let keys = [input.name().to_owned(), format!("{}:0", input.name()), format!("arr_{index}")];
+            if let Some((key, tensor)) = keys.iter().find_map(|key| arrays.iter().find(|array| array.0 == *key)) {
+                unused.retain(|other| other != key);
                 if self.tensors[index].is_none() {
                     self.set(index, tensor.clone())?;
                 }
             }
         }
-        if is_used || inputs.is_empty() {
-            return Ok(());
+        if unused.len() == arrays.len() && !inputs.is_empty() {
+            return Err(Failure::Input(format!("{file} has the keys {unused:?}, but {}", self.describe())));
         }
-        Err(Failure::Input(format!(
-            "{file} has the keys {:?}, but {}",
-            arrays.iter().map(|array| &array.0).collect::<Vec<_>>(),
-            self.describe()
-        )))
+        self.unused_keys.extend(unused.into_iter().map(|key| UnusedKey { file: file.to_owned(), key: key.to_owned() }));
+        Ok(())
+    }
+
+    /// An archive may hold more than inputs, such as labels, so a key that names no input is only worth a warning.
+    /// It is an error if it is nearly the name of an input that has no value, and would silently get its default.
+    fn report_unused_keys(&self) -> Outcome {
+        const MAX_TYPOS: usize = 2;
+        for UnusedKey { file, key } in &self.unused_keys {
+            let is_meant = |input: &&Parameter| {
+                let typos = strsim::osa_distance(&key.to_lowercase(), &input.name().to_lowercase());
+                typos <= MAX_TYPOS && 2 * typos < input.name().len()
+            };
+            if let Some(input) = self.left_out().find(is_meant) {
+                let name = input.name();
+                return Err(Failure::Input(format!("{file}: the key {key:?} names no input; did you mean {name:?}?")));
+            }
+        }
+        for keys in self.unused_keys.chunk_by(|a, b| a.file == b.file) {
+            let names: Vec<_> = keys.iter().map(|unused| &unused.key).collect();
+            note(format_args!("{}: warning: the keys {names:?} fill no input; {}", keys[0].file, self.describe()));
+        }
+        Ok(())
+    }
+
+    fn left_out(&self) -> impl Iterator<Item = &Parameter> {
+        self.function.inputs().iter().zip(&self.tensors).filter(|slot| slot.1.is_none()).map(|slot| slot.0)
     }
 
     fn finish(self, remedy: &str) -> Outcome<Vec<Tensor>> {
-        let missing: Vec<_> = self
-            .function
-            .inputs()
-            .iter()
-            .zip(&self.tensors)
-            .filter(|slot| slot.1.is_none())
-            .map(|slot| slot.0.name())
-            .collect();
+        self.report_unused_keys()?;
+        let missing: Vec<_> = self.left_out().filter(|input| !input.is_optional()).map(Parameter::name).collect();
         if !missing.is_empty() {
             return Err(Failure::Input(format!("@{} still needs the inputs {missing:?}; use {remedy}", self.function)));
         }
-        Ok(self.tensors.into_iter().flatten().collect())
+        let slots = self.tensors.into_iter().zip(self.function.inputs());
+        Ok(slots.filter_map(|(given, input)| given.or_else(|| input.omitted())).collect())
     }
 }
 

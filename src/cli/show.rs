@@ -26,13 +26,15 @@ impl Show {
 fn describe(program: &Program, out: &mut dyn Write) -> io::Result<()> {
     let parameter = |parameter: &Parameter| {
         format!(
-            "{}: {}",
+            "{}: {}{}",
             parameter.name().escape_debug(),
-            parameter.ty().map_or("tensor".to_owned(), ToString::to_string)
+            parameter.ty().map_or("tensor".to_owned(), ToString::to_string),
+            if parameter.is_optional() { " (optional)" } else { "" }
         )
     };
     for entry in program.entries() {
-        writeln!(out, "entry {}", entry.name().escape_debug())?;
+        let remark = if program.can_run(entry.name()) { "" } else { " (cannot run)" };
+        writeln!(out, "entry {}{remark}", entry.name().escape_debug())?;
         entry.inputs().iter().try_for_each(|input| writeln!(out, "  input  {}", parameter(input)))?;
         entry.outputs().iter().try_for_each(|output| writeln!(out, "  output {}", parameter(output)))?;
     }

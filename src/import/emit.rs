@@ -10,7 +10,7 @@ use super::graph::{Entry, Parameter, Port};
 use super::liveness::Liveness;
 use crate::analysis::chains::Chains;
 use crate::build::{Builder, chain_and};
-use crate::conventions::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT};
+use crate::conventions::{INITIALIZER_MARK, KERNEL_INIT, RESOURCE_INIT, SCALAR_MARK};
 
 const INITIALIZER: &str = "_initialize";
 
@@ -99,8 +99,9 @@ type Values = HashMap<Operand, Value>;
 impl<'a> Emitter<'a> {
     /// The attributes of a function's arguments or results, the first of which is a chain.
     fn describe(&mut self, parameters: &[Parameter]) -> Attr {
-        let described =
-            parameters.iter().map(|parameter| self.builder.describe(&parameter.name, parameter.ty.as_ref()));
+        let described = parameters
+            .iter()
+            .map(|parameter| self.builder.describe(&parameter.name, parameter.ty.as_ref(), parameter.is_optional));
         let all: Vec<Attr> = [Attr::EMPTY_DICTIONARY].into_iter().chain(described).collect();
         self.builder.module.array_attr(all)
     }
@@ -126,7 +127,7 @@ impl<'a> Emitter<'a> {
         let mut results = self.values(job.results.iter().map(|&index| body.results[index]), &mut values)?;
         if job.is_loop {
             let again = self.values(body.results.last().copied(), &mut values)?;
-            results.push(self.builder.at(&job.name).predicate(again[0]));
+            results.push(self.builder.at(&job.name).predicate(again[0], body.needs_scalar_selector));
         }
         results.insert(0, chains.all(|chains| self.builder.at(&job.name).merge(chains)));
         Ok(self.builder.end(&job.name, &results, attrs))
@@ -211,7 +212,11 @@ impl<'a> Emitter<'a> {
         let chain = chains.before(&step.footprint, |chains| builder.merge(chains));
         let mut results = match &step.action {
             Action::Kernel(kernel) => {
-                builder.execute((&kernel.op, &kernel.attrs), Some(chain), &inputs, wanted.len(), cost)
+                let results = builder.execute((&kernel.op, &kernel.attrs), Some(chain), &inputs, wanted.len(), cost);
+                if let Some(origin) = kernel.origin {
+                    builder.share_kernel(origin);
+                }
+                results
             }
             _ => self.control(step, chain, (&passed[1..], &inputs), wanted),
         };
@@ -250,14 +255,17 @@ impl<'a> Emitter<'a> {
             symbol
         };
         let callees: Vec<Attr> = step.action.bodies().iter().map(&mut callee).collect();
+        let needs_scalar = self.flat.bodies[step.action.bodies()[0]].needs_scalar_selector;
         let builder = &mut self.builder;
         let (op, selector, attrs) = match step.action {
-            Action::If(_) => {
-                ("tfrt.cond", builder.predicate(inputs[0]), vec![("a_true_fn", callees[0]), ("b_false_fn", callees[1])])
-            }
+            Action::If(_) => (
+                "tfrt.cond",
+                builder.predicate(inputs[0], needs_scalar),
+                vec![("a_true_fn", callees[0]), ("b_false_fn", callees[1])],
+            ),
             Action::While(_) => {
                 let attrs = vec![("body_fn", callees[0]), ("parallel_iterations", builder.integer(1))];
-                ("tfrt.while", builder.predicate(inputs[0]), attrs)
+                ("tfrt.while", builder.predicate(inputs[0], needs_scalar), attrs)
             }
             _ => {
                 let handle = builder.placed_op(
@@ -266,7 +274,8 @@ impl<'a> Emitter<'a> {
                     &[Type::TENSOR_HANDLE],
                     &[],
                 );
-                let index = builder.op("corert.tensorhandle_to_int32", &handle, &[Type::I32], &[])[0];
+                let index =
+                    builder.op("corert.tensorhandle_to_int32", &handle, &[Type::I32], &[(SCALAR_MARK, Attr::UNIT)])[0];
                 ("tfrt.case", index, vec![("branches", builder.module.array_attr(callees))])
             }
         };

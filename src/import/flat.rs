@@ -62,6 +62,14 @@ pub(super) struct Kernel {
     pub op: String,
     pub attrs: Attrs,
     pub effect: Effect,
+    /// For an op that draws random numbers, the node that it comes from. All copies of one node share a stream.
+    pub origin: Option<usize>,
+}
+
+impl Kernel {
+    pub fn new(op: &str, attrs: Attrs, effect: Effect) -> Self {
+        Self { op: op.to_owned(), attrs, effect, origin: None }
+    }
 }
 
 /// An entry, the initializer, or what a single step of one of those runs.
@@ -71,6 +79,8 @@ pub(super) struct Body {
     pub argument_count: usize,
     pub steps: Vec<Step>,
     pub results: Vec<Operand>,
+    /// Whether the tensor that chooses this branch, or repeats this loop, must be a scalar.
+    pub needs_scalar_selector: bool,
 }
 
 impl Body {

@@ -4,13 +4,13 @@ use prost::bytes::Bytes;
 
 use super::ImportOptions;
 use super::error::{Imported, refuse};
-use super::graph::{Entry, Model, Node, NodeId, Parameter, Port};
+use super::graph::{Entry, Model, Node, NodeId, PLACEHOLDER_WITH_DEFAULT, Parameter, Port};
 use super::graph_def::{NamedGraph, decode};
 use super::library::Library;
-use crate::kernel::{AttrValue, Effect, TensorType};
+use crate::kernel::{Effect, Kernels};
 
 /// Nodes that are never meant as outputs, although nothing uses them.
-const NOT_OUTPUTS: [&str; 5] = ["Const", "NoOp", "Placeholder", "PlaceholderV2", "PlaceholderWithDefault"];
+const NOT_OUTPUTS: [&str; 5] = ["Const", "NoOp", "Placeholder", "PlaceholderV2", PLACEHOLDER_WITH_DEFAULT];
 
 /// The name that TensorFlow 1 gives the op that fills all tables.
 const TABLE_INITIALIZER: &str = "init_all_tables";
@@ -20,39 +20,44 @@ pub(super) fn read(graph_def: Bytes, options: &ImportOptions) -> Imported<Model>
     model(&graph, library, options)
 }
 
-pub(super) fn model(graph: &NamedGraph, library: Library, options: &ImportOptions) -> Imported<Model> {
-    let (function, nodes) = (&graph.function, &graph.function.nodes);
-    let named = |names: &[String]| -> Imported<Vec<(String, Port)>> {
-        names.iter().map(|name| Ok((name.strip_suffix(":0").unwrap_or(name).to_owned(), graph.port(name)?))).collect()
+pub(super) fn model(graph: &NamedGraph, mut library: Library, options: &ImportOptions) -> Imported<Model> {
+    let function = &graph.function;
+    let nodes = &function.nodes;
+    let results = if options.outputs.is_empty() {
+        sink_results(nodes, &mut library, &options.kernels)?
+    } else {
+        graph.ports(&options.outputs)?
     };
-    let first_output = |node: NodeId| (nodes[node].name.clone(), Port { node, index: 0 });
-    let outputs = match named(&options.outputs)? {
-        given if given.is_empty() => sinks(nodes, options).map(first_output).collect(),
-        given => given,
-    };
-    if outputs.is_empty() {
+    if results.is_empty() {
         refuse!("the graph has {} nodes, and none of them looks like an output; name some with --outputs", nodes.len());
     }
-    let results: Vec<Port> = outputs.iter().map(|output| output.1).collect();
-    let inputs = match named(&options.inputs)? {
-        given if given.is_empty() => {
-            let needed = function.extract(&[], &results, &[]).nodes;
-            let is_input = |node: &&Node| matches!(&*node.op, "Placeholder" | "PlaceholderV2");
-            needed
-                .iter()
-                .filter(is_input)
-                .map(|node| graph.node(&node.name).map(first_output))
-                .collect::<Imported<_>>()?
+    let mut feeds = graph.ports(&options.inputs)?;
+    let mut optional = Vec::new();
+    if feeds.is_empty() {
+        for node in function.extract(&[], &results, &[]).nodes {
+            match &*node.op {
+                "Placeholder" | "PlaceholderV2" => feeds.push(Port { node: graph.node(&node.name)?, index: 0 }),
+                PLACEHOLDER_WITH_DEFAULT => optional.push(node),
+                _ => {}
+            }
         }
-        given => given,
+    }
+    let name = |port: &Port| match port.index {
+        0 => nodes[port.node].name.clone(),
+        index => format!("{}:{index}", nodes[port.node].name),
     };
-    let feeds: Vec<Port> = inputs.iter().map(|input| input.1).collect();
-    let entry = Entry {
+    let mut entry = Entry {
         name: "main".to_owned(),
         function: function.extract(&feeds, &results, &[]),
-        inputs: inputs.into_iter().map(|(name, port)| Parameter { name, ty: stated_type(&nodes[port.node]) }).collect(),
-        outputs: outputs.into_iter().map(|(name, _)| Parameter { name, ty: None }).collect(),
+        inputs: feeds.iter().map(|port| Parameter::new(name(port), nodes[port.node].placeholder_type())).collect(),
+        outputs: results.iter().map(|port| Parameter::new(name(port), None)).collect(),
+        refusal: None,
     };
+    // They come last, so that a caller who goes by position can leave them out.
+    for node in optional {
+        entry.function.add_optional_argument(entry.inputs.len(), &node.name);
+        entry.inputs.push(Parameter { ty: node.placeholder_type(), name: node.name, is_optional: true });
+    }
     let is_variable = |node: &&Node| matches!(&*node.op, "Variable" | "VariableV2" | "VarHandleOp");
     if let Some(variable) = entry.function.nodes.iter().find(is_variable) {
         refuse!(
@@ -64,8 +69,34 @@ pub(super) fn model(graph: &NamedGraph, library: Library, options: &ImportOption
     Ok(Model { entries: vec![entry], initializers, library, ..Model::default() })
 }
 
-/// The nodes that give a value which nothing uses.
-fn sinks(nodes: &[Node], options: &ImportOptions) -> impl Iterator<Item = NodeId> {
+/// Every result of each of the [`sinks`].
+fn sink_results(nodes: &[Node], library: &mut Library, kernels: &Kernels) -> Imported<Vec<Port>> {
+    let mut results = Vec::new();
+    for node in sinks(nodes, kernels) {
+        let count = result_count(&nodes[node], library, kernels)?;
+        results.extend((0..count).map(|index| Port { node, index }));
+    }
+    Ok(results)
+}
+
+fn result_count(node: &Node, library: &mut Library, kernels: &Kernels) -> Imported<usize> {
+    let callee: String = match &*node.op {
+        "While" | "StatelessWhile" => return Ok(node.inputs.len()),
+        "PartitionedCall" | "StatefulPartitionedCall" | "BatchFunction" => node.attr("f")?,
+        "If" | "StatelessIf" => node.attr("then_branch")?,
+        "Case" | "StatelessCase" => node.attr::<Vec<String>>("branches")?.pop().unwrap_or_default(),
+        op if library.contains(op) => op.to_owned(),
+        op => match kernels.find(op) {
+            Some(entry) => return entry.def.result_count(&node.attrs).map_err(|error| node.error(error)),
+            // The second output of a `Merge` only says which branch ran. An unknown op cannot run at all.
+            None => return Ok(1),
+        },
+    };
+    Ok(library.get(&callee, kernels)?.results.len())
+}
+
+/// The nodes that nothing uses, except those that are never meant as outputs.
+fn sinks(nodes: &[Node], kernels: &Kernels) -> Vec<NodeId> {
     let used: foldhash::HashSet<NodeId> = nodes.iter().flat_map(Node::producers).collect();
     // A TensorFlow 1 condition switches its predicate by itself, and leaves identities of all three tensors.
     let mut pivots = foldhash::HashSet::default();
@@ -76,17 +107,10 @@ fn sinks(nodes: &[Node], options: &ImportOptions) -> impl Iterator<Item = NodeId
             pivots.extend([predicate, Port { node: id, index: 0 }, Port { node: id, index: 1 }]);
         }
     }
-    let gives_value = move |node: &Node| {
-        let def = options.kernels.find(&node.op).map(|entry| entry.def);
-        let has_none =
-            def.is_some_and(|def| def.effect == Effect::Names || def.result_count(&node.attrs).is_ok_and(|n| n == 0));
+    let gives_value = |node: &Node| {
+        let is_handle = kernels.find(&node.op).is_some_and(|entry| entry.def.effect == Effect::Names);
         let is_pivot = node.op == "Identity" && node.inputs.iter().any(|input| pivots.contains(input));
-        !has_none && !is_pivot && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
+        !is_handle && !is_pivot && !NOT_OUTPUTS.contains(&&*node.op) && node.op != "Exit"
     };
-    (0..nodes.len()).filter(move |id| !used.contains(id) && gives_value(&nodes[*id]))
-}
-
-fn stated_type(node: &Node) -> Option<TensorType> {
-    let dims = if let Some(AttrValue::Shape(dims)) = node.attrs.value("shape") { dims.clone() } else { None };
-    Some(TensorType { dtype: node.attrs.get("dtype").ok().filter(|_| node.op.starts_with("Placeholder"))?, dims })
+    (0..nodes.len()).filter(|id| !used.contains(id) && gives_value(&nodes[*id])).collect()
 }

@@ -8,11 +8,18 @@ use std::rc::Rc;
 
 use super::error::{ImportError, Imported, refuse};
 use super::library::Library;
-use crate::kernel::{Attrs, FromAttr, TensorType};
+use crate::conventions::{INPUT_OR_DEFAULT, UNSUPPORTED, UNSUPPORTED_REASON};
+use crate::kernel::{AttrValue, Attrs, FromAttr, TensorType};
 use crate::tensor::Tensor;
 
 /// The op of the nodes that stand for a function's arguments.
 pub(super) const ARGUMENT: &str = "_Arg";
+
+/// The op of a node that may be fed, and gives its operand otherwise.
+pub(super) const PLACEHOLDER_WITH_DEFAULT: &str = "PlaceholderWithDefault";
+
+/// The attribute of an `If` or a `While` that TensorFlow runs as `Switch` and `Merge` nodes.
+pub(super) const RUNS_AS_SWITCHES: &str = "_lower_using_switch_merge";
 
 /// An index into [`Function::nodes`].
 pub(super) type NodeId = usize;
@@ -52,7 +59,30 @@ impl Node {
         self.attrs.get(name).map_err(|error| self.error(error))
     }
 
-    /// With repeats.
+    /// The type that the node asks to be fed, if it is a placeholder.
+    pub fn placeholder_type(&self) -> Option<TensorType> {
+        if !self.op.starts_with("Placeholder") {
+            return None;
+        }
+        let dims = if let Some(AttrValue::Shape(dims)) = self.attrs.value("shape") { dims.clone() } else { None };
+        Some(TensorType { dtype: self.attrs.get("dtype").ok()?, dims })
+    }
+
+    /// Up to version 21 of the format, TensorFlow wrote an unknown shape just as it wrote that of a scalar.
+    pub fn upgrade_from(&mut self, producer_version: i64) {
+        const LAST_WITHOUT_UNKNOWN_RANK: i64 = 21;
+        let is_ambiguous = match &*self.op {
+            "Placeholder" | PLACEHOLDER_WITH_DEFAULT => producer_version <= LAST_WITHOUT_UNKNOWN_RANK,
+            // `VariableV2` was added to tell the two apart.
+            "Variable" => true,
+            _ => false,
+        };
+        if is_ambiguous && matches!(self.attrs.value("shape"), Some(AttrValue::Shape(Some(dims))) if dims.is_empty()) {
+            self.attrs.set("shape", AttrValue::Shape(None));
+        }
+    }
+
+    /// The nodes that this one waits for, with repeats.
     pub fn producers(&self) -> impl Iterator<Item = NodeId> {
         self.inputs.iter().map(|input| input.node).chain(self.controls.iter().copied())
     }
@@ -103,6 +133,8 @@ pub(super) struct Function {
     pub results: Vec<Port>,
     /// The nodes that run although no result needs them.
     pub effects: Vec<NodeId>,
+    /// Whether it is a branch or a loop that was cut out of a graph, whose nodes it still shares.
+    pub is_outlined: bool,
 }
 
 impl Function {
@@ -146,6 +178,19 @@ impl Function {
             arguments: (0..feeds.len()).collect(),
             results: results.iter().map(port).collect(),
             effects: waits(effects),
+            is_outlined: self.is_outlined,
+        }
+    }
+
+    /// Inserts an argument at `position`, which overrides the default of the placeholder `name` when it is given.
+    pub fn add_optional_argument(&mut self, position: usize, name: &str) {
+        let argument = self.add(Node::new(name, ARGUMENT, Vec::new()));
+        self.arguments.insert(position, argument);
+        let is_placeholder = |node: &&mut Node| node.op == PLACEHOLDER_WITH_DEFAULT && node.name == name;
+        if let Some(placeholder) = self.nodes.iter_mut().find(is_placeholder) {
+            placeholder.op = INPUT_OR_DEFAULT.to_owned();
+            placeholder.attrs = Attrs::default();
+            placeholder.inputs.insert(0, Port { node: argument, index: 0 });
         }
     }
 
@@ -177,6 +222,14 @@ impl Function {
 pub(super) struct Parameter {
     pub name: String,
     pub ty: Option<TensorType>,
+    /// Whether it is an input that has a default.
+    pub is_optional: bool,
+}
+
+impl Parameter {
+    pub fn new(name: String, ty: Option<TensorType>) -> Self {
+        Self { name, ty, is_optional: false }
+    }
 }
 
 /// A function that is there to be called.
@@ -186,6 +239,26 @@ pub(super) struct Entry {
     /// One for each argument, and for each result.
     pub inputs: Vec<Parameter>,
     pub outputs: Vec<Parameter>,
+    /// Why it cannot be imported, if it cannot.
+    pub refusal: Option<String>,
+}
+
+impl Entry {
+    /// Replaces the function by one op that has no kernel, so that the entry says why it cannot run and others can.
+    pub fn refuse(&mut self, reason: String) {
+        let mut function = Function::default();
+        for input in &self.inputs {
+            let argument = function.add(Node::new(&input.name, ARGUMENT, Vec::new()));
+            function.arguments.push(argument);
+        }
+        let mut node = Node::new(&self.name, UNSUPPORTED, Vec::new());
+        node.attrs.set(UNSUPPORTED_REASON, AttrValue::String(reason.as_str().into()));
+        let node = function.add(node);
+        function.results = (0..self.outputs.len()).map(|index| Port { node, index }).collect();
+        function.effects = vec![node];
+        self.function = function;
+        self.refusal = Some(reason);
+    }
 }
 
 #[derive(Default)]

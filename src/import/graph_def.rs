@@ -33,6 +33,8 @@ impl NamedGraph {
         }
         let (mut graph, inputs) = Self::unconnected(Vec::new(), graph_def.node)?;
         graph.connect(&inputs, Self::port)?;
+        let version = graph_def.versions.unwrap_or_default().producer;
+        graph.function.nodes.iter_mut().for_each(|node| node.upgrade_from(version.into()));
         Ok((graph, library))
     }
 
@@ -95,6 +97,10 @@ impl NamedGraph {
         Ok(Port { node: self.node(node)?, index: output_index(name, index)? })
     }
 
+    pub fn ports(&self, names: &[String]) -> Imported<Vec<Port>> {
+        names.iter().map(|name| self.port(name)).collect()
+    }
+
     /// `argument`, or `node:output:1`, where the number counts within that one of the op's named outputs.
     fn port_in_function(&self, name: &str, kernels: &Kernels, library: &Library) -> Imported<Port> {
         let mut parts = name.splitn(3, ':');
@@ -147,7 +153,7 @@ pub(super) fn function(function_def: Bytes, kernels: &Kernels, library: &Library
     };
     effects.extend((0..graph.function.nodes.len()).filter(|&id| is_stateful(&graph.function.nodes[id])));
     let arguments = (0..signature.input_arg.len()).collect();
-    Ok(Function { name: signature.name, nodes: graph.function.nodes, arguments, results, effects })
+    Ok(Function { name: signature.name, nodes: graph.function.nodes, arguments, results, effects, is_outlined: false })
 }
 
 fn node(definition: NodeDef) -> Node {

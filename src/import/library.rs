@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use prost::bytes::Bytes;
 
-use super::error::{Imported, refuse};
+use super::error::{ImportError, Imported, refuse};
 use super::graph::Function;
 use super::graph_def;
 use super::proto::OpDef;
@@ -14,6 +14,8 @@ use crate::kernel::Kernels;
 enum Definition {
     Serialized(Bytes),
     Ready(Rc<Function>),
+    /// The error matters only if the function is called.
+    Unreadable(ImportError),
 }
 
 #[derive(Default)]
@@ -32,6 +34,10 @@ impl Library {
         self.definitions.insert(signature.name, Definition::Serialized(function_def));
     }
 
+    pub fn add_unreadable(&mut self, name: String, error: ImportError) {
+        self.definitions.insert(name, Definition::Unreadable(error));
+    }
+
     /// By these, a function refers to the results of a node whose op is another function.
     pub fn result_names(&self, function: &str) -> Option<&[String]> {
         self.result_names.get(function).map(Vec::as_slice)
@@ -48,7 +54,12 @@ impl Library {
     }
 
     pub fn get(&mut self, name: &str, kernels: &Kernels) -> Imported<Rc<Function>> {
-        let function = match self.definitions.get(name) {
+        let function = match self.definitions.get_mut(name) {
+            Some(Definition::Unreadable(error)) => {
+                // An error cannot be cloned, so any later caller gets its text.
+                let text = ImportError::Model(error.to_string());
+                return Err(std::mem::replace(error, text));
+            }
             Some(Definition::Ready(function)) => return Ok(Rc::clone(function)),
             Some(Definition::Serialized(bytes)) => Rc::new(graph_def::function(bytes.clone(), kernels, self)?),
             None => refuse!("the function {name:?} is called, but the model's library lacks it"),

@@ -86,7 +86,7 @@ fn read(mut source: Source, options: &ImportOptions) -> Imported<Model> {
     match source.model.take() {
         Some(Found::SavedModel { file, may_map }) => {
             options.check_nothing_chosen()?;
-            saved_model::read(&file, &options.tags, may_map)
+            saved_model::read(&file, options, may_map)
         }
         Some(Found::GraphDef(bytes)) => frozen::read(bytes, options),
         Some(Found::GraphDefText(text)) => {

@@ -121,6 +121,14 @@ pub(super) struct GraphDef {
     pub node: Vec<NodeDef>,
     #[prost(message, optional, tag = "2")]
     pub library: Option<FunctionDefLibrary>,
+    #[prost(message, optional, tag = "4")]
+    pub versions: Option<VersionDef>,
+}
+
+#[derive(Message)]
+pub(super) struct VersionDef {
+    #[prost(int32, tag = "1")]
+    pub producer: i32,
 }
 
 #[derive(Message)]

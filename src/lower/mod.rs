@@ -3,6 +3,7 @@
 pub(crate) mod instructions;
 mod invariants;
 mod listing;
+mod missing;
 mod regions;
 mod registers;
 mod streams;
@@ -14,6 +15,7 @@ use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
 pub(crate) use listing::Listing;
+pub(crate) use missing::MissingKernels;
 
 use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
@@ -96,7 +98,7 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
     let tables = lowering.tables;
     Ok(Code {
         functions,
-        missing_kernels: tables.missing_kernels(),
+        missing_kernels: MissingKernels::new(module, tables.missing_kernels),
         names_devices: tables.names_devices,
         layout: tables.layout,
     })
@@ -136,6 +138,11 @@ impl Lowering<'_> {
             _ => return Err("multi-block regions cannot be emitted to BEF files, or run".to_owned()),
         }
         Ok(())
+    }
+
+    /// Whether the current function is the one that creates the kernels of all the others.
+    pub fn is_in_kernel_init(&self) -> bool {
+        self.bodies[self.current].name == crate::conventions::KERNEL_INIT
     }
 
     /// The function that a symbol attribute names.

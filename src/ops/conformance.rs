@@ -9,8 +9,15 @@ use crate::kernel::{Effect, Kernels};
 use crate::{self as chainrt, Device};
 
 /// These, callbacks and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
-const NOT_IN_THE_SAMPLE: &[&str] =
-    &["Const", "NoOp", "TopK", "InitializeTableFromTextFileV2", "chainrt.InitializeTableFromText", "RpcServer"];
+const NOT_IN_THE_SAMPLE: &[&str] = &[
+    "Const",
+    "NoOp",
+    "TopK",
+    "InitializeTableFromTextFileV2",
+    "chainrt.InitializeTableFromText",
+    "chainrt.InputOrDefault",
+    "RpcServer",
+];
 
 #[test]
 fn every_op_agrees_with_tensorflow() {

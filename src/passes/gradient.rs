@@ -46,7 +46,8 @@ pub(crate) fn add_gradient(module: Module, function: Op, kernels: &Kernels) -> R
     let inputs: Vec<_> = inputs.zip(signature.inputs()).collect();
     writer.types.extend(inputs.iter().filter_map(|(value, input)| Some((*value, input.ty()?.clone()))));
     let steps: Vec<Step<Value>> = ops.iter().map(|&op| writer.follow(op)).collect();
-    let sources: Vec<_> = inputs.into_iter().filter(|input| writer.may_be_float(input.0)).collect();
+    let sources: Vec<_> =
+        inputs.into_iter().filter(|input| !input.1.is_optional() && writer.may_be_float(input.0)).collect();
     let targets: Vec<Value> = returned.iter().copied().filter(|&value| writer.may_be_float(value)).collect();
     if sources.is_empty() || targets.is_empty() {
         return Err(refuse(position, &"it needs an argument and a result that are tensors of floats"));
@@ -59,13 +60,13 @@ pub(crate) fn add_gradient(module: Module, function: Op, kernels: &Kernels) -> R
     let mut ir = writer.ir;
     let mut results: Vec<Value> = returned.into_iter().filter(|&value| ir.module[value].ty == Type::CHAIN).collect();
     let mut described = vec![Attr::EMPTY_DICTIONARY; results.len()];
-    described.extend(sources.iter().map(|(_, input)| ir.describe(input.name(), input.ty())));
+    described.extend(sources.iter().map(|(_, input)| ir.describe(input.name(), input.ty(), false)));
     results.extend(gradients);
     // SSA names do not survive printing, so the inputs are named outright.
     let mut inputs = signature.inputs().iter();
     let describe = |role: &Role| {
         let input = (*role == Role::Tensor).then(|| inputs.next()).flatten();
-        input.map_or(Attr::EMPTY_DICTIONARY, |input| ir.describe(input.name(), input.ty()))
+        input.map_or(Attr::EMPTY_DICTIONARY, |input| ir.describe(input.name(), input.ty(), input.is_optional()))
     };
     let arguments: Vec<Attr> = signature.argument_roles.iter().map(describe).collect();
     let attrs = [("arg_attrs", ir.module.array_attr(arguments)), ("res_attrs", ir.module.array_attr(described))];

@@ -4,15 +4,14 @@ use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 use super::{Instruction, Shortcut, SlotLayout, Value};
-use crate::error::Diagnostic;
+use crate::lower::MissingKernels;
 
 pub(crate) struct Code {
     pub functions: Vec<Function>,
     pub layout: SlotLayout,
     /// Whether some op is placed elsewhere than on the host.
     pub names_devices: bool,
-    /// An error for each TensorFlow op that has no kernel.
-    pub missing_kernels: Vec<Diagnostic>,
+    pub missing_kernels: MissingKernels,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -161,7 +161,7 @@ async fn predict(shared: Arc<Shared>, request: PredictRequest, mut ticket: Ticke
     if let Some(unknown) = filter.iter().find(|&name| signature.outputs().iter().all(|output| output.name() != name)) {
         return Err(Refusal::invalid(format!("output tensor alias not found in signature: {unknown}")));
     }
-    let mut inputs = vec![None; signature.inputs().len()];
+    let mut inputs: Vec<_> = signature.inputs().iter().map(Parameter::omitted).collect();
     for (name, bytes) in request.inputs {
         inputs[input_index(signature, &name)?] = Some(off_the_reactor(bytes.len(), || ticket.decode(bytes))?);
     }

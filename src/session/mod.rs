@@ -22,7 +22,7 @@ use crate::program::Program;
 use crate::rpc::Functions;
 use crate::runtime::code::{Code, FunctionId};
 use crate::runtime::{Call, Host, Outcome, Run, State, Value};
-use crate::signature::{Role, Signature};
+use crate::signature::{Parameter, Role, Signature};
 use crate::tensor::Tensor;
 use crate::transfer::Intent;
 use crate::transfer_guard::Levels;
@@ -56,11 +56,9 @@ impl Session {
         Self::with_options(program, &SessionOptions::default())
     }
 
-    /// Starts the threads, and runs the program's initializers. If ops have no kernel, the error lists them all.
+    /// Starts the threads, and runs the program's initializers. It fails if [`Program::check_kernels`] does.
     pub fn with_options(program: &Program, options: &SessionOptions) -> Result<Self> {
-        if !program.code.missing_kernels.is_empty() {
-            return Err(Error::Program(program.missing_kernels()));
-        }
+        program.check_kernels()?;
         let state = new_state(program, program.code_with(options.probes())?, options.host()?);
         let session = Self { program: program.clone(), state, ended: Arc::default() };
         let if_present = |name| program.lookup(name).map(|_| name);
@@ -95,6 +93,9 @@ impl Session {
     }
 
     /// Calls a function with the inputs of its [`Signature`], in order, and gives its outputs.
+    ///
+    /// [Optional](crate::Parameter::is_optional) inputs at the end may be left out. A function that needs an op
+    /// without a kernel is refused before any of it runs.
     ///
     /// It returns when every op is done. If any failed, even one that no output needs, the error lists them; the
     /// effects of the others stay.
@@ -151,6 +152,9 @@ impl Session {
         options: &RunOptions,
     ) -> Result<(FunctionId, Run, Vec<Value>)> {
         let (id, signature) = self.program.find(function)?;
+        if let Some(missing) = self.program.blockers(id) {
+            return Err(Error::Program(missing.clone()));
+        }
         if inputs.iter().any(Tensor::is_lent) && !self.program.leaves_no_trace(id) {
             inputs = inputs.into_iter().map(Tensor::into_owned).collect::<Result<_>>()?;
         }
@@ -159,14 +163,19 @@ impl Session {
         Ok((id, Run::new(Arc::clone(&self.state), options.cancellation.clone(), Levels::current(), watch), arguments))
     }
 
-    fn arguments(&self, signature: &Signature, inputs: Inputs, options: &RunOptions) -> Result<Vec<Value>> {
+    fn arguments(&self, signature: &Signature, mut inputs: Inputs, options: &RunOptions) -> Result<Vec<Value>> {
         let (name, host) = (signature.name(), &self.state.host);
-        if inputs.len() != signature.inputs().len() {
-            let (wanted, given) = (signature.inputs().len(), inputs.len());
+        let given = inputs.len();
+        let wanted = signature.inputs().len();
+        inputs.extend(signature.inputs().iter().skip(given).map_while(Parameter::omitted));
+        if inputs.len() != wanted {
             return Err(Error::Invalid(format!("@{signature} takes {wanted} inputs, but was given {given}")));
         }
-        for (input, parameter) in inputs.iter().zip(signature.inputs()) {
-            if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
+        for (input, parameter) in inputs.iter_mut().zip(signature.inputs()) {
+            if parameter.is_omitted(input) {
+                // The default goes where the session's other inputs are put.
+                *input = input.clone().said_to_be_on(host.placement.default, false);
+            } else if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
                 return Err(Error::Invalid(format!(
                     "the input '{}' of @{name} must be {ty}, but is {}",
                     parameter.name(),

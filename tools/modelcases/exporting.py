@@ -34,6 +34,10 @@ def tensor_names(infos: Any) -> dict[str, str]:
 def answers(folder: Path, export: Export) -> list[Arrays]:
     """From the saved files, not from the objects that were saved."""
     path, results = folder / export.file, []
+    if export.needs_objects:
+        loaded = tf.saved_model.load(str(path))
+        called = (loaded.signatures[entry](**inputs) for entry, inputs in export.calls)
+        return [{name: value.numpy() for name, value in values.items()} for values in called]
     with v1.Session(graph=tf.Graph()) as session:
         if path.is_dir():
             signatures = v1.saved_model.load(session, export.tags or ["serve"], str(path)).signature_def

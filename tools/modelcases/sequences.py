@@ -38,6 +38,19 @@ def bidirectional_keras3(shop: Workshop) -> Export:
     return export
 
 
+def keras3_saved_by_tensorflow(shop: Workshop) -> Export:
+    """`tf.saved_model.save` gives the saver copies of Keras 3's variables. One signature writes the originals."""
+    layers, width = keras.layers, shop.size(3, 256)
+    stack = [layers.GRU(width), layers.BatchNormalization(momentum=0.5), layers.Dense(2)]
+    net = shop.perturb(keras.Sequential([keras.Input((4, width)), *stack]))
+    series = spec("series", None, 4, width)
+    adapt = signature(lambda x: {"y": stack[1](stack[0](x), training=True)}, series)
+    shop.save(net, serving_default=signature(lambda x: {"y": net(x)}, series), adapt=adapt)
+    entries = ["serving_default", "adapt", "serving_default"]
+    calls = [(entry, {"series": shop.normal(3, 4, width)}) for entry in entries]
+    return Export(calls, keeps_state=True, needs_objects=True)
+
+
 def audio_front_end(shop: Workshop) -> Export:
     """STFT, mel filters and MFCCs before a convolution, and back to sound."""
     window, bands = shop.size(48, 400), shop.size(8, 64)
@@ -134,4 +147,12 @@ def frozen_loop(shop: Workshop) -> Export:
     return Export(calls, "model.pbtxt", outputs=["Identity"])
 
 
-MODELS = [bidirectional_keras2, bidirectional_keras3, audio_front_end, speech_commands, decoder, frozen_loop]
+MODELS = [
+    bidirectional_keras2,
+    bidirectional_keras3,
+    keras3_saved_by_tensorflow,
+    audio_front_end,
+    speech_commands,
+    decoder,
+    frozen_loop,
+]

@@ -119,4 +119,26 @@ def click_sequences(shop: Workshop) -> Export:
     return Export(batches(lambda batch: {"sessions": strings([session() for _ in range(batch)])}))
 
 
-MODELS = [text_vectorization, tabular_keras3, string_mapper, ragged_bags, click_sequences]
+def labeller(shop: Workshop) -> Export:
+    """Reads its labels from an asset at each call, and has a default argument. Two other signatures cannot run."""
+    file = shop.folder / "labels.txt"
+    file.write_text("\n".join(WORDS[:9]) + "\n")
+    labels = tf.saved_model.Asset(str(file))
+    two = tf.constant(2)
+
+    def label(scores: Any, count: Any = two) -> Tensors:
+        return {"labels": tf.gather(tf.strings.split(tf.io.read_file(labels)), tf.math.top_k(scores, count).indices)}
+
+    shop.save(
+        labels,
+        serving_default=signature(label, spec("scores", None, 9), spec("count", dtype=tf.int32)),
+        spectrum=signature(lambda x: {"values": tf.linalg.svd(x, compute_uv=False)}, spec("x", 2, 2)),
+        read=signature(lambda name: {"text": tf.io.read_file(name)}, spec("name", dtype=tf.string)),
+    )
+    file.unlink()
+    scores = shop.normal(3, 9)
+    calls: list[Arrays] = [{"scores": scores}, {"scores": scores, "count": np.array(4, np.int32)}]
+    return Export([("serving_default", inputs) for inputs in calls])
+
+
+MODELS = [text_vectorization, tabular_keras3, string_mapper, ragged_bags, click_sequences, labeller]

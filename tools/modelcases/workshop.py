@@ -29,6 +29,7 @@ class Export:
     tags: Sequence[str] = ()  # needed only where there is a choice
     outputs: Sequence[str] = ()  # the nodes to fetch from a frozen graph
     keeps_state: bool = False
+    needs_objects: bool = False  # only `tf.saved_model.load` runs it, and no session does
 
 
 def batches(feed: Callable[[int], Arrays], entry: str = "serving_default", empty: bool = True) -> list[Call]:

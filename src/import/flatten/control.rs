@@ -2,7 +2,7 @@
 
 use super::super::error::Imported;
 use super::super::flat::{Action, Body, BodyId, Footprint, Operand, Step};
-use super::super::graph::{Function, Port};
+use super::super::graph::{Function, Port, RUNS_AS_SWITCHES};
 use super::{Binding, Flattener, IDENTITIES, Site, values};
 
 impl Flattener<'_> {
@@ -21,7 +21,7 @@ impl Flattener<'_> {
         let fixed: Vec<_> = arguments.iter().map(|argument| argument.is_global().then_some(*argument)).collect();
         let (first, mut branches) = (self.flat.bodies.len(), Vec::new());
         for name in &names {
-            branches.push(self.nested(name, &fixed, |this, inner, arguments| {
+            branches.push(self.nested(site, name, &fixed, |this, inner, arguments| {
                 let results = this.call(inner, site, name, &arguments)?;
                 inner.results = this.read_all(inner, &results)?;
                 Ok(())
@@ -68,7 +68,7 @@ impl Flattener<'_> {
         let first = self.flat.bodies.len();
         let repeated = loop {
             let mut confirmed = fixed.clone();
-            let id = self.nested(&name, &fixed, |this, inner, arguments| {
+            let id = self.nested(site, &name, &fixed, |this, inner, arguments| {
                 let results = this.call(inner, site, &name, &arguments)?;
                 confirmed.iter_mut().zip(&results).for_each(|(fixed, result)| *fixed = fixed.filter(|it| it == result));
                 inner.results = this.read_all(inner, &varying(&results, &confirmed))?;
@@ -98,12 +98,16 @@ impl Flattener<'_> {
     /// A body that `fill` makes, with an argument for each that is not `fixed`.
     fn nested(
         &mut self,
+        site: &Site<'_>,
         name: &str,
         fixed: &[Option<Binding>],
         fill: impl FnOnce(&mut Self, &mut Body, Vec<Binding>) -> Imported<()>,
     ) -> Imported<BodyId> {
         let argument_count = fixed.iter().filter(|fixed| fixed.is_none()).count();
-        let mut body = Body { name: name.to_owned(), argument_count, ..Body::default() };
+        // A `Switch` and a `Case` take only a scalar. A plain `If` or `While` takes any tensor with elements for true.
+        let needs_scalar_selector =
+            site.node.op.ends_with("Case") || site.node.attrs.get_or(RUNS_AS_SWITCHES, false)?;
+        let mut body = Body { name: name.to_owned(), argument_count, needs_scalar_selector, ..Body::default() };
         self.control_depth += 1;
         fill(self, &mut body, merged(fixed, (0..argument_count).map(Operand::Argument)))?;
         self.control_depth -= 1;

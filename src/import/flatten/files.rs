@@ -18,6 +18,13 @@ impl Flattener<'_> {
     ) -> Imported<Option<Vec<Operand>>> {
         Ok(Some(match (op, inputs) {
             ("RestoreV2", &[_, keys, slices]) if self.is_initializing => self.restore(site, keys, slices)?,
+            // TensorFlow 2 keeps an asset's name in a variable, whose value only the second round knows.
+            ("ReadFile", &[name]) | ("InitializeTableFromTextFileV2", &[_, name])
+                if self.is_first_round && !name.is_global() =>
+            {
+                self.has_put_off_a_file = true;
+                return Ok(None);
+            }
             ("ReadFile", &[name]) => vec![self.asset(site, name)?],
             ("InitializeTableFromTextFileV2", &[table, name]) => {
                 let inputs = vec![table, self.asset(site, name)?];

@@ -1,12 +1,14 @@
 //! From graphs to [`Flat`] bodies: calls are inlined, and every constant and resource is traced to its uses.
 
 mod control;
+mod entries;
 mod files;
 mod state;
 
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 
 use super::ImportOptions;
 use super::error::{ImportError, Imported, refuse};
@@ -18,6 +20,7 @@ use super::library::Library;
 use crate::kernel::{Attrs, Effect};
 use crate::limits::{MAX_IMPORTED_NODES, MAX_MODEL_NESTING};
 use crate::tensor::DType;
+use entries::Candidate;
 
 /// Ops that give their operands, as far as a runtime is concerned.
 const IDENTITIES: [&str; 7] = [
@@ -40,18 +43,31 @@ pub(super) fn flatten(model: &mut Model, options: &ImportOptions) -> Imported<Fl
         constant_ids: HashMap::default(),
         variables: state::Variables::default(),
         calls: Vec::new(),
+        call_path: Vec::new(),
+        origins: IndexSet::new(),
         control_depth: 0,
         is_initializing: false,
+        is_first_round: true,
+        has_put_off_a_file: false,
         node_count: 0,
     };
     let initializers: Vec<_> =
         model.initializers.iter().map(|function| flattener.prepare(function)).collect::<Imported<_>>()?;
-    let entries: Vec<_> =
-        model.entries.iter().map(|entry| flattener.prepare(&entry.function)).collect::<Imported<_>>()?;
+    let mut entries: Vec<_> = model.entries.iter_mut().map(Candidate::new).collect();
     // The first round finds the variables that nothing writes, and the second puts their values in their place.
-    flattener.round(&initializers, &entries)?;
-    if flattener.freeze_unwritten_variables() {
-        flattener.round(&initializers, &entries)?;
+    flattener.round(&initializers, &mut entries)?;
+    let has_frozen = flattener.freeze_unwritten_variables();
+    if has_frozen || flattener.has_put_off_a_file {
+        flattener.is_first_round = false;
+        flattener.round(&initializers, &mut entries)?;
+    }
+    if flattener.refuse_users_of_unfilled_resources(&mut entries) {
+        flattener.round(&initializers, &mut entries)?;
+    }
+    if let Some(reasons) = model.entries.iter().map(|entry| entry.refusal.as_ref()).collect::<Option<Vec<_>>>()
+        && let Some(reason) = reasons.first()
+    {
+        refuse!("{reason}");
     }
     Ok(flattener.flat)
 }
@@ -109,33 +125,44 @@ struct Flattener<'a> {
     variables: state::Variables,
     /// The functions that are being inlined, the outermost first.
     calls: Vec<String>,
+    /// The outermost function, and then the node and the function of each call that the model itself makes.
+    call_path: Vec<String>,
+    /// The nodes that draw random numbers, each with its call path. TensorFlow makes one kernel for each.
+    origins: IndexSet<(Vec<String>, String)>,
     /// How many branches and loops the current body lies within.
     control_depth: usize,
     is_initializing: bool,
+    is_first_round: bool,
+    /// Whether the first round has met an op that reads a file, and has not known which.
+    has_put_off_a_file: bool,
     node_count: usize,
 }
 
 impl Flattener<'_> {
-    fn round(&mut self, initializers: &[Prepared], entries: &[Prepared]) -> Imported<()> {
+    fn round(&mut self, initializers: &[Prepared], entries: &mut [Candidate<'_>]) -> Imported<()> {
         self.flat.bodies.clear();
         self.flat.entries.clear();
-        (self.is_initializing, self.node_count) = (true, 0);
+        self.node_count = 0;
+        self.is_initializing = true;
         let mut body = Body::default();
         for function in initializers {
-            self.inline(&mut body, function, &[], "")?;
+            self.inline_outermost(&mut body, function, &[])?;
         }
         self.assign_initial_values(&mut body)?;
         self.flat.initializer = self.add_body(body);
         self.is_initializing = false;
         for entry in entries {
-            let mut body = Body { argument_count: entry.function.arguments.len(), ..Body::default() };
-            let arguments = values((0..body.argument_count).map(Operand::Argument));
-            let results = self.inline(&mut body, entry, &arguments, "")?;
-            body.results = self.read_all(&mut body, &results)?;
+            let body = self.entry_or_refusal(entry)?;
             let id = self.add_body(body);
             self.flat.entries.push(id);
         }
         Ok(())
+    }
+
+    fn inline_outermost(&mut self, body: &mut Body, outer: &Prepared, arguments: &[Binding]) -> Imported<Vec<Binding>> {
+        self.control_depth = 0;
+        self.call_path = vec![outer.function.name.clone()];
+        self.inline(body, outer, arguments, "")
     }
 
     fn add_body(&mut self, body: Body) -> BodyId {
@@ -182,9 +209,14 @@ impl Flattener<'_> {
         let path = site.name();
         let is_call = site.node.op.ends_with("PartitionedCall");
         let scope = if is_call { &path[..path.rfind('/').map_or(0, |slash| slash + 1)] } else { site.scope };
+        let depth = self.call_path.len();
+        if !callee.function.is_outlined {
+            self.call_path.extend([site.node.name.clone(), name.to_owned()]);
+        }
         self.calls.push(name.to_owned());
         let results = self.inline(body, &callee, arguments, scope);
         self.calls.pop();
+        self.call_path.truncate(depth);
         results
     }
 
@@ -253,7 +285,7 @@ impl Flattener<'_> {
         if !body.steps[first..].last().is_some_and(|step| step.name == name && matches!(step.action, Action::Kernel(_)))
         {
             let inputs = self.read_all(body, outputs)?;
-            let kernel = Kernel { op: "IdentityN".to_owned(), attrs: Attrs::default(), effect: Effect::None };
+            let kernel = Kernel::new("IdentityN", Attrs::default(), Effect::None);
             let (action, footprint, result_count) = (Action::Kernel(kernel), Footprint::default(), inputs.len());
             body.push(Step { name, action, inputs, result_count, footprint, is_kept: true });
         }
@@ -300,7 +332,11 @@ impl Flattener<'_> {
             _ => Footprint { has_checks: effect == Effect::Checks, ..Footprint::default() },
         };
         self.assign_before_use(body, inputs.iter().copied())?;
-        let action = Action::Kernel(Kernel { op: op.to_owned(), attrs, effect });
+        let mut kernel = Kernel::new(op, attrs, effect);
+        if effect == Effect::Draws {
+            kernel.origin = Some(self.origins.insert_full((self.call_path.clone(), site.node.name.clone())).0);
+        }
+        let action = Action::Kernel(kernel);
         Ok(body.push(Step { name: site.name(), action, inputs, result_count, footprint, is_kept: false }))
     }
 }

@@ -66,7 +66,7 @@ impl Flattener<'_> {
         };
         let resources = &mut self.flat.resources;
         Ok(*self.variables.ids.entry((is_variable, text("container")?, name.clone())).or_insert_with(|| {
-            let mut kernel = Kernel { op: op.to_owned(), attrs: node.attrs.clone(), effect: Effect::Names };
+            let mut kernel = Kernel::new(op, node.attrs.clone(), Effect::Names);
             kernel.attrs.set("shared_name", AttrValue::String(name.clone()));
             resources.push(Resource { name: String::from_utf8_lossy(&name).into_owned(), kernel });
             resources.len() - 1

@@ -8,7 +8,7 @@ use super::Role;
 use super::scopes::{BODY, Kind, Scopes, TEST};
 use super::statements::{StatementId, Statements};
 use crate::import::error::{Imported, refuse};
-use crate::import::graph::{ARGUMENT, Function, Node, NodeId, Port};
+use crate::import::graph::{ARGUMENT, Function, Node, NodeId, Port, RUNS_AS_SWITCHES};
 use crate::import::library::Library;
 use crate::kernel::AttrValue;
 use crate::tensor::Tensor;
@@ -95,7 +95,7 @@ pub(super) fn outline(graph: &Function, scopes: &Scopes<'_>) -> Imported<Outline
         graph,
         scopes,
         statements: Statements::new(graph, scopes),
-        functions: vec![Function { name: graph.name.clone(), ..Function::default() }],
+        functions: vec![Function { name: graph.name.clone(), is_outlined: graph.is_outlined, ..Function::default() }],
         callers: vec![None],
         calls: Vec::new(),
         call_ids: HashMap::default(),
@@ -150,10 +150,12 @@ impl Outliner<'_> {
         };
         for number in 0..kind.parts() {
             let name = labels.get(number).map_or(format!("{name}/branch{number}"), |label| format!("{name}/{label}"));
-            self.functions.push(Function { name, ..Function::default() });
+            self.functions.push(Function { name, is_outlined: true, ..Function::default() });
             self.callers.push(Some(self.calls.len()));
         }
-        let place = self.add(function, Node::new(name, op, Vec::new()));
+        let mut node = Node::new(name, op, Vec::new());
+        node.attrs.set(RUNS_AS_SWITCHES, AttrValue::Bool(true));
+        let place = self.add(function, node);
         self.call_ids.insert(statement, self.calls.len());
         self.calls.push(Call { kind, place, depth, parts: first..self.functions.len(), steering: None });
         Ok(self.calls.len() - 1)

@@ -79,8 +79,11 @@ static COMPOSITE_TENSOR: [Field; 1] = [many("components", 2, Message(&TENSOR_INF
 const COO_SPARSE: Schema =
     &[one("values_tensor_name", 1, Text), one("indices_tensor_name", 2, Text), one("dense_shape_tensor_name", 3, Text)];
 
-pub(super) const GRAPH: Schema =
-    &[many("node", 1, Message(NODE)), one("library", 2, Message(&[many("function", 1, Message(FUNCTION))]))];
+pub(super) const GRAPH: Schema = &[
+    many("node", 1, Message(NODE)),
+    one("library", 2, Message(&[many("function", 1, Message(FUNCTION))])),
+    one("versions", 4, Message(&[one("producer", 1, Int32)])),
+];
 
 const FUNCTION: Schema = &[
     one("signature", 1, Message(OP)),

@@ -209,6 +209,9 @@ impl<'r, 'm> Body<'r, 'm> {
                 name => node.attrs.set(name, attributes::value(self.module, attr)),
             }
         }
+        if let Some(version) = self.reader.producer_version {
+            node.upgrade_from(version);
+        }
         Ok(node)
     }
 

@@ -49,7 +49,7 @@ impl Side {
     fn parameters(self, module: &Module, op: Op, types: &[Type], is_kept: impl Fn(usize) -> bool) -> Vec<Parameter> {
         let mut taken = Names::default();
         let all = self.names(module, op, types.len()).into_iter().zip(types).enumerate();
-        let parameter = |(name, &ty)| Parameter { name: taken.unique(name), ty: attributes::tensor_type(module, ty) };
+        let parameter = |(name, &ty)| Parameter::new(taken.unique(name), attributes::tensor_type(module, ty));
         all.filter_map(|(index, named)| is_kept(index).then_some(named)).map(parameter).collect()
     }
 }
@@ -86,7 +86,7 @@ impl Reader<'_> {
             }
         }
         let inputs = ARGUMENTS.parameters(module, op, arguments, |index| bound(index).is_none());
-        Ok(Entry { name, function, inputs, outputs: RESULTS.parameters(module, op, results, |_| true) })
+        Ok(Entry { name, function, inputs, outputs: RESULTS.parameters(module, op, results, |_| true), refusal: None })
     }
 
     /// The node that takes the place of an argument of the type `ty`.

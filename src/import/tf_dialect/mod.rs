@@ -34,8 +34,16 @@ pub(super) fn read(source: Source, options: &ImportOptions) -> Imported<Model> {
     let initializers = reader.session_initializers()?;
     let mut model = Model { initializers: Vec::from_iter(reader.globals_initializer()), ..Model::default() };
     for op in ir.children(ir.root).filter(|&op| ir.is(op, ops::FUNC) && ir.body(op).is_some()) {
-        let function = reader.function(op)?;
-        for name in reader.exported_names(op).into_iter().filter(|_| !initializers.contains(&op)) {
+        let names = if initializers.contains(&op) { Vec::new() } else { reader.exported_names(op) };
+        let function = match reader.function(op) {
+            Err(error) if names.is_empty() => {
+                let name = reader.symbol(op);
+                reader.library.add_unreadable(name, error);
+                continue;
+            }
+            function => function?,
+        };
+        for name in names {
             model.entries.push(reader.entry(op, name, function.clone())?);
         }
         reader.library.add(function);
@@ -87,6 +95,8 @@ struct Reader<'m> {
     kernels: &'m Kernels,
     /// By the index of a value.
     is_used: Vec<bool>,
+    /// The version of the `GraphDef` that the text was converted from, if it says so.
+    producer_version: Option<i64>,
 }
 
 impl<'m> Reader<'m> {
@@ -97,7 +107,9 @@ impl<'m> Reader<'m> {
         let function_names = Names(symbols.keys().map(|&name| (ir.text(name).into_owned(), 0)).collect());
         let mut is_used = vec![false; ir.value_count()];
         ir.walk(ir.root).flat_map(|op| &ir[op].operands).for_each(|value| is_used[value.index()] = true);
+        let producer = ir.attr(ir.root, "tf.versions").and_then(|versions| ir.lookup(versions, "producer"));
         Self {
+            producer_version: producer.and_then(|version| ir.as_integer(version)),
             module,
             symbols,
             kernels,

@@ -8,16 +8,15 @@ use std::time::Instant;
 use chainrt_dialect::{Attr, Module, Name, Op};
 use chainrt_kernels::formula::Binary;
 use foldhash::{HashMap, HashSet};
-use indexmap::{IndexMap, IndexSet};
 use smallvec::SmallVec;
 
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
 use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
-use crate::error::{Diagnostic, Severity};
+use crate::conventions::{UNSUPPORTED, UNSUPPORTED_REASON};
+use crate::error::Severity;
 use crate::kernel::placement::Request;
 use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
-use crate::limits::MAX_ERRORS;
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::profile::{Work, size_of_tensor};
@@ -45,6 +44,21 @@ impl Recipe {
 
     pub fn has_pure_kernel(&self) -> bool {
         self.entry.is_ok() && self.is_pure() && !self.waits()
+    }
+
+    /// Why there is no kernel, if there is none.
+    fn absence(&self) -> Option<String> {
+        let error = self.entry.as_ref().err()?;
+        let stated = if self.name == UNSUPPORTED { self.attrs.get(UNSUPPORTED_REASON).ok() } else { None };
+        Some(stated.unwrap_or_else(|| error.to_string()))
+    }
+
+    /// Why a pure kernel refuses its attributes, if it does. Only a session may create a stateful one.
+    fn refusal(&self) -> Option<String> {
+        if !self.is_pure() {
+            return None;
+        }
+        self.shared().as_ref().err().map(|error| format!("cannot create {}: {error}", self.name))
     }
 
     fn waits(&self) -> bool {
@@ -76,8 +90,6 @@ pub(super) struct Table<'a> {
     /// The keys that may stand for a kernel that waits.
     waiting_keys: HashSet<i64>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
-    /// For each name without a kernel, its ops.
-    missing: IndexMap<Name, IndexSet<Op>>,
 }
 
 impl<'a> Table<'a> {
@@ -94,16 +106,7 @@ impl<'a> Table<'a> {
                 spellings.entry(key).and_modify(|agreed| *agreed = own.filter(|_| *agreed == own)).or_insert(own);
             }
         }
-        Self {
-            module,
-            kernels,
-            keys,
-            spellings,
-            owners: Owners::default(),
-            waiting_keys,
-            recipes: HashMap::default(),
-            missing: IndexMap::new(),
-        }
+        Self { module, kernels, keys, spellings, owners: Owners::default(), waiting_keys, recipes: HashMap::default() }
     }
 
     pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
@@ -136,26 +139,6 @@ impl<'a> Table<'a> {
             && self.recipe(subject).has_pure_kernel()
             && self.is_settled(subject)
     }
-
-    fn note_if_missing(&mut self, subject: Subject<'_>, recipe: &Recipe) {
-        if let (Err(_), Some(name)) = (&recipe.entry, self.module.as_name(subject.attr("op_name"))) {
-            self.missing.entry(name).or_default().insert(subject.op);
-        }
-    }
-
-    pub fn missing(&self) -> Vec<Diagnostic> {
-        let diagnostic = |(&name, ops): (&Name, &IndexSet<Op>)| {
-            let (op, count) = (ops[0], ops.len());
-            let error = self.kernels.require(&self.module.text(name)).err()?;
-            let uses = if count > 1 { format!(" (used {count} times)") } else { String::new() };
-            Some(Diagnostic::error(
-                &self.module.source_name,
-                self.module[op].location.position,
-                format!("{error}{uses}"),
-            ))
-        };
-        self.missing.iter().filter_map(diagnostic).take(MAX_ERRORS).collect()
-    }
 }
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
@@ -166,11 +149,20 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         Some("executeop.seq.allocator") => (true, true),
         _ => return Ok(None),
     };
+    let is_in_kernel_init = lowering.is_in_kernel_init();
     let tables = &mut lowering.tables;
     let (recipe, request) = (tables.kernels.recipe(subject), tables.request(subject));
     let keyed = subject.integer("op_key").and_then(|key| tables.kernels.keys.get(&key).copied());
     if subject.name == CREATE_OP || keyed.is_none() {
-        tables.kernels.note_if_missing(subject, &recipe);
+        tables.missing_kernels.extend(recipe.absence().map(|reason| (subject.op, reason)));
+    }
+    // That function creates every function's kernels, so one that cannot be made stops only its own users.
+    if is_in_kernel_init
+        && subject.name == CREATE_OP
+        && let Some(reason) = recipe.absence().or_else(|| recipe.refusal())
+    {
+        tables.missing_kernels.insert(subject.op, reason);
+        return subject.forward_operands(0);
     }
     let owner = if recipe.is_pure() { subject.op } else { tables.kernels.owners.of(subject.module, subject.op) };
     if let (CREATE_OP, Some(slot)) = (subject.name, keyed) {

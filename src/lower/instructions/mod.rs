@@ -23,10 +23,11 @@ pub(crate) use lookahead::look_ahead;
 pub(crate) use probes::Probes;
 pub(crate) use regions::join;
 
-use crate::error::Diagnostic;
-use crate::kernel::Kernels;
+use crate::conventions::SCALAR_MARK;
 use crate::kernel::placement::Request;
+use crate::kernel::{Kernels, TensorType};
 use crate::lower::Lowering;
+use crate::lower::missing::Reasons;
 use crate::runtime::{Instruction, Shortcut, Slot, SlotLayout, StepContext, StepResult, Value};
 use crate::tensor::Tensor;
 
@@ -137,6 +138,17 @@ impl<'a> Subject<'a> {
         self.module.as_array(self.attr(name)).unwrap_or_default()
     }
 
+    /// Checks the rank of a predicate or of a branch's index, if the op asks for that.
+    fn selector_check(self, noun: &'static str) -> impl Fn(&Tensor) -> StepResult + use<> {
+        let requires_scalar = self.module.attr(self.op, SCALAR_MARK).is_some();
+        move |selector| {
+            if requires_scalar && selector.rank() > 0 {
+                return Err(format!("the {noun} must be a scalar, but is {}", TensorType::of(selector)).into());
+            }
+            Ok(())
+        }
+    }
+
     /// The instruction of an op whose results are its operands from `first` on.
     fn forward_operands(self, first: usize) -> Choice {
         let results = self.module.result_types(self.op);
@@ -158,6 +170,7 @@ impl<'a> Subject<'a> {
 pub(crate) struct Tables<'a> {
     pub layout: SlotLayout,
     pub names_devices: bool,
+    pub missing_kernels: Reasons,
     kernels: kernels::Table<'a>,
     once: once::Table,
     /// The slots of `set_resource`, by index.
@@ -173,6 +186,7 @@ impl<'a> Tables<'a> {
             kernels: kernels::Table::new(module, kernels, &mut layout),
             layout,
             names_devices: false,
+            missing_kernels: Reasons::new(),
             once: once::Table::default(),
             resources: HashMap::default(),
             constants: HashMap::default(),
@@ -187,9 +201,5 @@ impl<'a> Tables<'a> {
 
     pub fn is_pure_kernel(&mut self, op: Op) -> bool {
         self.kernels.is_pure(op)
-    }
-
-    pub fn missing_kernels(&self) -> Vec<Diagnostic> {
-        self.kernels.missing()
     }
 }

@@ -23,13 +23,19 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             Ok(tensor) => constant(tensor),
             Err(message) => step(move |_| Err(message.as_str().into())),
         },
-        "predicate" => step(|cx| {
-            let verdict = match cx.operands.get(0).tensor() {
-                tensor if tensor.rank() > 0 => !tensor.is_empty(),
-                _ => is_true(&host_operand(cx, 0)?)?,
-            };
-            cx.give(verdict)
-        }),
+        "predicate" => {
+            let check = subject.selector_check("predicate");
+            step(move |cx| {
+                let tensor = cx.operands.get(0).tensor();
+                let verdict = if tensor.rank() > 0 {
+                    check(tensor)?;
+                    !tensor.is_empty()
+                } else {
+                    is_true(&host_operand(cx, 0)?)?
+                };
+                cx.give(verdict)
+            })
+        }
         "copy_if_small" => step(|cx| {
             cx.results.resize(cx.result_count, cx.operands.take(0));
             Ok(())

@@ -5,11 +5,18 @@ use std::sync::Arc;
 use super::element::{never_empty, type_of};
 use super::list::TensorList;
 use super::{VARIANT, list_type};
+use crate::conventions::INPUT_OR_DEFAULT;
 use crate::ops::prelude::*;
 use crate::tensor::Object;
+use crate::transfer::Intent;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<OptionalFromValue>(), entry::<OptionalGetValue>(), entry::<OptionalHasValue>(), entry::<OptionalNone>()];
+pub(super) const KERNELS: &[Entry] = &[
+    portable_entry::<InputOrDefault>(),
+    entry::<OptionalFromValue>(),
+    entry::<OptionalGetValue>(),
+    entry::<OptionalHasValue>(),
+    entry::<OptionalNone>(),
+];
 
 const OPTIONAL: Input = Input::of("optional", VARIANT);
 
@@ -125,5 +132,31 @@ impl Kernel for OptionalGetValue {
             _ => bail!("component {index} of the optional is not {stated}"),
         };
         self.0.iter().enumerate().map(component).collect()
+    }
+}
+
+/// A caller leaves an input out by passing a variant, which [`Parameter::omitted`](crate::Parameter::omitted) gives.
+struct InputOrDefault;
+
+impl Kernel for InputOrDefault {
+    const DEF: KernelDef =
+        KernelDef::pure(INPUT_OR_DEFAULT, "An optional argument, or `default` if the caller has left it out.")
+            .inputs(&[Input::of("input", DTypes::ANY), Input::main("default")])
+            .locality(Locality::FirstOperand);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let is_omitted = args[0].dtype() == DType::Variant;
+        Ok(args[usize::from(is_omitted)].to_type().into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        if args[0].dtype() == DType::Variant {
+            return Ok(cx.send(&args[1], cx.device(), Intent::Unguarded)?.into());
+        }
+        Ok(args.take(0).into())
     }
 }

@@ -52,8 +52,11 @@ pub(in crate::serve) fn read_request(
     let columns = signature.inputs().iter().map(|_| None).collect();
     let mut inputs = Inputs { json: reader(text), text, signature, columns, ticket, row: None };
     if format == Format::Rows { inputs.rows() } else { inputs.values() }?;
-    let tensors = complete(signature, inputs.columns)?.into_iter().map(Column::finish).collect::<Parsed<_>>()?;
-    Ok((index, format, tensors))
+    let mut tensors = Vec::new();
+    for (column, input) in inputs.columns.into_iter().zip(signature.inputs()) {
+        tensors.push(column.map(Column::finish).transpose()?.or_else(|| input.omitted()));
+    }
+    Ok((index, format, complete(signature, tensors)?))
 }
 
 struct Inputs<'a> {
@@ -73,23 +76,28 @@ impl Inputs<'_> {
             self.row = Some(count);
             self.values()?;
             (next, count) = (self.json.array_step()?, count + 1);
-            let present = self.columns.iter().map(|column| column.as_ref().filter(|it| it.rows == count)).collect();
-            complete(self.signature, present)
+            // An optional input is in every instance or in none.
+            let present = self.columns.iter().zip(self.signature.inputs()).map(|(column, input)| {
+                column.as_ref().map_or(input.is_optional(), |column| column.rows == count).then_some(())
+            });
+            complete(self.signature, present.collect())
                 .map_err(|it| Refusal::invalid(format!("in instance {}: {}", count - 1, it.message)))?;
         }
         self.columns.iter_mut().flatten().for_each(|column| column.shape.insert(0, Some(count)));
         if count == 0 { Err(Refusal::invalid("No values in 'instances' array")) } else { Ok(()) }
     }
 
-    /// An object of named inputs, or the only input by itself.
+    /// An object of named inputs, or by itself the only input, or the only one that is required.
     fn values(&mut self) -> Parsed {
         let is_named = self.json.peek()? == Peek::Object && {
             let mut ahead = reader(&self.text[self.json.current_index()..]);
             ahead.next_object()? != Some("b64") || input_index(self.signature, "b64").is_ok()
         };
         if !is_named {
-            return match self.columns.len() {
-                1 => self.value(0),
+            let inputs = self.signature.inputs();
+            let mut required = (0..inputs.len()).filter(|&index| inputs.len() == 1 || !inputs[index].is_optional());
+            return match (required.next(), required.next()) {
+                (Some(only), None) => self.value(only),
                 _ => Err(Refusal::invalid(format!("the inputs of {} must be given by name", self.signature))),
             };
         }

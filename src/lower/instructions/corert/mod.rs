@@ -42,16 +42,20 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             cx.run.state.host.print(describe(cx.operands.get(0)));
             cx.give(Value::Chain)
         }),
-        "corert.tensorhandle_to_int32" => step(|cx| {
-            let tensor = cx.operands.get(0).tensor();
-            match tensor.as_slice::<i32>() {
-                _ if tensor.len() != 1 || tensor.rank() > 1 => {
-                    Err("The tensor should have only one element, which is the index.".into())
+        "corert.tensorhandle_to_int32" => {
+            let check = subject.selector_check("index of the branch");
+            step(move |cx| {
+                let tensor = cx.operands.get(0).tensor();
+                check(tensor)?;
+                match tensor.as_slice::<i32>() {
+                    _ if tensor.len() != 1 || tensor.rank() > 1 => {
+                        Err("The tensor should have only one element, which is the index.".into())
+                    }
+                    Some(index) => cx.give(index[0]),
+                    None => Err(format!("the index must be i32, but is {}", tensor.dtype()).into()),
                 }
-                Some(index) => cx.give(index[0]),
-                None => Err(format!("the index must be i32, but is {}", tensor.dtype()).into()),
-            }
-        }),
+            })
+        }
         "corert.cond" => {
             let branches = [lowering.callee(subject.attr("b_false_fn"))?, lowering.callee(subject.attr("a_true_fn"))?];
             waiting_step(move |cx| call(cx, branches[usize::from(truth(cx.operands.get(0).tensor())?)], 1))
