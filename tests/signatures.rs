@@ -158,6 +158,25 @@ fn a_placeholder_with_a_default_is_an_optional_input() {
 }
 
 #[test]
+fn a_flag_keeps_its_default_if_its_other_branch_cannot_run() {
+    let graph = |training_op: &str| {
+        let nodes = [
+            unranked("x", FLOAT),
+            constant("no", "dtype: DT_BOOL bool_val: false"),
+            node("training", "PlaceholderWithDefault", &["no"], &[("dtype", BOOL)]),
+            node("s", "Switch", &["x", "training"], &[]),
+            node("trained", training_op, &["s:1"], &[]),
+            node("y", "Merge", &["s", "trained"], &[]),
+        ];
+        nodes.concat()
+    };
+    assert_eq!(run(&graph("Neg"), &["x=2", "training=true"]).success(), "y = f32[] -2.0\n");
+    assert_eq!(run(&graph("Neg"), &["x=2"]).success(), "y = f32[] 2.0\n");
+    assert_eq!(run(&graph("CustomAugment"), &["x=2"]).success(), "y = f32[] 2.0\n");
+    run(&graph("CustomAugment"), &["x=2", "training=true"]).assert_fails(1, "there is no input 'training'");
+}
+
+#[test]
 fn the_library_leaves_out_optional_inputs_at_any_position() {
     let session = session_of(&scaling());
     let scale = session.program().function("main").unwrap().inputs()[1].omitted().unwrap();

@@ -46,13 +46,12 @@ pub(super) fn model(graph: &NamedGraph, mut library: Library, options: &ImportOp
         0 => nodes[port.node].name.clone(),
         index => format!("{}:{index}", nodes[port.node].name),
     };
-    let mut entry = Entry {
-        name: "main".to_owned(),
-        function: function.extract(&feeds, &results, &[]),
-        inputs: feeds.iter().map(|port| Parameter::new(name(port), nodes[port.node].placeholder_type())).collect(),
-        outputs: results.iter().map(|port| Parameter::new(name(port), None)).collect(),
-        refusal: None,
-    };
+    let inputs = feeds.iter().map(|port| Parameter::new(name(port), nodes[port.node].placeholder_type())).collect();
+    let outputs = results.iter().map(|port| Parameter::new(name(port), None)).collect();
+    let mut entry = Entry::new("main".to_owned(), function.extract(&feeds, &results, &[]), inputs, outputs);
+    if !optional.is_empty() {
+        entry.with_fixed_defaults = Some(entry.function.clone());
+    }
     // They come last, so that a caller who goes by position can leave them out.
     for node in optional {
         entry.function.add_optional_argument(entry.inputs.len(), &node.name);

@@ -241,9 +241,15 @@ pub(super) struct Entry {
     pub outputs: Vec<Parameter>,
     /// Why it cannot be imported, if it cannot.
     pub refusal: Option<String>,
+    /// The function without its optional inputs, where those are the importer's choice and not a signature's.
+    pub with_fixed_defaults: Option<Function>,
 }
 
 impl Entry {
+    pub fn new(name: String, function: Function, inputs: Vec<Parameter>, outputs: Vec<Parameter>) -> Self {
+        Self { name, function, inputs, outputs, refusal: None, with_fixed_defaults: None }
+    }
+
     /// Replaces the function by one op that has no kernel, so that the entry says why it cannot run and others can.
     pub fn refuse(&mut self, reason: String) {
         let mut function = Function::default();

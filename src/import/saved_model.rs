@@ -142,7 +142,7 @@ fn entry(graph: &NamedGraph, name: &str, signature: &SignatureDef, kernels: &Ker
     };
     let (inputs, fed) = parts(&signature.inputs);
     let (outputs, fetched) = parts(&signature.outputs);
-    let mut entry = Entry { name: name.to_owned(), function: Function::default(), inputs, outputs, refusal: None };
+    let mut entry = Entry::new(name.to_owned(), Function::default(), inputs, outputs);
     match (graph.ports(&fed), graph.ports(&fetched)) {
         (Ok(feeds), Ok(results)) => {
             for (input, &feed) in entry.inputs.iter_mut().zip(&feeds) {

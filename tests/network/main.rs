@@ -6,6 +6,7 @@ mod common;
 mod clients;
 mod rpc;
 mod serving;
+mod signatures;
 mod versions;
 
 use std::net::TcpListener;

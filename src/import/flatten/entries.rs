@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::super::error::{ImportError, Imported};
 use super::super::flat::{Action, Body, Operand, ResourceId, State, Step};
-use super::super::graph::Entry;
+use super::super::graph::{Entry, Function};
 use super::super::liveness::Liveness;
 use super::{Flattener, Prepared, values};
 use crate::limits::MAX_IMPORTED_NODES;
@@ -29,6 +29,14 @@ impl<'a> Candidate<'a> {
 impl Flattener<'_> {
     /// A damaged file and a model that is too large are still the end of the whole import.
     pub(super) fn entry_or_refusal(&mut self, candidate: &mut Candidate<'_>) -> Imported<Body> {
+        // A training flag can lead to a branch that cannot run. The graph is of more use without that flag.
+        if let Some(fixed) = candidate.entry.with_fixed_defaults.take()
+            && !self.can_run(&candidate.entry.function)
+            && self.can_run(&fixed)
+        {
+            candidate.entry.function = fixed;
+            candidate.entry.inputs.retain(|input| !input.is_optional);
+        }
         let first_body = self.flat.bodies.len();
         match self.entry(candidate) {
             Err(ImportError::Model(reason)) if self.node_count <= MAX_IMPORTED_NODES => {
@@ -45,6 +53,21 @@ impl Flattener<'_> {
             Some(prepared) => prepared,
             empty => empty.insert(self.prepare(&candidate.entry.function)?),
         };
+        self.entry_body(prepared)
+    }
+
+    /// Whether the function can be imported, and then has all its kernels.
+    fn can_run(&mut self, function: &Function) -> bool {
+        let first_body = self.flat.bodies.len();
+        let node_count = self.node_count;
+        let body = self.prepare(function).and_then(|prepared| self.entry_body(&prepared));
+        let can_run = body.is_ok_and(|body| body.steps.iter().all(|step| self.op_without_kernel(step).is_none()));
+        self.flat.bodies.truncate(first_body);
+        self.node_count = node_count;
+        can_run
+    }
+
+    fn entry_body(&mut self, prepared: &Prepared) -> Imported<Body> {
         let mut body = Body { argument_count: prepared.function.arguments.len(), ..Body::default() };
         let arguments = values((0..body.argument_count).map(Operand::Argument));
         let results = self.inline_outermost(&mut body, prepared, &arguments)?;

@@ -86,7 +86,7 @@ impl Reader<'_> {
             }
         }
         let inputs = ARGUMENTS.parameters(module, op, arguments, |index| bound(index).is_none());
-        Ok(Entry { name, function, inputs, outputs: RESULTS.parameters(module, op, results, |_| true), refusal: None })
+        Ok(Entry::new(name, function, inputs, RESULTS.parameters(module, op, results, |_| true)))
     }
 
     /// The node that takes the place of an argument of the type `ty`.
