@@ -77,6 +77,21 @@ fn chain_passes() {
     });
 }
 
+/// Each program gives the same in every order, before and after the passes that its flags name.
+#[test]
+fn orders() {
+    insta::glob!("files/orders/*.mlir", |path| {
+        let run = |text: String| {
+            let finished = chainrt(&["run", "-", "--entry", "main", "--shuffle-runs", "40"], text);
+            assert!(finished.stderr.contains("40 orders gave the same results"), "{}", finished.stderr);
+            format!("status: {}\n{}", finished.status, finished.stdout)
+        };
+        let before = run(common::expand(&std::fs::read_to_string(path).unwrap()));
+        assert_eq!(run(on_shorthand(path, &["opt"]).success()), before);
+        insta::assert_snapshot!(before);
+    });
+}
+
 #[test]
 fn lowering() {
     insta::glob!("files/lowering/*.mlir", |path| insta::assert_snapshot!(

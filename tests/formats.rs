@@ -101,7 +101,8 @@ fn elided_weights_print_but_never_run() {
     let elided =
         chainrt(&["opt", "examples/digits/model.mlir", "-mlir-elide-elementsattrs-if-larger=100"], "").success();
     assert_eq!(elided.matches("dense_resource<__elided__>").count(), 2);
-    chainrt(&["check", "-"], &elided).success();
+    chainrt(&["opt"], &elided).success();
+    chainrt(&["check", "-"], &elided).assert_fails(1, "error: the data of this constant was elided");
     chainrt(&["run", "-", "--input", "arg0=[1]"], &elided)
         .assert_fails(1, "error: the data of this constant was elided");
 

@@ -22,6 +22,44 @@ fn a_seed_gives_one_order_and_several_show_the_race() {
 }
 
 #[test]
+fn shuffled_runs_compare_the_order_of_printed_lines() {
+    let prints = |second_chain: &str| {
+        expand(&format!(
+            "func.func @main(%ch: !C) {{
+               %one = tfrt.constant.i32 1
+               %a = tfrt.print.i32 %one, %ch
+               %b = \"tfrt_test.print_hello\"({second_chain}) : (!C) -> !C
+               tfrt.return
+             }}"
+        ))
+    };
+    let run = ["run", "-", "--entry", "main", "--shuffle-runs", "20"];
+    chainrt(&run, prints("%a")).success();
+    chainrt(&run, prints("%ch")).assert_fails(1, "the printed output differs between orders\n  --shuffle 0: line 1 is");
+}
+
+#[test]
+fn check_refuses_what_no_session_can_start_from() {
+    let refused = [
+        ("func.func @f() {\n return\n}", "2:2: error: all functions need to have a tfrt.return"),
+        (
+            "func.func @f() {\n func.call @f() : () -> ()\n tfrt.return\n}",
+            "2:2: error: unknown kernel name 'func.call'",
+        ),
+        ("func.func @f() {\n \"tfrt.new.chian\"() : () -> ()\n tfrt.return\n}", "2:2: error: unknown kernel name"),
+        ("func.func @f() {\n \"tfrt.minus.i32\"() : () -> ()\n tfrt.return\n}", "2:2: error: 'tfrt.minus.i32' op"),
+        ("func.func private @f()", "error: external functions are not allowed"),
+        ("func.func @_tfrt_resource_init(%x: !T) {\n tfrt.return\n}", "it can take only chains and allocators"),
+    ];
+    for (text, message) in refused {
+        chainrt(&["opt"], expand(text)).success();
+        chainrt(&["check", "-"], expand(text)).assert_fails(1, message);
+    }
+    let foreign = "func.func @f() {\n \"other.op\"() : () -> ()\n return\n}";
+    chainrt(&["check", "-", "--allow-unregistered-dialect"], foreign).success();
+}
+
+#[test]
 fn a_lint_can_be_allowed_or_denied() {
     chainrt(&["check", RACE[1]], "").assert_fails(0, "[race]");
     chainrt(&["check", RACE[1], "--deny-warnings"], "").assert_fails(1, "[race]");

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use chainrt::npy::{self, Contents};
-use chainrt::{DType, DTypes, ImportOptions, LoadOptions, Module, ParseOptions, PrintOptions, Program};
+use chainrt::{DType, DTypes, ImportOptions, LintOptions, LoadOptions, Module, ParseOptions, PrintOptions, Program};
 use chainrt::{Parameter, Session, SessionOptions, Source, Tensor};
 use serde_json::Value;
 
@@ -73,6 +73,8 @@ fn check(name: &str) {
     let imported = Module::import(Source::read(&model).unwrap(), &options).unwrap_or_else(|error| panic!("{error}"));
     let load = |module| Program::new(module, &LoadOptions::default()).unwrap_or_else(|error| panic!("{error}"));
 
+    let warnings = imported.lint(&LintOptions::default());
+    assert!(warnings.is_empty(), "{warnings}");
     let (text, program) = (text_of(&imported), load(imported));
     assert_answers(&program, 1, folder, &entries, "the model");
 

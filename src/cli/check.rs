@@ -46,7 +46,12 @@ impl Check {
                 Failure::from(ours).report();
                 Err(theirs.into())
             }
-            (ours, theirs) => self.lint(&ours.and_then(|module| theirs.map(|()| module))?),
+            (ours, theirs) => {
+                let module = ours?;
+                theirs?;
+                module.verify_runnable(&options)?;
+                self.lint(&module)
+            }
         }
     }
 

@@ -13,7 +13,6 @@ pub(super) type Observed = IndexMap<String, Part>;
 
 pub(super) enum Part {
     Tensor(Tensor),
-    /// Sorted, since lines that nothing orders may come in any order.
     Lines(Vec<String>),
 }
 
@@ -29,6 +28,7 @@ impl PartialEq for Part {
 }
 
 impl Part {
+    /// The lines of a list of errors. They are sorted, since ops that nothing orders may fail in any order.
     pub fn lines(text: &str) -> Self {
         let mut lines: Vec<String> = text.lines().map(str::to_owned).collect();
         lines.sort();
@@ -61,7 +61,8 @@ pub(super) fn compare_orders(
         options.print_to(printed.clone()).log_to(io::sink());
         let mut observed = run(options)?;
         let text = std::mem::take(&mut *printed.0.lock().unwrap_or_else(PoisonError::into_inner));
-        observed.insert("the printed output".to_owned(), Part::lines(&String::from_utf8_lossy(&text)));
+        let lines = String::from_utf8_lossy(&text).lines().map(str::to_owned).collect();
+        observed.insert("the printed output".to_owned(), Part::Lines(lines));
         Outcome::Ok(observed)
     };
     let first_seed = options.shuffle.unwrap_or(0);
@@ -94,18 +95,17 @@ fn differing<'a>(a: &'a Observed, b: &'a Observed) -> impl Iterator<Item = &'a S
     a.keys().chain(b.keys().filter(|name| !a.contains_key(*name))).filter(|name| a.get(*name) != b.get(*name))
 }
 
-/// Of lines, the first that the other run lacks.
+/// A part for a message. Of lines it shows the first that differs from the other run.
 fn show(own: Option<&Part>, theirs: Option<&Part>) -> String {
     match (own, theirs) {
         (Some(Part::Tensor(tensor)), _) => format!("{tensor:?}"),
         (Some(Part::Lines(own)), theirs) => {
             let theirs = if let Some(Part::Lines(theirs)) = theirs { &theirs[..] } else { &[] };
-            let count = |lines: &[String], line: &String| {
-                lines.partition_point(|it| it <= line) - lines.partition_point(|it| it < line)
-            };
-            own.iter()
-                .find(|line| count(own, line) > count(theirs, line))
-                .map_or("no such line".into(), |line| format!("{line:?}"))
+            let same = own.iter().zip(theirs).take_while(|(own, theirs)| own == theirs).count();
+            match own.get(same) {
+                Some(line) => format!("line {} is {line:?}", same + 1),
+                None => format!("there is no line {}", same + 1),
+            }
         }
         (None, _) => "none".to_owned(),
     }

@@ -4,7 +4,7 @@ use chainrt_dialect::{Module, Op, Value};
 
 use super::Lint;
 use crate::Device;
-use crate::analysis::flow::{Analysis, Problem, Site, Touch, Transfer, Visit};
+use crate::analysis::flow::{Analysis, CellAccess, Problem, Site, Touch, Transfer, Visit};
 use crate::error::{Diagnostic, Severity};
 use crate::fetch::{kernel_name, node_name, value_name};
 use crate::limits::MAX_FOLLOWED_DEPTH;
@@ -67,8 +67,11 @@ impl Writer<'_> {
         let caller = || visit.caller.map(|op| (op, "that is so when it is run from here".to_owned()));
         Some(match *problem {
             Problem::Race { sites: [first, second], .. } => {
-                let fix =
-                    "make the later op wait for a chain that the earlier one gives; `opt --repair-chains` does that";
+                let fix = if let Touch::Cells(..) = first.touch {
+                    "make the later op wait for a result of the earlier one; `opt --repair-chains` does that"
+                } else {
+                    "make the later op wait for a chain that the earlier one gives; `opt --repair-chains` does that"
+                };
                 self.race([first, second], "", fix).note([first, second].into_iter().filter_map(|it| self.reached(it)))
             }
             Problem::RaceWithin { op, sites, .. } if self.module.is(op, "tfrt.while") => {
@@ -149,12 +152,14 @@ impl Writer<'_> {
     fn race(&self, [first, second]: [Site; 2], when: &str, fix: &str) -> Warning {
         let resource =
             first.touch.resource().map(|id| self.analysis.resources[id].describe(self.module)).unwrap_or_default();
-        let [(other, does), (own, verb)] = [first, second].map(|site| {
-            (kernel_name(self.module, site.op), if let Touch::Write(_) = site.touch { "write" } else { "read" })
-        });
-        let message = format!("race on {resource}: {own} {verb}s it, in no order with the {does} by {other}{when}");
+        let [other, own] = [first, second].map(|site| kernel_name(self.module, site.op));
+        let [earlier, later] = [first, second].map(|site| action(site.touch));
+        let preposition = if let Touch::Draw(_) = second.touch { " from" } else { "" };
+        let message = format!(
+            "race on {resource}: {own} {later}s{preposition} it, in no order with the {earlier} by {other}{when}"
+        );
         Warning::new(Lint::Race, second.op, message, fix)
-            .note([(first.op, format!("the {does} is here"))])
+            .note([(first.op, format!("the {earlier} is here"))])
             .about(&[first.op, second.op, first.through, second.through], resource)
     }
 
@@ -191,5 +196,15 @@ impl Writer<'_> {
         };
         let warning = Warning::new(Lint::Transfer, op, message, fix).note(self.source(value, &name));
         Some(warning.about(&[op], format!("{value:?} {from}")))
+    }
+}
+
+/// The word for an effect in a race, which serves as a noun and as a verb.
+fn action(touch: Touch) -> &'static str {
+    match touch {
+        Touch::Read(_) | Touch::Cells(_, CellAccess::Read(_)) => "read",
+        Touch::Cells(_, CellAccess::Close) => "close",
+        Touch::Draw(_) => "draw",
+        _ => "write",
     }
 }

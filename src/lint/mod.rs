@@ -17,7 +17,8 @@ use crate::{Device, Diagnostics, Module, passes, suggest};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Lint {
-    /// `race`: two ops touch one variable, table or resource slot, one of them writes, and nothing orders them.
+    /// `race`: two ops touch one variable, table, tensor array, resource slot or seeded random stream, or both print;
+    /// one of them changes it, and nothing orders them.
     Race,
     /// `unchained-effect`: an op with an effect is a plain `executeop`.
     UnchainedEffect,

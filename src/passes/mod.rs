@@ -59,9 +59,13 @@ pub(crate) fn scopes(module: &Module) -> Vec<Op> {
     module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
 }
 
+fn is_private(module: &Module, symbol: Op) -> bool {
+    module.attr(symbol, "sym_visibility").and_then(|attr| module.as_bytes(attr)) == Some(b"private")
+}
+
 fn drop_unused_symbols(module: &mut Module, scope: Op) {
-    let is_private = |op| module.attr(op, "sym_visibility").and_then(|attr| module.as_bytes(attr)) == Some(b"private");
-    let is_root = |op| !is_private(op) || !module[op].results.is_empty() || initialization_rank(module, op).is_some();
+    let is_root =
+        |op| !is_private(module, op) || !module[op].results.is_empty() || initialization_rank(module, op).is_some();
     let live = CallGraph::of(module, scope).reachable(is_root);
     if let Some(body) = module.body(scope) {
         module[body].ops.retain(|op| live.contains(op));

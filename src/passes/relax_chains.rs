@@ -1,134 +1,249 @@
 //! Turning one long chain into a chain for each resource.
 //!
-//! A run is a row of ops on known resources, prints, checks and draws, each of which alone takes the chain of the one
-//! before. Within it, only what conflicts stays in order. Whatever waited for its end waits for all of it, so calls
-//! and unknown effects, which end a run, keep their place.
+//! A run is a row of ops with effects, each of which alone takes the chain of the one before. Within a run, only ops
+//! that conflict stay in order, and whatever waited for its end waits for all of it. A barrier is an op that keeps its
+//! order with every other op of its run. Calls, unknown effects and ops on a resource that has a race are barriers.
+//!
+//! An order between two effects may also lead through a run by way of values: in at one op, along the chain, and out at
+//! a later op. So an op that takes a value from an effect outside its run, or gives one to such an effect, is a barrier
+//! too.
 
+use chainrt_dialect::ops::Effects;
 use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::rewrite::{self, Replacements};
 use crate::Device;
+use crate::analysis::calls::CallGraph;
 use crate::analysis::chains::{Chains, Footprint, State};
-use crate::analysis::flow::{Analysis, Touch};
-use crate::kernel::Kernels;
+use crate::analysis::flow::{Analysis, Problem, ResourceId, Touch};
+use crate::kernel::{Effect, Kernels};
 
 const MERGE: &str = "tfrt.merge.chains";
-/// Random ops keep their order among themselves, since those of one key share a generator.
-const GENERATORS: State = State::Resource(usize::MAX);
 
-#[derive(Default)]
-struct Effects {
-    footprints: HashMap<Op, Footprint>,
-    is_called: bool,
-}
+/// What each op with effects touches, in one block.
+type Footprints = HashMap<Op, Footprint>;
 
 pub(super) fn run(module: &mut Module, scope: Op) {
-    let analysis = Analysis::of(module, scope, &Kernels::default(), Device::HOST, None);
-    let mut blocks = IndexMap::<Block, Effects>::new();
+    let called = CallGraph::of(module, scope).referenced();
+    let uncalled = module.children(scope).filter(|function| !called.contains(function));
+    let entry_bodies: HashSet<Block> = uncalled.filter_map(|function| module.body(function)).collect();
+    for (block, footprints) in footprints(module, scope) {
+        let mut runs = Runs::of(module, block, footprints);
+        runs.find_entering_orders(module, block);
+        runs.find_leaving_orders(module, block, entry_bodies.contains(&block));
+        runs.relax(module, block);
+    }
+}
+
+/// The footprints of each block, over all the ways in which it can be called.
+fn footprints(module: &Module, scope: Op) -> IndexMap<Block, Footprints> {
+    let is_public = |function: Op| !super::is_private(module, function);
+    let analysis = Analysis::from_entries(module, scope, Kernels::built_in(), Device::HOST, is_public);
+    let racing = racing_resources(&analysis);
+    let mut blocks = IndexMap::<Block, Footprints>::new();
     for visit in analysis.visits() {
-        let effects = blocks.entry(visit.summary.block).or_default();
-        effects.is_called |= visit.caller.is_some();
+        let footprints = blocks.entry(visit.summary.block).or_default();
         for &(op, touch) in &visit.summary.touches {
-            let footprint = effects.footprints.entry(op).or_default();
-            footprint.is_unbounded |= touch.resource().is_some_and(|id| !analysis.resources[id].is_distinct());
-            footprint.may_write |= matches!(touch, Touch::Write(_) | Touch::Print);
+            let footprint = footprints.entry(op).or_default();
+            if let Some(id) = touch.resource() {
+                footprint.is_unbounded |= !analysis.resources[id].is_distinct() || racing.contains(&id);
+            }
             match touch {
                 Touch::Read(id) => footprint.reads.extend([State::Resource(id)]),
-                Touch::Write(id) => footprint.writes.extend([State::Resource(id)]),
-                Touch::Print => footprint.writes.extend([State::World]),
-                Touch::Draw => footprint.writes.extend([GENERATORS]),
+                Touch::Write(id) | Touch::Draw(id) => {
+                    footprint.writes.insert(State::Resource(id));
+                    footprint.may_write = true;
+                }
+                Touch::UnseededDraw => {}
                 Touch::Check => footprint.has_checks = true,
-                Touch::Unknown => footprint.is_unbounded = true,
+                Touch::Cells(..) | Touch::Unknown => footprint.is_unbounded = true,
             }
         }
     }
-    blocks.into_iter().for_each(|(block, effects)| relax(module, block, &effects));
-}
-
-/// The position of an op's one chain operand, and its chain result.
-fn chains_of(module: &Module, op: Op) -> Option<(usize, Value)> {
-    let mut positions = module.operand_types(op).enumerate().filter(|operand| operand.1 == Type::CHAIN);
-    let (Some((position, _)), None) = (positions.next(), positions.next()) else { return None };
-    Some((position, module[op].results.iter().find(|&result| module[result].ty == Type::CHAIN)?))
-}
-
-fn relax(module: &mut Module, block: Block, effects: &Effects) {
-    let (vouching, mut uses) = (vouching_ops(module, block, effects), HashMap::<Value, usize>::default());
-    for op in module[block].ops.iter().flat_map(|&op| module.walk(op)) {
-        module[op].operands.iter().for_each(|&operand| *uses.entry(operand).or_default() += 1);
+    let effects = rewrite::effects(module);
+    for (&block, footprints) in &mut blocks {
+        for &op in module[block].ops.iter().filter(|&&op| effects.of(module, op) == Effect::Unknown) {
+            footprints.entry(op).or_default().is_unbounded = true;
+        }
     }
-    let footprint = |module: &Module, op: Op| match effects.footprints.get(&op) {
-        None if module.is(op, MERGE) && module[op].operands.len() == 1 => Some(Footprint::default()),
-        known => known.filter(|it| !it.is_unbounded && !vouching.contains(&op)).cloned(),
+    blocks
+}
+
+/// Ops that race with those of a run can see the order in which it touches different resources.
+fn racing_resources(analysis: &Analysis) -> HashSet<ResourceId> {
+    let resource = |problem: &Problem| match problem {
+        Problem::Race { sites, .. } | Problem::RaceWithin { sites, .. } => sites[0].touch.resource(),
+        _ => None,
     };
-    let members: HashMap<Op, _> = module[block]
-        .ops
-        .iter()
-        .filter_map(|&op| Some((op, (chains_of(module, op)?, footprint(module, op)?))))
-        .collect();
-    let continued: HashSet<Value> = members
-        .iter()
-        .map(|(&op, ((position, _), _))| module[op].operands[*position])
-        .filter(|chain| uses[chain] == 1)
-        .collect();
-    // The runs in progress, by the chain that continues each.
-    let (mut open, mut replacements) = (HashMap::<Value, Chains>::default(), Replacements::default());
-    for op in std::mem::take(&mut module[block].ops) {
-        let member = members.get(&op).map(|((position, out), footprint)| (*position, *out, footprint));
-        let run = member.and_then(|(position, ..)| open.remove(&module[op].operands[position]));
-        module.walk(op).collect::<Vec<_>>().into_iter().for_each(|inner| replacements.apply_to(module, inner));
-        let Some((position, out, footprint)) = member else {
-            module[block].ops.push(op);
-            continue;
-        };
-        let mut run = run.unwrap_or_else(|| Chains::new(module[op].operands[position]));
-        if !module.is(op, MERGE) {
-            module[op].operands[position] = run.before(footprint, |chains| rewrite::merge(module, block, op, chains));
-            run.after(footprint, out);
-            module[block].ops.push(op);
-        }
-        if continued.contains(&out) {
-            open.insert(out, run);
-        } else if uses.contains_key(&out) {
-            replacements.insert(out, run.all(|chains| rewrite::merge(module, block, op, chains)));
-        }
-    }
-    rewrite::drop_unused_chains(module, block);
+    analysis.visits().flat_map(|visit| &visit.summary.problems).filter_map(resource).collect()
 }
 
-/// The ops whose tensors reach an effect that is not further down their own chain. That effect may rely on the tensor
-/// to come after everything before it, so such an op keeps its place.
-fn vouching_ops(module: &Module, block: Block, effects: &Effects) -> HashSet<Op> {
-    // The first op to take a chain continues its line, and any other starts a new one.
-    let (mut line_ends, mut lines) = (HashMap::<Value, Op>::default(), HashMap::<Op, Op>::default());
-    for &op in module[block].ops.iter().filter(|&&op| effects.footprints.contains_key(&op) || module.is(op, MERGE)) {
-        let line = module[op].operands.iter().find_map(|operand| line_ends.remove(operand)).unwrap_or(op);
-        lines.insert(op, line);
-        line_ends.extend(
-            chains_of(module, op)
-                .map(|found| found.1)
-                .or(module.is(op, MERGE).then(|| module[op].results.at(0)))
-                .map(|out| (out, line)),
-        );
+/// An op of a run.
+struct Member {
+    /// The first op of the run.
+    run: Op,
+    /// The position of the op's one chain operand.
+    position: usize,
+    out_chain: Value,
+    /// Whether another op of the run takes `out_chain`.
+    is_continued: bool,
+}
+
+/// The nearest effects that a value comes from, or leads to.
+#[derive(Clone, Copy, PartialEq)]
+enum Neighbours {
+    None,
+    /// They all belong to the run that starts with this op.
+    InRun(Op),
+    Any,
+}
+
+impl Neighbours {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, only) | (only, Self::None) => only,
+            _ if self == other => self,
+            _ => Self::Any,
+        }
     }
-    // For each value, the one line of the effects that it reaches, or `None` if there are several.
-    let (mut reached, mut vouching) = (HashMap::<Value, Option<Op>>::default(), HashSet::default());
-    for (back, &op) in module[block].ops.iter().rev().enumerate() {
-        let results = module[op].results.iter().filter(|&result| module[result].ty != Type::CHAIN);
-        let below = results.filter_map(|result| reached.get(&result).copied()).reduce(|a, b| a.filter(|_| a == b));
-        let own = match lines.get(&op) {
-            Some(&line) => Some(Some(line).filter(|&line| below.is_none_or(|below| below == Some(line)))),
-            None if back == 0 => effects.is_called.then_some(None),
-            None => below,
-        };
-        vouching.extend((own == Some(None)).then_some(op));
-        if let Some(own) = own {
-            for &operand in module[op].operands.iter().filter(|&&operand| module[operand].ty != Type::CHAIN) {
-                reached.entry(operand).and_modify(|line| *line = line.filter(|_| *line == own)).or_insert(own);
+
+    fn of(values: impl Iterator<Item = Value>, known: &HashMap<Value, Self>) -> Self {
+        values.filter_map(|value| known.get(&value).copied()).fold(Self::None, Self::and)
+    }
+
+    fn are_within(self, run: Op) -> bool {
+        self == Self::None || self == Self::InRun(run)
+    }
+}
+
+/// The runs of one block. A barrier has an unbounded footprint.
+struct Runs {
+    members: HashMap<Op, Member>,
+    footprints: Footprints,
+    use_counts: HashMap<Value, usize>,
+}
+
+impl Runs {
+    fn of(module: &Module, block: Block, footprints: Footprints) -> Self {
+        let mut use_counts = HashMap::<Value, usize>::default();
+        for operand in module[block].ops.iter().flat_map(|&op| operands_within(module, op)) {
+            *use_counts.entry(operand).or_default() += 1;
+        }
+        let mut members = HashMap::<Op, Member>::default();
+        for &op in &module[block].ops {
+            let only_passes_its_chain = module.is(op, MERGE) && module[op].operands.len() == 1;
+            if !only_passes_its_chain && !footprints.contains_key(&op) {
+                continue;
+            }
+            let Some(position) = only_chain_operand(module, op) else { continue };
+            let Some(out_chain) = module[op].results.iter().find(|&it| module[it].ty == Type::CHAIN) else { continue };
+            let in_chain = module[op].operands[position];
+            let mut run = op;
+            if let Some(previous) = module.defining_op(in_chain).and_then(|previous| members.get_mut(&previous))
+                && previous.out_chain == in_chain
+                && use_counts[&in_chain] == 1
+            {
+                previous.is_continued = true;
+                run = previous.run;
+            }
+            members.insert(op, Member { run, position, out_chain, is_continued: false });
+        }
+        Self { members, footprints, use_counts }
+    }
+
+    fn make_barrier(&mut self, op: Op) {
+        self.footprints.entry(op).or_default().is_unbounded = true;
+    }
+
+    /// Makes a barrier of each op that takes a value from an effect outside its run.
+    fn find_entering_orders(&mut self, module: &Module, block: Block) {
+        let mut sources = HashMap::<Value, Neighbours>::default();
+        for &op in &module[block].ops {
+            let effects = module[op].def.map(|def| def.effects);
+            let member = self.members.get(&op);
+            let source = match member {
+                // A slot is written only once, before it is read, so no effect has to follow a read of it.
+                _ if effects == Some(Effects::ReadsSlots) => Neighbours::of(operands_within(module, op), &sources),
+                // A call may give one result after an effect that its chain does not wait for.
+                Some(member) if effects != Some(Effects::RunsBodies) => Neighbours::InRun(member.run),
+                _ if self.footprints.contains_key(&op) => Neighbours::Any,
+                _ => Neighbours::of(operands_within(module, op), &sources),
+            };
+            sources.extend(module[op].results.iter().map(|result| (result, source)));
+            if let Some(member) = member {
+                sources.insert(member.out_chain, Neighbours::InRun(member.run));
+                let values = module[op].operands.iter().copied().filter(|&it| module[it].ty != Type::CHAIN);
+                if !Neighbours::of(values, &sources).are_within(member.run) {
+                    self.make_barrier(op);
+                }
             }
         }
     }
-    vouching
+
+    /// Makes a barrier of each op that gives a value to an effect outside its run. A caller counts as one, but nothing
+    /// can follow the tensors of an entry before all its ops are done.
+    fn find_leaving_orders(&mut self, module: &Module, block: Block, is_entry: bool) {
+        let mut targets = HashMap::<Value, Neighbours>::default();
+        for (index, &op) in module[block].ops.iter().rev().enumerate() {
+            let is_return = index == 0;
+            let member = self.members.get(&op);
+            let target = match member {
+                Some(member) => Neighbours::InRun(member.run),
+                None if is_return || self.footprints.contains_key(&op) => Neighbours::Any,
+                None => Neighbours::of(module[op].results.iter(), &targets),
+            };
+            for operand in operands_within(module, op) {
+                if !(is_return && is_entry) || module[operand].ty == Type::CHAIN {
+                    let known = targets.entry(operand).or_insert(Neighbours::None);
+                    *known = known.and(target);
+                }
+            }
+            if let Some(member) = member {
+                let values = module[op].results.iter().filter(|&result| result != member.out_chain);
+                if !Neighbours::of(values, &targets).are_within(member.run) {
+                    self.make_barrier(op);
+                }
+            }
+        }
+    }
+
+    fn relax(&self, module: &mut Module, block: Block) {
+        let mut open = HashMap::<Op, Chains>::default();
+        let mut replacements = Replacements::default();
+        for op in std::mem::take(&mut module[block].ops) {
+            replacements.apply_within(module, op);
+            let Some(member) = self.members.get(&op) else {
+                module[block].ops.push(op);
+                continue;
+            };
+            let in_chain = module[op].operands[member.position];
+            let chains = open.entry(member.run).or_insert_with(|| Chains::new(in_chain));
+            // A merge of one chain has no footprint, and is left out.
+            if let Some(footprint) = self.footprints.get(&op) {
+                let awaited = chains.before(footprint, |chains| rewrite::merge(module, block, op, chains));
+                module[op].operands[member.position] = awaited;
+                chains.after(footprint, member.out_chain);
+                module[block].ops.push(op);
+            }
+            if !member.is_continued && self.use_counts.contains_key(&member.out_chain) {
+                let end = chains.all(|chains| rewrite::merge(module, block, op, chains));
+                replacements.insert(member.out_chain, end);
+            }
+        }
+        rewrite::drop_unused_chains(module, block);
+    }
+}
+
+/// The operands of an op, and those of the ops in its regions.
+fn operands_within(module: &Module, op: Op) -> impl Iterator<Item = Value> {
+    module.walk(op).flat_map(|inner| &module[inner].operands).copied()
+}
+
+/// The position of an op's chain operand, if it has exactly one.
+fn only_chain_operand(module: &Module, op: Op) -> Option<usize> {
+    let mut chains = module.operand_types(op).enumerate().filter(|operand| operand.1 == Type::CHAIN);
+    let (position, _) = chains.next()?;
+    chains.next().is_none().then_some(position)
 }

@@ -10,7 +10,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::rewrite::{self, Replacements};
 use crate::Device;
 use crate::analysis::control::Functions;
-use crate::analysis::flow::{Analysis, Problem, Resource, Site};
+use crate::analysis::flow::{Analysis, Problem, Resource, Site, Touch};
 use crate::analysis::order::Order;
 use crate::analysis::reach::{self, Path};
 use crate::kernel::Kernels;
@@ -73,8 +73,10 @@ fn wanted_edges(module: &Module, analysis: &Analysis) -> Edges {
     let (mut edges, mut overlapping) = (Edges::new(), HashSet::default());
     let terminator = |block: Block| *module[block].ops.last().expect("a block that is followed ends in a return");
     // What a caller does next can race with a read, but a slot is written only once, and before it is read.
-    let is_state =
-        |site: Site| site.touch.resource().is_some_and(|id| !matches!(analysis.resources[id], Resource::Slot(_)));
+    let is_state = |site: Site| match site.touch {
+        Touch::Read(id) | Touch::Draw(id) => !matches!(analysis.resources[id], Resource::Slot(_)),
+        _ => false,
+    };
     for visit in analysis.visits() {
         let block = visit.summary.block;
         for problem in &visit.summary.problems {

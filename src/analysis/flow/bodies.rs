@@ -45,7 +45,10 @@ impl Walk<'_, '_> {
         self.define_opaque(op);
         if *kind == Kind::Batch {
             let place = Some(Place { device: Device::HOST, is_from_constants: false });
-            module[op].results.iter().for_each(|result| self.define(result, Known { place, ..Known::default() }));
+            for result in module[op].results.iter() {
+                let opaque = self.follower.opaque(result);
+                self.define(result, Known { place, ..opaque });
+            }
         } else {
             module[op].results.iter().zip(results).for_each(|(result, known)| self.define(result, known));
         }

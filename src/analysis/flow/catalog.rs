@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::walk::request;
+use crate::analysis::keys::{CREATE_OP, key};
 use crate::kernel::{Attrs, Entry, Environment, Instance, KernelResult, Kernels, List, Resources};
 use crate::memory::{Allocators, Metered, System};
 use crate::transfer::Transfers;
@@ -45,7 +46,7 @@ impl<'a> Catalog<'a> {
         for function in module.children(scope) {
             let is_general = module.signature(function).is_some_and(|(arguments, _)| !arguments.is_empty())
                 || crate::conventions::initialization_rank(module, function).is_some();
-            for op in module.walk(function).filter(|&op| module.is(op, "tfrt_fallback_async.createop")) {
+            for op in module.walk(function).filter(|&op| module.is(op, CREATE_OP)) {
                 let own = creators.entry(key(module, op).unwrap_or_default()).or_default();
                 own.by_function.entry(function).or_insert(op);
                 if is_general {
@@ -124,10 +125,6 @@ impl<'a> Catalog<'a> {
         };
         kernel.run(environment, operands.iter().map(Cow::Borrowed).collect())
     }
-}
-
-fn key(module: &Module, op: Op) -> Option<i64> {
-    module.as_integer(module.attr(op, "op_key")?)
 }
 
 fn spelling(module: &Module, op: Op) -> [Option<Attr>; 3] {

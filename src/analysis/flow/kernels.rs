@@ -1,4 +1,4 @@
-//! Following `createop` and the `executeop`s: their shape rules, their devices and their effects.
+//! Following `createop` and the `executeop`s: their shape rules and their devices.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -8,30 +8,28 @@ use chainrt_dialect::{Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::catalog::Described;
-use super::known::{Known, LARGEST_CONSTANT, Place, Resource, ResourceId};
+use super::known::{Known, LARGEST_CONSTANT, Place};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, request};
 use crate::kernel::placement;
-use crate::kernel::{Dim, Effect, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure};
+use crate::kernel::{Dim, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure};
 use crate::memory::Metered;
-use crate::ops::ANONYMOUS_RESOURCE;
-use crate::{ByteString, DType, Device, Tensor};
-
-/// A handle that may refer to more is taken for one of its own.
-const MOST_ALIASES: usize = 64;
+use crate::{DType, Device, Tensor};
 
 /// One execution of a kernel.
-struct Use<'a> {
-    op: Op,
-    kernel: &'a Instance,
-    values: &'a [Value],
-    operands: &'a [Rc<Known>],
+pub(super) struct Use<'a> {
+    pub op: Op,
+    /// The op that holds the kernel and its state.
+    pub owner: Op,
+    pub kernel: &'a Instance,
+    pub values: &'a [Value],
+    pub operands: &'a [Rc<Known>],
     result_count: usize,
 }
 
 impl Use<'_> {
-    /// The one that it has, or else the one that it must have.
-    fn dtype(&self, index: usize) -> Option<DType> {
+    /// The dtype that an operand has, or else the one that it must have.
+    pub fn dtype(&self, index: usize) -> Option<DType> {
         let required = || self.kernel.def.required_dtype(index, self.operands.len(), self.kernel.declared);
         self.operands[index].ty.as_ref().map(TensorType::dtype).or_else(required)
     }
@@ -84,7 +82,8 @@ impl Walk<'_, '_> {
             }
         };
         let operands: SmallVec<[_; 4]> = values.iter().map(|&value| self.known(value)).collect();
-        let used = Use { op, kernel, values, operands: &operands, result_count: results.len() };
+        let owner = self.follower.owners.of(module, createop.unwrap_or(op));
+        let used = Use { op, owner, kernel, values, operands: &operands, result_count: results.len() };
         let is_built_in = described.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
         let mut known = self.results(&used, is_built_in).unwrap_or_else(|error| {
             if is_fallback && !error.is_unknown() {
@@ -99,7 +98,7 @@ impl Walk<'_, '_> {
         let place = if is_fallback { self.place(&used, createop.unwrap_or(op)) } else { None };
         self.effects(&used, has_chain);
         for (index, (known, &result)) in known.iter_mut().zip(&results).enumerate() {
-            known.handles = self.handles(&used, index, known, result);
+            self.find_handles(&used, index, result, known);
             let is_text = known.ty.as_ref().is_some_and(|ty| ty.dtype() == DType::String);
             known.place = place.map(|place| if is_text { Place { device: Device::HOST, ..place } } else { place });
         }
@@ -179,59 +178,5 @@ impl Walk<'_, '_> {
             self.bring(used.op, used.values[index], to, false);
         }
         Some(Place { device, is_from_constants: placement::gives_constants(def, &operands) })
-    }
-
-    fn effects(&mut self, used: &Use<'_>, has_chain: bool) {
-        let effect = used.kernel.def.effect;
-        let mut resources = SmallVec::<[ResourceId; 2]>::new();
-        for index in (0..used.operands.len()).filter(|&index| used.dtype(index) == Some(DType::Resource)) {
-            match &used.operands[index].handles[..] {
-                [] => resources.push(self.follower.resource(Resource::Behind(used.values[index]))),
-                known => resources.extend_from_slice(known),
-            }
-        }
-        let touches: SmallVec<[Touch; 2]> = match effect {
-            Effect::None | Effect::Names => return,
-            Effect::FlowOrdered | Effect::Array(_) => return self.summary.touches.push((used.op, Touch::Unknown)),
-            Effect::Reaches | Effect::Unknown => smallvec::smallvec![Touch::Unknown],
-            Effect::Reads | Effect::Writes if resources.is_empty() => smallvec::smallvec![Touch::Unknown],
-            Effect::Reads => resources.into_iter().map(Touch::Read).collect(),
-            Effect::Writes => resources.into_iter().map(Touch::Write).collect(),
-            Effect::Prints => smallvec::smallvec![Touch::Print],
-            Effect::Draws => smallvec::smallvec![Touch::Draw],
-            Effect::Checks => smallvec::smallvec![Touch::Check],
-        };
-        touches.into_iter().for_each(|touch| self.touch(used.op, touch));
-        self.summary.problems.extend((!has_chain).then_some(Problem::Unchained(used.op)));
-    }
-
-    /// The resources that result `index` may refer to.
-    fn handles(&mut self, used: &Use<'_>, index: usize, known: &Known, result: Value) -> SmallVec<[ResourceId; 1]> {
-        let Instance { def, attrs, declared, .. } = used.kernel;
-        if def.effect == Effect::Names {
-            let [container, name] =
-                ["container", "shared_name"].map(|it| attrs.get_or(it, ByteString::default()).unwrap_or_default());
-            let resource = match def.name() {
-                "tf.VarHandleOp" if *name == *ANONYMOUS_RESOURCE => Resource::AnonymousVariable(used.op),
-                "tf.VarHandleOp" => Resource::Variable(container, name),
-                _ if name.is_empty() => Resource::UnnamedTable(used.op),
-                _ => Resource::Table(container, name),
-            };
-            return Known::handle(self.follower.resource(resource)).handles;
-        }
-        let dtype = known.ty.as_ref().map(TensorType::dtype).or(*declared);
-        if !dtype.map_or(def.main_dtypes().contains(DType::Resource), |dtype| dtype == DType::Resource) {
-            return SmallVec::new();
-        }
-        let sources = if def.name() == "tf.IdentityN" {
-            used.operands.get(index..=index).unwrap_or_default()
-        } else {
-            used.operands
-        };
-        let either = |all: Known, next: &Rc<Known>| if all.handles.len() > MOST_ALIASES { all } else { all.or(next) };
-        match sources.iter().fold(Known::default(), either).handles {
-            handles if def.is_pure() && (1..=MOST_ALIASES).contains(&handles.len()) => handles,
-            _ => self.follower.opaque(result).handles,
-        }
     }
 }

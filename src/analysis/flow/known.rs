@@ -15,13 +15,24 @@ pub(super) const LARGEST_CONSTANT: usize = 256;
 /// A piece of state that ops can race for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Resource {
-    /// With the container and the name.
+    /// A variable, by its container and its name.
     Variable(ByteString, ByteString),
     Table(ByteString, ByteString),
-    /// That of an op which gives it no name.
+    /// The table in the kernel of this op, which gives it no name.
     UnnamedTable(Op),
-    /// Each execution of the op makes another.
+    /// The seeded random stream in the kernel of this op.
+    RandomStream(Op),
+    /// Whatever the user's own stateful kernel of this op keeps.
+    KernelState(Op),
+    /// The variables of an op that makes another at each execution.
     AnonymousVariable(Op),
+    /// The tensor arrays of an op, which makes another at each execution.
+    Array {
+        op: Op,
+        can_grow: bool,
+    },
+    /// What the session prints.
+    Output,
     Slot(i64),
     /// Whatever the handle in a slot refers to.
     InSlot(i64),
@@ -41,6 +52,10 @@ impl Resource {
             Self::Table(container, name) => named("table", container, name),
             Self::UnnamedTable(op) => format!("the table of line {}", line(op)),
             Self::AnonymousVariable(op) => format!("the variable of line {}", line(op)),
+            Self::RandomStream(op) => format!("the seeded random stream of line {}", line(op)),
+            Self::KernelState(op) => format!("the state of the kernel of line {}", line(op)),
+            Self::Array { op, .. } => format!("the tensor array of line {}", line(op)),
+            Self::Output => "the printed output".to_owned(),
             Self::Slot(index) => format!("resource slot {index}"),
             Self::InSlot(index) => format!("the resource in slot {index}"),
             Self::Behind(value) => format!("the resource behind {}", value_name(module, *value)),
@@ -67,8 +82,10 @@ pub(crate) struct Place {
 pub(crate) struct Known {
     pub ty: Option<TensorType>,
     pub(super) constant: Option<Tensor>,
-    /// The resources that it may be a handle of, in order.
+    /// The resources that the value may be a handle of, or hold a handle of, sorted.
     pub(super) handles: SmallVec<[ResourceId; 1]>,
+    /// Whether the handle has been kept in a resource or a list, where an op that is not followed may have put another.
+    pub(super) was_stored: bool,
     pub place: Option<Place>,
     /// The op that has made it, if it is an allocator with a capacity.
     pub(super) allocator: Option<Op>,
@@ -113,6 +130,7 @@ impl Known {
             ty,
             constant: same(&self.constant, &other.constant),
             handles,
+            was_stored: self.was_stored || other.was_stored,
             place,
             allocator: same(&self.allocator, &other.allocator),
         }

@@ -6,9 +6,12 @@
 mod bodies;
 mod capacity;
 mod catalog;
+mod cells;
 mod kernels;
 mod known;
 mod races;
+mod state;
+mod stored;
 mod summary;
 mod walk;
 
@@ -18,13 +21,16 @@ use chainrt_dialect::{Block, Module, Op};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
+pub(crate) use cells::CellAccess;
 pub(crate) use known::{Known, Resource, ResourceId};
 pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
 
 use self::catalog::Catalog;
 use self::known::Place;
+use self::stored::StoredHandles;
 use super::calls::CallGraph;
 use super::control::Functions;
+use super::keys::Owners;
 use crate::conventions::initialization_rank;
 use crate::kernel::Kernels;
 use crate::kernel::placement::Policy;
@@ -32,6 +38,8 @@ use crate::{Device, signature};
 
 /// Beyond some passes over the module, this many ops and effects are looked at before calls are no longer followed.
 const EXTRA_WORK: usize = 1 << 21;
+/// The most passes over a program. Each follows handles through one more variable that is read before it is written.
+const MAX_PASSES: usize = 4;
 
 pub(crate) struct Analysis {
     /// The functions that nothing calls, and whatever could not be followed from them.
@@ -48,9 +56,20 @@ pub(crate) struct Visit<'a> {
 }
 
 impl Analysis {
-    /// Of the functions directly in `scope`. The ops that are placed on the host run on `device`, where the arguments
-    /// of entries are too. `entry` is a root even if something calls it.
+    /// Follows the functions directly in `scope`. The ops that are placed on the host run on `device`, where the
+    /// arguments of entries are too. `entry` is a root even if something calls it.
     pub fn of(module: &Module, scope: Op, kernels: &Kernels, device: Device, entry: Option<Op>) -> Self {
+        Self::from_entries(module, scope, kernels, device, |function| Some(function) == entry)
+    }
+
+    /// As [`Self::of`], but every function that `is_entry` accepts is a root.
+    pub fn from_entries(
+        module: &Module,
+        scope: Op,
+        kernels: &Kernels,
+        device: Device,
+        is_entry: impl Fn(Op) -> bool,
+    ) -> Self {
         let calls = CallGraph::of(module, scope);
         let mut follower = Follower {
             module,
@@ -60,10 +79,12 @@ impl Analysis {
             policy: Policy::assuming_all_devices(device),
             resources: IndexSet::default(),
             slots: HashMap::default(),
+            stored: StoredHandles::default(),
+            owners: Owners::default(),
             contexts: HashMap::default(),
             open: Vec::new(),
             unfollowed: Vec::new(),
-            work_left: EXTRA_WORK + 8 * module.walk(scope).count(),
+            work_left: 0,
             root: scope,
         };
         let (called, mut functions) = (calls.referenced(), calls.callees_first());
@@ -71,17 +92,10 @@ impl Analysis {
         // Initializers fill the slots, so they come first; what is called comes last, for a root may yet reach it.
         functions.sort_by_key(|&op| (called.contains(&op), initialization_rank(module, op).unwrap_or(u8::MAX)));
         let mut roots = Vec::new();
-        for function in functions {
-            let Some(body) = Functions::body(module, function) else { continue };
-            if Some(function) == entry || !follower.contexts.contains_key(&body) {
-                roots.push(follower.root(function, body, device));
-            }
-        }
-        let mut done = HashSet::default();
-        while let Some(block) = follower.unfollowed.pop() {
-            if done.insert(block) {
-                let arguments = module[block].arguments.iter().map(|&argument| follower.opaque(argument)).collect();
-                roots.push(Rc::new(walk::block(&mut follower, block, arguments, false)));
+        for _ in 0..MAX_PASSES {
+            roots = follower.roots(&functions, device, &is_entry);
+            if !follower.stored.needs_another_pass() {
+                break;
             }
         }
         Self { roots, resources: follower.resources }
@@ -116,6 +130,8 @@ struct Follower<'a> {
     resources: IndexSet<Resource, foldhash::fast::RandomState>,
     /// What each slot has been set to, and the op that did if there is only one.
     slots: HashMap<i64, (Known, Option<Op>)>,
+    stored: StoredHandles,
+    owners: Owners,
     contexts: HashMap<Block, HashMap<Vec<Known>, Rc<Summary>>>,
     /// For each block that is being followed, whether a recursive call has had to use what was known of it so far.
     open: Vec<(Rc<Summary>, bool)>,
@@ -126,6 +142,29 @@ struct Follower<'a> {
 }
 
 impl Follower<'_> {
+    /// One pass over the program. It starts from each of `functions` that is an entry, or that no earlier one reaches.
+    fn roots(&mut self, functions: &[Op], device: Device, is_entry: impl Fn(Op) -> bool) -> Vec<Rc<Summary>> {
+        let module = self.module;
+        self.slots.clear();
+        self.contexts.clear();
+        self.work_left = EXTRA_WORK + 8 * functions.iter().flat_map(|&function| module.walk(function)).count();
+        let mut roots = Vec::new();
+        for &function in functions {
+            let Some(body) = Functions::body(module, function) else { continue };
+            if is_entry(function) || !self.contexts.contains_key(&body) {
+                roots.push(self.root(function, body, device));
+            }
+        }
+        let mut done = HashSet::default();
+        while let Some(block) = self.unfollowed.pop() {
+            if done.insert(block) {
+                let arguments = module[block].arguments.iter().map(|&argument| self.opaque(argument)).collect();
+                roots.push(Rc::new(walk::block(self, block, arguments, false)));
+            }
+        }
+        roots
+    }
+
     fn root(&mut self, function: Op, body: Block, device: Device) -> Rc<Summary> {
         let (module, place) = (self.module, Some(Place { device, is_from_constants: false }));
         let argument = |(index, &argument)| {

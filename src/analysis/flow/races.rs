@@ -17,6 +17,9 @@ use super::summary::{Access, Problem, Site, Summary, Touch};
 use crate::analysis::order::Order;
 use crate::analysis::reach::{self, Dag, Path};
 
+/// An access to a tensor array is held against at most this many earlier ones, since they have no last write.
+const MAX_COMPARED_ACCESSES: usize = 1024;
+
 /// An effect within a block.
 pub(super) struct Event {
     pub site: Site,
@@ -37,7 +40,9 @@ impl Event {
         let (ends, is_chain) =
             (self.ends.as_deref().unwrap_or_default(), |value: &Value| module[*value].ty == Type::CHAIN);
         let awaiting = ends.iter().copied().find(is_chain).or(ends.first().copied());
-        awaiting.or_else(|| module[self.site.through].results.iter().find(is_chain))
+        let results = module[self.site.through].results;
+        let own_result = if self.ends.is_none() { results.iter().next() } else { None };
+        awaiting.or_else(|| results.iter().find(is_chain)).or(own_result)
     }
 }
 
@@ -51,7 +56,8 @@ pub(super) fn examine(module: &Module, events: &[Event], is_called: bool, summar
     let order = Order::of(module, block, |op| callers.contains(&op));
     let ends: Vec<_> = events.iter().map(|event| event.end_nodes(&order)).collect();
 
-    let (conflicts, mut pairs) = (conflicts(events), Vec::new());
+    let conflicts = [conflicts(events), array_conflicts(events)].concat();
+    let mut pairs = Vec::new();
     let ask = |&[first, second]: &[usize; 2]| {
         let start = pairs.len();
         pairs.extend(ends[first].iter().map(|&end| [end, order.start(events[second].site.through)]));
@@ -83,8 +89,9 @@ pub(super) fn examine(module: &Module, events: &[Event], is_called: bool, summar
         let followed = related(&order.graph, &nodes(&module[block].arguments), Incoming, &starts);
         let mut seen = HashSet::default();
         for ((event, awaited_by), follows) in events.iter().zip(awaited).zip(followed) {
-            if seen.insert((event.site.touch, awaited_by.clone(), follows.clone())) {
-                summary.accesses.push(Access { site: event.site, awaited_by, follows });
+            let site = Site { touch: event.site.touch.seen_from_outside(), ..event.site };
+            if seen.insert((site.touch, awaited_by.clone(), follows.clone())) {
+                summary.accesses.push(Access { site, awaited_by, follows });
             }
         }
     }
@@ -102,25 +109,43 @@ fn conflicts(events: &[Event]) -> Vec<[usize; 2]> {
         let touches = || {
             (first..)
                 .zip(own)
+                .filter(|(_, event)| !matches!(event.site.touch, Touch::Cells(..)))
                 .filter_map(|(index, event)| Some((index, event.site.touch.resource()?, event.site.touch)))
         };
         // The effects of an op all start after it, so one of them stands for the rest: a write, if there is one.
         let mut chosen: Vec<_> = touches().collect();
-        chosen.sort_by_key(|&(_, resource, touch)| (resource, matches!(touch, Touch::Read(_))));
+        chosen.sort_by_key(|&(_, resource, touch)| (resource, !touch.changes_all()));
         chosen.dedup_by_key(|found| found.1);
         for (index, resource, touch) in chosen {
             let Latest { writes, reads } = latest.entry(resource).or_default();
             pairs.extend(writes.iter().map(|&write| [write, index]));
-            if let Touch::Write(_) = touch {
+            if touch.changes_all() {
                 pairs.extend(reads.drain(..).map(|read| [read, index]));
                 writes.clear();
             }
         }
         for (index, resource, touch) in touches() {
             let Latest { writes, reads } = latest.entry(resource).or_default();
-            if let Touch::Write(_) = touch { writes.push(index) } else { reads.push(index) }
+            if touch.changes_all() { writes.push(index) } else { reads.push(index) }
         }
         first += own.len();
+    }
+    pairs
+}
+
+/// The pairs of accesses to one tensor array that must be in order.
+fn array_conflicts(events: &[Event]) -> Vec<[usize; 2]> {
+    let mut accesses = HashMap::<ResourceId, Vec<usize>>::default();
+    let mut pairs = Vec::new();
+    for (index, Event { site, .. }) in events.iter().enumerate() {
+        let Touch::Cells(array, _) = site.touch else { continue };
+        let earlier = accesses.entry(array).or_default();
+        for &other in &earlier[earlier.len().saturating_sub(MAX_COMPARED_ACCESSES)..] {
+            if events[other].site.through != site.through && events[other].site.touch.conflicts_with(site.touch) {
+                pairs.push([other, index]);
+            }
+        }
+        earlier.push(index);
     }
     pairs
 }
@@ -157,8 +182,10 @@ pub(super) fn across_runs(accesses: &[Access], is_ordered: impl Fn(&Access, &Acc
     accesses.sort_by_key(|access| access.site.touch.resource());
     let race = |own: &[&Access]| {
         let mut pairs = own.iter().flat_map(|&first| own.iter().map(move |&second| [first, second]));
-        let writes = |access: &&Access| matches!(access.site.touch, Touch::Write(_));
-        pairs.find(|pair| pair.iter().any(writes) && !is_ordered(pair[0], pair[1])).map(|pair| pair.map(|it| it.site))
+        let races = |&[first, second]: &[&Access; 2]| {
+            first.site.touch.conflicts_with(second.site.touch) && !is_ordered(first, second)
+        };
+        pairs.find(races).map(|pair| pair.map(|it| it.site))
     };
     accesses.chunk_by(|a, b| a.site.touch.resource() == b.site.touch.resource()).filter_map(race).collect()
 }

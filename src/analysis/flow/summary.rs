@@ -6,30 +6,60 @@ use chainrt_dialect::{Block, Op, Value};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
+use super::cells::CellAccess;
 use super::known::{Known, ResourceId};
 use crate::Device;
 use crate::kernel::TensorType;
 
 /// One effect of an op.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Touch {
     Read(ResourceId),
     Write(ResourceId),
-    Print,
+    /// A draw that advances a seeded random stream.
+    Draw(ResourceId),
+    /// A draw from a stream that has no seed, so that one order of its draws is as good as another.
+    UnseededDraw,
+    Cells(ResourceId, CellAccess),
     Check,
-    Draw,
     /// Anything at all.
     Unknown,
 }
 
 impl Touch {
     pub fn resource(self) -> Option<ResourceId> {
-        if let Self::Read(resource) | Self::Write(resource) = self { Some(resource) } else { None }
+        match self {
+            Self::Read(resource) | Self::Write(resource) | Self::Draw(resource) | Self::Cells(resource, _) => {
+                Some(resource)
+            }
+            Self::UnseededDraw | Self::Check | Self::Unknown => None,
+        }
     }
 
-    /// Whether it is more than a way to get a result.
+    /// Whether the order of this effect and another on the same resource can show.
+    pub(super) fn conflicts_with(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Cells(_, own), Self::Cells(_, theirs)) => own.conflicts_with(theirs),
+            _ => self.changes_all() || other.changes_all(),
+        }
+    }
+
+    /// Whether the effect conflicts with every other on its resource.
+    pub(super) fn changes_all(self) -> bool {
+        matches!(self, Self::Write(_) | Self::Draw(_))
+    }
+
+    /// Whether the effect is more than a way to get a result.
     pub fn must_be_awaited(self) -> bool {
-        !matches!(self, Self::Read(_) | Self::Draw)
+        matches!(self, Self::Write(_) | Self::Check | Self::Unknown)
+    }
+
+    /// The effect as a caller sees it. An index that is a value of this block may be another at each call.
+    pub(super) fn seen_from_outside(self) -> Self {
+        match self {
+            Self::Cells(array, access) => Self::Cells(array, access.seen_from_outside()),
+            other => other,
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use chainrt_dialect::ops::{Effects, Syntax};
 use chainrt_dialect::{AttrData, Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
 use super::Follower;
 use super::capacity::Allocation;
@@ -42,7 +43,11 @@ pub(super) fn block(follower: &mut Follower<'_>, block: Block, arguments: Vec<Kn
             summary.results.iter().flat_map(|known| &known.handles).chain(&given).copied().collect();
         let is_local = |id| {
             !passed.contains(&id)
-                && matches!(follower.resources[id], Resource::AnonymousVariable(_) | Resource::Behind(_))
+                && !follower.stored.holds(id)
+                && matches!(
+                    follower.resources[id],
+                    Resource::AnonymousVariable(_) | Resource::Array { .. } | Resource::Behind(_)
+                )
         };
         summary.accesses.retain(|access| !access.site.touch.resource().is_some_and(is_local));
         (summary.values, summary.devices) = Default::default();
@@ -156,7 +161,8 @@ impl Walk<'_, '_> {
                 if let ("print_tensor", Some(&tensor)) = (name, operands.first()) {
                     self.bring(op, tensor, Device::HOST, false);
                 }
-                self.touch(op, Touch::Print);
+                let output = self.follower.resource(Resource::Output);
+                self.touch(op, Touch::Write(output));
             }
             _ => {
                 let is_unknown = matches!(effects, Effects::Unknown | Effects::RunsBodies);
@@ -173,6 +179,7 @@ impl Walk<'_, '_> {
     fn set_slot(&mut self, op: Op, index: i64, tensor: Value) {
         let (slot, new) = (self.follower.resource(Resource::Slot(index)), self.known(tensor));
         self.touch(op, Touch::Write(slot));
+        self.follower.stored.store(slot, &new.handles);
         let (known, setter) = self.follower.slots.entry(index).or_insert_with(|| ((*new).clone(), Some(op)));
         (*known, *setter) = (known.or(&new), setter.filter(|&first| first == op));
     }
@@ -183,7 +190,15 @@ impl Walk<'_, '_> {
         let known = match self.follower.slots.get(&index) {
             Some((known, Some(_))) => known.clone(),
             Some((known, None)) => known.without_type(),
-            None => Known::handle(self.follower.resource(Resource::InSlot(index))),
+            None => {
+                // An earlier pass may have seen an op further on that fills the slot.
+                let handles: SmallVec<_> = self.follower.stored.load(slot).collect();
+                if handles.is_empty() {
+                    Known::handle(self.follower.resource(Resource::InSlot(index)))
+                } else {
+                    Known { handles, was_stored: true, ..Known::default() }
+                }
+            }
         };
         self.define(result, known);
     }

@@ -33,3 +33,30 @@ func.func @a_race_that_is_meant(%ch: !C, %x: !T) -> !C attributes {chainrt.allow
   %done = tfrt.merge.chains %a, %b : !C, !C
   tfrt.return %done : !C
 }
+func.func @other_cells_of_a_tensor_array(%i: !T, %j: !T, %k: !T, %x: !T) -> (!T, !T, !T) {
+  %array, %flow = exec "tf.TensorArrayV3"(%i) {dtype = f32} : 2
+  %first = exec "tf.TensorArrayWriteV3"(%array, %i, %x, %flow) : 1
+  %second = exec "tf.TensorArrayWriteV3"(%array, %j, %x, %first) : 1
+  %third = exec "tf.TensorArrayWriteV3"(%array, %k, %x, %first) : 1
+  %y = exec "tf.TensorArrayReadV3"(%array, %i, %first) {dtype = f32} : 1
+  %fixed_size = exec "tf.TensorArraySizeV3"(%array, %flow) : 1
+  tfrt.return %y, %fixed_size, %second : !T, !T, !T
+}
+func.func private @draw(%ch: !C, %shape: !T) -> !T {
+  %drawn, %x = exec.seq(%ch) "tf.RandomUniform"(%shape) {dtype = f32} : 1
+  tfrt.return %x : !T
+}
+func.func @draws_without_a_seed_or_from_two_streams(%ch: !C, %shape: !T) -> (!T, !T, !T, !T) {
+  %a = tfrt.call @draw(%ch, %shape) : (!C, !T) -> !T
+  %b = tfrt.call @draw(%ch, %shape) : (!C, !T) -> !T
+  %c:2 = exec.seq(%ch) "tf.RandomUniform"(%shape) {dtype = f32, seed = 1 : i64} : 1
+  %d:2 = exec.seq(%ch) "tf.RandomUniform"(%shape) {dtype = f32, seed = 1 : i64} : 1
+  tfrt.return %a, %b, %c#1, %d#1 : !T, !T, !T, !T
+}
+func.func @storing_a_handle_does_not_touch_its_variable(%ch: !C) -> (!C, !T) {
+  %v = exec "tf.VarHandleOp"() {shared_name = "v"} : 1
+  %box = exec "tf.VarHandleOp"() {shared_name = "box"} : 1
+  %a = exec.seq(%ch) "tf.AssignVariableOp"(%box, %v)
+  %b, %y = exec.seq(%ch) "tf.ReadVariableOp"(%v) {dtype = f32} : 1
+  tfrt.return %a, %y : !C, !T
+}

@@ -10,6 +10,15 @@ func.func private @named_in_an_attribute() {
   tfrt.return
 }
 
+func.func private @offered() {
+  tfrt.return
+}
+
+func.func @offers(%ch: !tfrt.chain, %server: !T, %name: !T) {
+  %done = tfrt_fallback_async.executeop.seq(%ch) key(9) cost(1) device("") "tf.RpcServerRegister"(%server, %name) {f = "offered"}
+  tfrt.return
+}
+
 // Different keys are different kernels, and effects are never shared.
 func.func @main(%ch: !tfrt.chain, %x: !T) -> (!T, !T, !T) attributes {uses = [{deep = @named_in_an_attribute}]} {
   %a = tfrt_fallback_async.executeop key(0) cost(1) device("") "tf.Neg"(%x) : 1
