@@ -70,7 +70,7 @@ pub use draw::{DrawOptions, Drawing};
 pub use driver::{DriverOptions, DriverReport};
 pub use error::{Code, Diagnostic, Diagnostics, Error, Result, Severity};
 pub use expectations::Expectations;
-pub use files::write_atomically;
+pub use files::{discard_drafts, write_atomically};
 pub use import::ImportOptions;
 #[cfg(fuzzing)]
 pub use import::read_bundle;

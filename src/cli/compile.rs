@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::formats::Format;
 use super::import::warn_of_missing_kernels;
 use super::loading::Loading;
 use super::{Outcome, read_source, write_output};
@@ -19,6 +20,7 @@ pub struct Compile {
 
 impl Compile {
     pub(super) fn execute(self) -> Outcome {
+        Format::Compiled.check(&self.output)?;
         let program = self.loading.load(read_source(&self.file)?)?;
         program.check_kernels()?;
         warn_of_missing_kernels(&program);

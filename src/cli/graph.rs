@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use chainrt::{DrawOptions, LoadOptions, Program};
 
 use super::devices::Assumptions;
+use super::formats::extension_of;
 use super::loading::Importing;
 use super::{Failure, Outcome, entry, is_standard_stream, read_source, write_output};
 
@@ -32,9 +33,9 @@ pub struct Graph {
 
 impl Graph {
     pub(super) fn execute(self) -> Outcome {
-        let is_svg = match self.output.extension().and_then(|extension| extension.to_str()) {
-            Some("svg") => true,
-            Some("dot" | "gv") => false,
+        let is_svg = match &*extension_of(&self.output) {
+            "svg" => true,
+            "dot" | "gv" => false,
             _ if is_standard_stream(&self.output) => false,
             _ => return Err(Failure::Usage(format!("{} must end in .svg or .dot", self.output.display()))),
         };

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use chainrt::{LoadOptions, PrintOptions, Program};
 
+use super::formats::Format;
 use super::loading::Importing;
 use super::{Outcome, note, read_source, write_output};
 
@@ -23,15 +24,16 @@ pub struct Import {
 
 impl Import {
     pub(super) fn execute(self) -> Outcome {
+        let format = Format::choose(&self.output, &[Format::MlirText, Format::Compiled])?;
         let module = self.importing.module(read_source(&self.model)?, &[])?;
         let program = Program::new(module.clone(), &LoadOptions::default())?;
         warn_of_missing_kernels(&program);
         let mut options = PrintOptions::default();
         (options.locations, options.elide_larger_than) = (true, self.elide_larger_than);
-        write_output(&self.output, |out| match self.output.extension().is_some_and(|extension| extension == "crt") {
-            true => program.write_compiled(out),
+        write_output(&self.output, |out| match format {
+            Format::Compiled => program.write_compiled(out),
             // It ends with an empty line, so that `opt --mlir-print-debuginfo` gives the same bytes.
-            false => module.print(&options, &mut *out).and_then(|()| writeln!(out)),
+            _ => module.print(&options, &mut *out).and_then(|()| writeln!(out)),
         })
     }
 }

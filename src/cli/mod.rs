@@ -7,6 +7,7 @@ mod compare;
 mod compile;
 mod devices;
 mod entry;
+mod formats;
 mod graph;
 mod import;
 mod inputs;
@@ -124,6 +125,10 @@ impl Failure {
 }
 
 pub fn main() -> ExitCode {
+    if let Err(error) = signals::install() {
+        note(format_args!("error: cannot start a thread: {error}"));
+        return ExitCode::FAILURE;
+    }
     let outcome = match Arguments::parse_from(with_two_dashes(std::env::args_os())).command {
         Command::Check(command) => command.execute(),
         Command::Opt(command) => command.execute(),
@@ -139,14 +144,20 @@ pub fn main() -> ExitCode {
         Command::Devices(command) => command.execute(),
         Command::Completions { shell } => completions(shell),
     };
-    match outcome {
+    match ignore_closed_pipe(outcome) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader, `head` perhaps, has all that it wants.
-        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(failure) => {
             failure.report();
             ExitCode::from(if matches!(failure, Failure::Usage(_)) { 2 } else { 1 })
         }
+    }
+}
+
+/// A closed pipe is no failure: its reader, `head` perhaps, has all that it wants.
+fn ignore_closed_pipe(outcome: Outcome) -> Outcome {
+    match outcome {
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
     }
 }
 
@@ -193,6 +204,7 @@ fn write_output(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()
     if !is_standard_stream(path) {
         return Ok(chainrt::write_atomically(path, write)?);
     }
+    Source::check_mapped_files();
     let mut out = io::BufWriter::new(io::stdout().lock());
     write(&mut out)?;
     Ok(out.flush()?)

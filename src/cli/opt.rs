@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use chainrt::{Error, Expectations, LoadOptions, Module, ParseOptions, PrintOptions, Program, Source};
 
+use super::formats::Format;
 use super::passes::Passes;
 use super::{Failure, Outcome, is_standard_stream, read_source, write_output};
 
@@ -63,6 +64,7 @@ enum Product {
 
 impl Opt {
     pub(super) fn execute(self) -> Outcome {
+        self.format().check(&self.output)?;
         let source = read_source(&self.file)?;
         let parts = if self.split_input_file { source.split() } else { vec![source] };
         let report = |error: Error| Failure::from(error).report();
@@ -76,6 +78,16 @@ impl Opt {
         // The process is about to end, and freeing millions of ops one by one would only delay that.
         std::mem::forget(products);
         if has_failed { Err(Failure::Reported) } else { Ok(()) }
+    }
+
+    fn format(&self) -> Format {
+        if self.emit_bytecode {
+            Format::MlirBytecode
+        } else if self.print_lowered {
+            Format::Listing
+        } else {
+            Format::MlirText
+        }
     }
 
     fn process(&self, source: Source) -> Result<Product, Error> {

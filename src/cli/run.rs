@@ -11,14 +11,17 @@ use chainrt::{
 use super::compare::Comparison;
 use super::devices::Placement;
 use super::entry::{Target, choose_an_entry};
+use super::formats::Format;
 use super::shuffle::{Observed, Part, compare_orders};
 use super::signals::Termination;
-use super::variables::Checkpoints;
-use super::{Failure, Outcome, is_standard_stream, note, print, read_source, write_output};
+use super::variables::{Checkpoints, write_archive};
+use super::{Failure, Outcome, ignore_closed_pipe, is_standard_stream, note, print, read_source, write_output};
 
 /// Profiling stops at the first of these limits.
 const MOST_PROFILED_CALLS: usize = 31;
 const PROFILING_TIME: Duration = Duration::from_secs(1);
+
+const RESULT_FORMATS: [Format; 2] = [Format::Archive, Format::Array];
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -94,6 +97,7 @@ fn parse_work_queue(text: &str) -> Result<WorkQueue, &'static str> {
 
 impl Run {
     pub(super) fn execute(self) -> Outcome {
+        self.check_destinations()?;
         let (target, source) = (&self.target, read_source(&self.target.file)?);
         let wants_entry = target.entry.is_some() || !target.setup.init.is_empty() || target.inputs.are_given();
         let wants_entry =
@@ -102,14 +106,41 @@ impl Run {
         (options.shuffle, options.check_numerics) = (self.shuffle, self.check_numerics);
         options.trace = self.trace.as_ref().map(|_| Profile::default());
         let outcome = if wants_entry || self.output.is_some() || self.comparison.is_wanted() {
-            self.call_entry(source, options.clone())
+            self.call_entry(source, options.clone()).map(Some)
         } else {
-            self.run_functions(source, options.clone())
+            self.run_functions(source, options.clone()).map(|()| None)
         };
         // The trace of a run that has failed is worth the most; without a run there is none.
-        let has_run = matches!(outcome, Ok(()) | Err(Failure::Library(Error::Run(_) | Error::TimedOut(_))));
-        let trace = self.trace.as_deref().zip(options.trace).filter(|_| has_run);
-        outcome.and(trace.map_or(Ok(()), |(path, trace)| write_output(path, |out| trace.write_trace(out))))
+        let has_run = matches!(outcome, Ok(_) | Err(Failure::Library(Error::Run(_) | Error::TimedOut(_))));
+        let traced = match (&self.trace, options.trace) {
+            (Some(path), Some(trace)) if has_run => write_output(path, |out| trace.write_trace(out)),
+            _ => Ok(()),
+        };
+        let session = outcome?;
+        ignore_closed_pipe(traced)?;
+        // The state is saved last, so that a command that has failed can be repeated without its call counting twice.
+        session.map_or(Ok(()), |session| self.checkpoints.save(&session))
+    }
+
+    /// Refuses, before any work is done, files that could not hold what they are asked to.
+    fn check_destinations(&self) -> Outcome {
+        let destinations: [(Option<&Path>, &[Format]); 3] = [
+            (self.output.as_deref(), &RESULT_FORMATS),
+            (self.trace.as_deref(), &[Format::Trace]),
+            (self.checkpoints.destination(), &[Format::Archive]),
+        ];
+        let mut earlier = Vec::new();
+        for (path, formats) in destinations {
+            let Some(path) = path else { continue };
+            Format::choose(path, formats)?;
+            let resolved = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+            // A device such as /dev/null can take several files.
+            if earlier.contains(&resolved) && (path.is_file() || !path.exists()) {
+                return Err(Failure::Usage(format!("{} is given for two different outputs", path.display())));
+            }
+            earlier.push(resolved);
+        }
+        Ok(())
     }
 
     fn load_with_fetches(&self, source: Source) -> Outcome<Program> {
@@ -123,7 +154,8 @@ impl Run {
         Ok(loading.lower(module)?)
     }
 
-    fn call_entry(&self, source: Source, mut options: SessionOptions) -> Outcome {
+    /// Gives the session, whose state has yet to be saved.
+    fn call_entry(&self, source: Source, mut options: SessionOptions) -> Outcome<Session> {
         let program = self.load_with_fetches(source)?;
         let entry = self.target.entry(&program)?;
         let inputs = self.target.inputs.read(entry)?;
@@ -141,22 +173,25 @@ impl Run {
         let outputs = session.call_with(entry.name(), inputs, &self.target.run_options());
         self.target.show_memory(&session.memory_stats());
         let outputs = Placement::fetch(outputs?)?;
-        self.checkpoints.save(&session)?;
         kept.into_iter().try_for_each(|inputs| self.show_profile(&program, entry.name(), &inputs))?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();
-        match &self.output {
-            Some(path) => write_results(path, &named)?,
+        // The comparison comes first, because the results may be about to replace the file that it reads.
+        let compared = self.comparison.check(&named);
+        ignore_closed_pipe(match &self.output {
+            Some(path) => write_results(path, &named),
             None => print(|out| {
                 named.iter().try_for_each(|(name, tensor)| writeln!(out, "{} = {tensor:?}", name.escape_debug()))
-            })?,
-        }
-        self.comparison.check(&named)?;
+            }),
+        })?;
+        compared?;
         if self.stay {
             let termination = Termination::catch()?;
+            // The call is complete, so its state is kept even if the process is killed while it stays.
+            self.checkpoints.save(&session)?;
             note("staying until SIGTERM or Ctrl-C");
             termination.wait();
         }
-        Ok(())
+        Ok(session)
     }
 
     fn observe(
@@ -249,13 +284,10 @@ impl Run {
 }
 
 fn write_results(path: &Path, results: &[(&str, &Tensor)]) -> Outcome {
-    match (path.extension().is_some_and(|extension| extension == "npy"), results) {
-        _ if is_standard_stream(path) => npy::to_archive_bytes(results.iter().copied())
-            .map_err(Failure::from)
-            .and_then(|bytes| print(|out| out.write_all(&bytes))),
-        (false, _) => Ok(npy::write_archive(path, results.iter().copied())?),
-        (true, [(_, only)]) => Ok(npy::write_array(path, only)?),
-        (true, _) => Err(Failure::Usage(format!(
+    match (Format::choose(path, &RESULT_FORMATS)?, results) {
+        (Format::Archive, _) => write_archive(path, results.iter().copied()),
+        (_, [(_, only)]) => Ok(npy::write_array(path, only)?),
+        _ => Err(Failure::Usage(format!(
             "an .npy file holds one array, but there are {} results; write an .npz file",
             results.len()
         ))),

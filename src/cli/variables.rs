@@ -2,16 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use chainrt::{Session, SessionOptions, npy};
+use chainrt::transfer_guard::{self, Level};
+use chainrt::{Session, SessionOptions, Tensor, npy};
 
+use super::formats::Format;
 use super::loading::Loading;
-use super::{Failure, Outcome, print, read_source};
+use super::{Failure, Outcome, is_standard_stream, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Variables {
     /// The program or model; - is stdin
     file: PathBuf,
-    /// Write their values to an .npz file
+    /// Write their values to an .npz file; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -20,13 +22,14 @@ pub struct Variables {
 
 impl Variables {
     pub(super) fn execute(self) -> Outcome {
+        self.output.iter().try_for_each(|path| Format::Archive.check(path))?;
         let (program, mut options) = (self.loading.load(read_source(&self.file)?)?, SessionOptions::default());
         options.assets = super::entry::asset_folder(&self.file);
         let session = Session::with_options(&program, options.print_to(std::io::stderr()))?;
-        if let Some(path) = &self.output {
-            return save(&session, path);
-        }
         let variables = session.variables()?;
+        if let Some(path) = &self.output {
+            return write_archive(path, by_reference(&variables));
+        }
         print(|out| {
             variables.iter().try_for_each(|(name, value)| {
                 writeln!(out, "{}: {}{:?}", name.escape_debug(), value.dtype(), value.shape())
@@ -37,10 +40,10 @@ impl Variables {
 
 #[derive(clap::Args)]
 pub struct Checkpoints {
-    /// Before the call, set variables from an .npz file
+    /// Before the call, set variables, tables and other state from an .npz file
     #[arg(long, value_name = "FILE")]
     restore_variables: Option<PathBuf>,
-    /// After the call, write the variables to an .npz file
+    /// If everything else succeeds, write the variables, tables and other state to an .npz file
     #[arg(long, value_name = "FILE")]
     save_variables: Option<PathBuf>,
 }
@@ -48,6 +51,10 @@ pub struct Checkpoints {
 impl Checkpoints {
     pub(super) fn are_wanted(&self) -> bool {
         self.restore_variables.is_some() || self.save_variables.is_some()
+    }
+
+    pub(super) fn destination(&self) -> Option<&Path> {
+        self.save_variables.as_deref()
     }
 
     pub(super) fn restore(&self, session: &Session) -> Outcome {
@@ -61,10 +68,21 @@ impl Checkpoints {
     }
 
     pub(super) fn save(&self, session: &Session) -> Outcome {
-        self.save_variables.as_deref().map_or(Ok(()), |path| save(session, path))
+        let Some(path) = &self.save_variables else { return Ok(()) };
+        let _unguarded = transfer_guard::scope(None, Level::Allow);
+        Ok(npy::write_archive(path, by_reference(&session.variables()?))?)
     }
 }
 
-fn save(session: &Session, path: &Path) -> Outcome {
-    Ok(npy::write_archive(path, session.variables()?.iter().map(|(name, value)| (name.as_str(), value)))?)
+fn by_reference(arrays: &[(String, Tensor)]) -> impl Iterator<Item = (&str, &Tensor)> {
+    arrays.iter().map(|(name, value)| (name.as_str(), value))
+}
+
+/// Writes an `.npz` file, or for `-` streams one to stdout.
+pub(super) fn write_archive<'a>(path: &Path, arrays: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Outcome {
+    if !is_standard_stream(path) {
+        return Ok(npy::write_archive(path, arrays)?);
+    }
+    let archive = npy::Archive::new(arrays)?;
+    print(|out| archive.write(out))
 }

@@ -15,7 +15,6 @@ use super::graph::{
 use super::graph_def::{NamedGraph, decode, dtype};
 use super::proto::{AssetFileDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
 use super::text_proto::{self, Root};
-use crate::error::Error;
 use crate::kernel::{Kernels, TensorType};
 use crate::tensor::{ByteString, Tensor};
 
@@ -26,7 +25,7 @@ const TRAIN_SIGNATURE: &str = "__saved_model_train_op";
 /// `file` holds the graphs. Unless `may_map`, the weights are copied out of their files.
 pub(super) fn read(file: &Path, options: &ImportOptions, may_map: bool) -> Imported<Model> {
     let folder = file.parent().unwrap_or(file);
-    let mut bytes = Bytes::from(std::fs::read(file).map_err(Error::reading(file))?);
+    let mut bytes = Bytes::from(crate::files::read(file)?);
     if file.extension().is_some_and(|extension| extension == "pbtxt") {
         bytes = text_proto::to_binary(&file.display().to_string(), &bytes, Root::SavedModel)?;
     }
@@ -129,10 +128,9 @@ fn checkpoint(prefix: PathBuf, may_map: bool) -> Checkpoint {
     Rc::new(move |key, slice| {
         let bundle = match opened.get() {
             Some(bundle) => bundle,
-            None => Bundle::open(&prefix).map(|bundle| opened.get_or_init(|| bundle))?,
+            None => Bundle::open(&prefix).map(|bundle| opened.get_or_init(|| bundle.may_map(may_map)))?,
         };
-        let tensor = bundle.tensor(key, slice)?;
-        Ok(if may_map { tensor } else { tensor.detached()? })
+        bundle.tensor(key, slice)
     })
 }
 

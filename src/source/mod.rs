@@ -3,15 +3,14 @@
 pub(crate) mod recognize;
 
 use std::fmt::Write as _;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use chainrt_dialect::{Blob, Module, Position};
 
 use crate::error::{Diagnostic, Diagnostics, Error, Excerpt, Result};
+use crate::memory::mapping;
 use crate::verify::verify;
-use crate::{crt, mlir, syntax};
+use crate::{crt, files, mlir, syntax};
 use recognize::Found;
 
 /// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
@@ -48,28 +47,30 @@ impl Source {
         if let Some(source) = Self::of_saved_model(path, false)? {
             return Ok(source);
         }
-        Self::from_bytes(path.display().to_string(), std::fs::read(path).map_err(Error::reading(path))?)
+        Self::from_bytes(path.display().to_string(), files::read(path)?)
     }
 
     /// As [`Self::read`], but a compiled program or a checkpoint is mapped, so that its weights are not copied.
     ///
-    /// Nothing may write into the file, or truncate it, while anything made from it is alive. Replacing it by
-    /// renaming another over it, as `chainrt compile` does, is safe.
+    /// Writing the file afterwards changes nothing that was made from it. A mapped file is leased, so that Linux holds
+    /// a writer up until the file has been copied into memory. One that cannot be leased is read: another user's, one
+    /// on a network, or any on another system. If there is no memory for the copy, or the process is stopped for as
+    /// long as a writer waits (45 seconds), the process ends with an error. A forked child must load its own.
     pub fn map(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if let Some(source) = Self::of_saved_model(path, true)? {
             return Ok(source);
         }
-        let mapped = || {
-            let (mut file, mut start) = (File::open(path).ok()?, [0; 4]);
-            file.read_exact(&mut start).ok().filter(|()| crt::is_compiled(&start))?;
-            crate::memory::mapping::map(&file).ok()
-        };
-        // Looking at the start of a pipe would consume it.
-        match path.is_file().then(mapped).flatten() {
+        match mapping::map(path).filter(|blob| crt::is_compiled(blob)) {
             Some(blob) => Ok(Self::of_compiled(path.display().to_string(), blob)),
             None => Self::read(path),
         }
+    }
+
+    /// Ends the process now if a file that [`Self::map`] has mapped was overwritten while the process was stopped. When
+    /// it returns, every result so far comes from the right weights.
+    pub fn check_mapped_files() {
+        mapping::check_all();
     }
 
     fn of_saved_model(path: &Path, may_map: bool) -> Result<Option<Self>> {

@@ -92,14 +92,6 @@ impl Tensor {
         })
     }
 
-    /// The same elements, in memory that no file is mapped to.
-    pub(crate) fn detached(self) -> Result<Self> {
-        if !matches!(&self.storage, Storage::Buffer(buffer, _) if matches!(buffer.memory, Memory::Constant(_))) {
-            return Ok(self);
-        }
-        self.copied()
-    }
-
     /// The bytes of a numeric or bool tensor on the host, without a copy.
     pub(crate) fn to_blob(&self) -> Blob {
         struct Elements(Tensor);

@@ -6,7 +6,7 @@ use super::{Blob, Bundle, Bytes, Path};
 pub fn read_bundle(index: &[u8], shard: &[u8]) -> usize {
     let Ok(mut bundle) = Bundle::with_index(Path::new(""), &Bytes::copy_from_slice(index)) else { return 0 };
     bundle.shard_count = 1;
-    bundle.shards.get_mut().insert(0, Blob::new(shard.to_vec()));
+    bundle.shards.get_mut().insert(0, Some(Blob::new(shard.to_vec())));
     let read = |name: &&str| {
         let Ok(whole) = bundle.tensor(name, "") else { return false };
         if let Some((rows @ 1.., rest)) = whole.shape().split_first() {

@@ -25,21 +25,23 @@ use super::error::{ImportError, Imported, refuse};
 use crate::error::Error;
 use crate::kernel::{Dim, Dims};
 use crate::memory::mapping;
-use crate::suggest;
 use crate::tensor::{Bracketed, DType, Tensor, element_count};
+use crate::{files, suggest};
 use pieces::{Elements, Piece};
 use proto::{Entry, Header};
 use slices::Window;
 
 const VERSION: i32 = 1;
 
-/// Its tensors may be views of the mapped shards, so nothing may write into those files while they are alive.
 pub(super) struct Bundle {
     prefix: PathBuf,
     shard_count: i32,
     /// Each is an [`Entry`].
     entries: HashMap<Vec<u8>, Bytes>,
-    shards: RefCell<HashMap<i32, Blob>>,
+    /// Whether tensors may be views of the mapped shards.
+    may_map: bool,
+    /// The shards that have been asked for, with the bytes of those that are mapped.
+    shards: RefCell<HashMap<i32, Option<Blob>>>,
     /// What has been read, by key: a tensor that is restored in many slices is checked once.
     checked: RefCell<HashMap<Vec<u8>, Elements>>,
 }
@@ -54,7 +56,14 @@ struct Stored {
 
 impl Bundle {
     pub fn open(prefix: &Path) -> Imported<Self> {
-        Self::with_index(prefix, &Bytes::copy_from_slice(&map(&index_path(prefix))?))
+        let index = index_path(prefix);
+        check_regular(&index)?;
+        Self::with_index(prefix, &files::read(&index)?.into())
+    }
+
+    /// Lets tensors stay in the shards, where those can be mapped.
+    pub fn may_map(self, may_map: bool) -> Self {
+        Self { may_map, ..self }
     }
 
     fn with_index(prefix: &Path, index: &Bytes) -> Imported<Self> {
@@ -69,7 +78,7 @@ impl Bundle {
             return Err(refusal(&format!("the checkpoint needs version {needed} of its format; {VERSION} is known")));
         }
         let (shards, checked) = Default::default();
-        Ok(Self { prefix: prefix.to_owned(), shard_count: header.num_shards, entries, shards, checked })
+        Ok(Self { prefix: prefix.to_owned(), shard_count: header.num_shards, entries, may_map: false, shards, checked })
     }
 
     pub fn contains(&self, key: &str) -> bool {
@@ -172,19 +181,29 @@ impl Bundle {
             return Err(self.bad_entry(name, format!("is in shard {} of {}", entry.shard_id, self.shard_count)));
         }
         let path = suffixed(&self.prefix, &format!(".data-{:05}-of-{:05}", entry.shard_id, self.shard_count));
-        let known = self.shards.borrow().get(&entry.shard_id).cloned();
-        let shard = known.map_or_else(|| map(&path), Ok)?;
-        self.shards.borrow_mut().insert(entry.shard_id, shard.clone());
-        let end = entry.offset.saturating_add(entry.size);
-        let Some(data) = usize::try_from(end).ok().and_then(|end| shard.part(entry.offset as usize..end)) else {
-            let len = shard.len();
-            let message = format!("the file is truncated: it has {len} bytes, but the variable {name:?} ends at {end}");
-            return Err(damaged(path, message));
-        };
+        let data = self.data(name, &entry, &path)?;
         let elements = Elements::check(dtype, shape.iter().product(), data, entry.crc32c)
             .map_err(|error| damaged(path, format!("the variable {name:?} {error}")))?;
         self.checked.borrow_mut().insert(key, elements.clone());
         Ok(elements)
+    }
+
+    /// The bytes of an entry, which later writes to its shard do not change.
+    fn data(&self, name: &str, entry: &Entry, path: &Path) -> Imported<Blob> {
+        let end = entry.offset.saturating_add(entry.size);
+        let truncated = |len: u64| {
+            let message = format!("the file is truncated: it has {len} bytes, but the variable {name:?} ends at {end}");
+            damaged(path.to_owned(), message)
+        };
+        let map = || if self.may_map { mapping::map(path) } else { None };
+        if let Some(shard) = self.shards.borrow_mut().entry(entry.shard_id).or_insert_with(map) {
+            let part = usize::try_from(end).ok().and_then(|end| shard.part(entry.offset as usize..end));
+            return part.ok_or_else(|| truncated(shard.len() as u64));
+        }
+        let len = check_regular(path)?.len();
+        let size = usize::try_from(entry.size).ok().filter(|_| end <= len).ok_or_else(|| truncated(len))?;
+        let copy = File::open(path).and_then(|file| mapping::copy_part(&file, entry.offset, size));
+        Ok(copy.map_err(Error::reading(path))?)
     }
 }
 
@@ -202,13 +221,11 @@ fn damaged(path: PathBuf, message: impl Display) -> ImportError {
     Error::Format { path, message: message.to_string() }.into()
 }
 
-fn map(path: &Path) -> Imported<Blob> {
-    let mapped = || {
-        // Opening a pipe would wait for a writer.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        mapping::map(&File::open(path)?)
-    };
-    Ok(mapped().map_err(Error::reading(path))?)
+/// Opening a pipe would wait for a writer.
+fn check_regular(path: &Path) -> Imported<fs::Metadata> {
+    let metadata = fs::metadata(path).map_err(Error::reading(path))?;
+    if !metadata.is_file() {
+        return Err(Error::reading(path)(io::Error::other("it is not a regular file")).into());
+    }
+    Ok(metadata)
 }

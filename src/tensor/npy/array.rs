@@ -1,6 +1,5 @@
-//! Between a tensor and the bytes of one `.npy` file.
+//! From the bytes of one `.npy` file to a tensor.
 
-use std::borrow::Cow;
 use std::io::Read;
 
 use chainrt_kernels::strided::{self, Layout};
@@ -21,7 +20,7 @@ const KINDS: [(char, DTypes); 6] = [
     ('c', DTypes::COMPLEX),
 ];
 
-fn kind_of(dtype: DType) -> Option<char> {
+pub(super) fn kind_of(dtype: DType) -> Option<char> {
     KINDS.iter().find(|kind| kind.1.contains(dtype)).map(|kind| kind.0)
 }
 
@@ -47,11 +46,10 @@ pub(super) fn decode(file: &mut impl Read, size: u64) -> Result<Tensor, ArrayErr
         ),
     };
     let (wanted, found) = (element_count(&shape)?.saturating_mul(item_size), size.saturating_sub(header_size as u64));
-    if wanted as u64 != found {
-        return Err(ArrayError::Format(format!(
-            "{descriptor}{} needs {wanted} bytes of data, but there are {found}",
-            Bracketed(&shape)
-        )));
+    let misfit = format!("{descriptor}{} needs {wanted} bytes of data, but there are {found}", Bracketed(&shape));
+    let has_lengths = kind == 'S' && !fortran_order && found > wanted as u64;
+    if wanted as u64 != found && !has_lengths {
+        return Err(ArrayError::Format(misfit));
     }
     if fortran_order {
         shape.reverse();
@@ -66,6 +64,12 @@ pub(super) fn decode(file: &mut impl Read, size: u64) -> Result<Tensor, ArrayErr
         })
     };
     let tensor = match kind {
+        'S' if has_lengths => {
+            let padded = read(DType::U8, &[wanted], 1)?;
+            let lengths = read_lengths(file, &shape, found - wanted as u64)?;
+            let strings = lengths.map(|lengths| cut_to_lengths(padded.values(), width, &lengths)).transpose()?;
+            strings.flatten().ok_or(ArrayError::Format(misfit))?
+        }
         'S' => strings(&shape, read(DType::U8, &[wanted], 1)?.values(), width, |bytes: &[u8]| Some(bytes.into()))?,
         'U' => strings(&shape, read(DType::U32, &[wanted / 4], 4)?.values(), width, |codes: &[u32]| {
             codes.iter().map(|&code| char::from_u32(code)).collect::<Option<String>>().map(|text| text.as_str().into())
@@ -73,6 +77,30 @@ pub(super) fn decode(file: &mut impl Read, size: u64) -> Result<Tensor, ArrayErr
         _ => read(dtype, &shape, if kind == 'c' { width / 2 } else { width })?,
     };
     if fortran_order { axes_reversed(&tensor) } else { Ok(tensor) }
+}
+
+/// The `size` bytes that follow an array of strings, if they are an array of as many lengths.
+fn read_lengths(file: &mut impl Read, shape: &[usize], size: u64) -> Result<Option<Tensor>, ArrayError> {
+    let Ok((header, header_size)) = Header::read(file) else { return Ok(None) };
+    let data_size = element_count(shape)?.saturating_mul(size_of::<u64>());
+    let is_of_lengths = header.descriptor == "<u8" && !header.fortran_order && header.shape == shape;
+    if !is_of_lengths || data_size.saturating_add(header_size) as u64 != size {
+        return Ok(None);
+    }
+    Tensor::from_bytes(DType::U64, shape, |bytes| Ok(file.read_exact(bytes)?)).map(Some)
+}
+
+/// The strings of these lengths, if all that follows each in its item is padding.
+fn cut_to_lengths(padded: &[u8], width: usize, lengths: &Tensor) -> Result<Option<Tensor>, ArrayError> {
+    let mut tensor = Tensor::allocate(DType::String, lengths.shape(), Metered::system())?;
+    let items = padded.chunks(width.max(1)).zip(lengths.values::<u64>());
+    for (slot, (item, &len)) in tensor.values_mut::<ByteString>().iter_mut().zip(items) {
+        match usize::try_from(len).ok().and_then(|len| item.split_at_checked(len)) {
+            Some((string, padding)) if padding.iter().all(|&byte| byte == 0) => *slot = string.into(),
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(tensor))
 }
 
 /// Only the trailing zeros of an item are padding.
@@ -97,27 +125,4 @@ fn axes_reversed(tensor: &Tensor) -> Result<Tensor, ArrayError> {
     let layout = Layout::new([0], tensor.shape().iter().enumerate().map(|(axis, &size)| (size, [stride(axis)])));
     with_slot!(tensor.dtype(), T => strided::copy::<T>(Cpu::serial(Level::best()), tensor.slots(), &layout, out.slots_mut()));
     Ok(out)
-}
-
-/// The header and the data.
-pub(super) fn encode(tensor: &Tensor) -> Result<[Cow<'_, [u8]>; 2], ArrayError> {
-    tensor.check_readable().map_err(ArrayError::Format)?;
-    let dtype = tensor.dtype().stored_as();
-    let (descriptor, data) = match (tensor.as_slice::<ByteString>(), kind_of(dtype).zip(dtype.size())) {
-        (Some(strings), _) => {
-            let width = strings.iter().map(|string| string.len()).max().unwrap_or(0).max(1);
-            let mut data = Vec::new();
-            let size = width.saturating_mul(strings.len());
-            data.try_reserve_exact(size)
-                .map_err(|_| ArrayError::Format(format!("out of memory for {size} bytes of padded strings")))?;
-            data.resize(size, 0);
-            data.chunks_mut(width).zip(strings).for_each(|(item, string)| item[..string.len()].copy_from_slice(string));
-            (format!("|S{width}"), Cow::Owned(data))
-        }
-        (_, Some((kind, size))) => {
-            (format!("{}{kind}{size}", if size == 1 || kind == 'V' { '|' } else { '<' }), Cow::Borrowed(tensor.bytes()))
-        }
-        _ => return Err(ArrayError::Format(format!("NumPy has no dtype for a {} tensor", tensor.dtype()))),
-    };
-    Ok([Header { descriptor, fortran_order: false, shape: tensor.shape().to_vec() }.to_bytes().into(), data])
 }

@@ -2,22 +2,26 @@
 //!
 //! Dtypes map one to one. Strings are `|S<n>`, and `<U<n>` is read as UTF-8; `bf16` is `|V2`. Fortran order,
 //! big-endian data and compressed archives are read. Object arrays, which are pickles, are not.
+//!
+//! `|S<n>` cannot tell a string's trailing zero bytes from its padding. So if any string ends in one, a second array
+//! with the lengths, as `<u8`, follows the first in the same `.npy`. NumPy reads the first as it would without it.
 
 mod array;
 mod header;
+mod write;
 
-use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read, Seek, Write};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+pub use write::Archive;
+use write::Array;
+use zip::ZipArchive;
 
 use super::{AllocationError, Tensor};
 use crate::error::{Error, Result};
-use crate::files::write_atomically;
+use crate::files;
 
-/// Why an array could not be read or written.
+/// Why an array could not be read.
 #[derive(Debug, thiserror::Error)]
 enum ArrayError {
     #[error("{0}")]
@@ -42,14 +46,15 @@ pub enum Contents {
 /// Reads an `.npy` or `.npz` file, telling them apart by content.
 pub fn read(path: impl AsRef<Path>) -> Result<Contents> {
     let path = path.as_ref();
-    let mut file = File::open(path).map_err(Error::reading(path))?;
-    if file.metadata().map_err(Error::reading(path))?.is_file() {
-        return contents(BufReader::new(file)).map_err(format_error(path));
-    }
-    // A pipe cannot seek.
-    let mut bytes = Vec::new();
-    file.read_to_end(&mut bytes).map_err(Error::reading(path))?;
-    from_bytes(path, &bytes)
+    files::read_unchanged(path, |mut file| {
+        if file.metadata().map_err(Error::reading(path))?.is_file() {
+            return contents(BufReader::new(file)).map_err(format_error(path));
+        }
+        // A pipe cannot seek.
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).map_err(Error::reading(path))?;
+        from_bytes(path, &bytes)
+    })
 }
 
 /// As [`read`], from memory. Errors call the data `name`.
@@ -59,8 +64,8 @@ pub fn from_bytes(name: impl AsRef<Path>, bytes: &[u8]) -> Result<Contents> {
 
 /// Writes an `.npy` file. It appears whole or not at all.
 pub fn write_array(path: impl AsRef<Path>, tensor: &Tensor) -> Result<()> {
-    let encoded = array::encode(tensor).map_err(format_error(path.as_ref()))?;
-    write_atomically(path, |out| encoded.iter().try_for_each(|part| out.write_all(part)))
+    let array = Array::new(tensor).map_err(format_error(path.as_ref()))?;
+    files::write_file(path.as_ref(), |out| array.write(out))
 }
 
 /// Writes an uncompressed `.npz` file. It appears whole or not at all.
@@ -68,16 +73,20 @@ pub fn write_archive<'a>(
     path: impl AsRef<Path>,
     arrays: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
 ) -> Result<()> {
-    let bytes = archive_bytes(arrays).map_err(format_error(path.as_ref()))?;
-    write_atomically(path, |out| out.write_all(&bytes))
+    let archive = Archive::new(arrays).map_err(format_error(path.as_ref()))?;
+    files::write_file(path.as_ref(), |out| {
+        if out.get_ref().metadata()?.is_file() { archive.write_seeking(out) } else { archive.write(out) }
+    })
 }
 
 /// The bytes of an uncompressed `.npz` file.
 pub fn to_archive_bytes<'a>(arrays: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>> {
-    archive_bytes(arrays).map_err(|error| Error::Invalid(error.to_string()))
+    let mut bytes = Cursor::new(Vec::new());
+    Archive::new(arrays)?.write_seeking(&mut bytes).map_err(|error| Error::Invalid(error.to_string()))?;
+    Ok(bytes.into_inner())
 }
 
-fn format_error(path: &Path) -> impl Fn(ArrayError) -> Error {
+fn format_error<E: ToString>(path: &Path) -> impl Fn(E) -> Error {
     move |error| Error::Format { path: path.to_owned(), message: error.to_string() }
 }
 
@@ -101,19 +110,4 @@ fn contents(mut file: impl Read + Seek) -> Result<Contents, ArrayError> {
         arrays.push((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), tensor));
     }
     Ok(Contents::Archive(arrays))
-}
-
-fn archive_bytes<'a>(arrays: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Vec<u8>, ArrayError> {
-    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-    for (key, tensor) in arrays {
-        let encoded = array::encode(tensor).map_err(|error| ArrayError::Format(format!("'{key}': {error}")))?;
-        let options = SimpleFileOptions::default()
-            .compression_method(CompressionMethod::Stored)
-            .large_file(encoded[1].len() >= 1 << 31);
-        archive
-            .start_file(format!("{key}.npy"), options)
-            .map_err(|error| ArrayError::Format(format!("'{key}': {error}")))?;
-        encoded.iter().try_for_each(|part| archive.write_all(part))?;
-    }
-    Ok(archive.finish()?.into_inner())
 }
