@@ -48,6 +48,7 @@ mod passes;
 mod plan;
 mod profile;
 mod program;
+mod protobuf;
 mod reactor;
 mod rpc;
 mod runtime;

@@ -133,14 +133,6 @@ impl Program {
         })
     }
 
-    /// Whether a call runs each op once, on the calling thread, which never waits or takes up other work meanwhile.
-    pub(crate) fn runs_straight_through(&self, function: FunctionId) -> bool {
-        let (ir, streams) = (&self.module.ir, &self.code.functions[function.0].streams);
-        streams.len() <= 1
-            && self.leaves_no_trace(function)
-            && defined_functions(ir).nth(function.0).is_some_and(|op| effects::is_straight_line(ir, op))
-    }
-
     /// The TensorFlow ops that the program runs, sorted by name, and in how many places each stands.
     pub fn op_counts(&self) -> Vec<(String, usize)> {
         let (ir, mut counts) = (&self.module.ir, BTreeMap::new());

@@ -151,7 +151,7 @@ def check(binary: Path, models: Path) -> None:
     their_client_calls_our_ops(binary)
     our_ops_call_their_server(binary)
     for name in ("tiny_mlp", "minilm"):
-        for flags in ([], ["--batching"]):
+        for flags in ([], ["--assume-independent-rows"]):
             their_stubs_call_serve(binary, models / name, *flags)
     print("all three directions agree with TensorFlow")
 

@@ -6,21 +6,53 @@ use crate::{Level, Pool};
 const WORK_PER_TASK: usize = 1 << 14;
 /// More tasks than threads, so that one slow thread does not hold up the rest.
 const TASKS_PER_THREAD: usize = 8;
+/// Longer work is cut up even for one thread, because an interrupt is noticed only between tasks.
+const MAX_WORK_PER_TASK: usize = 1 << 26;
+
+/// Tells a long kernel that nobody wants its result any more.
+pub trait Interrupt: Sync {
+    fn is_requested(&self) -> bool;
+}
+
+/// The payload with which an interrupted kernel unwinds. Unlike an early return, unwinding lets no caller go on with
+/// a half-written result, or put one in a cache.
+pub struct Interrupted;
 
 #[derive(Clone, Copy)]
 pub struct Cpu<'a> {
     pool: Option<&'a Pool>,
     level: Level,
+    interrupt: Option<&'a dyn Interrupt>,
 }
 
 impl<'a> Cpu<'a> {
     pub fn new(pool: &'a Pool, level: Level) -> Self {
-        Self { pool: Some(pool).filter(|pool| pool.threads() > 1), level }
+        Self { pool: Some(pool).filter(|pool| pool.threads() > 1), level, interrupt: None }
     }
 
     /// Computes on the calling thread alone.
     pub fn serial(level: Level) -> Self {
-        Self { pool: None, level }
+        Self { pool: None, level, interrupt: None }
+    }
+
+    /// The same, with loops that unwind with [`Interrupted`] once `interrupt` asks for that. The caller catches it.
+    #[inline]
+    pub fn interrupted_by(self, interrupt: &'a dyn Interrupt) -> Self {
+        Self { interrupt: Some(interrupt), ..self }
+    }
+
+    /// The same, for work that must not be left half done, such as an update of a variable.
+    #[inline]
+    pub fn uninterrupted(self) -> Self {
+        Self { interrupt: None, ..self }
+    }
+
+    /// Unwinds if an interrupt is requested. A long loop that does not go through [`Self::for_each`] calls this.
+    #[inline]
+    pub fn check_interrupt(self) {
+        if cfg!(panic = "unwind") && self.interrupt.is_some_and(Interrupt::is_requested) {
+            std::panic::resume_unwind(Box::new(Interrupted));
+        }
     }
 
     pub fn level(self) -> Level {
@@ -33,11 +65,17 @@ impl<'a> Cpu<'a> {
 
     /// How many tasks to cut `work` simple operations into.
     pub fn tasks_for(self, work: usize) -> usize {
-        if self.pool.is_none() { 1 } else { (work / WORK_PER_TASK).clamp(1, self.threads() * TASKS_PER_THREAD) }
+        let for_threads =
+            if self.pool.is_none() { 1 } else { (work / WORK_PER_TASK).clamp(1, self.threads() * TASKS_PER_THREAD) };
+        for_threads.max(work / MAX_WORK_PER_TASK)
     }
 
     /// Calls `task` with each index below `count`, in any order.
     pub fn for_each(self, count: usize, task: impl Fn(usize) + Sync) {
+        let task = |index| {
+            self.check_interrupt();
+            task(index);
+        };
         match self.pool {
             Some(pool) if count > 1 => pool.for_each(count, &task),
             _ => (0..count).for_each(task),
@@ -56,8 +94,8 @@ impl<'a> Cpu<'a> {
         if items.is_empty() {
             return;
         }
-        let tasks =
-            if self.pool.is_some() { self.tasks_for(items.len().div_ceil(row_len).saturating_mul(cost)) } else { 1 };
+        let may_split = self.pool.is_some() || items.len().saturating_mul(cost) > MAX_WORK_PER_TASK;
+        let tasks = if may_split { self.tasks_for(items.len().div_ceil(row_len).saturating_mul(cost)) } else { 1 };
         if tasks == 1 { task(0, items) } else { self.split_rows(items, row_len, tasks, &task) }
     }
 
@@ -104,4 +142,38 @@ impl<T> SharedPointer<T> {
 /// Part `index` of `parts` nearly equal parts of `0..total`.
 pub(crate) fn share(total: usize, parts: usize, index: usize) -> std::ops::Range<usize> {
     if parts == 1 { 0..total } else { index * total / parts..(index + 1) * total / parts }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use super::*;
+
+    /// Asks for an interrupt once a task has run.
+    struct Tasks(AtomicUsize);
+
+    impl Interrupt for Tasks {
+        fn is_requested(&self) -> bool {
+            self.0.load(SeqCst) > 0
+        }
+    }
+
+    #[test]
+    fn a_long_loop_unwinds_between_its_tasks() {
+        for threads in [1, 3] {
+            let pool = Pool::new(threads).unwrap();
+            let tasks = Tasks(AtomicUsize::new(0));
+            let cpu = Cpu::new(&pool, Level::best()).interrupted_by(&tasks);
+            let run = |cpu: Cpu<'_>| {
+                cpu.for_rows(&mut [0; 100], 1, MAX_WORK_PER_TASK, |_, _| _ = tasks.0.fetch_add(1, SeqCst))
+            };
+            assert!(catch_unwind(AssertUnwindSafe(|| run(cpu))).unwrap_err().is::<Interrupted>());
+            assert!(tasks.0.swap(0, SeqCst) <= threads);
+            run(cpu.uninterrupted());
+            assert_eq!(tasks.0.load(SeqCst), 100);
+        }
+    }
 }

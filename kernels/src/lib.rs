@@ -25,7 +25,7 @@ pub mod transpose;
 pub mod window;
 pub mod winograd;
 
-pub use cpu::Cpu;
+pub use cpu::{Cpu, Interrupt, Interrupted};
 pub use pool::Pool;
 pub use process::PerProcess;
 pub use simd::Level;

@@ -74,11 +74,3 @@ pub(crate) fn leaves_no_trace(module: &Module, function: Op, kernels: &Kernels) 
     let reached = CallGraph::of(module, module.root).reachable(|op| op == function);
     reached.into_iter().flat_map(|function| module.walk(function)).all(is_traceless)
 }
-
-/// Whether `function` has no call, branch or loop.
-pub(crate) fn is_straight_line(module: &Module, function: Op) -> bool {
-    let names_a_function = |op: Op| module.attrs(op).iter().any(|entry| module.as_symbol(entry.1).is_some());
-    module
-        .children(function)
-        .all(|op| module[op].regions.is_empty() && !names_a_function(op) && !module.is(op, "tfrt.case"))
-}

@@ -82,7 +82,8 @@ impl Error {
             Self::Kernel(error) => error.code(),
             Self::Cancelled => Code::Cancelled,
             Self::TimedOut(_) => Code::DeadlineExceeded,
-            Self::Invalid(_) | Self::Device(_) => Code::InvalidArgument,
+            Self::Invalid(_) => Code::InvalidArgument,
+            Self::Device(_) => Code::FailedPrecondition,
             Self::Format { .. } => Code::DataLoss,
             Self::Io { source, .. } => match source.kind() {
                 io::ErrorKind::NotFound => Code::NotFound,

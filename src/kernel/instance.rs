@@ -6,13 +6,13 @@ use chainrt_kernels::cuda::Cuda;
 use smallvec::SmallVec;
 
 use super::{
-    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelResult, List, TensorType,
-    WaitingKernel, bail, ensure,
+    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelError, KernelResult, List,
+    TensorType, WaitingKernel, bail, ensure,
 };
-use crate::Device;
 use crate::kernel::placement;
 use crate::reactor::{Abandonment, Wait};
 use crate::tensor::{DType, DTypes, Tensor};
+use crate::{Code, Device};
 
 trait Erased: Send + Sync {
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
@@ -91,16 +91,18 @@ pub(crate) struct Entry {
     pub def: &'static KernelDef,
     /// Whether the optimiser may take it: it is built in, pure and numeric.
     pub is_plannable: bool,
+    /// Whether cancellation may stop it midway: it changes no state, and it is built in, so that it can be unwound.
+    is_interruptible: bool,
     create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>,
 }
 
 pub(crate) const fn entry<K: Kernel>() -> Entry {
-    Entry { def: const { &K::DEF }, is_plannable: false, create: |attrs| Ok(Box::new(K::create(attrs)?)) }
+    Entry::new(const { &K::DEF }, |attrs| Ok(Box::new(K::create(attrs)?)))
 }
 
 pub(crate) const fn cuda_entry<K: CudaKernel>() -> Entry {
     let def = const { &K::DEF.on_cuda(K::CUDA_DTYPES) };
-    Entry { def, is_plannable: false, create: |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))) }
+    Entry::new(def, |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))))
 }
 
 /// For a kernel whose [`Kernel::cpu`] touches elements only through functions that work on every device, and so
@@ -111,10 +113,19 @@ pub(crate) const fn portable_entry<K: Kernel>() -> Entry {
 
 pub(crate) const fn waiting_entry<K: WaitingKernel>() -> Entry {
     let def = const { &K::DEF.waiting() };
-    Entry { def, is_plannable: false, create: |attrs| Ok(Box::new(Waiting(K::create(attrs)?))) }
+    Entry::new(def, |attrs| Ok(Box::new(Waiting(K::create(attrs)?))))
 }
 
 impl Entry {
+    const fn new(def: &'static KernelDef, create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>) -> Self {
+        Self { def, is_plannable: false, is_interruptible: false, create }
+    }
+
+    /// Marks a kernel as one of this crate's own.
+    pub fn built_in(self) -> Self {
+        Self { is_interruptible: self.def.is_pure(), ..self }
+    }
+
     /// For the kernels of a numeric family. A plan never overwrites its inputs, which a scatter in a loop relies on.
     pub fn plannable(self) -> Self {
         Self { is_plannable: self.def.is_pure() && !self.def.updates_in_place, ..self }
@@ -125,7 +136,8 @@ impl Entry {
         if let Some(dtype) = declared {
             ensure!(allowed.contains(dtype), "{} is {dtype}, but must be one of: {allowed}", self.def.dtype_attribute);
         }
-        Ok(Instance { def: self.def, attrs: attrs.clone(), declared, kernel: (self.create)(attrs)? })
+        let kernel = (self.create)(attrs)?;
+        Ok(Instance { def: self.def, attrs: attrs.clone(), declared, is_interruptible: self.is_interruptible, kernel })
     }
 
     /// For some ops `T` is a list, which states no main dtype.
@@ -138,6 +150,7 @@ pub(crate) struct Instance {
     pub def: &'static KernelDef,
     pub attrs: Attrs,
     pub declared: Option<DType>,
+    is_interruptible: bool,
     kernel: Box<dyn Erased>,
 }
 
@@ -187,9 +200,12 @@ impl Instance {
 
     pub fn run(
         &self,
-        environment: Environment<'_>,
+        mut environment: Environment<'_>,
         tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
     ) -> KernelResult<List<Tensor>> {
+        if !self.is_interruptible {
+            environment.cpu = environment.cpu.uninterrupted();
+        }
         let types = self.types_for(&tensors)?;
         #[cfg(test)]
         self.check_rule_on_less(&tensors, &types);
@@ -231,14 +247,12 @@ impl Instance {
 
 #[inline]
 fn checked(results: List<Tensor>, types: &[TensorType], device: Device) -> KernelResult<List<Tensor>> {
-    ensure!(
-        results.len() == types.len(),
-        "the kernel gave {} results, but its shape rule gave {}",
-        results.len(),
-        types.len()
-    );
-    for (result, ty) in results.iter().zip(types.iter()) {
-        ensure!(ty.admits(result), "the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type());
+    let bug = |message: String| Err(KernelError::new(message).with_code(Code::Internal));
+    if results.len() != types.len() {
+        return bug(format!("the kernel gave {} results, but its shape rule gave {}", results.len(), types.len()));
+    }
+    if let Some((result, ty)) = results.iter().zip(types).find(|(result, ty)| !ty.admits(result)) {
+        return bug(format!("the kernel gave {}, but its shape rule gave {ty}", Fact::of(result).to_type()));
     }
     placement::check_results(device, &results)?;
     Ok(results)

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use chainrt_kernels::cuda::{self, Allocation, Gpu};
 
-use super::{Allocator, Block, Pool, System};
+use super::{Allocator, Block, Pool, System, machine};
 use crate::error::{Code, KernelError};
 
 /// An allocation that was refused.
@@ -17,6 +17,13 @@ pub struct OutOfMemory {
     requested: u128,
     in_use: usize,
     capacity: Option<usize>,
+}
+
+impl OutOfMemory {
+    #[cold]
+    pub(super) fn of_heap(requested: usize) -> Self {
+        Self { allocator: "heap".to_owned(), requested: requested as u128, in_use: machine::in_use(), capacity: None }
+    }
 }
 
 impl From<OutOfMemory> for KernelError {

@@ -26,7 +26,8 @@
 mod arena;
 mod block;
 mod devices;
-mod machine;
+mod heap;
+pub(crate) mod machine;
 pub(crate) mod mapping;
 mod metered;
 mod pool;
@@ -35,6 +36,9 @@ pub use arena::Arena;
 pub use block::Block;
 pub(crate) use block::HUGE_PAGE;
 pub(crate) use devices::Allocators;
+pub(crate) use heap::{
+    CountedVec, Reservation, STRING_OVERHEAD, check_room, check_room_for_string, count_string_bytes,
+};
 pub(crate) use metered::{CardError, CardLease, Lease, Ledger, Metered};
 pub use metered::{MemoryStats, OutOfMemory};
 pub use pool::Pool;

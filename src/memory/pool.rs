@@ -1,21 +1,32 @@
 //! An allocator that keeps released blocks for the next request.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use chainrt_kernels::cuda::Gpu;
 use parking_lot::Mutex;
 
+use super::machine::COUNTED_FROM;
 use super::{Allocator, Block};
 
 /// So much may lie idle even if no more was ever in use.
 const ALWAYS_KEPT: usize = 16 << 20;
 
+/// The pools that have given a block large enough to count against the budget of the process.
+static LARGE_POOLS: Mutex<Vec<Weak<Mutex<State>>>> = Mutex::new(Vec::new());
+
+/// Frees what lies idle in every pool, so that one large call does not use up the budget for good.
+pub(super) fn free_all_idle() {
+    let pools: Vec<_> = LARGE_POOLS.lock().iter().filter_map(Weak::upgrade).collect();
+    // A pool that is locked may be the one that asks, and then frees its own.
+    pools.iter().filter_map(|pool| pool.try_lock()).for_each(|mut state| state.free_idle());
+}
+
 /// Reuses released blocks, the most recent first, so that a tensor's pages are mapped and often still in the cache.
 /// It is a session's default. When a request finds no block and more lies idle than was ever in use, that is freed.
 #[derive(Debug, Default)]
 pub struct Pool {
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
     is_pinned: bool,
 }
 
@@ -39,6 +50,8 @@ struct State {
     idle_bytes: usize,
     used_bytes: usize,
     most_used: usize,
+    /// Whether the pool is among the [`LARGE_POOLS`].
+    is_listed: bool,
 }
 
 impl State {
@@ -73,6 +86,11 @@ impl Allocator for Pool {
                 self.new_block(bytes)
             })
         })?;
+        if block.len() >= COUNTED_FROM && !std::mem::replace(&mut state.is_listed, true) {
+            let mut pools = LARGE_POOLS.lock();
+            pools.retain(|pool| pool.strong_count() > 0);
+            pools.push(Arc::downgrade(&self.state));
+        }
         state.used_bytes += block.len();
         state.most_used = state.most_used.max(state.used_bytes);
         Some(block)

@@ -85,7 +85,8 @@ fn all() -> impl Iterator<Item = Entry> {
         &[linalg::KERNELS],
     ];
     let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();
-    numeric.into_iter().flat_map(entries).map(Entry::plannable).chain(others.into_iter().flat_map(entries))
+    let numeric = numeric.into_iter().flat_map(entries).map(Entry::plannable);
+    numeric.chain(others.into_iter().flat_map(entries)).map(Entry::built_in)
 }
 
 #[cfg(test)]

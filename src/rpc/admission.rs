@@ -5,105 +5,73 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::Request;
 use axum::http::{HeaderMap, header};
-
-use http_body_util::BodyExt;
-use prost::Message;
 use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 
-use crate::error::KernelError;
+use super::connections::{Connection, Connections};
+use super::{Refusal, Reply, Ticket};
+use crate::Code;
 use crate::limits::MAX_RPC_BYTES;
-use crate::tensor::proto::TensorProto;
-use crate::{ByteString, Code, Error, Tensor};
+use crate::memory::machine;
 
-/// A gRPC message begins with a flag and its length.
-pub(super) const PREFIX: usize = 5;
-
-/// Past these a request is refused at once, with `RESOURCE_EXHAUSTED`.
+/// What requests may take. Past a limit on sizes or numbers, one is refused at once with `RESOURCE_EXHAUSTED`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Of one request as it is sent. The default is 64 MiB.
+    /// The most bytes of one request as it is sent. The default is 64 MiB.
     pub message_bytes: usize,
-    /// Of all the tensors of one request and of its answer. The default is 256 MiB.
+    /// The most bytes of the tensors of one request and of its answer. The default is 256 MiB.
     pub tensor_bytes: usize,
-    /// How many requests may be in progress. The default is 1,024.
+    /// How many requests may be in progress, counting those whose large answer is not read yet. The default is 1,024.
     pub queue_length: usize,
-    /// Of the messages and tensors of all those together. The default is 2 GiB.
+    /// The most bytes that the messages, tensors and unread answers of all requests may hold. The default is 2 GiB.
+    /// It is never more than half of the memory that the process may use.
     pub queue_bytes: usize,
-    /// A request that takes longer, from its first byte, gets `DEADLINE_EXCEEDED`. The default is a minute.
+    /// How many connections may be open. One more closes the one that has been idle longest. The default is 10,000.
+    /// It is never more than seven eighths of the files that the process may open.
+    pub connections: usize,
+    /// A request that takes longer, from its head on, gets `DEADLINE_EXCEEDED`. Its client then has as long again to
+    /// read the answer, before its connection is closed. The default is a minute.
     pub timeout: Option<Duration>,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        let timeout = Some(Duration::from_secs(60));
         Self {
             message_bytes: 64 << 20,
             tensor_bytes: 256 << 20,
             queue_length: 1024,
             queue_bytes: MAX_RPC_BYTES,
-            timeout,
+            connections: 10_000,
+            timeout: Some(Duration::from_secs(60)),
         }
-    }
-}
-
-/// Why a request is not answered.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    pub code: Code,
-    pub message: String,
-    /// HTTP tells a request that is too large from a server that is too busy.
-    pub is_too_large: bool,
-}
-
-impl Refusal {
-    pub fn new(code: Code, message: impl Into<String>) -> Self {
-        /// A gRPC status travels in a header, which clients allow 8 KiB, and escaping can triple it.
-        const LONGEST: usize = 2000;
-        let mut message = message.into();
-        message.truncate(message.floor_char_boundary(LONGEST));
-        Self { code, message, is_too_large: false }
-    }
-
-    pub fn invalid(message: impl Into<String>) -> Self {
-        Self::new(Code::InvalidArgument, message)
-    }
-
-    fn too_large(what: &str, limit: usize) -> Self {
-        Self {
-            is_too_large: true,
-            ..Self::new(Code::ResourceExhausted, format!("{what} more than the limit of {limit} bytes"))
-        }
-    }
-}
-
-impl From<Error> for Refusal {
-    /// A client has no business with the paths and the text of the server's program.
-    fn from(error: Error) -> Self {
-        let first = error.diagnostics().and_then(|all| all.first());
-        Self::new(error.code(), first.map_or_else(|| error.to_string(), |first| first.message().to_owned()))
-    }
-}
-
-impl From<Refusal> for KernelError {
-    fn from(refusal: Refusal) -> Self {
-        Self::new(refusal.message).with_code(refusal.code)
     }
 }
 
 type Observer = Box<dyn Fn(&'static str, Option<Code>, Duration) + Send + Sync>;
 
-#[derive(Default)]
+/// Admits the requests of one server, and counts what they hold.
 pub(crate) struct Gate {
-    limits: Limits,
+    pub(super) limits: Limits,
     token: Option<String>,
-    /// It is told of each request: its kind, how it ended, and how long it took.
+    /// It is told of each request: its API, how it ended, and how long it took.
     observer: Option<Observer>,
-    requests: AtomicUsize,
-    bytes: AtomicUsize,
+    pub(super) requests: AtomicUsize,
+    pub(super) bytes: AtomicUsize,
+    pub(super) connections: Arc<Connections>,
+    /// Bounds the threads that encode and decode large messages, so that they do not crowd out the network's own.
+    pub(super) coders: Semaphore,
+}
+
+/// A kind of request.
+#[derive(Clone, Copy)]
+pub(crate) struct Api {
+    /// The label of its metrics.
+    pub name: &'static str,
+    pub framing: Framing,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -112,55 +80,81 @@ pub(crate) enum Framing {
     Plain,
 }
 
-/// A request's place in the queue, and its share of the memory.
-pub(crate) struct Ticket {
-    gate: Arc<Gate>,
-    bytes: usize,
-    tensor_bytes: usize,
+/// Tells the gate's observer of a request when it is dropped, however the request has ended.
+struct Observation<'a> {
+    gate: &'a Gate,
+    api: &'static str,
+    failure: Option<Code>,
+    start: Instant,
 }
-
-/// A request that is dropped was cancelled by its client.
-struct Observation<'a>(&'a Gate, &'static str, Option<Code>, Instant);
 
 impl Drop for Observation<'_> {
     fn drop(&mut self) {
-        self.0.observer.iter().for_each(|observe| observe(self.1, self.2, self.3.elapsed()));
+        if let Some(observe) = &self.gate.observer {
+            observe(self.api, self.failure, self.start.elapsed());
+        }
     }
 }
 
 impl Gate {
-    pub fn new(limits: Limits, token: Option<String>, observer: Option<Observer>) -> Arc<Self> {
-        Arc::new(Self { limits, token, observer, ..Self::default() })
+    pub fn new(mut limits: Limits, token: Option<String>, observer: Option<Observer>) -> Arc<Self> {
+        limits.queue_bytes = limits.queue_bytes.min(machine::budget() / 2);
+        if let Some(files) = machine::resource_limit("Max open files") {
+            limits.connections = limits.connections.min(files - files / 8);
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Arc::new(Self {
+            connections: Connections::new(limits.connections),
+            limits,
+            token,
+            observer,
+            requests: AtomicUsize::new(0),
+            bytes: AtomicUsize::new(0),
+            coders: Semaphore::new(cores.max(4)),
+        })
     }
 
     pub fn requests_in_progress(&self) -> usize {
         self.requests.load(Relaxed)
     }
 
-    /// Gives `answer` the whole body of a request that is admitted. It is dropped at the deadline.
-    pub async fn pass<T, F: Future<Output = Result<T, Refusal>>>(
-        self: &Arc<Self>,
-        (kind, framing): (&'static str, Framing),
-        request: Request,
-        answer: impl FnOnce(Bytes, Ticket) -> F,
-    ) -> Result<T, Refusal> {
-        let mut observation = Observation(self, kind, Some(Code::Cancelled), Instant::now());
-        let (parts, body) = request.into_parts();
-        let timeout = stated_timeout(&parts.headers).into_iter().chain(self.limits.timeout).min();
-        let work = async {
-            let mut ticket = self.admit(&parts.headers)?;
-            answer(ticket.read(body, framing).await?, ticket).await
-        };
-        let outcome = match timeout {
-            Some(timeout) => tokio::time::timeout(timeout, work).await.ok(),
-            None => Some(work.await),
-        };
-        let outcome = outcome.unwrap_or_else(|| Err(Refusal::new(Code::DeadlineExceeded, "Deadline Exceeded")));
-        observation.2 = outcome.as_ref().err().map(|refusal| refusal.code);
-        outcome
+    pub fn bytes_held(&self) -> usize {
+        self.bytes.load(Relaxed)
     }
 
-    fn admit(self: &Arc<Self>, headers: &HeaderMap) -> Result<Ticket, Refusal> {
+    pub fn open_connections(&self) -> usize {
+        self.connections.count()
+    }
+
+    /// Gives `answer` the whole body of a request that is admitted. It is dropped at the deadline.
+    pub async fn pass<F: Future<Output = Result<Reply, Refusal>>>(
+        self: &Arc<Self>,
+        api: Api,
+        request: Request,
+        answer: impl FnOnce(Bytes, Ticket) -> F,
+    ) -> Result<Bytes, Refusal> {
+        let start = Instant::now();
+        // A request that is dropped before its end was cancelled by its client.
+        let mut observation = Observation { gate: self, api: api.name, failure: Some(Code::Cancelled), start };
+        let (mut parts, body) = request.into_parts();
+        let connection = parts.extensions.remove::<Arc<Connection>>().expect("the listener adds it to each request");
+        let timeout = stated_timeout(&parts.headers).into_iter().chain(self.limits.timeout).min();
+        let deadline = timeout.and_then(|timeout| start.checked_add(timeout));
+        let work = async {
+            self.check_token(&parts.headers)?;
+            let mut ticket = Ticket::new(self, connection, deadline)?;
+            answer(ticket.read(body, api.framing).await?, ticket).await
+        };
+        let outcome = match deadline {
+            Some(deadline) => tokio::time::timeout_at(deadline.into(), work).await.ok(),
+            None => Some(work.await),
+        };
+        let outcome = outcome.unwrap_or_else(|| Err(Refusal::deadline_exceeded()));
+        observation.failure = outcome.as_ref().err().map(|refusal| refusal.code);
+        outcome.map(Bytes::from_owner)
+    }
+
+    fn check_token(&self, headers: &HeaderMap) -> Result<(), Refusal> {
         let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let given = given.filter(|given| given.0.eq_ignore_ascii_case("bearer")).map_or("", |given| given.1.trim());
         if self.token.as_ref().is_some_and(|token| !bool::from(token.as_bytes().ct_eq(given.as_bytes()))) {
@@ -169,16 +163,11 @@ impl Gate {
                 "the request needs the header 'Authorization: Bearer TOKEN', with this server's token",
             ));
         }
-        let (earlier, limit) = (self.requests.fetch_add(1, Relaxed), self.limits.queue_length);
-        let ticket = Ticket { gate: Arc::clone(self), bytes: 0, tensor_bytes: 0 };
-        if earlier >= limit {
-            return Err(Refusal::new(Code::ResourceExhausted, format!("the queue is full, with {limit} requests")));
-        }
-        Ok(ticket)
+        Ok(())
     }
 }
 
-/// gRPC's: at most eight digits, and a unit.
+/// The client's deadline, which gRPC writes as at most eight digits, and a unit.
 fn stated_timeout(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get("grpc-timeout")?.to_str().ok()?;
     let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
@@ -191,76 +180,4 @@ fn stated_timeout(headers: &HeaderMap) -> Option<Duration> {
         ("H", 3_600_000_000_000),
     ];
     Duration::from_nanos(units.iter().find(|known| known.0 == unit)?.1).checked_mul(digits.parse().ok()?)
-}
-
-impl Ticket {
-    fn charge(&mut self, bytes: usize) -> Result<(), Refusal> {
-        let limit = self.gate.limits.queue_bytes;
-        let grow = |total: usize| total.checked_add(bytes).filter(|&total| total <= limit);
-        let full = |_| Refusal::new(Code::ResourceExhausted, format!("the queue is full, with up to {limit} bytes"));
-        self.gate.bytes.fetch_update(Relaxed, Relaxed, grow).map_err(full)?;
-        self.bytes += bytes;
-        Ok(())
-    }
-
-    /// Before memory is taken for a tensor.
-    pub fn charge_tensor(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.tensor_bytes = self.tensor_bytes.saturating_add(bytes);
-        if self.tensor_bytes > self.gate.limits.tensor_bytes {
-            return Err(Refusal::too_large(
-                "the tensors of the request and its answer have",
-                self.gate.limits.tensor_bytes,
-            ));
-        }
-        self.charge(bytes)
-    }
-
-    /// Before they are encoded, which takes several times their memory.
-    pub fn charge_answer(&mut self, outputs: &[Tensor]) -> Result<(), Refusal> {
-        let bytes = |tensor: &Tensor| match tensor.as_slice::<ByteString>() {
-            Some(texts) => texts.iter().map(|text| text.len() + size_of::<ByteString>()).fold(0, usize::saturating_add),
-            None => tensor.len() * tensor.dtype().size().unwrap_or(0),
-        };
-        outputs.iter().try_for_each(|output| self.charge_tensor(bytes(output)))
-    }
-
-    /// From an encoded `TensorProto`.
-    pub fn decode(&mut self, bytes: Bytes) -> Result<Tensor, Refusal> {
-        let malformed =
-            |why: &dyn std::fmt::Display| Refusal::invalid(format!("Failed to parse input tensor from proto. ({why})"));
-        let proto = TensorProto::decode(bytes).map_err(|error| malformed(&error))?;
-        self.charge_tensor(proto.expanded_bytes().saturating_add(size_of::<Tensor>()))?;
-        proto.to_tensor().map_err(|error| malformed(&error))
-    }
-
-    async fn read(&mut self, mut body: Body, framing: Framing) -> Result<Bytes, Refusal> {
-        let (limit, prefix) = (self.gate.limits.message_bytes, if framing == Framing::Grpc { PREFIX } else { 0 });
-        let mut bytes = Vec::new();
-        loop {
-            let coming = usize::try_from(axum::body::HttpBody::size_hint(&body).lower()).unwrap_or(usize::MAX);
-            let stated =
-                bytes.get(1..prefix).and_then(|length: &[u8]| length.try_into().ok()).map_or(0, u32::from_be_bytes);
-            if bytes.len().saturating_add(coming).saturating_sub(prefix).max(stated as usize) > limit {
-                return Err(Refusal::too_large("the request has", limit));
-            }
-            let Some(frame) = body.frame().await else { return Ok(bytes.into()) };
-            let frame =
-                frame.map_err(|error| Refusal::new(Code::Cancelled, format!("the request broke off: {error}")))?;
-            let data = frame.into_data().unwrap_or_default();
-            self.charge(data.len())?;
-            bytes.extend_from_slice(&data);
-        }
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        self.gate.requests.fetch_sub(1, Relaxed);
-        self.gate.bytes.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-/// Encoding or decoding many `bytes` would hold up every other connection of this thread.
-pub(crate) fn off_the_reactor<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes > 256 << 10 { tokio::task::block_in_place(work) } else { work() }
 }

@@ -15,10 +15,10 @@ use tonic::{Request, Status};
 use tonic_prost::ProstCodec;
 
 use super::wire::{CALL, CallRequest, CallResponse, LIST, ListResponse};
-use super::{Method, off_the_reactor, to_proto};
+use super::{Method, encoding_work, off_the_reactor, to_proto};
 use crate::error::{KernelError, KernelResult, bail, ensure};
 use crate::limits::MAX_RPC_BYTES;
-use crate::tensor::proto::TensorProto;
+use crate::tensor::proto::{ProtoError, TensorProto};
 use crate::{Code, Tensor};
 
 /// It connects at its first call, and again whenever it has to. Its futures need the reactor.
@@ -51,19 +51,20 @@ impl Client {
         timeout: Option<Duration>,
     ) -> KernelResult<Vec<Tensor>> {
         let encode = || inputs.iter().map(to_proto).collect::<Result<_, _>>();
-        let input_tensors = off_the_reactor(inputs.iter().map(Tensor::len).sum(), encode)?;
+        let input_tensors = off_the_reactor(encoding_work(&inputs), encode)?;
         drop(inputs);
         let outputs =
             self.ask::<_, CallResponse>(CALL, CallRequest { method, input_tensors }, timeout).await?.output_tensors;
         let (size, mut total) = (outputs.iter().map(|bytes| bytes.len()).sum(), 0_usize);
-        let malformed = |why: &dyn std::fmt::Display| {
-            KernelError::new(format!("the response has a malformed tensor: {why}")).with_code(Code::Internal)
+        let malformed = |error: ProtoError| {
+            KernelError::new(format!("the response has a malformed tensor: {error}"))
+                .with_code(error.code(Code::Internal))
         };
         let decode = |bytes| {
-            let proto = TensorProto::decode(bytes).map_err(|error| malformed(&error))?;
+            let proto = TensorProto::try_decode(bytes).map_err(malformed)?;
             total = total.saturating_add(proto.expanded_bytes());
             ensure!(total <= MAX_RPC_BYTES, "the tensors of the response have more than {MAX_RPC_BYTES} bytes");
-            proto.to_tensor().map_err(|error| malformed(&error))
+            proto.to_tensor().map_err(malformed)
         };
         off_the_reactor(size, || outputs.into_iter().map(decode).collect())
     }

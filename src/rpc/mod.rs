@@ -2,15 +2,21 @@
 
 mod admission;
 mod client;
+mod connections;
 mod listener;
+mod refusal;
 mod service;
+mod socket;
+mod ticket;
 mod unary;
 mod wire;
 
 pub use admission::Limits;
-pub(crate) use admission::{Framing, Gate, Refusal, Ticket, off_the_reactor};
+pub(crate) use admission::{Api, Framing, Gate};
 pub(crate) use client::Client;
-pub(crate) use listener::{Listener, bind};
+pub(crate) use listener::{Listener, Site, bind};
+pub(crate) use refusal::{Refusal, abridged};
 pub(crate) use service::{Answer, Functions, Methods, routes};
-pub(crate) use unary::unary;
+pub(crate) use ticket::{Reply, Ticket, encoding_work, off_the_reactor};
+pub(crate) use unary::{reply, unary};
 pub(crate) use wire::{Method, to_proto};

@@ -8,8 +8,8 @@ use futures_util::future::BoxFuture;
 use tonic::Status;
 
 use super::wire::{CALL, CallRequest, CallResponse, LIST, ListResponse};
-use super::{Gate, Method, Refusal, Ticket, off_the_reactor, to_proto, unary};
-use crate::{Signature, Tensor};
+use super::{Gate, Method, Refusal, Reply, Ticket, abridged, encoding_work, reply, to_proto, unary};
+use crate::{Device, Signature, Tensor};
 
 pub(crate) type Answer = BoxFuture<'static, Result<Vec<Tensor>, Refusal>>;
 
@@ -24,24 +24,26 @@ pub(crate) trait Methods: Send + Sync + 'static {
 /// Any other gRPC method is unimplemented.
 pub(crate) fn routes(gate: &Arc<Gate>, methods: Arc<dyn Methods>) -> Router {
     let listed = Arc::clone(&methods);
-    let list = move |(): (), _| std::future::ready(Ok(ListResponse { registered_methods: listed.list() }));
+    let list = move |(): (), ticket| reply(ticket, ListResponse { registered_methods: listed.list() });
     Router::new()
         .route(CALL, unary(gate, "rpc_call", move |request, ticket| call(Arc::clone(&methods), request, ticket)))
         .route(LIST, unary(gate, "rpc_list", list))
         .fallback(async || Status::unimplemented("the server has no such method").into_http::<Body>())
 }
 
-async fn call(methods: Arc<dyn Methods>, request: CallRequest, mut ticket: Ticket) -> Result<CallResponse, Refusal> {
-    let (CallRequest { method, input_tensors }, ticket) = (request, &mut ticket);
-    let size = input_tensors.iter().map(|bytes| bytes.len() + size_of::<Tensor>()).sum();
-    let inputs =
-        off_the_reactor(size, || input_tensors.into_iter().map(|it| ticket.decode(it)).collect::<Result<_, _>>())?;
-    let answer =
-        methods.call(&method, inputs).ok_or_else(|| Refusal::invalid(format!("{method} is not registered.")))?;
-    let outputs = answer.await?;
-    ticket.charge_answer(&outputs)?;
-    let encode = || outputs.iter().map(|output| to_proto(&output.device_get()?)).collect::<Result<_, _>>();
-    Ok(CallResponse { output_tensors: off_the_reactor(outputs.iter().map(Tensor::len).sum(), encode)? })
+async fn call(methods: Arc<dyn Methods>, request: CallRequest, mut ticket: Ticket) -> Result<Reply, Refusal> {
+    let CallRequest { method, input_tensors } = request;
+    let inputs = ticket.decode(input_tensors).await?;
+    let unknown = || Refusal::invalid(format!("{} is not registered.", abridged(&method)));
+    let outputs = methods.call(&method, inputs).ok_or_else(unknown)?.await?;
+    let is_on_host = outputs.iter().all(|output| output.device() == Device::HOST);
+    let work = if is_on_host { encoding_work(&outputs) } else { usize::MAX };
+    let encode = move |ticket: &mut Ticket| {
+        ticket.charge_outputs(&outputs)?;
+        outputs.iter().map(|output| to_proto(&output.device_get()?)).collect::<Result<_, _>>()
+    };
+    let output_tensors = ticket.offload(work, encode).await?;
+    reply(ticket, CallResponse { output_tensors }).await
 }
 
 /// The functions of the session that an op runs in, which keeps an `Arc` of them among its resources.

@@ -1,42 +1,54 @@
 //! A unary gRPC method behind the gate.
 
+use std::convert::Infallible;
+use std::future::ready;
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::Response;
 use axum::routing::{MethodRouter, post};
+use http_body_util::BodyExt;
 use prost::Message;
 use tonic::Status;
-use tonic::codec::{BufferSettings, EncodeBody};
-use tonic_prost::ProstCodec;
 
-use super::admission::PREFIX;
-use super::{Framing, Gate, Refusal, Ticket};
+use super::wire::encode;
+use super::{Api, Framing, Gate, Refusal, Reply, Ticket};
+use crate::memory::Reservation;
+use crate::{Code, protobuf};
 
-pub(crate) fn unary<Q, A, F>(
+/// A gRPC message begins with a flag and its length.
+pub(super) const PREFIX: usize = 5;
+/// The most tensors and names in one request. An empty one takes two bytes there, and hundreds once decoded.
+const MAX_FIELDS: usize = 1 << 16;
+
+pub(crate) fn unary<Q, F>(
     gate: &Arc<Gate>,
-    kind: &'static str,
+    name: &'static str,
     answer: impl Fn(Q, Ticket) -> F + Clone + Send + Sync + 'static,
 ) -> MethodRouter
 where
     Q: Message + Default + 'static,
-    A: Message + 'static,
-    F: Future<Output = Result<A, Refusal>> + Send + 'static,
+    F: Future<Output = Result<Reply, Refusal>> + Send + 'static,
 {
     let gate = Arc::clone(gate);
     post(move |request: Request| async move {
-        // Boxed, or each layer around it would copy the whole of a model's call.
-        let respond = |body: Bytes, ticket| Box::pin(async move { answer(decode(body)?, ticket).await });
-        match gate.pass((kind, Framing::Grpc), request, respond).await {
-            Ok(message) => encode(message),
+        // The future is boxed, or each layer around it would copy the whole of a model's call.
+        let respond = |body: Bytes, mut ticket: Ticket| {
+            Box::pin(async move {
+                let message = ticket.offload(body.len(), |_| decode(body)).await?;
+                answer(message, ticket).await
+            })
+        };
+        match gate.pass(Api { name, framing: Framing::Grpc }, request, respond).await {
+            Ok(bytes) => success(bytes),
             Err(refusal) => Status::new((refusal.code as i32).into(), refusal.message).into_http::<Body>(),
         }
     })
 }
 
-/// The tensors in it stay where they are in `body`.
+/// The message of a request. The tensors in it stay where they are in `body`.
 fn decode<Q: Message + Default>(body: Bytes) -> Result<Q, Refusal> {
     let refuse = |why: &str| Err(Refusal::invalid(why));
     match body.split_first_chunk::<PREFIX>() {
@@ -45,15 +57,32 @@ fn decode<Q: Message + Default>(body: Bytes) -> Result<Q, Refusal> {
         Some((&[_, length @ ..], rest)) if u32::from_be_bytes(length) as usize != rest.len() => {
             refuse("the request is not one message of the length that it states")
         }
-        Some(_) => Q::decode(body.slice(PREFIX..)).map_err(|error| Refusal::invalid(error.to_string())),
+        Some((_, message)) if protobuf::fields(message).nth(MAX_FIELDS).is_some() => {
+            let why = format!("the request has more than the limit of {MAX_FIELDS} tensors and names");
+            Err(Refusal::new(Code::ResourceExhausted, why))
+        }
+        Some((_, message)) => {
+            // Names are copied, and can be as long as the message.
+            let _room = Reservation::new(message.len())?;
+            Q::decode(body.slice(PREFIX..)).map_err(|error| Refusal::invalid(error.to_string()))
+        }
     }
 }
 
-fn encode<A: Message + 'static>(message: A) -> Response {
-    let encoder = ProstCodec::<A, ()>::raw_encoder(BufferSettings::new(PREFIX + message.encoded_len(), usize::MAX));
-    let body =
-        EncodeBody::new_server(encoder, futures_util::stream::iter([Ok(message)]), None, Default::default(), None);
-    let mut response = Response::new(Body::new(body));
+/// Encodes and frames the answer to a request.
+pub(crate) async fn reply(mut ticket: Ticket, message: impl Message) -> Result<Reply, Refusal> {
+    let len = message.encoded_len();
+    let Ok(stated) = u32::try_from(len) else { return Err(Refusal::too_large("the answer has", u32::MAX as usize)) };
+    let mut prefix = [0; PREFIX];
+    prefix[1..].copy_from_slice(&stated.to_be_bytes());
+    let bytes = ticket.offload(len, move |_| encode(&prefix, &message)).await?;
+    ticket.into_reply(bytes)
+}
+
+fn success(message: Bytes) -> Response {
+    let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
+    let data = Body::from_stream(futures_util::stream::iter([Ok::<_, Infallible>(message)]));
+    let mut response = Response::new(Body::new(data.with_trailers(ready(Some(Ok(trailers))))));
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
 }
@@ -61,7 +90,6 @@ fn encode<A: Message + 'static>(message: A) -> Response {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Code;
 
     #[test]
     fn a_body_must_be_one_whole_uncompressed_message() {

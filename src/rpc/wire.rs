@@ -4,7 +4,9 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 use super::Refusal;
+use super::ticket::bytes_of;
 use crate::kernel::TensorType;
+use crate::memory::{CountedVec, OutOfMemory, Reservation, STRING_OVERHEAD};
 use crate::tensor::proto::{ShapeProto, TensorProto};
 use crate::{Code, DType, Parameter, Signature, Tensor};
 
@@ -98,6 +100,19 @@ impl Method {
 
 /// An encoded `TensorProto` of a tensor on the host.
 pub(crate) fn to_proto(tensor: &Tensor) -> Result<Bytes, Refusal> {
+    // The lists of a proto widen narrow numbers to four bytes, and copy each string into a vector of its own.
+    let widening = if tensor.dtype() == DType::String { 2 * STRING_OVERHEAD } else { 3 };
+    let room = Reservation::new(bytes_of(tensor).saturating_add(tensor.len().saturating_mul(widening)))?;
     let refusal = || Refusal::new(Code::InvalidArgument, format!("a tensor of {} cannot be sent", tensor.dtype()));
-    Ok(TensorProto::with_lists(tensor).ok_or_else(refusal)?.encode_to_vec().into())
+    let encoded = encode(&[], &TensorProto::with_lists(tensor).ok_or_else(refusal)?)?;
+    drop(room);
+    Ok(Bytes::from_owner(encoded))
+}
+
+/// The bytes of `prefix`, and then those of `message`.
+pub(super) fn encode(prefix: &[u8], message: &impl Message) -> Result<CountedVec<u8>, OutOfMemory> {
+    let mut bytes = CountedVec::with_capacity(prefix.len() + message.encoded_len())?;
+    bytes.extend_from_slice(prefix);
+    message.encode(&mut *bytes).expect("a vector takes all that it is given");
+    Ok(bytes)
 }

@@ -61,6 +61,10 @@ impl Call {
         if !host.pool.stand_in_for_caller() {
             return Err(Error::Invalid("cannot start a thread for the call".to_owned()));
         }
+        // A shuffled order is the same for the same seed only on one thread.
+        if host.shuffle.is_none() {
+            host.fairness.enable();
+        }
         let (alarm, ended) = (timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?, Arc::clone(&run));
         let sink = Sink::collect(move |results, _| {
             alarm.into_iter().for_each(timer::Alarm::cancel);

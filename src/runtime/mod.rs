@@ -3,6 +3,7 @@
 mod call;
 pub(crate) mod code;
 mod deferred;
+mod fairness;
 mod frame;
 mod log;
 mod run;
@@ -16,6 +17,7 @@ mod value;
 
 pub(crate) use call::{Call, Outcome};
 pub(crate) use deferred::{Caller, Deferred};
+pub(crate) use fairness::Fairness;
 pub(crate) use frame::Sink;
 pub(crate) use log::Log;
 pub use run::Cancellation;

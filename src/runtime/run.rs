@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
 use chainrt_dialect::{AttrData, LocationData, Op};
+use chainrt_kernels::Interrupt;
 use parking_lot::Mutex;
 
 use super::call::Outcome;
 use super::{Fault, State, StepError, Value};
 use crate::Device;
-use crate::error::{Diagnostic, Severity};
+use crate::error::{Code, Diagnostic, Severity};
 use crate::kernel::{Environment, KernelError};
 use crate::limits::MAX_ERRORS;
 use crate::memory::Metered;
@@ -24,7 +25,7 @@ use crate::transfer_guard::Levels;
 
 /// A way to stop runs from another thread. Clones share their state.
 ///
-/// Ops that are running finish; those that have not started never do.
+/// Ops that have not started never do. A long op without effects stops midway, and any other finishes.
 #[derive(Clone, Debug, Default)]
 pub struct Cancellation(Arc<AtomicBool>);
 
@@ -75,6 +76,12 @@ pub(crate) struct Run {
     /// What instructions keep until the run ends, by its type.
     scratch: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     abandonment: OnceLock<Abandonment>,
+}
+
+impl Interrupt for Run {
+    fn is_requested(&self) -> bool {
+        self.is_cancelled()
+    }
 }
 
 impl Run {
@@ -152,7 +159,9 @@ impl Run {
         allocator: &'a Arc<Metered>,
         warn: &'a (dyn Fn(&str) + Sync),
     ) -> Environment<'a> {
-        self.state.host.environment(device, allocator, Transfers { levels: self.guard, warn }, &self.state.resources)
+        let transfers = Transfers { levels: self.guard, warn };
+        let environment = self.state.host.environment(device, allocator, transfers, &self.state.resources);
+        Environment { cpu: environment.cpu.interrupted_by(self), ..environment }
     }
 
     /// Fires if the run ends by being cancelled.
@@ -175,7 +184,8 @@ impl Run {
         for (device, op) in std::mem::take(&mut *self.busy_gpus.lock()) {
             let fault = device.card().ok().flatten().and_then(|gpu| gpu.synchronize().err());
             if let Some(fault) = fault.filter(|_| !has_failed) {
-                self.report(op, format!("{device} failed in this op or an earlier one: {fault}"));
+                let message = format!("{device} failed in this op or an earlier one: {fault}");
+                self.report(op, KernelError::new(message).with_code(Code::Internal));
             }
         }
     }

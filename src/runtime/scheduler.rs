@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::deferred::Site;
 use super::frame::Frame;
 use super::step::{self, Progress};
-use super::{Host, Value, shortcut};
+use super::{Host, Value, fairness, shortcut};
 
 /// Light work is kept on one thread. But a long loop of it shares what else is ready, after this many pieces.
 const SHARE_EVERY: usize = 256;
@@ -87,6 +87,7 @@ impl Scheduler {
             begin(&mut scheduler);
             scheduler.drain();
         });
+        fairness::watch(host);
     }
 
     pub(super) fn push(&mut self, work: Work) {
@@ -101,6 +102,10 @@ impl Scheduler {
         while let Some(Prioritised(_, work)) = self.ready.pop().or_else(|| self.host.shuffle.as_ref()?.pop()) {
             count += 1;
             if count % SHARE_EVERY == 0 {
+                if fairness::should_yield(&self.host) {
+                    self.push(work);
+                    return self.queue_all();
+                }
                 self.share();
             }
             match work {
@@ -120,9 +125,14 @@ impl Scheduler {
     /// Offers everything that is ready to the other threads, if there are any.
     fn share(&mut self) {
         if self.host.pool.threads() > 1 {
-            while let Some(Prioritised(_, work)) = self.ready.pop() {
-                Self::spawn(&self.host, move |scheduler| scheduler.push(work));
-            }
+            self.queue_all();
+        }
+    }
+
+    /// Puts everything that is ready at the back of the pool's queue.
+    fn queue_all(&mut self) {
+        while let Some(Prioritised(_, work)) = self.ready.pop() {
+            Self::spawn(&self.host, move |scheduler| scheduler.push(work));
         }
     }
 

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::code::Code;
-use super::{Log, Shuffle};
+use super::{Fairness, Log, Shuffle};
 use crate::Device;
 use crate::Profile;
 use crate::kernel::placement::Policy;
@@ -24,6 +24,7 @@ use crate::transfer::Transfers;
 /// The machine, as programs see it.
 pub(crate) struct Host {
     pub pool: Pool,
+    pub fairness: Fairness,
     pub level: Level,
     pub memory: Allocators,
     /// For packed weights that may not be needed again. Without it, all are kept.

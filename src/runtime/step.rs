@@ -5,13 +5,14 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use chainrt_dialect::Op;
+use chainrt_kernels::Interrupted;
 use smallvec::SmallVec;
 
 use super::code::Operand;
 use super::deferred::Site;
 use super::frame::Frame;
 use super::{Caller, Deferred, Run, Scheduler, Value};
-use crate::kernel::KernelError;
+use crate::error::{Code, KernelError};
 use crate::tensor::Tensor;
 
 /// What a step does.
@@ -180,9 +181,12 @@ pub(super) fn execute(
         let error = match panic::catch_unwind(AssertUnwindSafe(|| step.instruction.execute(&mut cx))) {
             Ok(Ok(())) if cx.is_deferred || cx.results.len() == cx.result_count => return None,
             Ok(Ok(())) => {
-                format!("the op has {} results, but its kernel gave {}", cx.result_count, cx.results.len()).into()
+                let message =
+                    format!("the op has {} results, but its kernel gave {}", cx.result_count, cx.results.len());
+                KernelError::new(message).with_code(Code::Internal).into()
             }
             Ok(Err(error)) => error,
+            Err(payload) if payload.is::<Interrupted>() => return Some(run.cut_short()),
             Err(payload) => KernelError::of_panic("the kernel", &*payload).into(),
         };
         Some(run.report(step.op, error))

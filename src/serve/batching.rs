@@ -1,21 +1,24 @@
 //! Dynamic batching: each entry gets a wrapper that calls it through `batch_function`.
+//!
+//! Batching an entry whose rows are not independent gives one client another's data. No trial on some inputs can show
+//! that they are, so only a proof or the operator's word counts.
 
 use chainrt_dialect::{Module, Type};
 
-use super::Batching;
-use super::model::{made_up_inputs, trial};
+use super::{Batching, IndependentRows};
 use crate::build::{Builder, chain_and};
 use crate::kernel::Dim;
 use crate::signature::Role;
-use crate::{DType, DTypes, Parameter, Session, Signature, Tensor};
+use crate::{Parameter, Signature};
 
 /// The name of a wrapper, or why there is none.
-type Wrapper = Result<String, &'static str>;
+pub(super) type Wrapper = Result<String, &'static str>;
 
 pub(super) fn add_wrappers(module: Module, entries: &[Signature], batching: &Batching) -> (Module, Vec<Wrapper>) {
     let (mut builder, mut functions) = (Builder::extending(module), Vec::new());
     let mut wrap = |entry: &Signature| {
         check_types(entry)?;
+        check_independence(entry, batching)?;
         let [inner, outer] = ["rows", "batched"].map(|part| format!("chainrt.{part}.{}", entry.name()));
         let (names, outputs) = (|| entry.inputs().iter().map(Parameter::name), entry.outputs().len());
         // What `batch_function` calls must take and give exactly one chain, and that first.
@@ -57,46 +60,10 @@ fn check_types(entry: &Signature) -> Result<(), &'static str> {
     }
 }
 
-/// Types cannot show whether rows are independent, as they are not in a softmax over the batch. So a few are run
-/// together and apart: one request's rows must not bear on another's answer.
-pub(super) fn check_rows(session: &Session, entry: &Signature) -> Result<(), &'static str> {
-    const ROWS: usize = 3;
-    let call = |inputs: Vec<Tensor>| session.call_with(entry.name(), inputs, &trial()).ok();
-    let untried = "made-up inputs fail, so its rows cannot be shown to be independent";
-    let inputs = made_up_inputs(entry, ROWS).ok_or(untried)?;
-    let together = call(inputs.clone()).ok_or(untried)?;
-    for index in 0..ROWS {
-        let alone =
-            inputs.iter().map(|input| row(input, index)).collect::<Option<_>>().and_then(call).ok_or(untried)?;
-        let agrees = |(all, alone): (&Tensor, &Tensor)| {
-            all.shape().first() == Some(&ROWS)
-                && row(all, index).and_then(|row| is_close(&row, &alone.device_get().ok()?)) == Some(true)
-        };
-        if !together.iter().zip(&alone).all(agrees) {
-            return Err("its rows give other results together than apart");
-        }
+fn check_independence(entry: &Signature, batching: &Batching) -> Result<(), &'static str> {
+    match &batching.independent_rows {
+        IndependentRows::AssumedOfAll => Ok(()),
+        IndependentRows::AssumedOf(names) if names.iter().any(|name| name == entry.name()) => Ok(()),
+        _ => Err("its rows are not proved to be independent; --assume-independent-rows asserts that they are"),
     }
-    Ok(())
-}
-
-fn row(tensor: &Tensor, index: usize) -> Option<Tensor> {
-    let (tensor, shape) = (tensor.device_get().ok()?, [&[1], &tensor.shape()[1..]].concat());
-    let len: usize = shape.iter().product();
-    match tensor.dtype().size() {
-        Some(size) => {
-            Tensor::borrowing(tensor.dtype(), &shape, tensor.bytes()[index * len * size..][..len * size].to_vec()).ok()
-        }
-        None => Tensor::new(&shape, &tensor.as_slice::<crate::ByteString>()?[index * len..][..len]).ok(),
-    }
-}
-
-/// Products of one row round otherwise than those of several.
-fn is_close(a: &Tensor, b: &Tensor) -> Option<bool> {
-    if !DTypes::FLOATS.contains(a.dtype()) || a.shape() != b.shape() {
-        return Some(a == b);
-    }
-    let tolerance = if DTypes::HALVES.contains(a.dtype()) { 1e-2 } else { 1e-4 };
-    let (a, b) = (a.cast(DType::F64).ok()?, b.cast(DType::F64).ok()?);
-    let largest = a.values::<f64>().iter().fold(0.0, |largest, value| value.abs().max(largest));
-    Some(a.values::<f64>().iter().zip(b.values::<f64>()).all(|(a, b)| a == b || (a - b).abs() <= tolerance * largest))
 }

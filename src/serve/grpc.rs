@@ -1,6 +1,6 @@
 //! The gRPC port: TensorFlow Serving's services, and `RpcService`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,7 +10,9 @@ use prost::bytes::Bytes;
 use super::Shared;
 use super::model::{Model, complete, input_index};
 use crate::kernel::TensorType;
-use crate::rpc::{self, Answer, Method, Methods, Refusal, Ticket, off_the_reactor, to_proto, unary};
+use crate::rpc::{
+    self, Answer, Method, Methods, Refusal, Reply, Ticket, abridged, encoding_work, reply, to_proto, unary,
+};
 use crate::tensor::proto::ShapeProto;
 use crate::{Parameter, Tensor};
 
@@ -123,12 +125,16 @@ struct VersionStatus {
 pub(super) fn routes(shared: &Arc<Shared>) -> Router {
     let ([a, b, c], gate) = ([(); 3].map(|()| Arc::clone(shared)), &shared.gate);
     let predict = unary(gate, "grpc_predict", move |request, ticket| predict(Arc::clone(&a), request, ticket));
-    let metadata = unary(gate, "grpc_metadata", move |request, _| std::future::ready(metadata(&b, request)));
-    let status = unary(gate, "grpc_status", move |request, _| std::future::ready(status(&c, request)));
+    let metadata = unary(gate, "grpc_metadata", move |request, ticket| reply_with(ticket, metadata(&b, request)));
+    let status = unary(gate, "grpc_status", move |request, ticket| reply_with(ticket, status(&c, request)));
     rpc::routes(gate, shared.clone())
         .route("/tensorflow.serving.PredictionService/Predict", predict)
         .route("/tensorflow.serving.PredictionService/GetModelMetadata", metadata)
         .route("/tensorflow.serving.ModelService/GetModelStatus", status)
+}
+
+async fn reply_with(ticket: Ticket, outcome: Result<impl Message, Refusal>) -> Result<Reply, Refusal> {
+    reply(ticket, outcome?).await
 }
 
 impl Methods for Shared {
@@ -147,31 +153,41 @@ impl Methods for Shared {
 fn find(shared: &Shared, spec: Option<ModelSpec>) -> Result<(Arc<Model>, ModelSpec), Refusal> {
     let spec = spec.ok_or_else(|| Refusal::invalid("Missing ModelSpec"))?;
     if !spec.version_label.is_empty() {
-        return Err(Refusal::invalid(format!("Unrecognized servable version label: {}", spec.version_label)));
+        return Err(Refusal::invalid(format!(
+            "Unrecognized servable version label: {}",
+            abridged(&spec.version_label)
+        )));
     }
     let model = shared.find(&spec.name, spec.version)?;
     let version = Some(model.version);
     Ok((model, ModelSpec { version, ..spec }))
 }
 
-async fn predict(shared: Arc<Shared>, request: PredictRequest, mut ticket: Ticket) -> Result<PredictResponse, Refusal> {
+async fn predict(shared: Arc<Shared>, request: PredictRequest, mut ticket: Ticket) -> Result<Reply, Refusal> {
     let (model, mut spec) = find(&shared, request.model_spec)?;
     let index = model.choose(&spec.signature_name)?;
-    let (signature, filter) = (model.signature(index), request.output_filter);
+    let signature = model.signature(index);
+    let filter: BTreeSet<String> = request.output_filter.into_iter().collect();
     if let Some(unknown) = filter.iter().find(|&name| signature.outputs().iter().all(|output| output.name() != name)) {
-        return Err(Refusal::invalid(format!("output tensor alias not found in signature: {unknown}")));
+        return Err(Refusal::invalid(format!("output tensor alias not found in signature: {}", abridged(unknown))));
     }
+    let positions = request.inputs.keys().map(|name| input_index(signature, name)).collect::<Result<Vec<_>, _>>()?;
+    let given = ticket.decode(request.inputs.into_values().collect()).await?;
     let mut inputs: Vec<_> = signature.inputs().iter().map(Parameter::omitted).collect();
-    for (name, bytes) in request.inputs {
-        inputs[input_index(signature, &name)?] = Some(off_the_reactor(bytes.len(), || ticket.decode(bytes))?);
+    for (position, tensor) in positions.into_iter().zip(given) {
+        inputs[position] = Some(tensor);
     }
     let outputs = Arc::clone(&model).call(index, complete(signature, inputs)?).await?;
-    ticket.charge_answer(&outputs)?;
-    let named = signature.outputs().iter().map(|output| output.name().to_owned()).zip(&outputs);
-    let wanted = named.filter(|(name, _)| filter.is_empty() || filter.contains(name));
-    let encoded = wanted.map(|(name, tensor)| Ok((name, off_the_reactor(tensor.len(), || to_proto(tensor))?)));
+    let work = encoding_work(&outputs);
+    let encode = move |ticket: &mut Ticket| {
+        ticket.charge_outputs(&outputs)?;
+        let named = signature.outputs().iter().map(|output| output.name().to_owned()).zip(&outputs);
+        let wanted = named.filter(|(name, _)| filter.is_empty() || filter.contains(name));
+        wanted.map(|(name, tensor)| Ok((name, to_proto(tensor)?))).collect::<Result<_, Refusal>>()
+    };
+    let outputs = ticket.offload(work, encode).await?;
     signature.name().clone_into(&mut spec.signature_name);
-    Ok(PredictResponse { outputs: encoded.collect::<Result<_, Refusal>>()?, model_spec: Some(spec) })
+    reply(ticket, PredictResponse { outputs, model_spec: Some(spec) }).await
 }
 
 fn metadata(shared: &Shared, request: MetadataRequest) -> Result<MetadataResponse, Refusal> {

@@ -6,6 +6,7 @@ use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 use crate::Code;
+use crate::rpc::Gate;
 
 /// No label takes its value from a request, so a client cannot make them grow.
 pub(super) struct Metrics {
@@ -15,6 +16,8 @@ pub(super) struct Metrics {
     loads: IntCounterVec,
     version: IntGauge,
     in_progress: IntGauge,
+    queue_bytes: IntGauge,
+    connections: IntGauge,
 }
 
 fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
@@ -35,6 +38,8 @@ impl Metrics {
             durations: registered(&registry, HistogramVec::new(durations, &["api"])),
             version: gauge("chainrt_model_version", "The version that is served."),
             in_progress: gauge("chainrt_requests_in_progress", "Requests that are admitted and not yet answered."),
+            queue_bytes: gauge("chainrt_queue_bytes", "Bytes that requests and unread answers hold."),
+            connections: gauge("chainrt_connections", "Connections that are open."),
             registry,
         }
     }
@@ -49,9 +54,11 @@ impl Metrics {
         self.loads.with_label_values(&[if has_succeeded { "success" } else { "failure" }]).inc();
     }
 
-    pub fn render(&self, version: i64, in_progress: usize) -> String {
+    pub fn render(&self, version: i64, gate: &Gate) -> String {
         self.version.set(version);
-        self.in_progress.set(in_progress as i64);
+        self.in_progress.set(gate.requests_in_progress() as i64);
+        self.queue_bytes.set(gate.bytes_held() as i64);
+        self.connections.set(gate.open_connections() as i64);
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
     }
 }

@@ -12,6 +12,7 @@
 //! ```
 
 mod batching;
+mod files;
 mod grpc;
 mod json;
 mod metrics;
@@ -19,6 +20,7 @@ mod model;
 mod options;
 mod rest;
 mod versions;
+mod warmup;
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -32,12 +34,15 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 pub use crate::rpc::Limits;
-use crate::rpc::{self, Gate, Listener, Refusal};
+use crate::rpc::{self, Gate, Listener, Refusal, Site, abridged};
 use crate::{Code, Error, Result, reactor};
 use metrics::Metrics;
 use model::Model;
-pub use options::{Batching, ServerOptions, Tls};
+pub use options::{Batching, IndependentRows, ServerOptions, Tls};
 use versions::Versions;
+
+/// The most bytes of a gRPC health check. It passes no gate, and holds just the name of a service.
+const MAX_HEALTH_REQUEST: usize = 1024;
 
 /// Serves one model until it is [drained](Self::drain) or dropped.
 pub struct Server {
@@ -71,6 +76,7 @@ impl Shared {
         if name == self.name && version.is_none_or(|version| version == model.version) {
             return Ok(model);
         }
+        let name = abridged(name);
         let request =
             version.map_or_else(|| format!("Latest({name})"), |version| format!("Specific({name}, {version})"));
         Err(Refusal::new(Code::NotFound, format!("Servable not found for request: {request}")))
@@ -79,7 +85,7 @@ impl Shared {
 
 impl Server {
     /// Loads and warms a model, and begins to answer. `path` is anything that [`Program::load`](crate::Program::load)
-    /// takes, or a folder of numbered versions, of which the latest that loads is served.
+    /// takes, or a folder of numbered versions, of which the latest that can answer is served.
     pub fn start(path: impl AsRef<Path>, options: ServerOptions) -> Result<Self> {
         options.check()?;
         let tls = options.tls.as_ref().map(Tls::acceptor).transpose()?;
@@ -99,10 +105,12 @@ impl Server {
             options,
         });
         let (health, health_service) = tonic_health::server::health_reporter();
+        let health_service = health_service.max_decoding_message_size(MAX_HEALTH_REQUEST);
         let routes = grpc::routes(&shared).route_service("/grpc.health.v1.Health/{*method}", health_service);
         let grace = shared.options.drain_timeout;
-        let grpc = Listener::start(grpc, routes, tls.clone(), grace)?;
-        let rest = Listener::start(rest, rest::routes(&shared), tls, grace)?;
+        let site = |router| Site { router, gate: Arc::clone(&shared.gate), tls: tls.clone(), grace };
+        let grpc = Listener::start(grpc, site(routes))?;
+        let rest = Listener::start(rest, site(rest::routes(&shared)))?;
         let _watching = versions.watch(Arc::clone(&shared)).map_err(cannot_start)?;
         let server = Self { shared, grpc, rest, health, _watching };
         server.report(ServingStatus::Serving);

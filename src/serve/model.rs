@@ -2,87 +2,51 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 
-use super::{ServerOptions, batching};
+use super::batching::{self, Wrapper};
+use super::warmup::warm;
+use super::{IndependentRows, ServerOptions};
+use crate::analysis::flow::Failures;
 use crate::conventions::DEFAULT_SIGNATURE;
-use crate::kernel::TensorType;
 use crate::program::entry_functions;
-use crate::rpc::Refusal;
+use crate::rpc::{Refusal, abridged, off_the_reactor};
 use crate::{
-    ByteString, Code, DType, DTypes, Device, Error, Module, Program, Result, RunOptions, Session, Signature, Source,
-    Tensor, suggest,
+    Code, DType, Device, Diagnostic, Error, Module, Program, Result, RunOptions, Session, Signature, Source, Tensor,
+    suggest,
 };
 
 pub(super) struct Model {
     pub version: i64,
     session: Session,
     device: Device,
+    max_batch_size: usize,
     entries: IndexMap<String, Entry>,
 }
 
 pub(super) struct Entry {
     pub signature: Signature,
-    /// The function that batches its calls, and the most rows that that takes.
-    batched: Option<(String, usize)>,
-    /// A call whose inputs have fewer elements takes less time than handing it to another thread.
-    brief_below: usize,
-}
-
-fn element_count(inputs: &[Tensor]) -> usize {
-    inputs.iter().map(Tensor::len).sum()
-}
-
-/// The first call packs the weights. That made-up inputs fail says nothing against the model. Gives
-/// [`Entry::brief_below`].
-fn warm(session: &Session, signature: &Signature, runs_straight_through: bool) -> Option<usize> {
-    const BRIEF: Duration = Duration::from_micros(50);
-    let inputs = made_up_inputs(signature, 1)?;
-    let time = || {
-        let start = Instant::now();
-        session.call_with(signature.name(), inputs.clone(), &trial()).ok().map(|_| start.elapsed())
-    };
-    // An integer may be a size or a count, and a string may be of any length.
-    let is_bounded = runs_straight_through && inputs.iter().all(|input| DTypes::FLOATS.contains(input.dtype()));
-    time().filter(|&first| is_bounded && first < 200 * BRIEF)?;
-    let best = (0..5).filter_map(|_| time()).min()?;
-    Some(element_count(&inputs) * BRIEF.div_duration_f64(best).min(64.0) as usize)
-}
-
-/// For calls on made-up inputs, on which a loop might never end.
-pub(super) fn trial() -> RunOptions {
-    RunOptions { timeout: Some(Duration::from_secs(20)), ..RunOptions::default() }
-}
-
-/// Inputs that fit a signature: `rows` wherever the first size is open, and small values that differ between rows.
-pub(super) fn made_up_inputs(signature: &Signature, rows: usize) -> Option<Vec<Tensor>> {
-    let mut random = fastrand::Rng::with_seed(0);
-    let mut make = |ty: &TensorType| {
-        let size = |(axis, dim): (usize, &crate::kernel::Dim)| dim.get().unwrap_or(if axis == 0 { rows } else { 4 });
-        let shape: Vec<usize> = ty.dims()?.iter().enumerate().map(size).collect();
-        let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= 1 << 26)?;
-        if ty.dtype() == DType::String {
-            let texts: Vec<ByteString> = (0..count).map(|index| index.to_string().as_str().into()).collect();
-            return Tensor::new(&shape, &texts).ok();
-        }
-        let is_float = DTypes::FLOATS.contains(ty.dtype());
-        let values: Vec<f32> =
-            (0..count).map(|index| if is_float { random.f32() } else { f32::from(index % 3 != 1) }).collect();
-        Tensor::new(&shape, &values).ok()?.cast(ty.dtype()).ok()
-    };
-    signature.inputs().iter().map(|input| make(input.ty()?)).collect()
+    /// Why every call of it fails, if that is proved.
+    pub defect: Option<Diagnostic>,
+    /// The function that batches its calls.
+    wrapper: Option<String>,
 }
 
 impl Model {
     /// It has threads of its own, so that the version which is being served keeps its own for requests.
     pub fn load(path: &Path, version: i64, options: &ServerOptions) -> Result<Self> {
         let mut module = Module::import(Source::read(path)?, &options.import)?;
-        let signature = |&function| Signature::of(&module.ir, function, &options.load.kernels);
-        let mut signatures: Vec<Signature> = entry_functions(&module.ir).iter().map(signature).collect();
-        signatures.retain(|signature| !options.session.initializers.iter().any(|name| name == signature.name()));
-        if signatures.is_empty() {
+        let device = options.session.device;
+        let failures = Failures::of(&module.ir, &options.load.kernels, device, &options.session.initializers);
+        let entry = |&function| Entry {
+            signature: Signature::of(&module.ir, function, &options.load.kernels),
+            defect: failures.of_every_call(function),
+            wrapper: None,
+        };
+        let mut entries: Vec<Entry> = entry_functions(&module.ir).iter().map(entry).collect();
+        entries.retain(|entry| !options.session.initializers.iter().any(|name| name == entry.signature.name()));
+        if entries.is_empty() {
             return Err(Error::Format {
                 path: path.to_owned(),
                 message: "it has no entry function to serve".to_owned(),
@@ -90,28 +54,60 @@ impl Model {
         }
         let mut wrappers = Vec::new();
         if let Some(batching) = &options.batching {
+            let signatures: Vec<_> = entries.iter().map(|entry| entry.signature.clone()).collect();
             (module.ir, wrappers) = batching::add_wrappers(module.ir, &signatures, batching);
         }
         let mut setup = options.session.clone();
         setup.assets = setup.assets.or_else(|| path.parent().filter(|_| path.is_file()).map(Path::to_owned));
         let session = Session::with_options(&Program::new(module, &options.load)?, &setup)?;
-        let (mut wrappers, mut entries) = (wrappers.into_iter(), IndexMap::new());
-        for signature in signatures {
-            let (name, program) = (signature.name().to_owned(), session.program());
-            let id = program.find(&name)?.0;
-            let (is_traceless, is_on_host) = (program.leaves_no_trace(id), setup.device == Device::HOST);
-            let warmed =
-                is_traceless.then(|| warm(&session, &signature, is_on_host && program.runs_straight_through(id)));
-            let batched = wrappers.next().zip(options.batching.as_ref()).and_then(|(wrapper, batching)| {
-                let checked = if is_traceless { wrapper } else { Err("it has effects") };
-                let checked = checked.and_then(|wrapper| batching::check_rows(&session, &signature).map(|()| wrapper));
-                let wrapper =
-                    checked.inspect_err(|why| options.log(format_args!("note: {name:?} runs unbatched: {why}")));
-                Some((wrapper.ok()?, batching.max_batch_size))
-            });
-            entries.insert(name, Entry { signature, batched, brief_below: warmed.flatten().unwrap_or(0) });
+        let entries = entries.into_iter().map(|entry| (entry.signature.name().to_owned(), entry)).collect();
+        let max_batch_size = options.batching.as_ref().map_or(0, |batching| batching.max_batch_size);
+        let mut model = Self { version, session, device, max_batch_size, entries };
+        model.prepare_entries(wrappers, options)?;
+        Ok(model)
+    }
+
+    /// Warms the entries, and gives each the wrapper that batches it, if it may have one.
+    fn prepare_entries(&mut self, wrappers: Vec<Wrapper>, options: &ServerOptions) -> Result<()> {
+        let program = self.session.program();
+        let mut wrappers = wrappers.into_iter();
+        for (name, entry) in &mut self.entries {
+            let function = program.find(name)?.0;
+            if let Some(missing_kernels) = program.blockers(function) {
+                entry.defect = missing_kernels.first().cloned();
+            }
+            let has_effects = !program.leaves_no_trace(function);
+            if !has_effects && entry.defect.is_none() {
+                warm(&self.session, &entry.signature, self.device);
+            }
+            let Some(wrapper) = wrappers.next() else { continue };
+            match if has_effects { Err("it has effects") } else { wrapper } {
+                Ok(wrapper) => entry.wrapper = Some(wrapper),
+                Err(why) => options.log(format_args!("note: {name:?} runs unbatched: {why}")),
+            }
         }
-        Ok(Self { version, session, device: setup.device, entries })
+        if let Some(IndependentRows::AssumedOf(names)) = options.batching.as_ref().map(|it| &it.independent_rows) {
+            for name in names.iter().filter(|&name| !self.entries.contains_key(name)) {
+                let hint = suggest::hint(name, self.entries.keys().map(String::as_str));
+                options.log(format_args!("warning: there is no entry {name:?} to assume independent rows of{hint}"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Why it is of no use, if that is proved: `serving_default` fails at every call, or all the entries do.
+    pub fn fatal_defect(&self) -> Option<&Diagnostic> {
+        if let Some(default) = self.entries.get(DEFAULT_SIGNATURE) {
+            return default.defect.as_ref();
+        }
+        self.entries().map(|entry| entry.defect.as_ref()).collect::<Option<Vec<_>>>()?.first().copied()
+    }
+
+    /// Why it must not take the place of `served`: it is proved to fail where that is not.
+    pub fn regression_from(&self, served: &Self) -> Option<&Diagnostic> {
+        let works_now = |name: &String| served.entries.get(name).is_some_and(|entry| entry.defect.is_none());
+        let broken = self.entries.iter().find_map(|(name, entry)| entry.defect.as_ref().filter(|_| works_now(name)));
+        broken.or(self.fatal_defect().filter(|_| served.fatal_defect().is_none()))
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -134,39 +130,83 @@ impl Model {
             let known: Vec<_> = self.entries.keys().take(20).collect();
             Refusal::new(
                 Code::InvalidArgument,
-                format!("Serving signature key {name:?} not found. The signatures are {known:?}"),
+                format!("Serving signature key {:?} not found. The signatures are {known:?}", abridged(name)),
             )
         })
     }
 
     /// The outputs are on the host. Dropping the future cancels the call.
     pub async fn call(self: Arc<Self>, index: usize, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, Refusal> {
-        let (Entry { signature, batched, brief_below }, options) = (&self.entries[index], RunOptions::default());
+        let entry = &self.entries[index];
+        let options = RunOptions::default();
+        // One bad request fails its whole batch. Each then runs again by itself, which an entry without effects can.
+        if let Some(wrapper) = &entry.wrapper
+            && self.can_join_a_batch(&entry.signature, &inputs)
+            && let Ok(outputs) = self.session.call_async(wrapper, inputs.clone(), &options).await
+        {
+            return sendable(outputs);
+        }
+        let inputs = moved(inputs, self.device)?;
+        let outputs = self.session.call_async(entry.signature.name(), inputs, &options).await;
+        sendable(moved(outputs.map_err(|error| entry.refusal(error))?, Device::HOST)?)
+    }
+
+    fn can_join_a_batch(&self, signature: &Signature, inputs: &[Tensor]) -> bool {
         let rows = inputs.first().and_then(|input| input.shape().first().copied()).unwrap_or(0);
         let fits = |(input, parameter): (&Tensor, &crate::Parameter)| {
             input.shape().first() == Some(&rows) && parameter.ty().is_some_and(|ty| ty.admits(input))
         };
-        let wrapper =
-            batched.as_ref().filter(|it| (1..it.1).contains(&rows) && inputs.iter().zip(signature.inputs()).all(fits));
-        // One bad request fails its whole batch. Each then runs again by itself, which an entry without effects can.
-        if let Some((wrapper, _)) = wrapper
-            && let Ok(outputs) = self.session.call_async(wrapper, inputs.clone(), &options).await
-        {
-            return Ok(outputs);
-        }
-        let inputs = inputs.iter().map(|input| input.device_put(self.device)).collect::<Result<Vec<_>>>()?;
-        let outputs = match element_count(&inputs) < *brief_below && !inputs.iter().any(Tensor::is_empty) {
-            true => self.session.call(signature.name(), inputs),
-            false => self.session.call_async(signature.name(), inputs, &options).await,
-        }?;
-        Ok(outputs.iter().map(Tensor::device_get).collect::<Result<_>>()?)
+        (1..self.max_batch_size).contains(&rows) && inputs.iter().zip(signature.inputs()).all(fits)
+    }
+}
+
+impl Entry {
+    /// What the client is told of a call that has failed. Only an op that rejects its operands blames the request.
+    fn refusal(&self, error: Error) -> Refusal {
+        let is_defect = match error {
+            Error::Program(_) => true,
+            Error::Run(_) => self.defect.is_some(),
+            _ => false,
+        };
+        let mut refusal = Refusal::from(error);
+        refusal.code = match refusal.code {
+            _ if is_defect => Code::Internal,
+            // A client would take these to be about its own request, its token or the model's name.
+            Code::Cancelled
+            | Code::NotFound
+            | Code::AlreadyExists
+            | Code::PermissionDenied
+            | Code::FailedPrecondition
+            | Code::Aborted
+            | Code::Unauthenticated => Code::Internal,
+            code => code,
+        };
+        refusal
+    }
+}
+
+/// The tensors on `device`. A copy that fails is never the fault of the request.
+fn moved(tensors: Vec<Tensor>, device: Device) -> Result<Vec<Tensor>, Refusal> {
+    if tensors.iter().all(|tensor| tensor.device() == device) {
+        return Ok(tensors);
+    }
+    let copy = |tensor: &Tensor| if device == Device::HOST { tensor.device_get() } else { tensor.device_put(device) };
+    // A device may keep a copy waiting for any length of time.
+    let copies = off_the_reactor(usize::MAX, || tensors.iter().map(copy).collect::<Result<_>>());
+    copies.map_err(|error| Refusal::new(Code::Internal, error.to_string()))
+}
+
+fn sendable(outputs: Vec<Tensor>) -> Result<Vec<Tensor>, Refusal> {
+    match outputs.iter().map(Tensor::dtype).find(|dtype| [DType::Resource, DType::Variant].contains(dtype)) {
+        Some(dtype) => Err(Refusal::new(Code::Unimplemented, format!("an output is {dtype}, which cannot be sent"))),
+        None => Ok(outputs),
     }
 }
 
 /// The position of a named input.
 pub(super) fn input_index(signature: &Signature, name: &str) -> Result<usize, Refusal> {
     signature.inputs().iter().position(|input| input.name() == name).ok_or_else(|| {
-        let name = &name[..name.floor_char_boundary(200)];
+        let name = abridged(name);
         let hint = suggest::hint(name, signature.inputs().iter().map(|input| input.name()));
         Refusal::invalid(format!("there is no input {name:?} in {signature}{hint}"))
     })

@@ -75,6 +75,8 @@ impl ServerOptions {
             "the token must be printable ASCII, without spaces, and not empty"
         } else if self.batching.as_ref().is_some_and(|batching| batching.max_batch_size == 0) {
             "the size of a batch must be positive"
+        } else if self.limits.connections == 0 {
+            "the number of connections must be positive"
         } else if self.poll_interval.is_zero() {
             "the interval at which versions are looked for must be positive"
         } else {
@@ -93,7 +95,7 @@ impl ServerOptions {
     }
 }
 
-/// Concurrent requests are joined along their first axis.
+/// Concurrent requests are joined along their first axis, for the entries whose rows are independent.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Batching {
@@ -101,11 +103,28 @@ pub struct Batching {
     pub max_batch_size: usize,
     /// How long the first request of a batch waits for others. The default is a millisecond.
     pub timeout: Duration,
+    /// The entries that may be batched. The default is those that are proved to have independent rows.
+    pub independent_rows: IndependentRows,
+}
+
+/// Which entries compute each row of their outputs from the same row of their inputs alone.
+///
+/// If that is assumed of an entry where it is false, a client's answer can depend on, or hold, another client's data.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IndependentRows {
+    /// Only those for which it is proved, which so far is none.
+    #[default]
+    Proved,
+    /// Also the entries of these names, on the caller's word.
+    AssumedOf(Vec<String>),
+    /// Every entry, on the caller's word.
+    AssumedOfAll,
 }
 
 impl Default for Batching {
     fn default() -> Self {
-        Self { max_batch_size: 32, timeout: Duration::from_millis(1) }
+        Self { max_batch_size: 32, timeout: Duration::from_millis(1), independent_rows: IndependentRows::Proved }
     }
 }
 

@@ -16,8 +16,8 @@ use super::grpc::PREDICT_METHOD;
 use super::model::Model;
 use super::{Shared, json};
 use crate::kernel::TensorType;
-use crate::rpc::{Framing, Refusal, Ticket, off_the_reactor};
-use crate::{Code, Parameter, Tensor};
+use crate::rpc::{Api, Framing, Refusal, Reply, Ticket, encoding_work};
+use crate::{Code, Parameter};
 
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
 
@@ -63,7 +63,7 @@ async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static s
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
-    let text = shared.metrics.render(shared.model().version, shared.gate.requests_in_progress());
+    let text = shared.metrics.render(shared.model().version, &shared.gate);
     ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)
 }
 
@@ -90,20 +90,30 @@ async fn model_route(
         let model = shared.find(name, version)?;
         match kind {
             "rest_predict" => predict(model, body, ticket).await,
-            "rest_metadata" => Ok(format!("{:#}\n", metadata(name, &model)).into_bytes()),
-            _ => Ok(format!("{:#}\n", status(&model)).into_bytes()),
+            "rest_metadata" => reply(ticket, &metadata(name, &model)),
+            _ => reply(ticket, &status(&model)),
         }
     };
-    shared.gate.pass((kind, Framing::Plain), request, answer).await.map(|body| (JSON, body)).into_response()
+    let api = Api { name: kind, framing: Framing::Plain };
+    shared.gate.pass(api, request, answer).await.map(|body| (JSON, body)).into_response()
 }
 
-async fn predict(model: Arc<Model>, body: Bytes, mut ticket: Ticket) -> Result<Vec<u8>, Refusal> {
-    let (index, format, inputs) = off_the_reactor(body.len(), || json::read_request(&body, &model, &mut ticket))?;
-    drop(body);
-    let outputs = Arc::clone(&model).call(index, inputs).await?;
-    ticket.charge_answer(&outputs)?;
-    let size = outputs.iter().map(Tensor::len).sum::<usize>().saturating_mul(12);
-    off_the_reactor(size, || json::write_response(format, model.signature(index).outputs(), &outputs))
+async fn predict(model: Arc<Model>, body: Bytes, mut ticket: Ticket) -> Result<Reply, Refusal> {
+    let model = &model;
+    let (index, format, inputs) =
+        ticket.offload(body.len(), move |ticket| json::read_request(&body, model, ticket)).await?;
+    let outputs = Arc::clone(model).call(index, inputs).await?;
+    let work = encoding_work(&outputs);
+    let write = move |ticket: &mut Ticket| {
+        ticket.charge_outputs(&outputs)?;
+        json::write_response(format, model.signature(index).outputs(), &outputs, ticket)
+    };
+    let text = ticket.offload(work, write).await?;
+    ticket.into_reply(text)
+}
+
+fn reply(ticket: Ticket, value: &Value) -> Result<Reply, Refusal> {
+    ticket.into_reply(format!("{value:#}\n").into_bytes().into())
 }
 
 fn status(model: &Model) -> Value {

@@ -1,126 +1,166 @@
 //! A folder of numbered versions, and the thread that swaps in the latest.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::SystemTime;
-use std::{fs, io};
 
+use super::files::{self, Listing, Parts};
 use super::{Metrics, Model, ServerOptions, Shared};
 use crate::kernel::KernelError;
-use crate::source::recognize::GRAPH_FILES;
-use crate::{Error, Result};
+use crate::{Diagnostic, Error, Result};
 
-/// Each file of a version, with its size and the time of its last change.
-type Listing = BTreeMap<PathBuf, (u64, Option<SystemTime>)>;
-
+#[derive(Default)]
 pub(super) struct Versions {
     /// `None` for a single model.
     folder: Option<PathBuf>,
-    served: (i64, Listing),
+    /// The files of the version that is served.
+    served: Parts,
     /// A version that has failed is tried again only when its files have changed.
     failed: BTreeMap<i64, Listing>,
     /// A version is loaded only once it looks as it did the last time, so not while it is being copied.
     last_seen: BTreeMap<i64, Listing>,
 }
 
-fn is_saved_model(folder: &Path) -> bool {
-    GRAPH_FILES.iter().any(|name| folder.join(name).exists())
+/// A version's folder, as it looks now.
+struct Candidate {
+    number: i64,
+    folder: PathBuf,
+    listing: Listing,
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+struct Loaded {
+    model: Model,
+    parts: Parts,
 }
 
-/// The latest first.
-fn numbered(folder: &Path) -> impl Iterator<Item = (i64, PathBuf)> {
+/// The versions in `folder`, the latest first.
+fn candidates(folder: &Path) -> impl Iterator<Item = Candidate> {
     let number = |path: &Path| {
         path.file_name()?.to_str().filter(|name| name.bytes().all(|it| it.is_ascii_digit()))?.parse().ok()
     };
-    let versions = children(folder).filter(|path| path.is_dir()).filter_map(|path| Some((number(&path)?, path)));
-    versions.collect::<BTreeMap<_, _>>().into_iter().rev()
+    let versions = files::children(folder).filter(|path| path.is_dir()).filter_map(|path| Some((number(&path)?, path)));
+    let latest_first = versions.collect::<BTreeMap<_, _>>().into_iter().rev();
+    latest_first.map(|(number, folder)| Candidate { number, listing: files::list(&folder), folder })
 }
 
-/// A SavedModel has files two levels deep.
-fn list(version: &Path) -> Listing {
-    let paths = children(version).flat_map(|path| children(&path).collect::<Vec<_>>().into_iter().chain([path]));
-    let describe = |path: PathBuf| {
-        let file = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
-        Some((path, (file.len(), file.modified().ok())))
-    };
-    paths.filter_map(describe).collect()
-}
-
-fn model_in(version: &Path) -> Result<PathBuf> {
-    const KINDS: [&str; 4] = ["crt", "mlir", "pb", "pbtxt"];
-    if is_saved_model(version) {
-        return Ok(version.to_owned());
+impl Candidate {
+    fn load(&self, options: &ServerOptions) -> Result<Loaded> {
+        let file = files::model_file(&self.folder)?;
+        let parts = Parts::of(&self.folder, &file, &self.listing)?;
+        let path = if files::graph_file(&self.folder).is_some() { &self.folder } else { &file };
+        let model = panic::catch_unwind(AssertUnwindSafe(|| Model::load(path, self.number, options)))
+            .unwrap_or_else(|payload| Err(KernelError::of_panic("loading", &*payload).into()))?;
+        if parts.look_changed() {
+            let message = "its files changed while they were read".to_owned();
+            return Err(Error::Format { path: self.folder.clone(), message });
+        }
+        Ok(Loaded { model, parts })
     }
-    let is_program =
-        |path: &PathBuf| path.is_file() && path.extension().is_some_and(|found| KINDS.iter().any(|it| found == *it));
-    let programs = <[PathBuf; 1]>::try_from(children(version).filter(is_program).collect::<Vec<_>>());
-    let message = "a version must be a SavedModel, or hold exactly one .crt, .mlir, .pb or .pbtxt file".to_owned();
-    programs.map(|[only]| only).map_err(|_| Error::Format { path: version.to_owned(), message })
+}
+
+fn cannot_answer(defect: &Diagnostic) -> Error {
+    Error::Invalid(defect.to_string())
+}
+
+/// Says which entries of a model that is about to be served will fail.
+fn warn_of_defects(model: &Model, options: &ServerOptions) {
+    for entry in model.entries() {
+        if let Some(defect) = &entry.defect {
+            options.log(format_args!("warning: every call of {:?} will fail:\n{defect}", entry.signature.name()));
+        }
+    }
 }
 
 impl Versions {
     /// Also gives the first model to serve.
     pub fn open(path: &Path, options: &ServerOptions, metrics: &Metrics) -> Result<(Self, Model)> {
-        let folder = (path.is_dir() && !is_saved_model(path)).then(|| path.to_owned());
-        let mut versions =
-            Self { folder, served: (1, Listing::new()), failed: BTreeMap::new(), last_seen: BTreeMap::new() };
-        if versions.folder.is_none() {
-            return Ok((versions, Model::load(path, 1, options).inspect(|_| metrics.count_load(true))?));
+        let mut versions = Self::default();
+        let model = if path.is_dir() && files::graph_file(path).is_none() {
+            let loaded = versions.load_first(path, options, metrics)?;
+            versions.folder = Some(path.to_owned());
+            versions.served = loaded.parts;
+            loaded.model
+        } else {
+            Model::load(path, 1, options)?
+        };
+        metrics.count_load(true);
+        warn_of_defects(&model, options);
+        Ok((versions, model))
+    }
+
+    /// The latest version that can answer, or failing that the latest that loads.
+    fn load_first(&mut self, folder: &Path, options: &ServerOptions, metrics: &Metrics) -> Result<Loaded> {
+        let mut last_resort = None;
+        for candidate in candidates(folder) {
+            let error = match candidate.load(options) {
+                Ok(loaded) => {
+                    let Some(defect) = loaded.model.fatal_defect() else { return Ok(loaded) };
+                    let error = cannot_answer(defect);
+                    last_resort.get_or_insert(loaded);
+                    error
+                }
+                Err(error) => error,
+            };
+            self.reject(candidate, &error, options, metrics);
         }
-        let model = numbered(path)
-            .find_map(|(number, folder)| versions.load((number, list(&folder)), &folder, options, metrics));
-        let message = match versions.failed.is_empty() {
+        let message = match self.failed.is_empty() {
             true => "the folder has no saved_model.pb, and no numbered folder of a version",
             false => "none of its versions can be loaded",
         };
-        Ok((versions, model.ok_or_else(|| Error::Format { path: path.to_owned(), message: message.to_owned() })?))
+        last_resort.ok_or_else(|| Error::Format { path: folder.to_owned(), message: message.to_owned() })
     }
 
-    fn load(
-        &mut self,
-        (number, listing): (i64, Listing),
-        folder: &Path,
-        options: &ServerOptions,
-        metrics: &Metrics,
-    ) -> Option<Model> {
-        let loaded = panic::catch_unwind(AssertUnwindSafe(|| Model::load(&model_in(folder)?, number, options)))
-            .unwrap_or_else(|payload| Err(KernelError::of_panic("loading", &*payload).into()));
-        metrics.count_load(loaded.is_ok());
-        match loaded {
-            Ok(_) => self.served = (number, listing),
-            Err(ref error) => {
-                options
-                    .log(format_args!("warning: version {number} cannot be served until its files change:\n{error}"));
-                self.failed.insert(number, listing);
-            }
-        }
-        loaded.ok()
+    fn reject(&mut self, candidate: Candidate, error: &Error, options: &ServerOptions, metrics: &Metrics) {
+        let Candidate { number, listing, .. } = candidate;
+        metrics.count_load(false);
+        options.log(format_args!("warning: version {number} cannot be served until its files change:\n{error}"));
+        self.failed.insert(number, listing);
     }
 
-    /// The latest version that loads, unless that is the one that is served.
+    /// The latest version that may replace the one that is served, unless it is that one itself.
     fn update(&mut self, folder: &Path, shared: &Shared) -> Option<Model> {
         let earlier = std::mem::take(&mut self.last_seen);
-        for (number, folder) in numbered(folder) {
-            let listing = list(&folder);
-            if (number, &listing) == (self.served.0, &self.served.1) {
+        let served = shared.model();
+        for candidate in candidates(folder) {
+            let Candidate { number, ref listing, .. } = candidate;
+            let is_served = number == served.version;
+            if is_served && !self.served.look_changed() {
                 break;
             }
             self.last_seen.insert(number, listing.clone());
-            let is_candidate = earlier.get(&number) == Some(&listing) && self.failed.get(&number) != Some(&listing);
-            let model = is_candidate.then(|| self.load((number, listing), &folder, &shared.options, &shared.metrics));
+            let is_due = earlier.get(&number) == Some(listing) && self.failed.get(&number) != Some(listing);
+            if is_due && !(is_served && self.served.confirm_unchanged()) {
+                match self.load_successor(&candidate, &served, &shared.options) {
+                    Ok(loaded) => {
+                        shared.metrics.count_load(true);
+                        self.failed.remove(&number);
+                        self.served = loaded.parts;
+                        return Some(loaded.model);
+                    }
+                    Err(error) => self.reject(candidate, &error, &shared.options, &shared.metrics),
+                }
+            }
             // Files that are spoilt under the served version do not make an older one better.
-            if matches!(model, Some(Some(_))) || number == self.served.0 {
-                return model.flatten();
+            if is_served {
+                break;
             }
         }
         None
+    }
+
+    fn load_successor(&self, candidate: &Candidate, served: &Model, options: &ServerOptions) -> Result<Loaded> {
+        let loaded = candidate.load(options)?;
+        // An older version may well have a shorter vocabulary.
+        if candidate.number > served.version {
+            loaded.parts.check_whole(&self.served)?;
+        }
+        match loaded.model.regression_from(served) {
+            Some(defect) => Err(cannot_answer(defect)),
+            None => Ok(loaded),
+        }
     }
 
     /// Looks for new versions until the result is dropped.
@@ -128,12 +168,17 @@ impl Versions {
         let (sender, receiver) = mpsc::channel();
         let Some(folder) = self.folder.take() else { return Ok(sender) };
         std::thread::Builder::new().name("chainrt-versions".to_owned()).stack_size(8 << 20).spawn(move || {
+            // Freeing a model takes time, so it is done here and not by its last request, on a network thread.
+            let mut retired: Vec<Arc<Model>> = Vec::new();
             while receiver.recv_timeout(shared.options.poll_interval) == Err(RecvTimeoutError::Timeout) {
                 if let Some(model) = self.update(&folder, &shared) {
-                    let (version, model) = (model.version, Arc::new(model));
-                    let old = std::mem::replace(&mut *shared.current.write(), model);
+                    warn_of_defects(&model, &shared.options);
+                    let version = model.version;
+                    let old = std::mem::replace(&mut *shared.current.write(), Arc::new(model));
                     shared.options.log(format_args!("serving version {version} in place of {}", old.version));
+                    retired.push(old);
                 }
+                retired.retain(|model| Arc::strong_count(model) > 1);
             }
         })?;
         Ok(sender)

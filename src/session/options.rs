@@ -14,7 +14,7 @@ use crate::kernel::placement::Policy;
 use crate::kernel::{Access, Resources};
 use crate::lower::instructions::Probes;
 use crate::memory::{self, Allocator, Allocators, Metered};
-use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
+use crate::runtime::{Cancellation, Fairness, Host, Log, Shuffle, Watch};
 use crate::{Callbacks, Device, Profile};
 
 /// Far more than any machine has cores; beyond it, starting the threads could exhaust the system.
@@ -107,6 +107,7 @@ impl SessionOptions {
         let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
         Ok(Arc::new(Host {
             pool,
+            fairness: Fairness::default(),
             level,
             memory,
             packing_space: self.single_call.then(Metered::private_pool),
@@ -129,7 +130,7 @@ impl SessionOptions {
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct RunOptions {
-    /// Cancels the call after this long. An op that is running then still finishes.
+    /// Cancels the call after this long. An op with effects that is running then still finishes.
     pub timeout: Option<Duration>,
     /// Lets another thread cancel the call.
     pub cancellation: Option<Cancellation>,

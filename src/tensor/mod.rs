@@ -11,6 +11,7 @@ mod dtype;
 pub mod npy;
 pub(crate) mod proto;
 mod storage;
+mod string;
 pub(crate) mod summary;
 mod tensor_type;
 
@@ -25,14 +26,15 @@ pub(crate) use dim::Dims;
 pub(crate) use dispatch::{match_dtype, with_castable, with_slot};
 pub(crate) use display::Bracketed;
 pub use dtype::{DType, DTypes};
-pub use storage::{ByteString, Element};
+pub use storage::Element;
 pub(crate) use storage::{INLINE_BYTES, Object};
 use storage::{Memory, Storage};
+pub use string::ByteString;
 pub use tensor_type::TensorType;
 
 use crate::error::{Error, KernelError, Result};
 use crate::limits::MAX_RANK;
-use crate::memory::{CardError, Metered, OutOfMemory};
+use crate::memory::{CardError, CountedVec, Metered, OutOfMemory};
 
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type InlineFloats = [f32; INLINE_BYTES / 4];
@@ -119,8 +121,8 @@ impl Tensor {
     /// A tensor of rank 0.
     pub fn scalar<T: Element>(element: T) -> Self {
         let storage = match T::DTYPE {
-            DType::String => Storage::Strings(Arc::new(vec![ByteString::default()])),
-            DType::Resource => Storage::Objects(Arc::new(vec![Object::default()])),
+            DType::String => Storage::Strings(Arc::new(vec![ByteString::default()].into())),
+            DType::Resource => Storage::Objects(Arc::new(vec![Object::default()].into())),
             _ => Storage::Inline(Default::default()),
         };
         let mut tensor = Self { dtype: T::DTYPE, whereabouts: Whereabouts::HOST, shape: Shape::new(), len: 1, storage };
@@ -217,8 +219,8 @@ impl Tensor {
     pub(crate) fn allocate(dtype: DType, shape: &[usize], allocator: &Arc<Metered>) -> Result<Self, AllocationError> {
         let len = element_count(shape)?;
         let storage = match dtype.size() {
-            None if dtype == DType::String => Storage::Strings(defaults(len, allocator)?),
-            None => Storage::Objects(defaults(len, allocator)?),
+            None if dtype == DType::String => Storage::Strings(defaults(len)?),
+            None => Storage::Objects(defaults(len)?),
             Some(size) => match len.checked_mul(size).ok_or_else(|| allocator.refusal(len as u128 * size as u128))? {
                 bytes if bytes == 0 || (bytes <= INLINE_BYTES && !allocator.is_explicit) => {
                     Storage::Inline(Default::default())
@@ -350,14 +352,8 @@ impl Tensor {
 }
 
 /// The handles of strings and objects live on the heap, but must fit the machine like any tensor.
-fn defaults<T: Clone + Default>(len: usize, allocator: &Arc<Metered>) -> Result<Arc<Vec<T>>, AllocationError> {
-    let mut items = Vec::new();
-    let refusal = || allocator.refusal(len as u128 * size_of::<T>() as u128);
-    let bytes = len.checked_mul(size_of::<T>()).ok_or_else(refusal)?;
-    if bytes >= 1 << 26 {
-        drop(Metered::system().lease(bytes)?);
-    }
-    items.try_reserve_exact(len).map_err(|_| refusal())?;
+fn defaults<T: Clone + Default>(len: usize) -> Result<Arc<CountedVec<T>>, OutOfMemory> {
+    let mut items = CountedVec::with_capacity(len)?;
     items.resize(len, T::default());
     Ok(Arc::new(items))
 }

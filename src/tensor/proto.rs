@@ -7,7 +7,8 @@ use prost::bytes::Bytes;
 
 use super::{AllocationError, ByteString, DType, Element, Tensor};
 use super::{Dim, Dims};
-use crate::memory::Metered;
+use crate::memory::{Metered, OutOfMemory, Reservation, STRING_OVERHEAD, check_room};
+use crate::{Code, protobuf};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct TensorProto {
@@ -79,9 +80,44 @@ pub(crate) enum ProtoError {
     Strings,
     #[error("{0}")]
     Allocation(#[from] AllocationError),
+    #[error("{0}")]
+    Malformed(#[from] prost::DecodeError),
+}
+
+impl From<OutOfMemory> for ProtoError {
+    fn from(error: OutOfMemory) -> Self {
+        Self::Allocation(error.into())
+    }
+}
+
+impl ProtoError {
+    /// The kind of failure, where `if_malformed` is that of a bad message.
+    pub fn code(&self, if_malformed: Code) -> Code {
+        let is_out_of_memory = matches!(self, Self::Allocation(AllocationError::OutOfMemory(_)));
+        if is_out_of_memory { Code::ResourceExhausted } else { if_malformed }
+    }
 }
 
 impl TensorProto {
+    /// At most how much memory decoding `encoded` takes. Lists grow by doubling, and `content` is not copied.
+    pub fn decoding_bytes(encoded: &[u8]) -> usize {
+        let bytes = |field: protobuf::Field<'_>| match field.tag {
+            2 => field.value.len() * size_of::<DimProto>(),
+            5 | 6 | 9 | 11 | 12 => 2 * field.value.len(),
+            7 | 13 | 16 => 2 * field.varint_count() * size_of::<i32>(),
+            10 | 17 => 2 * field.varint_count() * size_of::<i64>(),
+            8 => 2 * size_of::<Vec<u8>>() + STRING_OVERHEAD + field.value.len(),
+            _ => 0,
+        };
+        protobuf::fields(encoded).map(bytes).sum()
+    }
+
+    /// Decodes a message from outside, unless that would take more memory than there is.
+    pub fn try_decode(encoded: Bytes) -> Result<Self, ProtoError> {
+        let _room = Reservation::new(Self::decoding_bytes(&encoded))?;
+        Ok(Self::decode(encoded)?)
+    }
+
     /// Of a tensor of numbers on the host.
     pub fn of(tensor: &Tensor) -> Self {
         Self {
@@ -132,7 +168,15 @@ impl TensorProto {
         let size = DType::from_number(self.dtype).and_then(DType::size).unwrap_or(size_of::<ByteString>());
         let sizes = self.shape.iter().flat_map(|shape| &shape.dims).map(|dim| usize::try_from(dim.size).unwrap_or(0));
         // A string that pads a list is shared here, but not in a response.
-        sizes.fold(size + self.padding_bytes(), usize::saturating_mul)
+        let count = sizes.fold(1, usize::saturating_mul);
+        let texts = if DType::from_number(self.dtype) == Some(DType::String) { self.string_bytes(count) } else { 0 };
+        count.saturating_mul(size + self.padding_bytes()).saturating_add(texts)
+    }
+
+    /// The memory of the distinct strings of a tensor of `count` elements.
+    fn string_bytes(&self, count: usize) -> usize {
+        let listed: usize = self.strings.iter().map(|string| string.len() + STRING_OVERHEAD).sum();
+        listed + self.content.len() + count.min(self.content.len()) * STRING_OVERHEAD
     }
 
     fn padding_bytes(&self) -> usize {
@@ -156,6 +200,9 @@ impl TensorProto {
             });
         }
         let mut tensor = Tensor::allocate(dtype, shape, Metered::system())?;
+        if dtype == DType::String {
+            check_room(self.string_bytes(tensor.len()))?;
+        }
         let (out, ints) = (&mut tensor, self.ints.iter());
         match dtype.stored_as() {
             DType::F32 => fill(out, self.floats.iter().copied()),
@@ -198,9 +245,12 @@ fn fill<T: Element>(tensor: &mut Tensor, mut values: impl Iterator<Item = T>) {
 
 /// All the lengths as varints, then all the bytes.
 fn packed_strings(mut content: &[u8], out: &mut [ByteString]) -> Option<()> {
-    let lengths: Vec<usize> =
-        out.iter().map(|_| prost::decode_length_delimiter(&mut content).ok()).collect::<Option<_>>()?;
-    for (slot, length) in out.iter_mut().zip(lengths) {
+    let mut lengths = content;
+    for _ in 0..out.len() {
+        prost::decode_length_delimiter(&mut content).ok()?;
+    }
+    for slot in out {
+        let length = prost::decode_length_delimiter(&mut lengths).ok()?;
         *slot = content.split_off(..length)?.into();
     }
     content.is_empty().then_some(())

@@ -1,7 +1,6 @@
 //! What holds a tensor's elements, and the Rust types that they are read as.
 
 use std::any::Any;
-use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -11,8 +10,8 @@ use half::{bf16, f16};
 use num_complex::Complex;
 use parking_lot::Mutex;
 
-use super::{DType, Tensor};
-use crate::memory::{CardLease, Lease};
+use super::{ByteString, DType, Tensor};
+use crate::memory::{CardLease, CountedVec, Lease};
 use crate::spare::spares;
 
 /// A tensor of up to this many bytes needs no allocation.
@@ -24,8 +23,8 @@ pub enum Storage {
     Inline([u64; INLINE_BYTES / 8]),
     /// A buffer, and the byte at which the tensor starts in it.
     Buffer(SharedBuffer, usize),
-    Strings(Arc<Vec<ByteString>>),
-    Objects(Arc<Vec<Object>>),
+    Strings(Arc<CountedVec<ByteString>>),
+    Objects(Arc<CountedVec<Object>>),
 }
 
 pub struct Buffer {
@@ -137,47 +136,6 @@ impl Storage {
             *buffer.is_weight.get_mut() = false;
             buffer.derived.get_mut().clear();
         }
-    }
-}
-
-/// One element of a string tensor: any bytes, shared between the tensors that hold them.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ByteString(Arc<[u8]>);
-
-impl Deref for ByteString {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl From<&[u8]> for ByteString {
-    fn from(bytes: &[u8]) -> Self {
-        Self(bytes.into())
-    }
-}
-
-impl From<Vec<u8>> for ByteString {
-    fn from(bytes: Vec<u8>) -> Self {
-        Self(bytes.into())
-    }
-}
-
-impl From<&str> for ByteString {
-    fn from(text: &str) -> Self {
-        text.as_bytes().into()
-    }
-}
-
-impl fmt::Debug for ByteString {
-    /// In quotes, with control characters and bytes that are not UTF-8 escaped.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("\"")?;
-        for chunk in self.0.utf8_chunks() {
-            write!(f, "{}{}", chunk.valid().escape_debug(), chunk.invalid().escape_ascii())?;
-        }
-        f.write_str("\"")
     }
 }
 

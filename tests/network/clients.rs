@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
-use std::process::Child;
+use std::process::{Child, Command};
 
 use prost::Message;
 use tonic::transport::Channel;
@@ -55,6 +55,8 @@ pub struct Proto {
     pub content: Vec<u8>,
     #[prost(float, repeated, tag = "5")]
     pub floats: Vec<f32>,
+    #[prost(bytes = "vec", repeated, tag = "8")]
+    pub strings: Vec<Vec<u8>>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -64,7 +66,7 @@ pub struct Shape {
 }
 
 pub fn floats(sizes: &[i64], floats: &[f32]) -> Proto {
-    Proto { dtype: 1, shape: Some(Shape { sizes: sizes.to_vec() }), content: Vec::new(), floats: floats.to_vec() }
+    Proto { dtype: 1, shape: Some(Shape { sizes: sizes.to_vec() }), floats: floats.to_vec(), ..Proto::default() }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -95,16 +97,37 @@ pub struct Served {
     pub child: Child,
     pub grpc: SocketAddr,
     pub rest: SocketAddr,
+    /// What it has logged up to its first request.
+    pub log: String,
 }
 
 impl Served {
+    const COMMON: [&str; 4] = ["serve", "--port=0", "--rest_api_port=0", "--model_name=m"];
+
     pub fn start(arguments: &[&str]) -> Self {
-        let arguments = [&["serve", "--port=0", "--rest_api_port=0", "--model_name=m"], arguments].concat();
-        let (mut child, mut line) = (crate::common::command(&arguments).spawn().unwrap(), String::new());
-        BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let addresses: Vec<SocketAddr> = line.split([' ', ',', '\n']).filter_map(|word| word.parse().ok()).collect();
-        assert!(addresses.len() == 2 && addresses[0].ip().is_loopback(), "{line}");
-        Self { child, grpc: addresses[0], rest: addresses[1] }
+        Self::spawn(crate::common::command(&Self::COMMON).args(arguments))
+    }
+
+    /// Under a resource limit, which is given as to `ulimit`.
+    #[cfg(target_os = "linux")]
+    pub fn start_limited(limit: &str, arguments: &[&str]) -> Self {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit {limit} && exec \"$0\" \"$@\""), env!("CARGO_BIN_EXE_chainrt")]);
+        // Each arena takes 64 MiB of address space, and a machine with many cores would start many.
+        shell.env("MALLOC_ARENA_MAX", "2").stderr(std::process::Stdio::piped());
+        Self::spawn(shell.args(Self::COMMON).args(arguments))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        let mut child = command.spawn().unwrap();
+        let mut stderr = BufReader::new(child.stderr.as_mut().unwrap());
+        let mut log = String::new();
+        while !log.contains("REST on") {
+            assert!(stderr.read_line(&mut log).unwrap() > 0, "{log}");
+        }
+        let addresses: Vec<SocketAddr> = log.split([' ', ',', '\n']).filter_map(|word| word.parse().ok()).collect();
+        assert!(addresses.len() == 2 && addresses[0].ip().is_loopback(), "{log}");
+        Self { child, grpc: addresses[0], rest: addresses[1], log }
     }
 
     pub fn is_busy(&self) -> bool {

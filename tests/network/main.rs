@@ -3,7 +3,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod batching;
 mod clients;
+mod failures;
+mod limits;
+mod long_calls;
 mod rpc;
 mod serving;
 mod signatures;

@@ -1,10 +1,11 @@
 //! Requests to the model server, right and wrong.
 
-use std::net::TcpStream;
+use std::io::Write;
+use std::net::{SocketAddr, TcpStream};
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
-use chainrt::serve::{Batching, Server, ServerOptions, Tls};
+use chainrt::serve::{Server, ServerOptions, Tls};
 use tokio_rustls::rustls;
 use tonic::Code;
 
@@ -12,7 +13,7 @@ use crate::clients::{self, ENDLESS, Predict, Predicted, Proto, Served, floats, g
 use crate::common::Captured;
 use crate::eventually;
 
-const MODEL: &str = r#"
+pub const MODEL: &str = r#"
 func.func @serving_default(%x: !T {chainrt.type = tensor<?x2xf32>}) -> (!T {tf_saved_model.index_path = ["y"]}) {
   %y = exec "tf.Neg"(%x) : 1
   tfrt.return %y : !T
@@ -33,9 +34,9 @@ func.func @running_sum(%x: !T {chainrt.type = tensor<?xf32>}) -> !T {
   tfrt.return %y : !T
 }"#;
 
-const PREDICT: &str = "POST /v1/models/m:predict";
-const GRPC_PREDICT: &str = "/tensorflow.serving.PredictionService/Predict";
-const HEALTH: &str = "/grpc.health.v1.Health/Check";
+pub const PREDICT: &str = "POST /v1/models/m:predict";
+pub const GRPC_PREDICT: &str = "/tensorflow.serving.PredictionService/Predict";
+pub const HEALTH: &str = "/grpc.health.v1.Health/Check";
 
 pub fn start_at(path: &std::path::Path, adjust: impl FnOnce(&mut ServerOptions)) -> (Server, Captured) {
     let (mut options, log) = (ServerOptions::default(), Captured::default());
@@ -45,14 +46,36 @@ pub fn start_at(path: &std::path::Path, adjust: impl FnOnce(&mut ServerOptions))
     (Server::start(path, options).unwrap(), log)
 }
 
-fn start(text: &str, adjust: impl FnOnce(&mut ServerOptions)) -> (Server, Captured) {
+pub fn start(text: &str, adjust: impl FnOnce(&mut ServerOptions)) -> (Server, Captured) {
     start_at(clients::model(text).1.as_ref(), adjust)
 }
 
-fn predict(server: &Server, model: &str, input: &str, tensor: Proto) -> Result<Proto, (Code, String)> {
+pub fn predict(server: &Server, model: &str, input: &str, tensor: Proto) -> Result<Proto, (Code, String)> {
     let request = Predict { model: Some(model.into()), inputs: [(input.into(), tensor)].into() };
     grpc(server.grpc_address(), GRPC_PREDICT, request)
         .map(|mut response: Predicted| response.outputs.remove("y").unwrap())
+}
+
+/// Calls an entry over REST, with its inputs in JSON.
+pub fn ask(address: SocketAddr, entry: &str, inputs: &str) -> (u16, String) {
+    http(address, PREDICT, &request(entry, inputs))
+}
+
+fn request(entry: &str, inputs: &str) -> String {
+    format!(r#"{{"signature_name": "{entry}", "inputs": {inputs}}}"#)
+}
+
+/// As [`ask`], but leaves the answer unread. Dropping the result hangs up.
+pub fn send(address: SocketAddr, entry: &str, inputs: &str) -> TcpStream {
+    let body = request(entry, inputs);
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.write_all(format!("{PREDICT} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes()).unwrap();
+    stream
+}
+
+pub fn gauge(address: SocketAddr, name: &str) -> usize {
+    let metrics = http(address, "GET /metrics", "").1;
+    metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap()
 }
 
 #[test]
@@ -164,37 +187,12 @@ fn limits_refuse_at_once() {
     assert_eq!(http(address, PREDICT, &format!(r#"{{"inputs": {:?}}}"#, [[0; 2]; 80])).0, 413, "the answer counts too");
     let endless = r#"{"signature_name": "wait", "inputs": 1}"#;
     assert_eq!(http(address, &format!("{PREDICT}\ngrpc-timeout: 50m"), endless).0, 504);
-    let stream = TcpStream::connect(address).unwrap();
-    std::io::Write::write_all(
-        &mut &stream,
-        format!("{PREDICT} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{endless}", endless.len()).as_bytes(),
-    )
-    .unwrap();
-    eventually(|| http(address, "GET /metrics", "").1.contains("\nchainrt_requests_in_progress 1"));
+    let stream = send(address, "wait", "1");
+    eventually(|| gauge(address, "chainrt_requests_in_progress") == 1);
     assert_eq!(http(address, PREDICT, r#"{"inputs": [[1, 2]]}"#).0, 429);
-    // The one thread is free again only if hanging up has cancelled the call.
+    // The one place in the queue is free again only if hanging up has ended the request.
     drop(stream);
     eventually(|| http(address, PREDICT, r#"{"inputs": [[1, 2]]}"#).0 == 200);
-}
-
-#[test]
-fn batches_join_only_independent_rows_and_share_no_failure() {
-    let (server, log) = start(MODEL, |options| {
-        let batching = options.batching.insert(Batching::default());
-        (batching.max_batch_size, batching.timeout) = (3, Duration::from_secs(3600));
-    });
-    let unbatched: Vec<_> = log.take().lines().map(|line| line.split('"').nth(1).unwrap().to_owned()).collect();
-    assert_eq!(unbatched, ["untyped", "running_sum"]);
-    let ask = |name: &str, rows: &str| {
-        http(server.rest_address(), PREDICT, &format!(r#"{{"signature_name": "{name}", "instances": {rows}}}"#))
-    };
-    // Nothing but a full batch can end the wait.
-    let together = |rows: [&str; 2]| {
-        std::thread::scope(|scope| rows.map(|it| scope.spawn(move || ask("lookup", it))).map(|it| it.join().unwrap()))
-    };
-    assert_eq!(together(["[2]", "[1, 0]"]).map(|it| it.1), [r#"{"predictions":[12]}"#, r#"{"predictions":[11,10]}"#]);
-    assert_eq!(together(["[9]", "[1, 0]"]).map(|it| it.0), [400, 200]);
-    assert_eq!((ask("lookup", "[0, 0, 0, 0]").0, ask("running_sum", "[1]").0), (200, 200));
 }
 
 #[test]

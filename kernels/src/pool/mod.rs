@@ -50,6 +50,11 @@ impl Pool {
         self.workers().pool.spawn(task);
     }
 
+    /// The serial number of the task that has waited longest for a thread, if any task waits.
+    pub fn next_in_queue(&self) -> Option<u64> {
+        self.workers().pool.next_in_queue()
+    }
+
     /// Works, or waits for work, until `is_done`. Whoever makes that true must call [`Self::notify`] afterwards.
     pub fn work_until(&self, is_done: impl Fn() -> bool) {
         self.workers().pool.work_until(is_done);

@@ -29,6 +29,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     tasks: VecDeque<Task>,
+    /// How many tasks have left the queue.
+    started: u64,
     loops: Vec<OpenLoop>,
     sleepers: usize,
     is_closed: bool,
@@ -106,6 +108,11 @@ impl Pool {
         self.shared.update(|state| state.tasks.push_back(Box::new(task)));
     }
 
+    pub fn next_in_queue(&self) -> Option<u64> {
+        let state = self.shared.lock();
+        (!state.tasks.is_empty()).then_some(state.started)
+    }
+
     pub fn work_until(&self, is_done: impl Fn() -> bool) {
         self.shared.work_until(|_| is_done());
     }
@@ -175,6 +182,7 @@ impl Shared {
                 return;
             }
             if let Some(task) = state.tasks.pop_front() {
+                state.started += 1;
                 drop(state);
                 task();
             } else if let Some((pointer, home)) = join_a_loop(&mut state) {

@@ -7,6 +7,7 @@ mod bodies;
 mod capacity;
 mod catalog;
 mod cells;
+mod failures;
 mod kernels;
 mod known;
 mod races;
@@ -22,6 +23,7 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 pub(crate) use cells::CellAccess;
+pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
 pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
 

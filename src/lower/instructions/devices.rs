@@ -38,7 +38,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
 fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: Intent) -> StepResult<Tensor> {
     let transfers = Transfers { levels: run.guard, warn: &|message| run.log(op, Severity::Warning, message) };
     run.uses(to, op);
-    Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(|error| error.to_string())?)
+    Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(KernelError::from)?)
 }
 
 /// For an instruction that reads a tensor's elements itself.
@@ -60,7 +60,9 @@ pub(super) fn host_operand(cx: &mut StepContext<'_>, index: usize) -> StepResult
 fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
     let host = &run.state.host;
     match placement.shortfall {
-        Some(shortfall) if host.placement.is_strict => return Err(shortfall.into()),
+        Some(shortfall) if host.placement.is_strict => {
+            return Err(KernelError::new(shortfall).with_code(crate::Code::FailedPrecondition).into());
+        }
         Some(shortfall) if host.log.is_first_on(&shortfall) => {
             run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));
         }

@@ -57,13 +57,13 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             step(move |cx| {
                 cx.give(Value::Chain)?;
                 slots.iter().try_for_each(|&(index, slot)| {
-                    cx.give(
-                        cx.run
-                            .state
-                            .get(slot)
-                            .cloned()
-                            .ok_or_else(|| format!("the resource {index} is not set: no set_resource came before"))?,
-                    )
+                    let Some(value) = cx.run.state.get(slot) else {
+                        let message = format!("the resource {index} is not set: no set_resource came before");
+                        return Err(crate::kernel::KernelError::new(message)
+                            .with_code(crate::Code::FailedPrecondition)
+                            .into());
+                    };
+                    cx.give(value.clone())
                 })
             })
         }

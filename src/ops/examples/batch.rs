@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::proto::{Values, features_of};
+use super::proto::{EXAMPLE_DEPTH, Values, features_of, reserve_for};
 use super::schema::Dense;
+use crate::memory::{CountedVec, Reservation};
 use crate::ops::prelude::*;
 
 /// Roughly the simple operations in decoding one byte.
@@ -23,7 +24,9 @@ pub(super) struct Batch<'a> {
     names: &'a [ByteString],
     wanted: &'a [Wanted<'a>],
     /// A row for each example, and a column for each wanted feature.
-    table: Vec<Option<Values>>,
+    table: CountedVec<Option<Values>>,
+    /// Holds the room for what `table` points at.
+    _room: Reservation,
 }
 
 impl<'a> Batch<'a> {
@@ -38,15 +41,17 @@ impl<'a> Batch<'a> {
             ensure!(columns.insert(&key[..], column).is_none(), "the key {key:?} is given twice");
         }
         let (examples, width) = (serialized.values::<ByteString>(), wanted.len());
-        let (mut table, cells) = (Vec::new(), examples.len().saturating_mul(width));
-        ensure!(
-            table.try_reserve_exact(cells).is_ok(),
-            "out of memory for {width} features of {} examples",
-            examples.len()
-        );
+        let cells = examples.len().saturating_mul(width);
+        let mut table = CountedVec::with_capacity(cells)?;
         table.resize_with(cells, || None);
 
-        let batch = Self { serialized, names, wanted, table: Vec::new() };
+        let batch = Self {
+            serialized,
+            names,
+            wanted,
+            table: CountedVec::default(),
+            _room: reserve_for(examples, EXAMPLE_DEPTH)?,
+        };
         let failures = Mutex::new(Vec::new());
         let cost = examples.first().map_or(0, |example| example.len() * BYTE_COST) + width;
         cx.for_rows(&mut table, width, cost, |first, rows| {

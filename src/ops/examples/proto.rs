@@ -3,6 +3,8 @@
 use prost::bytes::Bytes;
 use prost::{DecodeError, Message, Oneof};
 
+use crate::memory::{OutOfMemory, Reservation, check_room};
+use crate::protobuf::{Field, fields};
 use crate::{ByteString, DType, Tensor};
 
 #[derive(Message)]
@@ -72,6 +74,45 @@ pub(super) struct FloatList {
 pub(super) struct IntList {
     #[prost(int64, repeated, tag = "1")]
     items: Vec<i64>,
+}
+
+/// How many messages enclose a `Feature` in an `Example`, and in the lists of a `SequenceExample`.
+pub(super) const EXAMPLE_DEPTH: usize = 3;
+pub(super) const SEQUENCE_DEPTH: usize = 4;
+
+/// The most memory that one field takes when it is decoded into a list that doubles, beside its contents.
+const FIELD_BYTES: usize = 2 * size_of::<NamedFeature>();
+
+/// Sets aside the memory for decoding some examples, whose features lie `depth` messages deep.
+pub(super) fn reserve_for(examples: &[ByteString], depth: usize) -> Result<Reservation, OutOfMemory> {
+    /// Up to this much, the worst case is reserved, which spares a pass over the examples.
+    const MAX_UNMEASURED: usize = 64 << 20;
+    let len = examples.iter().map(|example| example.len()).fold(0, usize::saturating_add);
+    // A field has at least two bytes.
+    let worst_case = len.saturating_mul(FIELD_BYTES / 2 + 1);
+    if worst_case <= MAX_UNMEASURED {
+        return Reservation::new(worst_case);
+    }
+    // The bytes are copied once to be decoded, and strings once more into their tensor.
+    let copies = len.saturating_mul(2);
+    check_room(copies)?;
+    Reservation::new(examples.iter().map(|example| decoded_bytes(example, depth)).fold(copies, usize::saturating_add))
+}
+
+/// At most how much memory the fields of `message` take when decoded. At a `depth` of 0 it is a `Feature`.
+fn decoded_bytes(message: &[u8], depth: usize) -> usize {
+    let list_bytes = |list: Field<'_>| {
+        let item_bytes = |item: Field<'_>| match list.tag {
+            2 => 2 * item.value.len(),
+            3 => 2 * item.varint_count() * size_of::<i64>(),
+            _ => FIELD_BYTES,
+        };
+        fields(list.value).map(item_bytes).sum::<usize>()
+    };
+    match depth {
+        0 => fields(message).map(list_bytes).sum(),
+        _ => fields(message).map(|field| FIELD_BYTES + decoded_bytes(field.value, depth - 1)).sum(),
+    }
 }
 
 /// The features of a serialized example, in the order in which they were written.

@@ -1,8 +1,9 @@
 //! Parsing `SequenceExample`s: a context like an example's, and lists that have a feature for each step.
 
-use super::proto::{Values, feature_lists_of};
+use super::proto::{SEQUENCE_DEPTH, Values, feature_lists_of, reserve_for};
 use super::schema::{Dense, FEATURE_DTYPES, Schema};
 use super::{SERIALIZED, batch_shape, check_names};
+use crate::memory::Reservation;
 use crate::ops::prelude::*;
 use crate::ops::product::clear;
 
@@ -193,6 +194,9 @@ impl Kernel for ParseSequenceExampleV2 {
         let mut context = self.context.parse(cx, &args, args[1].values(), keys(2))?;
         let mut columns: Vec<_> =
             keys(5).zip(lists.dtypes()).map(|(key, dtype)| Column { key, dtype, lists: Vec::new() }).collect();
+        let cells = args[0].len().saturating_mul(columns.len());
+        let _rows = Reservation::new(cells.saturating_mul(2 * size_of::<Vec<Values>>()))?;
+        let _values = reserve_for(args[0].values(), SEQUENCE_DEPTH)?;
         decode(args[0].values(), &mut columns)?;
 
         let (sparse, rest) = columns.split_at(lists.sparse.len());

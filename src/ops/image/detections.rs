@@ -102,7 +102,8 @@ fn detections(cx: &Context<'_>, boxes: &Tensor, scores: &Tensor, image: usize, c
     let mut kept: Vec<Vec<Candidate>> = vec![Vec::new(); classes];
     cx.for_rows(&mut kept, 1, count * BOX_COST, |first, part| {
         for (class, kept) in (first..).zip(part) {
-            *kept = criteria.select(scores[class..].iter().step_by(classes).copied(), &|index| corners(index, class));
+            *kept =
+                criteria.select(cx, scores[class..].iter().step_by(classes).copied(), &|index| corners(index, class));
         }
     });
     let mut found = Vec::new();

@@ -75,7 +75,12 @@ impl Criteria {
     }
 
     /// The boxes that are kept, best first. `corners` gives the box that goes with a score's index.
-    pub fn select(&self, scores: impl Iterator<Item = f32>, corners: &dyn Fn(usize) -> [f32; 4]) -> Vec<Candidate> {
+    pub fn select(
+        &self,
+        cx: &Context<'_>,
+        scores: impl Iterator<Item = f32>,
+        corners: &dyn Fn(usize) -> [f32; 4],
+    ) -> Vec<Candidate> {
         // A heap, because the limit is usually reached long before all the candidates are in order.
         let mut queue: BinaryHeap<Candidate> = scores
             .enumerate()
@@ -86,6 +91,7 @@ impl Criteria {
         while selected.len() < self.limit
             && let Some(best) = queue.pop()
         {
+            cx.cpu.check_interrupt();
             let rectangle = Rectangle::new(corners(best.index));
             match self.score_beside(&rectangles[best.compared..], &rectangle, best.score) {
                 Some(score) if score == best.score => {

@@ -87,7 +87,7 @@ fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tens
     let scalar = |index| args.iter().nth(index).map(|operand| operand.values::<f32>()[0]);
     let (boxes, limit) = (args[0].values::<f32>().as_chunks().0, args[2].values::<i32>()[0] as usize);
     let criteria = Criteria::new(limit, args[3].values()[0], scalar(4).unwrap_or(f32::MIN), scalar(5).unwrap_or(0.0))?;
-    let selected = criteria.select(args[1].values().iter().copied(), &|index| boxes[index]);
+    let selected = criteria.select(cx, args[1].values().iter().copied(), &|index| boxes[index]);
 
     let shape = [if pads { limit } else { selected.len() }];
     let (mut indices, mut scores) = (cx.allocate(DType::I32, &shape)?, cx.allocate(DType::F32, &shape)?);

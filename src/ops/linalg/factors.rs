@@ -1,12 +1,15 @@
 //! Factorizations of one square matrix of size `n`, in row-major order.
 
+use chainrt_kernels::Cpu;
+
 fn subtract_multiple(target: &mut [f64], factor: f64, source: &[f64]) {
     target.iter_mut().zip(source).for_each(|(value, other)| *value -= factor * other);
 }
 
 /// Replaces the matrix, of which it reads the lower half, by its lower factor. False if it is not positive definite.
-pub(super) fn cholesky(matrix: &mut [f64], n: usize) -> bool {
+pub(super) fn cholesky(cpu: Cpu<'_>, matrix: &mut [f64], n: usize) -> bool {
     for i in 0..n {
+        cpu.check_interrupt();
         let (above, row) = matrix[..(i + 1) * n].split_at_mut(i * n);
         for (j, other) in above.chunks_exact(n).enumerate() {
             row[j] = (row[j] - row[..j].iter().zip(other).map(|(a, b)| a * b).sum::<f64>()) / other[j];
@@ -23,9 +26,10 @@ pub(super) fn cholesky(matrix: &mut [f64], n: usize) -> bool {
 
 /// Gaussian elimination with partial pivoting: makes the matrix upper triangular, and does the same steps to the rows
 /// of `right`. Gives the sign that the exchanges of rows give the determinant.
-pub(super) fn eliminate(matrix: &mut [f64], n: usize, right: &mut [f64]) -> f64 {
+pub(super) fn eliminate(cpu: Cpu<'_>, matrix: &mut [f64], n: usize, right: &mut [f64]) -> f64 {
     let (width, mut sign) = (right.len().checked_div(n).unwrap_or(0), 1.0);
     for k in 0..n {
+        cpu.check_interrupt();
         let size = |row: usize| matrix[row * n + k].abs();
         let pivot = (k..n).fold(k, |best, row| if size(row) > size(best) { row } else { best });
         if pivot != k {
@@ -45,9 +49,10 @@ pub(super) fn eliminate(matrix: &mut [f64], n: usize, right: &mut [f64]) -> f64 
 }
 
 /// Solves a triangular system, whose elements `at` gives, for `right`, which is not empty.
-pub(super) fn substitute(at: impl Fn(usize, usize) -> f64, n: usize, is_lower: bool, right: &mut [f64]) {
+pub(super) fn substitute(cpu: Cpu<'_>, at: impl Fn(usize, usize) -> f64, n: usize, is_lower: bool, right: &mut [f64]) {
     let width = right.len() / n;
     for step in 0..n {
+        cpu.check_interrupt();
         let i = if is_lower { step } else { n - 1 - step };
         let (above, rest) = right.split_at_mut(i * width);
         let (row, below) = rest.split_at_mut(width);

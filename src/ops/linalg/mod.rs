@@ -46,9 +46,9 @@ fn solve(cx: &Context<'_>, matrices: &Tensor, is_adjoint: bool, mut right: Tenso
         if is_adjoint {
             factors::transpose(matrix, n);
         }
-        factors::eliminate(matrix, n, right);
+        factors::eliminate(cx.cpu, matrix, n, right);
         ensure!(factors::diagonal(matrix, n).all(|pivot| pivot.abs() > 0.0), "matrix {index} is not invertible");
-        factors::substitute(|i, j| matrix[i * n + j], n, false, right);
+        factors::substitute(cx.cpu, |i, j| matrix[i * n + j], n, false, right);
     }
     Ok(cx.cast(&right, matrices.dtype())?.into())
 }
@@ -59,7 +59,7 @@ fn determinants(cx: &Context<'_>, matrices: &Tensor) -> KernelResult<[Tensor; 2]
     let (mut signs, mut logarithms) = (cx.allocate(DType::F64, shape)?, cx.allocate(DType::F64, shape)?);
     for index in 0..signs.len() {
         let matrix = &mut work.values_mut()[index * n * n..][..n * n];
-        let exchanges = factors::eliminate(matrix, n, &mut []);
+        let exchanges = factors::eliminate(cx.cpu, matrix, n, &mut []);
         let sign = |pivot: f64| if pivot == 0.0 { 0.0 } else { pivot.signum() };
         signs.values_mut()[index] = exchanges * factors::diagonal(matrix, n).map(sign).product::<f64>();
         logarithms.values_mut()[index] = factors::diagonal(matrix, n).fold(0.0, |sum, pivot| sum + pivot.abs().ln());
@@ -86,7 +86,7 @@ impl Kernel for Cholesky {
         let (mut out, n) = working_copy(cx, &args[0])?;
         cx.for_rows(out.values_mut(), n * n, n.saturating_pow(3), |_, matrices| {
             for matrix in matrices.chunks_exact_mut(n * n) {
-                if !factors::cholesky(matrix, n) {
+                if !factors::cholesky(cx.cpu, matrix, n) {
                     (0..n * n).for_each(|at| matrix[at] = if at % n <= at / n { f64::NAN } else { 0.0 });
                 }
             }
@@ -179,7 +179,7 @@ impl Kernel for MatrixTriangularSolve {
                 out.copy_from_slice(&right.values()[broadcast_index(&right, shape, index) * len..][..len]);
                 let matrix = &matrices.values::<f64>()[broadcast_index(&matrices, shape, index) * n * n..];
                 let at = |i, j| if self.is_adjoint { matrix[j * n + i] } else { matrix[i * n + j] };
-                factors::substitute(at, n, self.is_lower != self.is_adjoint, out);
+                factors::substitute(cx.cpu, at, n, self.is_lower != self.is_adjoint, out);
             }
         });
         Ok(cx.cast(&out, args[0].dtype())?.into())

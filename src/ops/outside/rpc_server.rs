@@ -11,7 +11,7 @@ use crate::Code;
 use crate::limits::MAX_RPC_BYTES;
 use crate::ops::prelude::*;
 use crate::ops::stateful::{RESOURCE, resource, scalar_result, scalar_type};
-use crate::rpc::{self, Answer, Functions, Gate, Limits, Listener, Method, Methods};
+use crate::rpc::{self, Answer, Functions, Gate, Limits, Listener, Method, Methods, Site};
 use crate::tensor::Object;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<RpcServer>(), entry::<RpcServerRegister>(), entry::<RpcServerStart>()];
@@ -145,8 +145,9 @@ impl Kernel for RpcServerStart {
             let (message_bytes, tensor_bytes, queue_bytes) =
                 (MAX_RPC_BYTES, MAX_RPC_BYTES, MAX_RPC_BYTES.saturating_mul(4));
             let limits = Limits { message_bytes, tensor_bytes, queue_bytes, timeout: None, ..Limits::default() };
-            let routes = rpc::routes(&Gate::new(limits, None, None), Arc::new(methods.clone()));
-            *listener = Some(Listener::start(rpc::bind(address, address)?, routes, None, GRACE)?);
+            let gate = Gate::new(limits, None, None);
+            let site = Site { router: rpc::routes(&gate, Arc::new(methods.clone())), gate, tls: None, grace: GRACE };
+            *listener = Some(Listener::start(rpc::bind(address, address)?, site)?);
         }
         Ok(List::default())
     }

@@ -6,6 +6,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::rows::{take_rows, zeros};
 use super::{check_countable, collect_ints};
+use crate::memory::check_room;
 use crate::ops::arrays::index_dtype;
 use crate::ops::prelude::*;
 
@@ -14,18 +15,24 @@ pub(super) const KERNELS: &[Entry] = &[entry::<Unique>(), entry::<UniqueWithCoun
 const COMPARABLE: DTypes = DTypes::REALS.or(DTypes::BOOL).or(DTypes::STRING);
 
 /// Numbers the keys by first appearance into `ids`, and returns where each first appears. `None` equals nothing.
-fn number<K: Hash + Eq>(keys: impl Iterator<Item = Option<K>>, ids: &mut [i64]) -> Vec<i64> {
+fn number<K: Hash + Eq>(keys: impl Iterator<Item = Option<K>>, ids: &mut [i64]) -> KernelResult<Vec<i64>> {
     /// A long vector often has few distinct elements, and a small table stays in the cache.
     const MOST_RESERVED: usize = 1 << 14;
     let (mut seen, mut firsts) = (HashMap::with_capacity(ids.len().min(MOST_RESERVED)), Vec::new());
     for ((key, id), at) in keys.zip(ids).zip(0..) {
+        if seen.len() == seen.capacity() || firsts.len() == firsts.capacity() {
+            // The table and the list each double, and the table keeps some of its places free.
+            check_room(firsts.len() * 3 * (size_of::<(K, i64)>() + size_of::<i64>()))?;
+            seen.reserve(1);
+            firsts.reserve(1);
+        }
         let next = firsts.len() as i64;
         *id = key.map_or(next, |key| *seen.entry(key).or_insert(next));
         if *id == next {
             firsts.push(at);
         }
     }
-    firsts
+    Ok(firsts)
 }
 
 /// The distinct elements, and for each element of `x` its place among them as an `i64`.
@@ -38,7 +45,7 @@ fn distinct(cx: &Context<'_>, x: &Tensor) -> KernelResult<(Tensor, Tensor)> {
         number(cx.cast(x, DType::F64)?.values().iter().map(key), ids.values_mut())
     } else {
         number(cx.cast(x, DType::I64)?.values::<i64>().iter().copied().map(Some), ids.values_mut())
-    };
+    }?;
     Ok((take_rows(cx, x, &collect_ints(cx, &[firsts.len()], firsts)?)?, ids))
 }
 

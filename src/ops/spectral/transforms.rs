@@ -1,22 +1,49 @@
 //! Fourier transforms of tensors that are not empty, a row at a time. An inverse divides by the length.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use foldhash::HashSet;
 use num_complex::Complex;
 use parking_lot::Mutex;
 use realfft::RealFftPlanner;
 use rustfft::{FftDirection, FftNum, FftPlanner};
 
+use crate::memory::check_room;
 use crate::ops::arrays::{copy_strided, strides, transposed};
 use crate::ops::prelude::*;
 
 const SIZED_BY_THE_PLAN: &str = "the buffers have the sizes that the plan asks for";
 
+/// A planner forgets its plans once their lengths add up to more than this, since each request may bring a new one.
+const MAX_PLANNED_POINTS: usize = 1 << 22;
+/// For a length with a large prime factor, a plan and its scratch space take up to so many bytes for each point.
+const BYTES_PER_POINT: usize = 256;
+
 /// A planner keeps its plans, so the session keeps the planner.
-fn planner<P: Send + 'static>(cx: &Context<'_>, create: fn() -> P) -> Arc<Mutex<P>> {
+struct Planner<P> {
+    planner: P,
+    lengths: HashSet<usize>,
+}
+
+/// What `plan` gives, from the session's planner of the type `P`, for rows of `len` points.
+fn planned<P: Send + 'static, R>(
+    cx: &Context<'_>,
+    create: fn() -> P,
+    len: usize,
+    plan: impl FnOnce(&mut P) -> R,
+) -> KernelResult<R> {
     let unnamed = ByteString::default();
-    cx.resources.get_or_create(&unnamed, &unnamed, || Mutex::new(create()))
+    let new = || Planner { planner: create(), lengths: HashSet::default() };
+    let shared = cx.resources.get_or_create(&unnamed, &unnamed, || Mutex::new(new()));
+    let mut kept = shared.lock();
+    if !kept.lengths.contains(&len) {
+        if kept.lengths.iter().sum::<usize>() > MAX_PLANNED_POINTS {
+            *kept = new();
+        }
+        check_room(len.saturating_mul(BYTES_PER_POINT))?;
+        kept.lengths.insert(len);
+    }
+    Ok(plan(&mut kept.planner))
 }
 
 fn row_len(tensor: &Tensor) -> usize {
@@ -42,8 +69,13 @@ fn cropped(cx: &Context<'_>, input: Tensor, sizes: &[usize]) -> KernelResult<Ten
     Ok(out)
 }
 
-fn transform_rows<T: FftNum + Number>(cx: &Context<'_>, rows: &mut [Complex<T>], len: usize, direction: FftDirection) {
-    let plan = planner(cx, FftPlanner::<T>::new).lock().plan_fft(len, direction);
+fn transform_rows<T: FftNum + Number>(
+    cx: &Context<'_>,
+    rows: &mut [Complex<T>],
+    len: usize,
+    direction: FftDirection,
+) -> KernelResult<()> {
+    let plan = planned(cx, FftPlanner::<T>::new, len, |planner| planner.plan_fft(len, direction))?;
     let scale = reciprocal::<T>(len);
     cx.for_rows(rows, len, cost(len), |_, part| {
         let mut scratch = vec![Complex::new(T::ZERO, T::ZERO); plan.get_inplace_scratch_len()];
@@ -55,6 +87,7 @@ fn transform_rows<T: FftNum + Number>(cx: &Context<'_>, rows: &mut [Complex<T>],
             }
         }
     });
+    Ok(())
 }
 
 pub(super) fn complex_transform<T: FftNum + Number>(
@@ -72,7 +105,7 @@ where
         order.swap(axis, last);
         let len = tensor.shape()[axis];
         let mut rows = if axis == last { cx.writable(tensor)? } else { transposed(cx, &tensor, &order)? };
-        transform_rows::<T>(cx, rows.values_mut(), len, direction);
+        transform_rows::<T>(cx, rows.values_mut(), len, direction)?;
         tensor = if axis == last { rows } else { transposed(cx, &rows, &order)? };
     }
     Ok(tensor)
@@ -90,7 +123,7 @@ where
 {
     let input = cropped(cx, input, sizes)?;
     let (len, bins, signals) = (row_len(&input), row_len(&out), input.values::<T>());
-    let plan = planner(cx, RealFftPlanner::<T>::new).lock().plan_fft_forward(len);
+    let plan = planned(cx, RealFftPlanner::<T>::new, len, |planner| planner.plan_fft_forward(len))?;
     cx.for_rows(out.values_mut::<Complex<T>>(), bins, cost(len), |first, part| {
         let (mut clobbered, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
         for (spectrum, signal) in part.chunks_mut(bins).zip(signals[first * len..].chunks(len)) {
@@ -114,7 +147,8 @@ where
     let outer_axes = input.rank() - sizes.len()..input.rank() - 1;
     let input = complex_transform::<T>(cx, cropped(cx, input, sizes)?, outer_axes, FftDirection::Inverse)?;
     let (len, bins, spectra) = (row_len(&out), row_len(&input), input.values::<Complex<T>>());
-    let (plan, scale) = (planner(cx, RealFftPlanner::<T>::new).lock().plan_fft_inverse(len), reciprocal::<T>(len));
+    let plan = planned(cx, RealFftPlanner::<T>::new, len, |planner| planner.plan_fft_inverse(len))?;
+    let scale = reciprocal::<T>(len);
     cx.for_rows(out.values_mut::<T>(), len, cost(len), |first, part| {
         let (mut scaled, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
         for (signal, spectrum) in part.chunks_mut(len).zip(spectra[first * bins..].chunks(bins)) {

@@ -4,7 +4,7 @@ use std::iter::repeat_n;
 
 use num_complex::Complex;
 
-use super::{WRITE, check_room, generate, map};
+use super::{Buffer, WRITE, check_room_for_strings, generate, map, string};
 use crate::ops::prelude::*;
 use crate::tensor::summary::{exponential, fixed, general};
 
@@ -104,9 +104,9 @@ fn general_with_zeros(value: f64, digits: usize) -> String {
 fn write_each<T: Element>(cx: &Context<'_>, input: &Tensor, push: impl Fn(&mut Vec<u8>, &T) + Sync) -> Tensors {
     let widened = cx.cast(input, T::DTYPE)?;
     let values = widened.values::<T>();
-    let write = |index: usize, buffer: &mut Vec<u8>| {
+    let write = |index: usize, buffer: &mut Buffer| {
         push(buffer, &values[index]);
-        Ok(ByteString::from(buffer.as_slice()))
+        string(buffer)
     };
     Ok(generate(cx, input.shape(), WRITE, &write)?.into())
 }
@@ -143,12 +143,12 @@ impl Kernel for AsString {
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let input = &args[0];
-        check_room(cx, input.len().saturating_mul(self.width.max(self.precision.unwrap_or(0))))?;
+        check_room_for_strings(input.len(), input.len().saturating_mul(self.width.max(self.precision.unwrap_or(0))))?;
         match input.dtype() {
             DType::String if self.width == 0 => Ok(args.take(0).into()),
             DType::String => map(cx, input, WRITE, |text, buffer| {
                 self.push_field(buffer, "", text, false);
-                Ok(ByteString::from(buffer.as_slice()))
+                string(buffer)
             }),
             DType::Bool => {
                 write_each(cx, input, |out, &value: &bool| out.extend(if value { "true" } else { "false" }.bytes()))

@@ -1,6 +1,6 @@
 //! Measuring, trimming and cutting strings, and changing their case.
 
-use super::{INPUT, READ, WRITE, generate, map, reusing, trim};
+use super::{Buffer, INPUT, READ, WRITE, generate, map, reusing, trim};
 use crate::ops::elementwise::broadcast_type;
 use crate::ops::prelude::*;
 
@@ -98,15 +98,15 @@ impl Kernel for Substr {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let (input, shape) = (&args[0], cx.output_shape(0)?);
         let (positions, lengths) = (cx.cast(&args[1], DType::I64)?, cx.cast(&args[2], DType::I64)?);
-        let cut = |index, _: &mut Vec<u8>| {
+        let cut = |index, _: &mut Buffer| {
             let text: &ByteString = broadcast_element(input, shape, index);
             let [position, length] = [&positions, &lengths].map(|operand| *broadcast_element(operand, shape, index));
             let Some(start) = self.0.offset(text, position) else {
-                bail!("pos {position} is out of range for {text:?}, at index {index}")
+                bail!("pos {position} is out of range for {}, at index {index}", text.excerpt())
             };
             let rest = &text[start..];
             let end = if length < 0 { None } else { self.0.offset(rest, length) };
-            Ok(reusing(text, &rest[..end.unwrap_or(rest.len())]))
+            reusing(text, &rest[..end.unwrap_or(rest.len())])
         };
         Ok(generate(cx, shape, WRITE, &cut)?.into())
     }
@@ -127,7 +127,7 @@ impl Kernel for StringStrip {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        map(cx, &args[0], WRITE, |text, _| Ok(reusing(text, trim(text))))
+        map(cx, &args[0], WRITE, |text, _| reusing(text, trim(text)))
     }
 }
 
@@ -158,13 +158,10 @@ impl<const UPPER: bool> Kernel for ChangeCase<UPPER> {
         map(cx, &args[0], WRITE, |text, buffer| {
             if self.is_unicode && !text.is_ascii() {
                 let decoded = String::from_utf8_lossy(text);
-                return Ok(reusing(
-                    text,
-                    if UPPER { decoded.to_uppercase() } else { decoded.to_lowercase() }.as_bytes(),
-                ));
+                return reusing(text, if UPPER { decoded.to_uppercase() } else { decoded.to_lowercase() }.as_bytes());
             }
             buffer.extend(text.iter().map(if UPPER { u8::to_ascii_uppercase } else { u8::to_ascii_lowercase }));
-            Ok(reusing(text, buffer))
+            reusing(text, buffer)
         })
     }
 }

@@ -5,8 +5,11 @@ use base64::alphabet::URL_SAFE as ALPHABET;
 use base64::engine::general_purpose::{GeneralPurpose, PAD_INDIFFERENT, URL_SAFE, URL_SAFE_NO_PAD};
 use bytemuck::cast_slice_mut;
 use num_complex::Complex;
+use prost::bytes::Bytes;
 
-use super::{INPUT, WRITE, map};
+use super::{INPUT, WRITE, map, string};
+use crate::Code;
+use crate::memory::CountedVec;
 use crate::ops::prelude::*;
 use crate::tensor::proto::TensorProto;
 
@@ -94,7 +97,7 @@ impl Kernel for EncodeBase64 {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        map(cx, &args[0], WRITE, |bytes, _| Ok(ByteString::from(self.0.encode(&**bytes).into_bytes())))
+        map(cx, &args[0], WRITE, |bytes, _| string(self.0.encode(&**bytes).as_bytes()))
     }
 }
 
@@ -121,7 +124,7 @@ impl Kernel for DecodeBase64 {
             if let Err(error) = LENIENT.decode_vec(&**text, buffer) {
                 bail!("a string of {len} bytes is not web-safe Base64: {error}");
             }
-            Ok(ByteString::from(buffer.as_slice()))
+            string(buffer)
         })
     }
 }
@@ -142,12 +145,12 @@ impl Kernel for ParseTensor {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let unreadable =
-            |error: &dyn std::fmt::Display| KernelError::new(format!("the tensor cannot be read: {error}"));
-        let proto =
-            <TensorProto as prost::Message>::decode(&super::only(&args[0])[..]).map_err(|error| unreadable(&error))?;
-        super::check_room(cx, proto.expanded_bytes())?;
-        let tensor = proto.to_tensor().map_err(|error| unreadable(&error))?;
+        let mut encoded = CountedVec::default();
+        encoded.try_extend(super::only(&args[0]))?;
+        let tensor = TensorProto::try_decode(Bytes::from_owner(encoded)).and_then(|proto| proto.to_tensor());
+        let tensor = tensor.map_err(|error| {
+            KernelError::new(format!("the tensor cannot be read: {error}")).with_code(error.code(Code::InvalidArgument))
+        })?;
         ensure!(tensor.dtype() == self.0, "the tensor is {}, but out_type is {}", tensor.dtype(), self.0);
         Ok(cx.copy(&tensor)?.into())
     }

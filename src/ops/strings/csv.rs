@@ -1,6 +1,7 @@
 //! Records of comma-separated values. TensorFlow refuses stray quotes that other readers let through.
 
 use super::to_number;
+use crate::memory::{CountedVec, STRING_OVERHEAD, check_room_for_string};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<DecodeCsv>()];
@@ -42,24 +43,32 @@ impl DecodeCsv {
         }
     }
 
-    /// The selected fields. Those after the last are not looked at.
-    fn fields(&self, record: &[u8]) -> Result<Vec<ByteString>, &'static str> {
-        let (mut fields, mut rest, mut column) = (Vec::new(), Some(record).filter(|record| !record.is_empty()), 0);
+    /// Puts the selected fields of record `index` in `columns`, and gives how many there are. Those after the last
+    /// selected one are not looked at.
+    fn read_record(&self, record: &[u8], index: usize, columns: &mut [Tensor]) -> Result<usize, &'static str> {
+        let mut rest = Some(record).filter(|record| !record.is_empty());
+        let (mut count, mut column) = (0, 0);
         while let Some(text) = rest.filter(|_| self.selected.last().is_none_or(|&last| column <= last)) {
             let (field, after) = self.field(text)?;
-            fields.extend((self.selected.is_empty() || self.selected[fields.len()] == column).then_some(field));
+            if self.selected.is_empty() || self.selected[count] == column {
+                if let Some(texts) = columns.get_mut(count) {
+                    texts.values_mut()[index] = field;
+                }
+                count += 1;
+            }
             (rest, column) = (after, column + 1);
         }
-        Ok(fields)
+        Ok(count)
     }
 
     fn column(&self, cx: &Context<'_>, mut texts: Tensor, default: &Tensor, index: usize) -> KernelResult<Tensor> {
-        let mut absent = Vec::new();
+        let mut absent = CountedVec::default();
+        let zero = ByteString::from("0");
         for (record, text) in texts.values_mut::<ByteString>().iter_mut().enumerate() {
             if text.is_empty() || *text == self.missing {
                 ensure!(!default.is_empty(), "field {index} has no default, but record {record} lacks it");
-                *text = b"0".as_slice().into();
-                absent.push(record);
+                text.clone_from(&zero);
+                absent.try_extend(&[record])?;
             }
         }
         let mut out = match default.dtype() {
@@ -107,9 +116,12 @@ impl Kernel for DecodeCsv {
         let columns = self.dtypes.iter().map(|_| cx.allocate(DType::String, args[0].shape()));
         let mut columns = columns.collect::<KernelResult<Vec<_>>>()?;
         for (index, record) in args[0].values::<ByteString>().iter().enumerate() {
-            let fields = self.fields(record).map_err(|why| KernelError::new(format!("record {index}: {why}")))?;
-            ensure!(fields.len() == columns.len(), "record {index} has {} fields, not {}", fields.len(), columns.len());
-            columns.iter_mut().zip(fields).for_each(|(column, field)| column.values_mut()[index] = field);
+            cx.cpu.check_interrupt();
+            // A quoted field is built in a vector that doubles, and then copied.
+            check_room_for_string(3 * record.len() + columns.len() * STRING_OVERHEAD)?;
+            let count = self.read_record(record, index, &mut columns);
+            let count = count.map_err(|why| KernelError::new(format!("record {index}: {why}")))?;
+            ensure!(count == columns.len(), "record {index} has {count} fields, not {}", columns.len());
         }
         columns.into_iter().enumerate().map(|(index, texts)| self.column(cx, texts, &args[index + 1], index)).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::iter::repeat_n;
 
-use super::{INPUT, only};
+use super::{Buffer, INPUT, only, string};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<PrintV2>(), entry::<StringFormat>()];
@@ -18,14 +18,17 @@ struct StringFormat {
 struct Listing<'a> {
     tensor: &'a Tensor,
     edge: usize,
-    out: &'a mut Vec<u8>,
+    out: &'a mut Buffer,
 }
 
 impl Listing<'_> {
     /// Writes the block of the axes from `axis` on that is number `block` in row-major order.
-    fn push_block(&mut self, axis: usize, block: usize) {
+    fn push_block(&mut self, axis: usize, block: usize) -> KernelResult<()> {
+        /// Room for a number, or for the brackets and the indentation around a block of any rank.
+        const MAX_PUNCTUATION: usize = 1024;
+        self.out.make_room(MAX_PUNCTUATION)?;
         let Some(&size) = self.tensor.shape().get(axis) else {
-            return if self.edge == 0 { self.out.extend(b"...") } else { self.push_element(block) };
+            return if self.edge == 0 { Ok(self.out.try_extend(b"...")?) } else { self.push_element(block) };
         };
         let (head, inner_axes) = (self.edge.min(size), self.tensor.rank() - axis - 1);
         let tail = head.max(size - head);
@@ -37,19 +40,21 @@ impl Listing<'_> {
                 self.out.extend(repeat_n(b'\n', inner_axes).chain(repeat_n(b' ', indent)));
             }
             match entry {
-                Some(index) => self.push_block(axis + 1, block * size + index),
+                Some(index) => self.push_block(axis + 1, block * size + index)?,
                 None => self.out.extend(b"..."),
             }
         }
-        self.out.push(b']');
+        Ok(self.out.try_extend(b"]")?)
     }
 
-    fn push_element(&mut self, index: usize) {
+    fn push_element(&mut self, index: usize) -> KernelResult<()> {
         let Some(strings) = self.tensor.as_slice::<ByteString>() else {
             let mut text = String::new();
             self.tensor.push_element(&mut text, index);
-            return self.out.extend(text.bytes());
+            return Ok(self.out.try_extend(text.as_bytes())?);
         };
+        // An escape has up to four bytes.
+        self.out.make_room(4 * strings[index].len() + 2)?;
         self.out.push(b'"');
         for &byte in strings[index].iter() {
             match byte {
@@ -59,6 +64,7 @@ impl Listing<'_> {
             }
         }
         self.out.push(b'"');
+        Ok(())
     }
 
     /// TensorFlow shows no complex number: only a flat list of question marks.
@@ -92,18 +98,19 @@ impl Kernel for StringFormat {
     }
 
     fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
-        let mut out = self.literals[0].to_vec();
+        let mut out = Buffer::default();
+        out.try_extend(&self.literals[0])?;
         for (tensor, literal) in args.iter().zip(&self.literals[1..]) {
             let mut listing = Listing { tensor, edge: self.edge.min(tensor.len()), out: &mut out };
             match tensor.dtype() {
                 DType::Complex64 | DType::Complex128 => listing.push_unknowns(),
                 // With no bool to show, TensorFlow leaves out the brackets too.
                 DType::Bool if listing.edge == 0 => {}
-                _ => listing.push_block(0, 0),
+                _ => listing.push_block(0, 0)?,
             }
-            out.extend_from_slice(literal);
+            out.try_extend(literal)?;
         }
-        Ok(Tensor::scalar(ByteString::from(out)).into())
+        Ok(Tensor::scalar(string(&out)?).into())
     }
 }
 

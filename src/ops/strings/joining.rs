@@ -1,6 +1,6 @@
 //! Joining strings, across operands or along axes.
 
-use super::{WRITE, check_room, generate, join, total_bytes};
+use super::{Buffer, WRITE, check_room_for_strings, generate, join, total_bytes};
 use crate::ops::arrays::transposed;
 use crate::ops::prelude::*;
 
@@ -41,9 +41,12 @@ impl Kernel for StringJoin {
         let (inputs, shape): (Vec<&[ByteString]>, _) = (args.iter().map(Tensor::values).collect(), cx.output_shape(0)?);
         let count: usize = shape.iter().product();
         let bytes = inputs.iter().map(|input| total_bytes(input).saturating_mul(count / input.len()));
-        check_room(cx, bytes.fold(self.separator.len().saturating_mul(count * inputs.len()), usize::saturating_add))?;
-        let joined = |index: usize, buffer: &mut Vec<u8>| {
-            Ok(join(buffer, inputs.iter().map(|input| input.get(index).unwrap_or(&input[0])), &self.separator))
+        check_room_for_strings(
+            count,
+            bytes.fold(self.separator.len().saturating_mul(count * inputs.len()), usize::saturating_add),
+        )?;
+        let joined = |index: usize, buffer: &mut Buffer| {
+            join(buffer, inputs.iter().map(|input| input.get(index).unwrap_or(&input[0])), &self.separator)
         };
         Ok(generate(cx, shape, WRITE, &joined)?.into())
     }
@@ -92,10 +95,10 @@ impl Kernel for ReduceJoin {
         let order: Shape = kept.chain(axes.iter().rev().copied()).collect();
         let ordered = if order.is_sorted() { input.clone() } else { transposed(cx, input, &order)? };
         let (strings, run) = (ordered.values(), axes.iter().map(|&axis| input.shape()[axis]).product::<usize>());
-        check_room(cx, total_bytes(strings).saturating_add(self.separator.len().saturating_mul(strings.len())))?;
-        let joined = |index: usize, buffer: &mut Vec<u8>| {
-            Ok(join(buffer, strings[index * run..][..run].iter(), &self.separator))
-        };
+        let separators = self.separator.len().saturating_mul(strings.len());
+        check_room_for_strings(strings.len() / run, total_bytes(strings).saturating_add(separators))?;
+        let joined =
+            |index: usize, buffer: &mut Buffer| join(buffer, strings[index * run..][..run].iter(), &self.separator);
         Ok(generate(cx, cx.output_shape(0)?, WRITE + 8 * run, &joined)?.into())
     }
 }

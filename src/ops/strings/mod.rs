@@ -20,6 +20,7 @@ mod unicode;
 use parking_lot::Mutex;
 
 use super::prelude::*;
+use crate::memory::{CountedVec, Reservation, STRING_OVERHEAD, check_room};
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
     as_string::KERNELS,
@@ -44,15 +45,22 @@ const READ: usize = 32;
 const WRITE: usize = 128;
 const SEARCH: usize = 512;
 
+/// Where a string is built. What can dwarf the operands is added with `try_extend`.
+type Buffer = CountedVec<u8>;
+
 /// Gives the element at an index. It is lent an empty buffer to build a string in.
-type Maker<'a, T> = dyn Fn(usize, &mut Vec<u8>) -> KernelResult<T> + Sync + 'a;
+type Maker<'a, T> = dyn Fn(usize, &mut Buffer) -> KernelResult<T> + Sync + 'a;
 
 /// A tensor of the elements that `make` gives, or the error of the first one that fails.
 fn generate<T: Element>(cx: &Context<'_>, shape: &[usize], cost: usize, make: &Maker<'_, T>) -> KernelResult<Tensor> {
     let (mut out, failures) = (cx.allocate(T::DTYPE, shape)?, Mutex::new(Vec::new()));
     cx.for_rows(out.values_mut::<T>(), 1, cost, |first, part| {
-        let mut buffer = Vec::new();
+        let mut buffer = Buffer::default();
         for (index, element) in (first..).zip(part) {
+            // A string can be of any length, so `cost` does not bound the time of a task.
+            if cost > READ || index % 64 == 63 {
+                cx.cpu.check_interrupt();
+            }
             buffer.clear();
             match make(index, &mut buffer) {
                 Ok(made) => *element = made,
@@ -68,38 +76,52 @@ fn map<T: Element>(
     cx: &Context<'_>,
     input: &Tensor,
     cost: usize,
-    f: impl Fn(&ByteString, &mut Vec<u8>) -> KernelResult<T> + Sync,
+    f: impl Fn(&ByteString, &mut Buffer) -> KernelResult<T> + Sync,
 ) -> Tensors {
     let strings = input.values::<ByteString>();
-    Ok(generate(cx, input.shape(), cost, &|index, buffer| f(&strings[index], buffer))?.into())
+    /// A string that is converted, as to upper case, has working copies of up to so many times its length.
+    const MAX_GROWTH: usize = 4;
+    let growth = if T::DTYPE == DType::String { MAX_GROWTH } else { 0 };
+    let make = |index: usize, buffer: &mut Buffer| {
+        let _room = Reservation::new(strings[index].len() * growth)?;
+        f(&strings[index], buffer)
+    };
+    Ok(generate(cx, input.shape(), cost, &make)?.into())
+}
+
+/// `bytes` as an element.
+fn string(bytes: &[u8]) -> KernelResult<ByteString> {
+    Ok(ByteString::try_new(bytes)?)
 }
 
 /// `bytes` as an element, which shares `original` if it is the same.
-fn reusing(original: &ByteString, bytes: &[u8]) -> ByteString {
-    if **original == *bytes { original.clone() } else { bytes.into() }
+fn reusing(original: &ByteString, bytes: &[u8]) -> KernelResult<ByteString> {
+    if **original == *bytes { Ok(original.clone()) } else { string(bytes) }
 }
 
-/// The bytes of strings come from the heap, where running out ends the process. So an op whose results can dwarf its
-/// operands first asks whether that many could be had.
-fn check_room(cx: &Context<'_>, bytes: usize) -> KernelResult<()> {
-    if bytes >= 1 << 26 {
-        cx.allocate(DType::U8, &[bytes])?;
-    }
-    Ok(())
+/// Fails unless there is room for `count` strings of `bytes` in all. An op whose results can dwarf its operands asks
+/// first, so that it does not fill the memory that other calls need only to fail then.
+fn check_room_for_strings(count: usize, bytes: usize) -> KernelResult<()> {
+    let overhead = count.saturating_mul(size_of::<ByteString>() + STRING_OVERHEAD);
+    Ok(check_room(bytes.saturating_add(overhead))?)
 }
 
 fn total_bytes(strings: &[ByteString]) -> usize {
     strings.iter().fold(0, |total, string| total.saturating_add(string.len()))
 }
 
-fn join<'a>(buffer: &mut Vec<u8>, pieces: impl Iterator<Item = &'a ByteString>, separator: &[u8]) -> ByteString {
+fn join<'a>(
+    buffer: &mut Buffer,
+    pieces: impl Iterator<Item = &'a ByteString>,
+    separator: &[u8],
+) -> KernelResult<ByteString> {
     for (index, piece) in pieces.enumerate() {
         if index > 0 {
-            buffer.extend_from_slice(separator);
+            buffer.try_extend(separator)?;
         }
-        buffer.extend_from_slice(piece);
+        buffer.try_extend(piece)?;
     }
-    buffer.as_slice().into()
+    string(buffer)
 }
 
 /// C's `isspace`, which unlike `u8::is_ascii_whitespace` counts the vertical tab.

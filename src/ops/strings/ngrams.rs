@@ -1,7 +1,7 @@
 //! Joining each run of neighbouring tokens.
 
 use super::rows::{Splits, values_type};
-use super::{WRITE, check_room, generate, join, total_bytes};
+use super::{Buffer, WRITE, check_room_for_strings, generate, join, total_bytes};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<StringNGrams>()];
@@ -48,7 +48,7 @@ impl StringNGrams {
     }
 
     /// The gram at `place` among those of a row.
-    fn gram(&self, tokens: &[ByteString], mut place: usize, buffer: &mut Vec<u8>) -> ByteString {
+    fn gram(&self, tokens: &[ByteString], mut place: usize, buffer: &mut Buffer) -> KernelResult<ByteString> {
         for Window { width, pads, count } in self.windows(tokens.len()) {
             if place < count {
                 let piece = |at: usize| match at.checked_sub(pads) {
@@ -106,13 +106,14 @@ impl Kernel for StringNGrams {
             return Ok(args.iter().cloned().collect());
         }
         let rows = Splits::read(cx, args.fact(1), tokens.len())?;
-        check_room(cx, rows.rows().map(|row| self.size(&tokens[row])).fold(0, usize::saturating_add))?;
         let splits = Splits::from_lengths(cx, rows.count(), &mut |row| {
             Ok(self.windows(rows.row(row).len()).map(|window| window.count).sum())
         })?;
+        let bytes = rows.rows().map(|row| self.size(&tokens[row])).fold(0, usize::saturating_add);
+        check_room_for_strings(splits.total(), bytes)?;
         let grams = generate(cx, &[splits.total()], WRITE, &|index, buffer| {
             let (row, place) = splits.locate(index);
-            Ok(self.gram(&tokens[rows.row(row)], place, buffer))
+            self.gram(&tokens[rows.row(row)], place, buffer)
         })?;
         Ok([grams, splits.to_tensor(cx, args[1].dtype())?].into())
     }

@@ -7,7 +7,8 @@ use regex::bytes::Regex;
 
 use super::re2::{Extent, compile};
 use super::unicode::Encoding;
-use super::{INPUT, SEARCH, map, only};
+use super::{Buffer, INPUT, SEARCH, map, only, string};
+use crate::memory::Reservation;
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -28,6 +29,9 @@ impl LastPattern {
         if let Some((_, regex)) = self.0.lock().as_ref().filter(|last| last.0 == *pattern) {
             return Ok(Arc::clone(regex));
         }
+        /// The parser's tree takes up to so many bytes for each byte of a pattern.
+        const TREE_BYTES: usize = 512;
+        let _room = Reservation::new(pattern.len().saturating_mul(TREE_BYTES))?;
         let regex = Arc::new(compile(pattern, extent)?);
         *self.0.lock() = Some((pattern.clone(), Arc::clone(&regex)));
         Ok(regex)
@@ -118,13 +122,15 @@ impl Rewrite {
         if self.highest_group >= regex.captures_len() || !(self.is_complete || self.is_global) {
             return Ok(input.clone().into());
         }
-        map(cx, input, SEARCH, |text, buffer| Ok(self.apply(text, regex, buffer)))
+        map(cx, input, SEARCH, |text, buffer| self.apply(cx, text, regex, buffer))
     }
 
     /// The crate's own loop would not do: after an empty match it steps by a byte, and so splits characters.
-    fn apply(&self, text: &ByteString, regex: &Regex, out: &mut Vec<u8>) -> ByteString {
+    fn apply(&self, cx: &Context<'_>, text: &ByteString, regex: &Regex, out: &mut Buffer) -> KernelResult<ByteString> {
         let (mut groups, mut from, mut last_end) = (None, 0, None);
         while let Some(found) = regex.find_at(text, from) {
+            // Each search may read all the rest of the text, so together they can take quadratic time.
+            cx.cpu.check_interrupt();
             if found.is_empty() && last_end == Some(found.start()) {
                 if from == text.len() {
                     break;
@@ -133,17 +139,17 @@ impl Rewrite {
                 from += if character.is_some() { len } else { 1 };
                 continue;
             }
-            out.extend_from_slice(&text[last_end.unwrap_or(0)..found.start()]);
+            out.try_extend(&text[last_end.unwrap_or(0)..found.start()])?;
             if self.highest_group > 0 {
                 regex.captures_read_at(groups.get_or_insert_with(|| regex.capture_locations()), text, found.start());
             }
             for piece in &self.pieces {
                 match *piece {
-                    Piece::Byte(byte) => out.push(byte),
-                    Piece::Group(0) => out.extend_from_slice(found.as_bytes()),
+                    Piece::Byte(byte) => out.try_extend(&[byte])?,
+                    Piece::Group(0) => out.try_extend(found.as_bytes())?,
                     Piece::Group(group) => {
                         let (start, end) = groups.as_ref().and_then(|groups| groups.get(group)).unwrap_or_default();
-                        out.extend_from_slice(&text[start..end]);
+                        out.try_extend(&text[start..end])?;
                     }
                 }
             }
@@ -152,9 +158,9 @@ impl Rewrite {
                 break;
             }
         }
-        let Some(last_end) = last_end else { return text.clone() };
-        out.extend_from_slice(&text[last_end..]);
-        out.as_slice().into()
+        let Some(last_end) = last_end else { return Ok(text.clone()) };
+        out.try_extend(&text[last_end..])?;
+        string(out)
     }
 }
 
@@ -207,6 +213,8 @@ impl Kernel for RegexReplace {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let regex = self.last_pattern.compile(only(&args[1]), Extent::Part)?;
-        Rewrite::parse(only(&args[2]), self.is_global).apply_to_each(cx, &args[0], &regex)
+        let rewrite = only(&args[2]);
+        let _room = Reservation::new(2 * rewrite.len() * size_of::<Piece>())?;
+        Rewrite::parse(rewrite, self.is_global).apply_to_each(cx, &args[0], &regex)
     }
 }

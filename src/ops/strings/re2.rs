@@ -37,7 +37,7 @@ pub(super) fn compile(pattern: &ByteString, extent: Extent) -> KernelResult<Rege
             KernelError::new(error.to_string().lines().last().unwrap_or_default().trim_start_matches("error: "))
         })
     };
-    compiled().map_err(|error| KernelError::new(format!("the pattern {pattern:?} is invalid: {error}")))
+    compiled().map_err(|error| KernelError::new(format!("the pattern {} is invalid: {error}", pattern.excerpt())))
 }
 
 struct Translator<'a> {

@@ -33,6 +33,7 @@ impl Splits {
         let splits = tensor.values_mut::<i64>();
         splits[0] = 0;
         for row in 0..count {
+            cx.cpu.check_interrupt();
             let Some(end) = splits[row].checked_add_unsigned(length(row)? as u64) else {
                 bail!("out of memory: the rows up to {row} have more values than can be counted")
             };

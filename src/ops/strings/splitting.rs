@@ -3,13 +3,17 @@
 use memchr::memmem::Finder;
 
 use super::rows::{Splits, sparse_types};
-use super::{INPUT, is_space, only, reusing, trim_start};
+use super::{INPUT, check_room_for_strings, is_space, only, reusing, trim_start};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<StringSplit>(), entry::<StringSplitV2>()];
 
-/// Is given each piece of a string in turn.
-type Sink<'a> = dyn FnMut(&[u8]) + 'a;
+/// How many pieces are made between two looks at whether the run is cancelled.
+const PIECES_BETWEEN_CHECKS: usize = 1 << 12;
+
+/// A sink is given each piece of a string in turn.
+type Sink<'a> = dyn FnMut(&[u8]) -> KernelResult<()> + 'a;
+type Splitter<'a> = dyn Fn(&[u8], &mut Sink<'_>) -> KernelResult<()> + 'a;
 
 fn split_types(args: &[Fact<'_>]) -> Types {
     args[0].of_rank::<1>()?;
@@ -18,20 +22,31 @@ fn split_types(args: &[Fact<'_>]) -> Types {
 }
 
 /// `split` runs twice on each string: to count the pieces, and to keep them.
-fn split_each(cx: &Context<'_>, input: &Tensor, split: &dyn Fn(&[u8], &mut Sink<'_>)) -> Tensors {
+fn split_each(cx: &Context<'_>, input: &Tensor, split: &Splitter<'_>) -> Tensors {
     let strings = input.values::<ByteString>();
+    let mut bytes = 0_usize;
     let splits = Splits::from_lengths(cx, strings.len(), &mut |row| {
         let mut count = 0;
-        split(&strings[row], &mut |_| count += 1);
+        split(&strings[row], &mut |piece| {
+            count += 1;
+            bytes = bytes.saturating_add(piece.len());
+            Ok(())
+        })?;
         Ok(count)
     })?;
+    // Each piece also has two indices.
+    check_room_for_strings(splits.total(), bytes.saturating_add(splits.total().saturating_mul(size_of::<[i64; 2]>())))?;
     let mut values = cx.allocate(DType::String, &[splits.total()])?;
     let (pieces, mut next) = (values.values_mut::<ByteString>(), 0);
     for text in strings {
         split(text, &mut |piece| {
-            pieces[next] = reusing(text, piece);
+            if next % PIECES_BETWEEN_CHECKS == 0 {
+                cx.cpu.check_interrupt();
+            }
+            pieces[next] = reusing(text, piece)?;
             next += 1;
-        });
+            Ok(())
+        })?;
     }
     splits.to_sparse(cx, values)
 }
@@ -59,10 +74,12 @@ impl Kernel for StringSplit {
         delimiters.iter().for_each(|&byte| is_delimiter[usize::from(byte)] = true);
         split_each(cx, &args[0], &|text, sink| {
             if delimiters.is_empty() {
-                text.chunks(1).for_each(sink);
-            } else if !text.is_empty() {
+                text.chunks(1).try_for_each(sink)
+            } else if text.is_empty() {
+                Ok(())
+            } else {
                 let pieces = text.split(|&byte| is_delimiter[usize::from(byte)]);
-                pieces.filter(|piece| !(self.skip_empty && piece.is_empty())).for_each(sink);
+                pieces.filter(|piece| !(self.skip_empty && piece.is_empty())).try_for_each(sink)
             }
         })
     }
@@ -73,28 +90,28 @@ struct StringSplitV2 {
 }
 
 impl StringSplitV2 {
-    fn at_spaces(&self, text: &[u8], sink: &mut Sink<'_>) {
+    fn at_spaces(&self, text: &[u8], sink: &mut Sink<'_>) -> KernelResult<()> {
         let mut rest = text;
         for _ in 0..self.max_splits {
             rest = trim_start(rest);
             if rest.is_empty() {
-                return;
+                return Ok(());
             }
             let (word, after) = rest.split_at(rest.iter().position(is_space).unwrap_or(rest.len()));
-            sink(word);
+            sink(word)?;
             rest = trim_start(after);
         }
         // Unlike Python, TensorFlow keeps what is left even if that is nothing.
-        sink(rest);
+        sink(rest)
     }
 
-    fn at_separator(&self, text: &[u8], separator: &Finder<'_>, sink: &mut Sink<'_>) {
+    fn at_separator(&self, text: &[u8], separator: &Finder<'_>, sink: &mut Sink<'_>) -> KernelResult<()> {
         let mut start = 0;
         for end in separator.find_iter(text).take(self.max_splits) {
-            sink(&text[start..end]);
+            sink(&text[start..end])?;
             start = end + separator.needle().len();
         }
-        sink(&text[start..]);
+        sink(&text[start..])
     }
 }
 

@@ -17,7 +17,7 @@ struct StringToNumber(DType);
 fn parse_each<T: Element + FromStr>(cx: &Context<'_>, input: &Tensor, otherwise: fn(&str) -> Option<T>) -> Tensors {
     map(cx, input, READ, |text, _| {
         let number = str::from_utf8(trim(text)).ok().and_then(|text| text.parse().ok().or_else(|| otherwise(text)));
-        number.ok_or_else(|| KernelError::new(format!("could not convert {text:?} to {}", T::DTYPE)))
+        number.ok_or_else(|| KernelError::new(format!("could not convert {} to {}", text.excerpt(), T::DTYPE)))
     })
 }
 

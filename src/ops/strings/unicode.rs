@@ -1,7 +1,7 @@
 //! Between strings and rows of code points.
 
 use super::rows::{Splits, row_count, splits_dtype, values_type};
-use super::{INPUT, WRITE, generate};
+use super::{Buffer, INPUT, WRITE, generate, string};
 use crate::ops::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
@@ -114,7 +114,7 @@ impl Decoder {
         let mut offset = 0;
         while offset < text.len() {
             let (character, len) = self.encoding.first(&text[offset..]);
-            ensure!(character.is_some() || !self.repair.is_strict, "{text:?} is malformed at byte {offset}");
+            ensure!(character.is_some() || !self.repair.is_strict, "{} is malformed at byte {offset}", text.excerpt());
             let kept = character.filter(|&character| character >= ' ' || !self.replaces_controls);
             if let Some(code) = kept.map(u32::from).or(self.repair.replacement) {
                 sink(code, offset);
@@ -135,6 +135,7 @@ impl Decoder {
             (codes.values_mut::<i32>(), offsets.as_mut().map(Tensor::values_mut::<i64>));
         let mut next = 0;
         for text in strings {
+            cx.cpu.check_interrupt();
             self.decode(text, |code, offset| {
                 code_slots[next] = code as i32;
                 if let Some(slots) = &mut offset_slots {
@@ -211,7 +212,8 @@ impl Kernel for UnicodeEncode {
         let splits = Splits::read(cx, args.fact(1), codes.len())?;
         let replacement =
             self.repair.replacement.map(|code| char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER));
-        let encode_row = |row: usize, buffer: &mut Vec<u8>| {
+        let encode_row = |row: usize, buffer: &mut Buffer| {
+            buffer.make_room(splits.row(row).len() * size_of::<char>())?;
             for &code in &codes[splits.row(row)] {
                 let character = char::from_u32(code as u32);
                 ensure!(character.is_some() || !self.repair.is_strict, "{code}, in row {row}, is not a character");
@@ -219,7 +221,7 @@ impl Kernel for UnicodeEncode {
                     (self.encode)(character, buffer);
                 }
             }
-            Ok(ByteString::from(buffer.as_slice()))
+            string(buffer)
         };
         Ok(generate(cx, &[splits.count()], WRITE, &encode_row)?.into())
     }

@@ -74,7 +74,10 @@ impl Table {
         match &self.content {
             Content::Immutable(entries) => match entries.get() {
                 Some(entries) => read(entries),
-                None => bail!("{self} is not initialized: nothing filled it before this op on its chain"),
+                None => {
+                    let message = format!("{self} is not initialized: nothing filled it before this op on its chain");
+                    Err(KernelError::new(message).with_code(crate::Code::FailedPrecondition))
+                }
             },
             Content::Mutable(entries) => read(&entries.read()),
         }

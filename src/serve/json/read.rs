@@ -5,7 +5,9 @@ use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_IND
 use jiter::{Jiter, JiterError, Peek};
 
 use super::Format;
+use crate::kernel::KernelError;
 use crate::limits::MAX_JSON_DEPTH;
+use crate::memory::{CountedVec, Metered, Reservation, STRING_OVERHEAD};
 use crate::rpc::{Refusal, Ticket};
 use crate::serve::model::{Model, complete, input_index};
 use crate::{ByteString, DType, Parameter, Signature, Tensor};
@@ -28,6 +30,8 @@ pub(in crate::serve) fn read_request(
     model: &Model,
     ticket: &mut Ticket,
 ) -> Parsed<(usize, Format, Vec<Tensor>)> {
+    // A string may be unescaped into a buffer that doubles, and then decoded from Base64.
+    let _room = Reservation::new(3 * body.len())?;
     // The signature says how to read the tensors, and may come after them.
     let (mut json, mut name, mut found) =
         (reader(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)), String::new(), Vec::new());
@@ -129,15 +133,15 @@ struct Column<'a> {
     shape: Vec<Option<usize>>,
     rank: Option<usize>,
     rows: usize,
-    bytes: Vec<u8>,
-    strings: Vec<ByteString>,
+    bytes: CountedVec<u8>,
+    strings: CountedVec<ByteString>,
     /// Bytes that the ticket has allowed, and that are not used yet.
     credit: usize,
 }
 
 impl<'a> Column<'a> {
     fn new(input: &'a Parameter) -> Self {
-        let (dtype, bytes, strings) = (input.ty().map(|ty| ty.dtype()), Vec::new(), Vec::new());
+        let (dtype, bytes, strings) = (input.ty().map(|ty| ty.dtype()), CountedVec::default(), CountedVec::default());
         Self { input, dtype, has_fractions: false, shape: Vec::new(), rank: None, rows: 0, bytes, strings, credit: 0 }
     }
 
@@ -184,11 +188,14 @@ impl<'a> Column<'a> {
         });
         if dtype == DType::String {
             let text = self.string(json, peek)?;
-            self.pay(text.len() + 2 * size_of::<ByteString>(), ticket)?;
+            self.pay(text.len() + size_of::<ByteString>() + STRING_OVERHEAD, ticket)?;
+            self.strings.make_room(1)?;
             self.strings.push(text);
             return Ok(());
         }
-        self.pay(dtype.size().unwrap_or(0), ticket)?;
+        let size = dtype.size().unwrap_or(0);
+        self.pay(size, ticket)?;
+        self.bytes.make_room(size)?;
         let start = json.current_index();
         json.known_skip(peek)?;
         let text = str::from_utf8(json.slice_to_current(start)).unwrap_or_default();
@@ -200,7 +207,7 @@ impl<'a> Column<'a> {
 
     fn string(&self, json: &mut Jiter<'_>, peek: Peek) -> Parsed<ByteString> {
         if peek == Peek::String {
-            return Ok(json.known_str()?.into());
+            return Ok(ByteString::try_new(json.known_str()?.as_bytes())?);
         }
         let expected = || self.fault(r#"an element is neither a string nor {"b64": "..."}"#);
         if peek != Peek::Object || json.known_object()? != Some("b64") {
@@ -209,19 +216,22 @@ impl<'a> Column<'a> {
         let text = json.next_str()?;
         let bytes = STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text));
         let bytes = bytes.map_err(|error| self.fault(format_args!("it is not base64: {error}")))?;
-        if json.next_key()?.is_some() { Err(expected()) } else { Ok(bytes.into()) }
+        if json.next_key()?.is_some() { Err(expected()) } else { Ok(ByteString::try_new(&bytes)?) }
     }
 
-    fn finish(self) -> Parsed<Tensor> {
+    fn finish(mut self) -> Parsed<Tensor> {
         let mut shape: Vec<usize> = self.shape.iter().map(|size| size.unwrap_or(0)).collect();
         // An empty list cannot show the axes within it.
         if let Some(dims) = self.input.ty().and_then(|ty| ty.dims()).filter(|_| shape.contains(&0)) {
             shape.extend(dims.iter().skip(shape.len()).map(|dim| dim.get().unwrap_or(0)));
         }
-        let tensor = match self.dtype.unwrap_or(DType::F32) {
-            DType::String => Tensor::new(&shape, &self.strings),
-            dtype => Tensor::borrowing(dtype, &shape, self.bytes),
-        }?;
+        let dtype = self.dtype.unwrap_or(DType::F32);
+        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system()).map_err(KernelError::from)?;
+        if dtype == DType::String {
+            tensor.values_mut().swap_with_slice(&mut self.strings);
+        } else {
+            tensor.bytes_mut().copy_from_slice(&self.bytes);
+        }
         let is_guessed = self.input.ty().is_none() && tensor.dtype() == DType::F64;
         let is_whole =
             || !self.has_fractions && tensor.values::<f64>().iter().all(|value| value.abs() <= i32::MAX.into());

@@ -2,28 +2,43 @@
 
 use std::io::Write;
 
-use base64::Engine;
+use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Format;
-use crate::rpc::Refusal;
+use crate::memory::CountedVec;
+use crate::rpc::{Refusal, Ticket};
 use crate::tensor::match_dtype;
 use crate::{ByteString, Code, DType, DTypes, Parameter, Tensor};
 
 /// Empty lists cost a response bytes, but the model none.
-const MOST_EMPTY_LISTS: usize = 1 << 24;
+const MAX_EMPTY_LISTS: usize = 1 << 24;
+/// The most bytes of a number, or of the punctuation between two elements.
+const MAX_TOKEN: usize = 32;
+/// The ticket is charged in steps of this many bytes, since its counter is shared between threads.
+const CHARGED_FROM: usize = 16 << 10;
+
+type Written = Result<(), Refusal>;
+
+/// A response in the making. It can be hundreds of times the size of its tensors, so it is paid for as it grows.
+struct Writer<'a> {
+    text: CountedVec<u8>,
+    charged: usize,
+    ticket: &'a mut Ticket,
+}
 
 pub(in crate::serve) fn write_response(
     format: Format,
     described: &[Parameter],
     tensors: &[Tensor],
-) -> Result<Vec<u8>, Refusal> {
+    ticket: &mut Ticket,
+) -> Result<CountedVec<u8>, Refusal> {
     let outputs = described.iter().zip(tensors).map(|(output, tensor)| Output::new(output.name(), tensor));
     let outputs = outputs.collect::<Result<Vec<_>, _>>()?;
-    let mut out = Vec::new();
+    let mut out = Writer { text: CountedVec::default(), charged: 0, ticket };
     if format == Format::Columns {
-        out.extend(br#"{"outputs":"#);
-        write_all(&mut out, &outputs, None);
+        out.push(br#"{"outputs":"#)?;
+        out.outputs(&outputs, None)?;
     } else {
         let rows = |output: &Output<'_>| output.tensor.shape().first().copied();
         if let Some(odd) = outputs.iter().find(|output| rows(output).is_none() || rows(output) != rows(&outputs[0])) {
@@ -32,40 +47,70 @@ pub(in crate::serve) fn write_response(
                 odd.name
             )));
         }
-        out.extend(br#"{"predictions":"#);
-        write_list(&mut out, *b"[]", outputs.first().and_then(rows).unwrap_or(0), |out, row| {
-            write_all(out, &outputs, Some(row))
-        });
+        out.push(br#"{"predictions":"#)?;
+        out.list(*b"[]", outputs.first().and_then(rows).unwrap_or(0), |out, row| out.outputs(&outputs, Some(row)))?;
     }
-    out.extend(b"}\n");
-    Ok(out)
+    out.push(b"}\n")?;
+    Ok(out.text)
 }
 
-/// A single output loses its name.
-fn write_all(out: &mut Vec<u8>, outputs: &[Output<'_>], row: Option<usize>) {
-    let write =
-        |out: &mut Vec<u8>, output: &Output<'_>| output.write(out, usize::from(row.is_some()), row.unwrap_or(0));
-    match outputs {
-        [only] => write(out, only),
-        _ => write_list(out, *b"{}", outputs.len(), |out, index| {
-            write_text(out, outputs[index].name);
-            out.push(b':');
-            write(out, &outputs[index]);
-        }),
+impl Writer<'_> {
+    /// The text, with room for `bytes` more.
+    #[inline]
+    fn room_for(&mut self, bytes: usize) -> Result<&mut Vec<u8>, Refusal> {
+        let unpaid = (self.text.len() + bytes).saturating_sub(self.charged);
+        if unpaid >= CHARGED_FROM {
+            self.ticket.charge(unpaid)?;
+            self.charged += unpaid;
+        }
+        self.text.make_room(bytes)?;
+        Ok(&mut self.text)
     }
-}
 
-fn write_list(out: &mut Vec<u8>, brackets: [u8; 2], len: usize, write_item: impl Fn(&mut Vec<u8>, usize)) {
-    out.push(brackets[0]);
-    for index in 0..len {
-        out.extend((index > 0).then_some(b','));
-        write_item(out, index);
+    #[inline]
+    fn push(&mut self, bytes: &[u8]) -> Written {
+        self.room_for(bytes.len())?.extend_from_slice(bytes);
+        Ok(())
     }
-    out.push(brackets[1]);
-}
 
-fn write_text(out: &mut Vec<u8>, text: &str) {
-    serde_json::to_writer(out, text).expect("a vector takes all that it is given");
+    /// Writes all of each output, or one row of each. A single output loses its name.
+    fn outputs(&mut self, outputs: &[Output<'_>], row: Option<usize>) -> Written {
+        let write =
+            |out: &mut Self, output: &Output<'_>| output.write(out, usize::from(row.is_some()), row.unwrap_or(0));
+        match outputs {
+            [only] => write(self, only),
+            _ => self.list(*b"{}", outputs.len(), |out, index| {
+                out.string(outputs[index].name)?;
+                out.push(b":")?;
+                write(out, &outputs[index])
+            }),
+        }
+    }
+
+    fn list(&mut self, brackets: [u8; 2], len: usize, write_item: impl Fn(&mut Self, usize) -> Written) -> Written {
+        self.push(&brackets[..1])?;
+        for index in 0..len {
+            if index > 0 {
+                self.push(b",")?;
+            }
+            write_item(self, index)?;
+        }
+        self.push(&brackets[1..])
+    }
+
+    fn string(&mut self, text: &str) -> Written {
+        // An escape adds up to five bytes.
+        let escapes = text.bytes().filter(|byte| matches!(byte, ..b' ' | b'"' | b'\\')).count();
+        let out = self.room_for(text.len() + 5 * escapes + 2)?;
+        serde_json::to_writer(out, text).expect("a vector takes all that it is given");
+        Ok(())
+    }
+
+    fn base64(&mut self, bytes: &[u8]) -> Written {
+        let out = self.room_for(bytes.len().div_ceil(3) * 4 + MAX_TOKEN)?;
+        let _ = write!(out, r#"{{"b64":"{}"}}"#, Base64Display::new(bytes, &STANDARD));
+        Ok(())
+    }
 }
 
 struct Output<'a> {
@@ -76,14 +121,13 @@ struct Output<'a> {
 impl<'a> Output<'a> {
     fn new(name: &'a str, tensor: &Tensor) -> Result<Self, Refusal> {
         let dtype = tensor.dtype();
-        if DTypes::COMPLEX.or(DTypes::of(&[DType::Resource, DType::Variant])).contains(dtype) {
+        if DTypes::COMPLEX.contains(dtype) {
             return Err(Refusal::new(
                 Code::Unimplemented,
                 format!("the output {name:?} is {dtype}, which JSON cannot hold"),
             ));
         }
-        if tensor.is_empty()
-            && tensor.shape().iter().take_while(|&&size| size > 0).product::<usize>() > MOST_EMPTY_LISTS
+        if tensor.is_empty() && tensor.shape().iter().take_while(|&&size| size > 0).product::<usize>() > MAX_EMPTY_LISTS
         {
             return Err(Refusal::new(Code::ResourceExhausted, format!("the output {name:?} has too many empty lists")));
         }
@@ -93,15 +137,22 @@ impl<'a> Output<'a> {
         })
     }
 
-    /// The part whose index over the axes before `axis` is `index`.
-    fn write(&self, out: &mut Vec<u8>, axis: usize, index: usize) {
-        match self.tensor.shape().get(axis) {
-            Some(&size) => write_list(out, *b"[]", size, |out, inner| self.write(out, axis + 1, index * size + inner)),
-            None => self.write_element(out, index),
+    /// Writes the part whose index over the axes before `axis` is `index`.
+    fn write(&self, out: &mut Writer<'_>, axis: usize, index: usize) -> Written {
+        if let Some(&size) = self.tensor.shape().get(axis) {
+            return out.list(*b"[]", size, |out, inner| self.write(out, axis + 1, index * size + inner));
+        }
+        let Some(strings) = self.tensor.as_slice::<ByteString>() else {
+            self.write_number(out.room_for(MAX_TOKEN)?, index);
+            return Ok(());
+        };
+        match str::from_utf8(&strings[index]) {
+            Ok(text) if !self.name.ends_with("_bytes") => out.string(text),
+            _ => out.base64(&strings[index]),
         }
     }
 
-    fn write_element(&self, out: &mut Vec<u8>, index: usize) {
+    fn write_number(&self, out: &mut Vec<u8>, index: usize) {
         let tensor = &self.tensor;
         match tensor.dtype().stored_as() {
             DType::F32 => {
@@ -115,13 +166,6 @@ impl<'a> Output<'a> {
                 }
             }
             DType::F64 => write_double(out, tensor.values::<f64>()[index]),
-            DType::String => {
-                let bytes = &tensor.values::<ByteString>()[index];
-                match str::from_utf8(bytes).ok().filter(|_| !self.name.ends_with("_bytes")) {
-                    Some(text) => write_text(out, text),
-                    None => drop(write!(out, r#"{{"b64":"{}"}}"#, STANDARD.encode(&**bytes))),
-                }
-            }
             dtype => {
                 match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool],
                 T => drop(write!(out, "{}", tensor.values::<T>()[index])), else unreachable!("`new` refuses the others"))

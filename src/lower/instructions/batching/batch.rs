@@ -1,11 +1,12 @@
 //! Running one batch: joining the calls' rows, padding them, and giving each call its own rows back.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use super::{Policy, Task};
 use crate::lower::instructions::devices::on_host;
-use crate::runtime::{Caller, Fault, Host, Run, Scheduler, Sink, Value};
+use crate::runtime::{Caller, Fault, Host, Run, Scheduler, Sink, Value, timer};
 use crate::tensor::{Bracketed, Shape, Tensor, with_slot};
 
 struct Batch {
@@ -28,18 +29,31 @@ pub(super) fn run(policy: Arc<Policy>, tasks: Vec<Task>, scheduler: &mut Schedul
     }
     let Some(first) = live.first().map(|task| &task.deferred) else { return };
     let caller = match first.caller() {
-        // The calls of several runs get a run of their own, so that none can cancel the others.
         Ok(caller) if live.iter().all(|task| Arc::ptr_eq(task.deferred.run(), first.run())) => caller,
-        Ok(caller) => caller.within(Arc::new(Run::new(
-            Arc::clone(&first.run().state),
-            None,
-            first.run().guard,
-            first.run().watch.clone(),
-        ))),
+        Ok(caller) => caller.within(shared_run(&live)),
         Err(error) => return live.into_iter().for_each(|task| task.deferred.fail(error.to_string(), scheduler)),
     };
     let rows = live.iter().map(Task::rows).sum();
     Batch { policy, tasks: live, caller, rows, done: 0, outputs: Vec::new() }.call_function(scheduler);
+}
+
+/// A run for the calls of several runs. No one of them can cancel it, but it is cancelled once they all are.
+fn shared_run(tasks: &[Task]) -> Arc<Run> {
+    let first = tasks[0].deferred.run();
+    let run = Arc::new(Run::new(Arc::clone(&first.state), None, first.guard, first.watch.clone()));
+    let callers: Vec<Weak<Run>> = tasks.iter().map(|task| Arc::downgrade(task.deferred.run())).collect();
+    let watched = Arc::downgrade(&run);
+    let is_moot = move || {
+        watched.strong_count() == 0 || callers.iter().filter_map(Weak::upgrade).all(|caller| caller.is_cancelled())
+    };
+    let cancelled = Arc::downgrade(&run);
+    timer::after_or_when(Duration::MAX, is_moot, move || {
+        if let Some(run) = cancelled.upgrade() {
+            run.cancel();
+            run.abandonment().cancel();
+        }
+    });
+    run
 }
 
 impl Batch {

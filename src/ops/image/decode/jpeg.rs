@@ -3,6 +3,7 @@
 use libjpeg_turbo_rs::{DctMethod, Decoder, JpegError, MarkerSaveConfig, PixelFormat, ScalingFactor};
 
 use super::{check_size, invalid};
+use crate::memory::Reservation;
 use crate::ops::prelude::*;
 
 /// `try_recover_truncated` and `acceptable_fraction` are not among these: a file that is cut short is always an error.
@@ -51,6 +52,8 @@ pub(super) fn decode(
     ensure!(header.precision == 8, "the JPEG file has {} bits to a sample, but must have 8", header.precision);
     let components = header.components.len();
     check_size(&[header.height.into(), header.width.into(), components])?;
+    // The codec holds the planes, and for a progressive file two bytes of each coefficient, all at the full size.
+    let _room = Reservation::new(4 * usize::from(header.height) * usize::from(header.width) * components)?;
     let format = match (components, channels) {
         (1, None) | (1 | 3, Some(1)) => PixelFormat::Grayscale,
         (3, None) | (1 | 3, Some(3)) => PixelFormat::Rgb,

@@ -4,7 +4,7 @@ use super::columns::Column;
 use crate::ops::prelude::*;
 use crate::ops::strings::hashing::{Hash, combine};
 use crate::ops::strings::rows::Splits;
-use crate::ops::strings::{READ, WRITE, check_room, generate, join, total_bytes};
+use crate::ops::strings::{READ, WRITE, check_room_for_strings, generate, join, string, total_bytes};
 
 pub(super) struct Product {
     columns: Vec<Column>,
@@ -41,9 +41,7 @@ impl Hashing {
 
 fn as_text(cx: &Context<'_>, column: &Column) -> KernelResult<Tensor> {
     let Some(integers) = column.values.as_slice::<i64>() else { return Ok(column.values.clone()) };
-    generate(cx, &[integers.len()], WRITE, &|index, _| {
-        Ok(ByteString::from(itoa::Buffer::new().format(integers[index])))
-    })
+    generate(cx, &[integers.len()], WRITE, &|index, _| string(itoa::Buffer::new().format(integers[index]).as_bytes()))
 }
 
 impl Product {
@@ -78,10 +76,8 @@ impl Product {
                 total_bytes(&texts.values()[choices]).saturating_mul(uses).saturating_add(separators)
             })
         });
-        check_room(cx, bytes.fold(0, usize::saturating_add))?;
-        generate(cx, &[self.rows.total()], WRITE, &|index, buffer| {
-            Ok(join(buffer, self.members(&texts, index), separator))
-        })
+        check_room_for_strings(self.rows.total(), bytes.fold(0, usize::saturating_add))?;
+        generate(cx, &[self.rows.total()], WRITE, &|index, buffer| join(buffer, self.members(&texts, index), separator))
     }
 
     pub(super) fn hashed(&self, cx: &Context<'_>, hashing: &Hashing) -> KernelResult<Tensor> {
