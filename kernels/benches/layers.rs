@@ -7,7 +7,7 @@ use chainrt_kernels::attention::Attention;
 use chainrt_kernels::depthwise::{Convolution, Source};
 use chainrt_kernels::elementwise::Input;
 use chainrt_kernels::formula::{Binary, Extent, Formula, RowOp, Term, Unary, Walk};
-use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
+use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::reduce::{self, Reducer};
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::{Cpu, Level, Pool, denormals};
@@ -85,7 +85,7 @@ fn product(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3], op: Option<Unary>) 
     let (mut weights, bias, activation) = (weights.chunks(len).cycle(), values(columns), op.map(activation));
     time(&name, 2 * rows * depth * columns, || {
         let rhs = Packed::new(cpu.level(), weights.next().unwrap(), [depth, columns]);
-        let epilogue = Epilogue { bias: Some(bias), activation: activation.as_ref(), ..Epilogue::default() };
+        let epilogue = Epilogue { activation: activation.as_ref(), ..Epilogue::with_bias(bias) };
         gemm::multiply(
             cpu,
             &Rows::matrix(lhs, rows, depth, depth),
@@ -102,7 +102,7 @@ fn stem(cpu: Cpu<'_>, [taps, filters]: [usize; 2]) {
     let (window, shape) = (Window { batch: 1, rows: slide, columns: slide, channels: 3 }, [taps * taps * 3, filters]);
     let (images, bias, out) = (values(slide.input.pow(2) * 3), values(filters), values(112 * 112 * filters));
     let rhs = Packed::new(cpu.level(), values(gemm::packed_len(cpu.level(), shape)), shape);
-    let epilogue = Epilogue { bias: Some(bias), clamp: Some([0.0, 6.0]), ..Epilogue::default() };
+    let epilogue = Epilogue { clamp: Some([0.0, 6.0]), ..Epilogue::with_bias(bias) };
     time(&format!("stem {taps}x{taps}x3>{filters}"), 2 * shape[0] * out.len(), || {
         gemm::multiply(
             cpu,
@@ -120,10 +120,10 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
     let (images, filter, out) =
         (values(side * side * depth), values(taps * taps * channels), values(window.output_pixels() * channels));
     let (weights, vector, activation) =
-        (values(gemm::packed_len(cpu.level(), [depth, channels])), values(channels), op.map(activation));
+        (values(gemm::packed_len(cpu.level(), [depth, channels])), values(3 * channels), op.map(activation));
     let clamp = op.is_none().then_some([0.0, 6.0]);
-    let epilogue =
-        Epilogue { scale: Some(vector), bias: Some(vector), residual: None, clamp, activation: activation.as_ref() };
+    let column_ops = ColumnOps::new(&[ColumnOp::Add, ColumnOp::Multiply, ColumnOp::Add], vector);
+    let epilogue = Epilogue { column_ops, residual: None, clamp, activation: activation.as_ref() };
     let lhs = Rows::matrix(images, side * side, depth, depth);
     let (source, expansion) = match depth == channels {
         true => (Source::Images(images), 0),
@@ -135,9 +135,9 @@ fn block(cpu: Cpu<'_>, [side, depth, channels, taps, stride]: [usize; 5], op: Op
     let (name, flops) =
         (format!("block {side} {depth}>{channels} {taps}/{stride} {op:?}"), 2 * (expansion + out.len() * taps * taps));
     // Networks with swish go on to squeeze and excite.
-    let mut means = op.map(|_| values(slide.output * channels));
+    let mut line_sums = op.map(|_| values(slide.output * channels));
     time(&name, flops, || {
-        Convolution { window: &window, source, filter, epilogue }.write(cpu, out, means.as_deref_mut())
+        Convolution { window: &window, source, filter, epilogue }.write(cpu, out, line_sums.as_deref_mut())
     });
 }
 
@@ -292,7 +292,7 @@ fn main() {
     ] {
         product(cpu, shape, None);
     }
-    [None, Some(Unary::Gelu), Some(Unary::TanhGelu)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    [None, Some(Unary::Erf), Some(Unary::Tanh)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
     [[3, 32], [7, 64]].into_iter().for_each(|shape| stem(cpu, shape));
     for op in [None, Some(Unary::Swish)] {
         for shape in [

@@ -1,7 +1,7 @@
-//! Matrices side by side, with a scale and a bias for each column: written out, or fed to a product from the cache.
+//! Matrices side by side, with an epilogue: written out, or fed to a product from the cache.
 
 use crate::cpu::{SharedPointer, share};
-use crate::gemm::{self, Epilogue, Output, Packed, Rows};
+use crate::gemm::{self, ColumnOp, Epilogue, Output, Packed, Rows};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, with_simd};
 use crate::{Cpu, Level};
@@ -9,20 +9,24 @@ use crate::{Cpu, Level};
 /// The floats of a band of rows, which must stay in the second-level cache beside the weights.
 const BAND: usize = 56 << 10;
 /// Fewer rows would not repay bringing the weights into the cache, and more gain nothing.
-const FEWEST_ROWS: usize = 36;
-const MOST_ROWS: usize = 144;
+const MIN_ROWS: usize = 36;
+const MAX_ROWS: usize = 144;
+/// So many rows share each load of an operand, and each choice of an op.
+const TOGETHER: usize = 8;
 
 pub struct Joined<'a> {
     /// Each has `rows` rows.
     pub parts: &'a [&'a [f32]],
     pub rows: usize,
-    /// It has no residual. Its scale may be several vectors, and then each serves an equal share of the rows.
+    /// Vectors of factors for the columns, which come before the epilogue. Each serves an equal share of the rows.
+    pub gates: Option<&'a [f32]>,
+    /// It has no residual.
     pub epilogue: Epilogue<'a>,
 }
 
 /// Whether [`Joined::multiply`] is faster than writing the matrix out first.
 pub fn feeding_pays([rows, depth, columns]: [usize; 3]) -> bool {
-    rows >= columns.max(4 * FEWEST_ROWS) && depth * FEWEST_ROWS <= BAND
+    rows >= columns.max(4 * MIN_ROWS) && depth * MIN_ROWS <= BAND
 }
 
 impl Joined<'_> {
@@ -31,9 +35,9 @@ impl Joined<'_> {
         let width = self.parts.iter().map(|part| part.len() / self.rows).sum();
         assert!(self.parts.iter().all(|part| part.len().is_multiple_of(self.rows)) && self.epilogue.residual.is_none());
         let divides =
-            |scale: &[f32]| scale.len().is_multiple_of(width) && self.rows.is_multiple_of(scale.len() / width);
-        assert!(self.epilogue.scale.is_none_or(divides));
-        Epilogue { scale: None, ..self.epilogue }.assert_fits(width);
+            |gates: &[f32]| gates.len().is_multiple_of(width) && self.rows.is_multiple_of(gates.len() / width);
+        assert!(self.gates.is_none_or(divides));
+        self.epilogue.assert_fits(width);
         width
     }
 
@@ -47,8 +51,8 @@ impl Joined<'_> {
     pub fn multiply(&self, cpu: Cpu<'_>, rhs: Packed<'_>, epilogue: Epilogue<'_>, out: &mut [f32]) {
         let (depth, columns, serial) = (self.width(), rhs.shape()[1], Cpu::serial(cpu.level()));
         assert_eq!(out.len(), self.rows * columns);
-        let bands = self.rows.div_ceil((BAND / depth).clamp(FEWEST_ROWS, MOST_ROWS)).next_multiple_of(cpu.threads());
-        let (bands, out) = (bands.min(self.rows.div_ceil(FEWEST_ROWS)), SharedPointer(out.as_mut_ptr()));
+        let bands = self.rows.div_ceil((BAND / depth).clamp(MIN_ROWS, MAX_ROWS)).next_multiple_of(cpu.threads());
+        let (bands, out) = (bands.min(self.rows.div_ceil(MIN_ROWS)), SharedPointer(out.as_mut_ptr()));
         cpu.for_each(bands, |band| {
             let rows = share(self.rows, bands, band);
             let own = rows.start * columns..rows.end * columns;
@@ -63,28 +67,31 @@ impl Joined<'_> {
         });
     }
 
-    /// Whole rows, from row `first` on.
+    /// Writes whole rows, from row `first` on.
     fn fill(&self, level: Level, width: usize, first: usize, out: &mut [f32]) {
-        let Epilogue { scale: scales, bias, clamp, activation, .. } = self.epilogue;
-        let rows_per_scale = scales.map_or(self.rows, |scale| self.rows / (scale.len() / width));
+        let Epilogue { column_ops, clamp, activation, .. } = self.epilogue;
+        let is_copy = self.gates.is_none() && column_ops.is_empty() && clamp.is_none();
+        let rows_per_gate = self.gates.map_or(self.rows, |gates| self.rows / (gates.len() / width));
         let (mut row, mut rest) = (first, &mut *out);
         while !rest.is_empty() {
-            let count = (rows_per_scale - row % rows_per_scale).min(rest.len() / width);
+            let count = (rows_per_gate - row % rows_per_gate).min(rest.len() / width);
             let run;
             (run, rest) = rest.split_at_mut(count * width);
-            let scale = scales.map(|scales| &scales[row / rows_per_scale * width..][..width]);
+            let gate = self.gates.map(|gates| &gates[row / rows_per_gate * width..][..width]);
             let mut left = 0;
             for part in self.parts {
                 let own = part.len() / self.rows;
-                let (from, to) = (part[row * own..][..count * own].chunks(own), run[left..].chunks_mut(width));
-                let [scale, bias] = [scale, bias].map(|vector| vector.map(|vector| &vector[left..][..own]));
-                if scale.is_none() && bias.is_none() && clamp.is_none() {
-                    from.zip(to).for_each(|(from, to)| to[..own].copy_from_slice(from));
+                let from = &part[row * own..][..count * own];
+                if is_copy {
+                    for (from, to) in from.chunks(own).zip(run[left..].chunks_mut(width)) {
+                        to[..own].copy_from_slice(from);
+                    }
                 } else {
-                    // SAFETY: a `Level` proves its instruction set, and all four have `own` elements.
-                    with_simd!(level, S => unsafe { S::enabled(#[inline(always)] || for (from, to) in from.zip(to) {
-                        rescale::<S>(from, [scale, bias], clamp, &mut to[..own]);
-                    }) });
+                    let block = Block { from: from.as_ptr(), to: run.as_mut_ptr(), left, own, width, gate };
+                    // SAFETY: a `Level` proves its instruction set, and both sides have `count` rows.
+                    with_simd!(level, S => unsafe {
+                        S::enabled(#[inline(always)] || block.finish::<S>(count, self.epilogue))
+                    });
                 }
                 left += own;
             }
@@ -97,29 +104,68 @@ impl Joined<'_> {
     }
 }
 
-/// # Safety
-/// The processor has `S`, and all the slices have one length.
-#[inline(always)]
-unsafe fn rescale<S: Simd>(from: &[f32], [scale, bias]: [Option<&[f32]>; 2], clamp: Option<[f32; 2]>, to: &mut [f32]) {
-    let [low, high] = clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
-    let whole = from.len() - from.len() % S::LANES;
-    macro_rules! one_vector {
-        ($at:expr, $count:expr) => {
-            // SAFETY: the caller's.
-            unsafe {
-                let scale =
-                    if let Some(it) = scale { S::load_up_to(it.as_ptr().add($at), $count) } else { S::splat(1.0) };
-                let bias =
-                    if let Some(it) = bias { S::load_up_to(it.as_ptr().add($at), $count) } else { S::splat(-0.0) };
-                let value = bias.add_product(S::load_up_to(from.as_ptr().add($at), $count), scale);
-                value.clamp(S::splat(low), S::splat(high)).store_up_to(to.as_mut_ptr().add($at), $count);
+/// Rows of one part, which are `own` long, and go to the columns from `left` on of rows that are `width` long.
+#[derive(Clone, Copy)]
+struct Block<'a> {
+    from: *const f32,
+    to: *mut f32,
+    left: usize,
+    own: usize,
+    width: usize,
+    gate: Option<&'a [f32]>,
+}
+
+impl Block<'_> {
+    /// Copies `count` rows through the gate, the column ops and the clamp.
+    ///
+    /// # Safety
+    /// The processor has `S`, both sides have that many rows, and the gate and the epilogue fit the width.
+    #[inline(always)]
+    unsafe fn finish<S: Simd>(self, count: usize, epilogue: Epilogue<'_>) {
+        let grouped = count - count % TOGETHER;
+        // SAFETY: the caller's conditions hold, and the rows are among its `count`.
+        unsafe {
+            for first in (0..grouped).step_by(TOGETHER) {
+                self.rows::<S, TOGETHER>(first, &epilogue);
             }
-        };
+            for row in grouped..count {
+                self.rows::<S, 1>(row, &epilogue);
+            }
+        }
     }
-    for at in (0..whole).step_by(S::LANES) {
-        one_vector!(at, S::LANES);
+
+    #[inline(always)]
+    unsafe fn rows<S: Simd, const ROWS: usize>(self, first: usize, epilogue: &Epilogue<'_>) {
+        let whole = self.own - self.own % S::LANES;
+        // SAFETY: the conditions of `finish` hold, and the columns are among the part's own.
+        unsafe {
+            for at in (0..whole).step_by(S::LANES) {
+                self.tile::<S, ROWS>(first, at, S::LANES, epilogue);
+            }
+            if whole < self.own {
+                self.tile::<S, ROWS>(first, whole, self.own - whole, epilogue);
+            }
+        }
     }
-    if whole < from.len() {
-        one_vector!(whole, from.len() - whole);
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd, const ROWS: usize>(self, first: usize, at: usize, lanes: usize, epilogue: &Epilogue<'_>) {
+        let column = self.left + at;
+        let [low, high] = epilogue.bounds();
+        // SAFETY: the conditions of `finish` hold.
+        unsafe {
+            let mut tile = [[S::splat(0.0)]; ROWS];
+            for (row, [value]) in tile.iter_mut().enumerate() {
+                *value = S::load_up_to(self.from.add((first + row) * self.own + at), lanes);
+            }
+            if let Some(gate) = self.gate {
+                ColumnOp::Multiply.apply(&mut tile, [S::load_up_to(gate.as_ptr().add(column), lanes)]);
+            }
+            epilogue.column_ops.apply(&mut tile, column, lanes);
+            for (row, [value]) in tile.iter().enumerate() {
+                let to = self.to.add((first + row) * self.width + column);
+                value.clamp(S::splat(low), S::splat(high)).store_up_to(to, lanes);
+            }
+        }
     }
 }

@@ -67,7 +67,22 @@ pub(crate) fn quick_exp(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn sigmoid(x: f32) -> f32 {
-    1.0 / (1.0 + quick_exp(-x))
+    let bounded = clamp(x, -88.5, 88.0);
+    let shifted = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER);
+    let rest = (BIASED_ROUNDER - shifted).mul_add(std::f32::consts::LN_2, -bounded);
+    // There is a division anyway, so the exponential of the rest is Padé's ratio of two cubics.
+    let square = rest * rest;
+    let even = square.mul_add(0.1, 1.0);
+    let odd = square.mul_add(1.0 / 120.0, 0.5);
+    let above = rest.mul_add(odd, even);
+    let below = (-rest).mul_add(odd, even);
+    below / above.mul_add(two_to(shifted.to_bits() as i32), below)
+}
+
+/// `x * sigmoid(x)`, rounded as those two ops are.
+#[inline(always)]
+pub fn swish(x: f32) -> f32 {
+    x * sigmoid(x)
 }
 
 #[inline(always)]
@@ -113,46 +128,12 @@ pub fn erf(x: f32) -> f32 {
         -0.376_125_25,
         std::f32::consts::FRAC_2_SQRT_PI,
     ];
-    if x.abs() < 0.9 { x * polynomial(x * x, NEAR_ZERO) } else { (1.0 - erfc(x.abs())).copysign(x) }
-}
-
-/// `x` times the normal distribution function of `x`. Its error is absolute: 3e-7, or as much of `x` if that is more.
-#[inline(always)]
-pub fn gelu(x: f32) -> f32 {
-    /// The binary logarithm of the distribution's tail.
+    /// The binary logarithm of `erfc` from 0.9 to 4, where the result rounds to 1.
     const TAIL: [f32; 7] =
-        [2.503_848_2e-5, -6.992_028e-4, 0.007_853_929, -0.053_070_508, -0.459_013_94, -1.151_128_9, -0.999_999_5];
-    let size = if x.abs() > 6.0 { 6.0 } else { x.abs() };
+        [2.503_828_7e-4, -0.004_101_454_3, 0.031_016_71, -0.147_957_44, -0.921_318_4, -1.625_778_8, -5.276_488e-4];
+    let size = if x.abs() > 4.0 { 4.0 } else { x.abs() };
     let [fraction, whole] = factors_of_two_to(split_polynomial(size, TAIL));
-    (-size * whole).mul_add(fraction, if x < 0.0 { 0.0 } else { x })
-}
-
-/// `x / 2 * (1 + tanh(√(2/π) * (x + 0.044715 x³)))`, with the error of [`gelu`].
-#[inline(always)]
-pub fn tanh_gelu(x: f32) -> f32 {
-    // Half of 1 + tanh(y) is sigmoid(2y).
-    const LINEAR: f32 = 1.595_769_2;
-    x * quick_sigmoid(x * (x * x).mul_add(0.044_715 * LINEAR, LINEAR))
-}
-
-/// `x * sigmoid(x)`, with the error of [`gelu`].
-#[inline(always)]
-pub fn swish(x: f32) -> f32 {
-    x * quick_sigmoid(x)
-}
-
-/// Its error is small beside 1, but not beside a small result.
-#[inline(always)]
-fn quick_sigmoid(x: f32) -> f32 {
-    // There is a division anyway, so two to the power of the fraction is a ratio: q(f) / q(-f), for a quadratic q.
-    const LINEAR: f32 = 8.677_839;
-    const CONSTANT: f32 = 25.039_107;
-    let bounded = clamp(x, -88.5, 88.0);
-    let shifted = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER);
-    let fraction = bounded.mul_add(-std::f32::consts::LOG2_E, BIASED_ROUNDER - shifted);
-    let above = (fraction + LINEAR).mul_add(fraction, CONSTANT);
-    let below = (fraction - LINEAR).mul_add(fraction, CONSTANT);
-    below / above.mul_add(two_to(shifted.to_bits() as i32), below)
+    if size < 0.9 { x * polynomial(x * x, NEAR_ZERO) } else { (-whole).mul_add(fraction, 1.0).copysign(x) }
 }
 
 /// Two to the power of the fraction of `x`, and of its nearest integer. That gives 0 at -127, and infinity at 128.

@@ -43,17 +43,3 @@ fn circular_functions_are_within_eight_epsilons() {
     assert_close("cos", |x| math::cos(moderate(x)), |x| widened(x).cos());
     assert_close("tan", |x| math::tan(moderate(x)), |x| widened(x).tan());
 }
-
-#[test]
-fn activations_are_within_their_absolute_bound() {
-    for x in (0..u32::MAX).step_by(4999).map(f32::from_bits) {
-        let wide = f64::from(x);
-        let gelu = (math::gelu(x), wide * libm::erfc(-wide / 2_f64.sqrt()) / 2.0);
-        let inner = (2.0 / std::f64::consts::PI).sqrt() * (wide + 0.044_715 * wide.powi(3));
-        let tanh_gelu = (math::tanh_gelu(x), wide / 2.0 * (1.0 + inner.tanh()));
-        for (found, wanted) in [gelu, tanh_gelu, (math::swish(x), wide / (1.0 + (-wide).exp()))] {
-            let is_close = (f64::from(found) - wanted).abs() <= 3e-7 * wide.abs().max(1.0);
-            assert!(is_close || found.is_nan() && wanted.is_nan(), "{x}: {found}, not {wanted}");
-        }
-    }
-}

@@ -4,7 +4,7 @@
 
 use chainrt_kernels::depthwise::Source;
 use chainrt_kernels::formula::{Extent, Formula, Term, Unary, Walk};
-use chainrt_kernels::gemm::{self, Epilogue, Matrix, Output, Packed, Rows};
+use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Matrix, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::{Cpu, Level, Pool, depthwise, softmax, winograd};
@@ -77,7 +77,9 @@ fn taps(window: &Window) -> Vec<Vec<(usize, usize)>> {
 
 /// The parts of an epilogue, each there or not.
 struct Finish {
-    vectors: [Option<Vec<f32>>; 3],
+    ops: Vec<ColumnOp>,
+    operands: Vec<f32>,
+    residual: Option<Vec<f32>>,
     clamp: Option<[f32; 2]>,
     negation: Option<Formula>,
 }
@@ -88,25 +90,47 @@ impl Finish {
         let negate = |operand| Term::Unary(Unary::Negate, operand);
         let mut terms = vec![Term::Input(0, Walk::contiguous(), Extent::Elements), negate(0), negate(1), negate(2)];
         terms.truncate(if rng.bool() { 2 } else { 4 });
+        let ops: Vec<_> = (0..rng.usize(..4))
+            .map(|_| [ColumnOp::Add, ColumnOp::Multiply, ColumnOp::Divide][rng.usize(..3)])
+            .collect();
+        // Quotients by powers of two keep every later sum exact.
+        let mut operand = |op: ColumnOp| match op {
+            ColumnOp::Divide => [-2.0, 0.5, 1.0, 2.0][rng.usize(..4)],
+            _ => rng.i8(-2..=2).into(),
+        };
+        let operands = (0..ops.len() * columns).map(|at| operand(ops[at / columns])).collect();
         Self {
-            vectors: [columns, columns, len].map(|len| (len > 0 && rng.bool()).then(|| values(rng, len))),
+            ops,
+            operands,
+            residual: (len > 0 && rng.bool()).then(|| values(rng, len)),
             clamp: rng.bool().then_some([-20.0, 60.0]),
             negation: rng.bool().then(|| Formula::new(terms, 1)),
         }
     }
 
     fn epilogue(&self) -> Epilogue<'_> {
-        let [scale, bias, residual] = self.vectors.each_ref().map(Option::as_deref);
-        Epilogue { scale, bias, residual, clamp: self.clamp, activation: self.negation.as_ref() }
+        Epilogue {
+            column_ops: ColumnOps::new(&self.ops, &self.operands),
+            residual: self.residual.as_deref(),
+            clamp: self.clamp,
+            activation: self.negation.as_ref(),
+        }
     }
 
     fn of(&self, sums: &[f32]) -> Vec<f32> {
         let ([low, high], sign) =
             (self.clamp.unwrap_or([f32::MIN, f32::MAX]), if self.negation.is_some() { -1.0 } else { 1.0 });
-        let part =
-            |index: usize, at: usize, default| self.vectors[index].as_ref().map_or(default, |it| it[at % it.len()]);
-        let finish = |(at, sum): (usize, &f32)| {
-            sign * (sum * part(0, at, 1.0) + part(1, at, 0.0) + part(2, at, 0.0)).clamp(low, high)
+        let columns = self.operands.len() / self.ops.len().max(1);
+        let finish = |(at, &sum): (usize, &f32)| {
+            let value = self.ops.iter().enumerate().fold(sum, |value, (index, op)| {
+                let operand = self.operands[index * columns + at % columns];
+                match op {
+                    ColumnOp::Add => value + operand,
+                    ColumnOp::Multiply => value * operand,
+                    ColumnOp::Divide => value / operand,
+                }
+            });
+            sign * (value + self.residual.as_ref().map_or(0.0, |residual| residual[at])).clamp(low, high)
         };
         sums.iter().enumerate().map(finish).collect()
     }
@@ -182,27 +206,63 @@ fn convolutions() {
     });
 }
 
+/// Gives the result, and how many patches were admitted and rejected.
+fn screened(cpu: Cpu<'_>, convolution: &winograd::Convolution<'_>, filter: &[f32]) -> (Vec<f32>, [usize; 2]) {
+    let winograd::Convolution { window, filters, .. } = *convolution;
+    let mut transformed = vec![f32::NAN; winograd::packed_len(cpu.level(), [window.channels, filters])];
+    winograd::pack(cpu, filter, [window.channels, filters], &mut transformed);
+    let shape = [9 * window.channels, filters];
+    let mut packed = vec![f32::NAN; gemm::packed_len(cpu.level(), shape)];
+    gemm::pack(cpu, Matrix { data: filter, shape, strides: [filters, 1] }, &mut packed);
+    let mut out = vec![f32::NAN; window.output_pixels() * filters];
+    let counts = convolution.screen(cpu, &winograd::FilterBounds::of(cpu, filter, filters), |patches| {
+        patches.write_admitted(cpu, &transformed, &mut out);
+        patches.write_rejected(cpu, Packed::new(cpu.level(), &packed, shape), &mut out);
+        [patches.admitted(), patches.rejected()]
+    });
+    (out, counts)
+}
+
 #[test]
-fn winograd_convolutions() {
-    on_every_cpu(6, |cpu, rng| {
+fn winograd_takes_ordinary_patches_and_leaves_the_rest_to_direct_sums() {
+    on_every_cpu(4, |cpu, rng| {
         let mut slide = || {
-            let (output, before) = (rng.usize(14..30), rng.usize(..3));
-            Slide { input: output + 2 - before - rng.usize(..3), output, taps: 3, stride: 1, dilation: 1, before }
+            let (output, before) = (rng.usize(14..22), rng.usize(..2));
+            Slide { input: output + 2 - before - rng.usize(..2), output, taps: 3, stride: 1, dilation: 1, before }
         };
         let (rows, columns) = (slide(), slide());
-        let shape @ [channels, filters] = [(); 2].map(|()| 16 * rng.usize(2..5));
-        let window = Window { batch: rng.usize(1..4), rows, columns, channels };
-        let (input, filter) =
-            (values(rng, window.batch * rows.input * columns.input * channels), values(rng, 9 * channels * filters));
-        let sums = direct_convolution(&window, &input, &filter, filters);
-        let (finish, largest) =
-            (Finish::random(rng, filters, sums.len()), sums.iter().fold(0.0, |a, b| b.abs().max(a)));
-        let (mut packed, mut found) =
-            (vec![f32::NAN; winograd::packed_len(cpu.level(), shape)], vec![f32::NAN; sums.len()]);
-        winograd::pack(cpu, &filter, shape, &mut packed);
-        winograd::convolve(cpu, &window, &input, &packed, finish.epilogue(), &mut found);
-        let gain = finish.vectors[0].iter().flatten().fold(1.0, |a, b| b.abs().max(a));
-        assert!(found.iter().zip(finish.of(&sums)).all(|(a, b)| (a - b).abs() <= 2e-5 * largest * gain), "{window:?}");
+        let [channels, filters] = [(); 2].map(|()| 16 * rng.usize(2..4));
+        let window = &Window { batch: rng.usize(1..3), rows, columns, channels };
+        let integers = values(rng, window.batch * rows.input * columns.input * channels);
+        let ordinary: Vec<f32> = integers.iter().map(|value| (value + rng.f32()).max(0.0)).collect();
+        let filter: Vec<f32> = values(rng, 9 * channels * filters);
+        let finish = Finish::random(rng, filters, window.output_pixels() * filters);
+        let run = |input: &[f32], epilogue| {
+            screened(cpu, &winograd::Convolution { window, filters, input, epilogue }, &filter)
+        };
+
+        let (found, [admitted, _]) = run(&integers, finish.epilogue());
+        assert_eq!((found, admitted), (finish.of(&direct_convolution(window, &integers, &filter, filters)), 0));
+
+        let (sums, [_, rejected]) = run(&ordinary, Epilogue::default());
+        assert_eq!(rejected, 0, "{window:?}");
+        assert_eq!(run(&ordinary, finish.epilogue()).0, finish.of(&sums));
+
+        let mut spoiled = ordinary;
+        spoiled[..3 * columns.input * channels].fill(0.0);
+        for special in [1e8, f32::NAN, f32::INFINITY] {
+            let at = rng.usize(..spoiled.len());
+            spoiled[at] = special;
+        }
+        let (found, counts) = run(&spoiled, Epilogue::default());
+        assert!(!counts.contains(&0), "{counts:?}");
+        let magnitudes = |values: &[f32]| values.iter().map(|value| value.abs()).collect::<Vec<_>>();
+        let terms = direct_convolution(window, &magnitudes(&spoiled), &magnitudes(&filter), filters);
+        let wanted = direct_convolution(window, &spoiled, &filter, filters);
+        for ((found, wanted), terms) in found.into_iter().zip(wanted).zip(terms) {
+            let is_close = wanted.is_finite() && (found - wanted).abs() <= 1e-5 * terms;
+            assert!(is_close || found == wanted || found.is_nan() && wanted.is_nan(), "{found} for {wanted}");
+        }
     });
 }
 
@@ -227,17 +287,17 @@ fn depthwise_convolutions() {
         let expanded = Source::Expanded(&lhs, Packed::new(cpu.level(), &packed, weights.shape), first.epilogue());
         for source in [Source::Images(&input), expanded] {
             let (mut found, width) = (vec![f32::NAN; sums.len()], window.columns.output);
-            let mut means = vec![f32::NAN; window.batch * window.rows.output * channels];
+            let mut line_sums = vec![f32::NAN; window.batch * window.rows.output * channels];
             depthwise::Convolution { window: &window, source, filter: &filter, epilogue: finish.epilogue() }.write(
                 cpu,
                 &mut found,
-                Some(&mut means),
+                Some(&mut line_sums),
             );
             assert_eq!(found, finish.of(&sums), "{window:?}");
-            for (at, &mean) in means.iter().enumerate().filter(|_| width > 0) {
+            for (at, &total) in line_sums.iter().enumerate().filter(|_| width > 0) {
                 let line =
                     found[at / channels * width * channels + at % channels..].iter().step_by(channels).take(width);
-                assert_eq!(mean, line.sum::<f32>() * (1.0 / width as f32), "{window:?}");
+                assert_eq!(total, line.sum::<f32>(), "{window:?}");
             }
         }
     });
@@ -272,15 +332,14 @@ fn joined_matrices_alone_and_in_a_product() {
         let (rows, widths) = (images * rng.usize(1..150), [(); 3].map(|()| rng.usize(1..40)));
         let (parts, width) = (widths.map(|width| values(rng, rows * width)), widths.iter().sum());
         let row = |row: usize| parts.iter().zip(widths).flat_map(move |(part, width)| &part[row * width..][..width]);
-        let (mut finish, gates) = (Finish::random(rng, width, 0), rng.bool().then(|| values(rng, images * width)));
+        let (finish, gates) = (Finish::random(rng, width, 0), rng.bool().then(|| values(rng, images * width)));
         let mut wanted: Vec<f32> = (0..rows).flat_map(row).copied().collect();
         if let Some(gates) = &gates {
-            finish.vectors[0] = None;
             let gate = |at: usize| gates[at / (rows / images * width) * width + at % width];
             wanted.iter_mut().enumerate().for_each(|(at, value)| *value *= gate(at));
         }
-        let epilogue = Epilogue { scale: gates.as_deref().or(finish.epilogue().scale), ..finish.epilogue() };
-        let joined = Joined { parts: &parts.each_ref().map(Vec::as_slice), rows, epilogue };
+        let (gates, epilogue) = (gates.as_deref(), finish.epilogue());
+        let joined = Joined { parts: &parts.each_ref().map(Vec::as_slice), rows, gates, epilogue };
         let mut written = vec![f32::NAN; rows * width];
         joined.write(cpu, &mut written);
         assert_eq!(written, finish.of(&wanted));

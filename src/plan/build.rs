@@ -35,9 +35,11 @@ pub(super) fn build(
     };
     let inputs: Vec<Use> = inputs.iter().zip(&region.inputs).map(input).collect();
     let mut results: Vec<Vec<Use>> = Vec::with_capacity(region.sites.len());
-    let mut earlier = HashMap::<(usize, SmallVec<[Use; 2]>), usize>::default();
+    let mut earlier = HashMap::<(usize, bool, SmallVec<[Use; 2]>), usize>::default();
     let is_read = read_results(region);
     for (index, site) in region.sites.iter().enumerate() {
+        let stable = meaning::log_softmax(region, site);
+        let site = stable.as_ref().unwrap_or(site);
         let operands: SmallVec<[Use; 2]> =
             site.operands.iter().map(|source| builder.resolve(source, &inputs, &results)).collect();
         let is_static = site.operands.iter().all(|source| match *source {
@@ -46,7 +48,8 @@ pub(super) fn build(
             Source::Result(site, _) => builder.is_static[site],
         });
         builder.is_static.push(is_static);
-        let first = *earlier.entry((Arc::as_ptr(&site.kernel).addr(), operands.clone())).or_insert(index);
+        let written = Arc::as_ptr(&region.sites[index].kernel).addr();
+        let first = *earlier.entry((written, stable.is_some(), operands.clone())).or_insert(index);
         results.push(match results.get(first).filter(|same| same.len() == site.result_count) {
             Some(same) => same.clone(),
             None => builder.site(index, site, &operands, is_read[index])?,

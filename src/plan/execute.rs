@@ -113,28 +113,28 @@ impl Machine<'_> {
     }
 
     fn fused(&mut self, cx: &Context<'_>, step: &Step, arena: &mut [f32]) -> KernelResult<()> {
-        let mut means = match (&step.action, &step.results[..]) {
+        let mut sums = match (&step.action, &step.results[..]) {
             (Action::Layer(layer), &[_, Place::Register(register)]) => {
-                Some((register, cx.allocate(DType::F32, &layer.line_means_shape())?))
+                Some((register, cx.allocate(DType::F32, &layer.line_sums_shape())?))
             }
             _ => None,
         };
-        let line_means = means.as_mut().map(|(_, means)| means.values_mut());
+        let line_sums = sums.as_mut().map(|(_, sums)| sums.values_mut());
         match &step.results[0] {
             Place::Arena(range) => {
                 let (before, rest) = arena.split_at_mut(range.start);
                 let (out, after) = rest.split_at_mut(range.len());
-                self.compute(cx, step, (before, after, range.end), out, line_means)?;
+                self.compute(cx, step, (before, after, range.end), out, line_sums)?;
             }
             Place::Register(register) => {
                 let mut out = cx.allocate(DType::F32, &step.shape)?;
-                self.compute(cx, step, (arena, &[], arena.len()), out.values_mut(), line_means)?;
+                self.compute(cx, step, (arena, &[], arena.len()), out.values_mut(), line_sums)?;
                 self.registers[*register] = out;
             }
             Place::Input(_) | Place::Constant(_) => unreachable!("no step makes those"),
         }
-        if let Some((register, means)) = means {
-            self.registers[register] = means;
+        if let Some((register, sums)) = sums {
+            self.registers[register] = sums;
         }
         Ok(())
     }
@@ -146,7 +146,7 @@ impl Machine<'_> {
         step: &Step,
         (before, after, resumes): (&[f32], &[f32], usize),
         out: &mut [f32],
-        line_means: Option<&mut [f32]>,
+        line_sums: Option<&mut [f32]>,
     ) -> KernelResult<()> {
         let mut inputs = SmallVec::<[&[f32]; MOST_INPUTS]>::new();
         for Operand { place, .. } in &step.operands {
@@ -159,8 +159,9 @@ impl Machine<'_> {
         let slices = |from: usize| inputs[from..].iter().map(|input| Input::Slice(input)).collect::<SmallVec<[_; 8]>>();
         match &step.action {
             Action::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
+            Action::MeanOfLines(mean) => mean.compute(cx.cpu, inputs[0], out),
             Action::Rows(selection) => selection.copy(inputs[0], out),
-            Action::Layer(layer) => layer.run(cx, self.packing_space, &inputs, out, line_means)?,
+            Action::Layer(layer) => layer.run(cx, self.packing_space, &inputs, out, line_sums)?,
             Action::Attention(attention, scores) => {
                 let mut others = slices(3);
                 others.insert(*scores, Input::Output);
@@ -196,6 +197,7 @@ impl Machine<'_> {
                 let scores = attention.head_count() * attention.query_count * attention.key_count;
                 ("attention", Work { flops: 2 * scores * (attention.depths[0] + attention.depths[1]), bytes: moved })
             }
+            Action::MeanOfLines(mean) => ("mean of lines", Work { flops: len * mean.lines, bytes: moved }),
             Action::Rows(_) => ("slice", Work { flops: 0, bytes: 2 * len * size_of::<f32>() }),
             Action::Formula(formula) => ("formula", Work { flops: len * formula.operation_count(), bytes: moved }),
             _ => unreachable!("fusion leaves no other node"),

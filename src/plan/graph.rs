@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use chainrt_kernels::Cpu;
 use chainrt_kernels::attention::Attention;
 use chainrt_kernels::formula::{Binary, Formula, RowOp, Unary, Walk};
+use chainrt_kernels::reduce::{Reducer, reduce};
 use smallvec::SmallVec;
 
 use super::layer::Layer;
@@ -90,6 +92,22 @@ impl Selection {
     }
 }
 
+/// The mean of each channel of each image, from the sums of the image's lines.
+#[derive(Clone, Copy)]
+pub(super) struct MeanOfLines {
+    pub lines: usize,
+    pub channels: usize,
+    /// The pixels of an image.
+    pub count: usize,
+}
+
+impl MeanOfLines {
+    pub fn compute(self, cpu: Cpu<'_>, line_sums: &[f32], out: &mut [f32]) {
+        let add = Reducer { identity: 0.0, lift: |sum: f32| sum, combine: |a: f32, b: f32| a + b };
+        reduce(cpu, line_sums, [self.lines, self.channels], add, |total| total / self.count as f32, out);
+    }
+}
+
 /// Images, and the tiles in which the cells of their blocks lie along the batch. A sequence is an image of one row.
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
@@ -101,7 +119,7 @@ pub(super) struct Blocks {
     pub before: [usize; 2],
 }
 
-/// All but a kernel work on `f32`, and cannot fail. They have one result, to which the last pass may add a layer's means.
+/// All but a kernel work on `f32`, and cannot fail. They have one result, to which the last pass may add a layer's line sums.
 pub(super) enum Action {
     Kernel(Arc<Instance>, Hint),
     Unary(Unary),
@@ -111,6 +129,7 @@ pub(super) enum Action {
     Formula(Box<Formula>),
     Rows(Selection),
     Layer(Box<Layer>),
+    MeanOfLines(MeanOfLines),
     /// Its inputs are the queries, the keys, the values and those of its formula, but for the scores at this index.
     Attention(Box<Attention>, usize),
     Gone,

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
-use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
+use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
-use chainrt_kernels::winograd;
+use chainrt_kernels::winograd::{self, FilterBounds};
 
 use crate::kernel::{Context, KernelResult};
 use crate::memory::Metered;
@@ -30,8 +30,8 @@ pub(super) enum Weights {
     Depthwise,
     /// Chosen by [`Layer::choose_method`].
     Winograd,
-    /// It has none: the result is its `parts` inputs side by side. A gate is one more input, and serves as the scale,
-    /// with a vector for each image.
+    /// It has none: the result is its `parts` inputs side by side. A gate is one more input, with a vector of
+    /// factors for each image.
     Identity {
         parts: usize,
         is_gated: bool,
@@ -46,10 +46,14 @@ pub(super) struct Layer {
     /// As the program has them.
     weights: Tensor,
     packed: OnceLock<Tensor>,
+    /// The weights as Winograd's transform needs them. Its rejected patches use `packed`.
+    transformed: OnceLock<Tensor>,
+    filter_bounds: OnceLock<FilterBounds>,
     /// What makes its images in the cache: a widening layer for a depthwise one, and a join for a pointwise one.
     pub feeder: Option<Box<Layer>>,
-    pub scale: Option<Vec<f32>>,
-    pub bias: Option<Vec<f32>>,
+    column_ops: Vec<ColumnOp>,
+    /// For each column op in turn, a value for each filter.
+    column_operands: Vec<f32>,
     pub has_residual: bool,
     pub clamp: Option<[f32; 2]>,
     pub activation: Option<Formula>,
@@ -66,9 +70,11 @@ impl Layer {
             form,
             weights,
             packed: OnceLock::new(),
+            transformed: OnceLock::new(),
+            filter_bounds: OnceLock::new(),
             feeder: None,
-            scale: None,
-            bias: None,
+            column_ops: Vec::new(),
+            column_operands: Vec::new(),
             has_residual: false,
             clamp: None,
             activation: None,
@@ -84,7 +90,17 @@ impl Layer {
         Self::new(over_rows(rows, width), Tensor::placeholder(), Weights::Identity { parts, is_gated }, width)
     }
 
-    /// Of a pointwise layer.
+    pub fn column_op_count(&self) -> usize {
+        self.column_ops.len()
+    }
+
+    /// `values` has one operand, or one for each filter.
+    pub fn push_column_op(&mut self, op: ColumnOp, values: &[f32]) {
+        self.column_ops.push(op);
+        self.column_operands.extend(values.iter().cycle().take(self.filters));
+    }
+
+    /// Changes how many rows a pointwise layer computes.
     pub fn set_rows(&mut self, rows: usize) {
         self.window = over_rows(rows, self.window.channels);
     }
@@ -124,14 +140,14 @@ impl Layer {
         }
     }
 
-    /// Those of the direct sums.
+    /// The FLOPs of the direct convolution, whatever algorithm runs.
     pub fn flops(&self) -> usize {
         let own = (2 * self.window.output_pixels() * self.filters).saturating_mul(self.products);
         own.saturating_add(self.feeder.as_ref().map_or(0, |feeder| feeder.flops()))
     }
 
     pub fn weight_bytes(&self) -> usize {
-        let own = self.packed.get().unwrap_or(&self.weights).bytes().len();
+        let own = self.transformed.get().or(self.packed.get()).unwrap_or(&self.weights).bytes().len();
         own + self.feeder.as_ref().map_or(0, |feeder| feeder.weight_bytes())
     }
 
@@ -145,38 +161,76 @@ impl Layer {
     /// Lays the weights out for the micro-kernels. Unless `cx` is transient, that is kept with the weights, so plans
     /// share it.
     fn pack(&self, cx: &Context<'_>) -> KernelResult<Tensor> {
-        let (source, level) = (&self.weights, cx.cpu.level());
+        let Self { weights, filters, products, .. } = self;
         match self.form {
-            Weights::Winograd => {
-                let shape = [self.window.channels, self.filters];
-                cx.derived(source, "Winograd", &[shape[0], shape[1], level.lanes()], |cx| {
-                    let mut packed = cx.allocate(DType::F32, &[winograd::packed_len(level, shape)])?;
-                    winograd::pack(cx.cpu, source.values(), shape, packed.values_mut());
-                    source.release_pages();
-                    Ok(packed)
-                })
-            }
-            Weights::Matrix { shape, strides, groups } => pack_groups(cx, source, shape, strides, groups),
-            Weights::Depthwise | Weights::Identity { .. } => Ok(source.clone()),
+            Weights::Winograd => pack_groups(cx, weights, [*products, *filters], [*filters, 1], 1),
+            Weights::Matrix { shape, strides, groups } => pack_groups(cx, weights, shape, strides, groups),
+            Weights::Depthwise | Weights::Identity { .. } => Ok(weights.clone()),
         }
+    }
+
+    /// As [`Self::pack`], for Winograd's transform.
+    fn transform(&self, cx: &Context<'_>) -> KernelResult<Tensor> {
+        let level = cx.cpu.level();
+        let shape = [self.window.channels, self.filters];
+        cx.derived(&self.weights, "Winograd", &[shape[0], shape[1], level.lanes()], |cx| {
+            let mut packed = cx.allocate(DType::F32, &[winograd::packed_len(level, shape)])?;
+            winograd::pack(cx.cpu, self.weights.values(), shape, packed.values_mut());
+            self.weights.release_pages();
+            Ok(packed)
+        })
+    }
+
+    fn filter_bounds(&self, cx: &Context<'_>) -> KernelResult<&FilterBounds> {
+        if let Some(bounds) = self.filter_bounds.get() {
+            return Ok(bounds);
+        }
+        let shared = cx.derived(&self.weights, "Winograd bounds", &[self.filters], |cx| {
+            let FilterBounds(deficits) = FilterBounds::of(cx.cpu, self.weights.values(), self.filters);
+            Ok(Tensor::new(&[deficits.len()], &deficits)?)
+        })?;
+        Ok(self.filter_bounds.get_or_init(|| FilterBounds(std::array::from_fn(|index| shared.values()[index]))))
     }
 
     /// The context in which to pack for this use alone, if there is space for that and the weights are new.
     fn for_one_use<'a>(&self, cx: &Context<'a>, space: Option<&'a Arc<Metered>>) -> Option<Context<'a>> {
-        space.filter(|_| self.packed.get().is_none() && self.weights.is_first_use()).map(|space| cx.transient(space))
+        let space = space?;
+        let is_packed = self.packed.get().is_some() || self.transformed.get().is_some();
+        (!is_packed && self.weights.is_first_use()).then(|| cx.transient(space))
     }
 
-    fn packed(&self, cx: &Context<'_>, for_one_use: Option<Context<'_>>) -> KernelResult<Cow<'_, Tensor>> {
-        match (self.packed.get(), for_one_use) {
-            (Some(packed), _) => Ok(Cow::Borrowed(packed)),
-            (None, Some(cx)) => self.pack(&cx).map(Cow::Owned),
-            (None, None) => self.pack(cx).map(|packed| Cow::Borrowed(self.packed.get_or_init(|| packed))),
-        }
+    fn packed(&self, cx: &Context<'_>, for_one_use: Option<&Context<'_>>) -> KernelResult<Cow<'_, Tensor>> {
+        made_once(&self.packed, cx, for_one_use, |cx| self.pack(cx))
     }
 
     fn epilogue<'a>(&'a self, residual: Option<&'a [f32]>) -> Epilogue<'a> {
-        let (scale, bias) = (self.scale.as_deref(), self.bias.as_deref());
-        Epilogue { scale, bias, residual, clamp: self.clamp, activation: self.activation.as_ref() }
+        let column_ops = ColumnOps::new(&self.column_ops, &self.column_operands);
+        Epilogue { column_ops, residual, clamp: self.clamp, activation: self.activation.as_ref() }
+    }
+
+    /// Each form of the weights is made only if some patch needs it.
+    fn run_winograd(
+        &self,
+        cx: &Context<'_>,
+        for_one_use: Option<&Context<'_>>,
+        input: &[f32],
+        epilogue: Epilogue<'_>,
+        out: &mut [f32],
+    ) -> KernelResult<()> {
+        let convolution = winograd::Convolution { window: &self.window, filters: self.filters, input, epilogue };
+        convolution.screen(cx.cpu, self.filter_bounds(cx)?, |patches| {
+            if patches.admitted() == 0 {
+                let packed = self.packed(cx, for_one_use)?;
+                return convolve_packed(cx, self.window, input, (packed.values(), 1), epilogue, out);
+            }
+            let transformed = made_once(&self.transformed, cx, for_one_use, |cx| self.transform(cx))?;
+            patches.write_admitted(cx.cpu, transformed.values(), out);
+            if patches.rejected() > 0 {
+                let packed = self.packed(cx, for_one_use)?;
+                patches.write_rejected(cx.cpu, self.matrix(cx, &packed), out);
+            }
+            Ok(())
+        })
     }
 
     fn matrix<'a>(&self, cx: &Context<'_>, packed: &'a Tensor) -> Packed<'a> {
@@ -184,16 +238,15 @@ impl Layer {
         Packed::new(level, &packed.values()[..gemm::packed_len(level, shape)], shape)
     }
 
-    /// Of a join.
+    /// The matrices that a join puts side by side.
     fn joined<'a>(&'a self, inputs: &'a [&'a [f32]]) -> Joined<'a> {
         let Weights::Identity { parts, is_gated } = self.form else { unreachable!("the caller has looked") };
-        let (rows, own) = (self.window.output_pixels(), self.epilogue(None));
-        let epilogue = if is_gated { Epilogue { scale: Some(inputs[parts]), ..own } } else { own };
-        Joined { parts: &inputs[..parts], rows, epilogue }
+        let gates = is_gated.then(|| inputs[parts]);
+        Joined { parts: &inputs[..parts], rows: self.window.output_pixels(), gates, epilogue: self.epilogue(None) }
     }
 
-    /// Of the second result that a depthwise layer can give.
-    pub fn line_means_shape(&self) -> [usize; 4] {
+    /// The shape of the second result that a depthwise layer can give.
+    pub fn line_sums_shape(&self) -> [usize; 4] {
         [self.window.batch, self.window.rows.output, 1, self.filters]
     }
 
@@ -204,7 +257,7 @@ impl Layer {
         packing_space: Option<&Arc<Metered>>,
         inputs: &[&[f32]],
         out: &mut [f32],
-        line_means: Option<&mut [f32]>,
+        line_sums: Option<&mut [f32]>,
     ) -> KernelResult<()> {
         let (images, for_one_use) = (inputs[0], self.for_one_use(cx, packing_space));
         let epilogue = self.epilogue(inputs.last().copied().filter(|_| self.has_residual));
@@ -217,7 +270,10 @@ impl Layer {
             gemm::multiply(cx.cpu, &lhs, self.matrix(cx, &packed), epilogue, out);
             return Ok(());
         }
-        let packed = self.packed(cx, for_one_use)?;
+        if self.form == Weights::Winograd {
+            return self.run_winograd(cx, for_one_use.as_ref(), images, epilogue, out);
+        }
+        let packed = self.packed(cx, for_one_use.as_ref())?;
         let weights = || packed.values();
         match (self.form, &self.feeder) {
             (Weights::Identity { .. }, _) => self.joined(inputs).write(cx.cpu, out),
@@ -227,23 +283,37 @@ impl Layer {
             (Weights::Matrix { groups, .. }, None) => {
                 return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
             }
-            (Weights::Winograd, _) => winograd::convolve(cx.cpu, &self.window, images, weights(), epilogue, out),
+            (Weights::Winograd, _) => unreachable!("it has run above"),
             (Weights::Depthwise, feeder) => {
                 let write = |source: Source<'_>| {
                     let convolution =
                         depthwise::Convolution { window: &self.window, source, filter: weights(), epilogue };
-                    convolution.write(cx.cpu, out, line_means);
+                    convolution.write(cx.cpu, out, line_sums);
                     Ok(())
                 };
                 let Some(feeder) = feeder else { return write(Source::Images(images)) };
                 let mut window = feeder.window;
                 let padded = apply_padding(cx, &mut window, images)?;
                 let lhs = Rows::patches(padded.as_ref().map_or(images, Tensor::values), &window, 0..window.channels);
-                let packed = feeder.packed(cx, feeder.for_one_use(cx, packing_space))?;
+                let packed = feeder.packed(cx, feeder.for_one_use(cx, packing_space).as_ref())?;
                 return write(Source::Expanded(&lhs, feeder.matrix(cx, &packed), feeder.epilogue(None)));
             }
         }
         Ok(())
+    }
+}
+
+/// What `make` gives, which `cell` keeps unless there is a context for one use.
+fn made_once<'a>(
+    cell: &'a OnceLock<Tensor>,
+    cx: &Context<'_>,
+    for_one_use: Option<&Context<'_>>,
+    make: impl FnOnce(&Context<'_>) -> KernelResult<Tensor>,
+) -> KernelResult<Cow<'a, Tensor>> {
+    match (cell.get(), for_one_use) {
+        (Some(made), _) => Ok(Cow::Borrowed(made)),
+        (None, Some(cx)) => make(cx).map(Cow::Owned),
+        (None, None) => make(cx).map(|made| Cow::Borrowed(cell.get_or_init(|| made))),
     }
 }
 

@@ -7,7 +7,8 @@ use chainrt_kernels::formula::{Binary, LONGEST_ROW, RowOp, Unary};
 
 use super::graph::{Action, Blocks, Graph, Hint, Selection, Use, squeezed};
 use super::layer::{Layer, MOST_INPUTS, Weights};
-use crate::kernel::{Attrs, Fact, Instance};
+use super::{Region, Site, Source};
+use crate::kernel::{Attrs, Fact, Instance, Kernels};
 use crate::ops::{Axes, DataFormat, Equation, Geometry, Labels};
 use crate::tensor::{DType, Shape, Tensor};
 
@@ -15,6 +16,27 @@ use crate::tensor::{DType, Shape, Tensor};
 pub(super) fn is_view(kernel: &Instance) -> bool {
     let views = ["Reshape", "ExpandDims", "Squeeze", "Identity", "StopGradient", "Snapshot", "EnsureShape"];
     views.contains(&bare_name(kernel))
+}
+
+/// For the `Log` of a `Softmax`, the `LogSoftmax` that stands for both, as in TensorFlow's own optimiser. Models rely on
+/// it: a probability can underflow to zero where its logarithm is finite.
+pub(super) fn log_softmax(region: &Region, log: &Site) -> Option<Site> {
+    let producer = |site: &Site| match site.operands[..] {
+        [Source::Result(index, 0)] => Some(&region.sites[index]),
+        _ => None,
+    };
+    if bare_name(&log.kernel) != "Log" {
+        return None;
+    }
+    let mut softmax = producer(log)?;
+    while bare_name(&softmax.kernel) == "Identity" {
+        softmax = producer(softmax)?;
+    }
+    if bare_name(&softmax.kernel) != "Softmax" {
+        return None;
+    }
+    let kernel = Kernels::built_in().find("LogSoftmax")?.instantiate(&log.kernel.attrs).ok()?;
+    Some(Site { kernel: Arc::new(kernel), operands: softmax.operands.clone(), ..*log })
 }
 
 fn bare_name(kernel: &Instance) -> &'static str {
@@ -265,7 +287,7 @@ impl Emitter<'_> {
 
     /// An operand that is itself a concatenation along the same rows is read from its own parts.
     fn concatenation(&mut self) -> Option<Use> {
-        /// A scale and a bias would be as long.
+        /// The operand of each column op would be as long.
         const LONGEST_JOINED_ROW: usize = 1 << 14;
         let (shape, (_, given)) = (self.subject.shape, self.subject.operands.split_last()?);
         let axis = self.ints(given.len())?[0].rem_euclid(shape.len() as i64) as usize;

@@ -80,7 +80,9 @@ pub(super) fn schedule(mut graph: Graph, input_count: usize) -> Plan {
         let shape = if is_kernel { Shape::new() } else { places.own_shape(node.outputs[0]).unwrap_or_default().into() };
         let mut operands: SmallVec<[Operand; 2]> = node.inputs.iter().map(|input| places.operand(input)).collect();
         // Results are placed while the operands are still alive, so the two never overlap.
-        let room = |&value: &ValueId| Some(shape.iter().product()).filter(|_| !is_kernel && !needs_tensor[value]);
+        let room = |&value: &ValueId| {
+            (!is_kernel && value == node.outputs[0] && !needs_tensor[value]).then(|| shape.iter().product())
+        };
         let results = node.outputs.iter().map(|value| places.assign(*value, room(value))).collect();
         let mut released = SmallVec::new();
         for (input, operand) in node.inputs.iter().zip(&mut operands) {

@@ -30,7 +30,12 @@ impl Graph {
 
     pub fn input(&mut self, shape: &[usize]) -> String {
         let values = self.random(shape, -1.0);
-        self.inputs.push(Tensor::new(shape, &values).unwrap());
+        self.given(Tensor::new(shape, &values).unwrap())
+    }
+
+    /// An argument with the given value.
+    pub fn given(&mut self, value: Tensor) -> String {
+        self.inputs.push(value);
         format!("%x{}", self.inputs.len() - 1)
     }
 
@@ -104,6 +109,11 @@ impl Graph {
         self.op("Pad", &[x, &sides])
     }
 
+    /// The function's ops, with long constants cut short.
+    pub fn outline(&self) -> String {
+        self.body.lines().map(|line| format!("{line:.150}\n")).collect()
+    }
+
     pub fn program(&self, results: &[&String], as_written: bool) -> Program {
         let arguments = (0..self.inputs.len()).map(|index| format!("%x{index}: !T")).collect::<Vec<_>>().join(", ");
         let (types, results) =
@@ -139,11 +149,7 @@ impl Graph {
             let agrees =
                 |(a, b): &(&f32, &f32)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
             let wrong = found.iter().zip(expected).find(|pair| !agrees(pair));
-            assert!(
-                wrong.is_none(),
-                "{wrong:?} in\n{}",
-                self.body.lines().map(|line| format!("{line:.150}\n")).collect::<String>()
-            );
+            assert!(wrong.is_none(), "{wrong:?} in\n{}", self.outline());
         }
         profile.take_events()
     }

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod contract;
 mod graph;
 mod loops;
 
@@ -353,7 +354,7 @@ fn a_key_that_stands_for_another_kernel_is_not_planned() {
 }
 
 #[test]
-fn gelu_is_known_however_it_is_spelled_and_nothing_else_is_taken_for_it() {
+fn gelu_and_its_near_misses_end_a_layer() {
     for (factor, half) in [
         (-std::f32::consts::FRAC_1_SQRT_2, 0.5),
         (-0.706, 0.5),
@@ -445,7 +446,13 @@ fn a_depthwise_layer_averages_its_lines_for_a_mean_over_the_image() {
         assert_eq!(g.events(&[&mean])[1].bytes / (2 * 11 * 21 * size_of::<f32>()), read_per_line);
         let turned = g.with_ints("Reshape", &y, &[2, width as i32, 21, 11]);
         let (again, other) = (g.with_ints("Mean keep_dims = true", &y, axes), g.with_ints("Mean", &turned, axes));
-        assert_eq!(g.run(&[&y, &mean, &again, &other]), ["depthwise convolution", "tf.Mean", "tf.Mean", "tf.Mean"]);
+        let kernels = [
+            "depthwise convolution",
+            if read_per_line == 1 { "mean of lines" } else { "tf.Mean" },
+            "tf.Mean",
+            "tf.Mean",
+        ];
+        assert_eq!(g.run(&[&y, &mean, &again, &other]), kernels);
     }
 }
 

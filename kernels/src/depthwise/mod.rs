@@ -57,23 +57,25 @@ pub struct Convolution<'a> {
 }
 
 impl Convolution<'_> {
-    /// `line_means` takes the mean of each line of the output, which is found while that is still in the cache.
-    pub fn write(&self, cpu: Cpu<'_>, out: &mut [f32], line_means: Option<&mut [f32]>) {
+    /// `line_sums` takes the sum of each line of the output, which is found while that is still in the cache.
+    pub fn write(&self, cpu: Cpu<'_>, out: &mut [f32], line_sums: Option<&mut [f32]>) {
         let (Window { batch, rows, columns, channels }, wanted) = (*self.window, self.checked_tasks(cpu));
         assert_eq!(out.len(), self.window.output_pixels() * channels);
-        assert!(line_means.as_ref().is_none_or(|means| means.len() == batch * rows.output * channels));
+        assert!(line_sums.as_ref().is_none_or(|sums| sums.len() == batch * rows.output * channels));
         if out.is_empty() {
             return;
         }
         let (level, panels) = (cpu.level(), channels.div_ceil(gemm::panel_width(cpu.level())));
         let strips = self.strips(cpu, panels, wanted);
         let (groups, out) = (wanted.div_ceil(batch * strips).min(panels), SharedPointer(out.as_mut_ptr()));
-        let means = line_means.map(|means| SharedPointer(means.as_mut_ptr()));
+        let line_sums = line_sums.map(|sums| SharedPointer(sums.as_mut_ptr()));
         let task = |index: usize| {
             let (image, lines) = (index / groups / strips, share(rows.output, strips, index / groups % strips));
             let first = (image * rows.output + lines.start) * channels;
-            let out =
-                (out.get().wrapping_add(first * columns.output), means.as_ref().map(|it| it.get().wrapping_add(first)));
+            let out = (
+                out.get().wrapping_add(first * columns.output),
+                line_sums.as_ref().map(|it| it.get().wrapping_add(first)),
+            );
             let panels = share(panels, groups, index % groups);
             // SAFETY: the sizes were checked above, tasks write apart, and a `Level` proves its instruction set.
             with_simd!(level, S => unsafe { self.strip::<S>(level, (image, lines), panels, out) });

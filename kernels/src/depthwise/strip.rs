@@ -29,7 +29,7 @@ struct Strip<'a> {
 }
 
 impl Convolution<'_> {
-    /// `out` and `means` are where those of the first of the lines begin.
+    /// `out` and `line_sums` are where those of the first of the lines begin.
     ///
     /// # Safety
     /// `S` is the level's, the sizes are checked, and nothing else touches these channels of these lines.
@@ -38,7 +38,7 @@ impl Convolution<'_> {
         level: Level,
         (image, lines): (usize, Range<usize>),
         panels: Range<usize>,
-        (out, means): (*mut f32, Option<*mut f32>),
+        (out, line_sums): (*mut f32, Option<*mut f32>),
     ) {
         let Window { rows, columns, channels, .. } = *self.window;
         let (width, plane, pitch) = (S::LANES * S::TILE_VECTORS, plane_width::<S>(), pitch(columns));
@@ -49,7 +49,9 @@ impl Convolution<'_> {
         let expanded = if let Source::Expanded(..) = self.source { real.len() * columns.input } else { 0 };
         let (plane_len, batch_lines) = (height * line_len, (BATCH / (columns.output * plane)).max(1));
         let cells_len = width.min(channels).div_ceil(plane) * plane_len;
-        let (weights_len, staged_len) = ((rows.taps * columns.taps + 2) * width, batch_lines * columns.output * plane);
+        let column_ops = self.epilogue.column_ops.ops();
+        let weights_len = (rows.taps * columns.taps + column_ops.len()) * width;
+        let staged_len = batch_lines * columns.output * plane;
         let rows_len = expanded * size_of::<Row>() / size_of::<f32>();
         with_scratch(cells_len + weights_len + staged_len + rows_len, |scratch| {
             let (cells, rest) = scratch.split_at_mut(cells_len);
@@ -85,7 +87,8 @@ impl Convolution<'_> {
                             cells: cells[line * rows.stride * line_len..].as_ptr(),
                             pitch,
                             weights: weights[lane..].as_ptr(),
-                            clamp: self.epilogue.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]),
+                            column_ops,
+                            clamp: self.epilogue.bounds(),
                             ends_in_swish,
                             out: out.wrapping_add(line * columns.output * channels + own.start + lane),
                             out_step: channels,
@@ -94,8 +97,8 @@ impl Convolution<'_> {
                         // SAFETY: the caller's, and the strip covers the windows of its lines.
                         unsafe {
                             self.finish::<S>(level, sums, staged);
-                            if let Some(means) = means {
-                                sums.average::<S>(means.add(line * channels + own.start + lane));
+                            if let Some(line_sums) = line_sums {
+                                sums.add_up_lines::<S>(line_sums.add(line * channels + own.start + lane));
                             }
                         }
                     }
@@ -104,18 +107,16 @@ impl Convolution<'_> {
         });
     }
 
-    /// A full panel for each tap, then one of scales and one of biases.
+    /// Lays out a full panel for each tap, and then one for the operand of each column op.
     #[inline(always)]
     fn load_weights(&self, weights: &mut [f32], own: Range<usize>, width: usize) {
-        let taps = self.filter.chunks(self.window.channels).map(|tap| (Some(tap), 0.0));
-        let sources = taps.chain([(self.epilogue.scale, 1.0), (self.epilogue.bias, -0.0)]);
-        for (panel, (source, default)) in weights.chunks_mut(width).zip(sources) {
-            match source {
-                Some(source) if own.len() == width => panel.copy_from_slice(&source[own.start..][..width]),
-                _ => {
-                    panel.fill(default);
-                    source.into_iter().for_each(|source| panel[..own.len()].copy_from_slice(&source[own.clone()]));
-                }
+        let sources = self.filter.chunks(self.window.channels).chain(self.epilogue.column_ops.operands());
+        for (panel, source) in weights.chunks_mut(width).zip(sources) {
+            if own.len() == width {
+                panel.copy_from_slice(&source[own.start..][..width]);
+            } else {
+                panel.fill(0.0);
+                panel[..own.len()].copy_from_slice(&source[own.clone()]);
             }
         }
     }

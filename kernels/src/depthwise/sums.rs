@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 
+use crate::gemm::ColumnOp;
 use crate::math;
 use crate::simd::Simd;
 use crate::window::Window;
@@ -22,8 +23,9 @@ pub(super) struct Sums<'a> {
     /// The corner of the first window. A line has `pitch` pixels, which is room for whole groups of [`PIXELS`].
     pub cells: *const f32,
     pub pitch: usize,
-    /// The plane's channels for each tap, then their scales, then their biases, a panel apart.
+    /// The plane's channels for each tap, then for the operand of each column op, a panel apart.
     pub weights: *const f32,
+    pub column_ops: &'a [ColumnOp],
     pub clamp: [f32; 2],
     /// Swish takes as long as its division, which here runs beside the next sums.
     pub ends_in_swish: bool,
@@ -61,25 +63,24 @@ impl Sums<'_> {
         }
     }
 
-    /// Writes the mean of each line of the output, as far apart as its pixels are.
+    /// Writes the sum of each line of the output, as far apart as its pixels are.
     ///
     /// # Safety
     /// As for [`Self::compute`], which has run.
-    pub unsafe fn average<S: Simd>(self, means: *mut f32) {
+    pub unsafe fn add_up_lines<S: Simd>(self, totals: *mut f32) {
         let (Self { out, out_step, count, .. }, pixels) = (self, self.window.columns.output);
         // SAFETY: the caller's.
         unsafe {
             S::enabled(
                 #[inline(always)]
                 move || {
-                    let factor = S::splat(1.0 / pixels as f32);
                     for lane in (0..count).step_by(S::LANES) {
                         for line in 0..self.lines {
                             let (first, mut sum) = (out.add(line * pixels * out_step + lane), S::splat(0.0));
                             for pixel in 0..pixels {
                                 sum = sum.plus(S::load_up_to(first.add(pixel * out_step), count - lane));
                             }
-                            sum.times(factor).store_up_to(means.add(line * out_step + lane), count - lane);
+                            sum.store_up_to(totals.add(line * out_step + lane), count - lane);
                         }
                     }
                 },
@@ -114,9 +115,16 @@ impl Sums<'_> {
                     let is_whole = x + PIXELS <= columns.output && lane + S::LANES <= count;
                     let to = self.out.add((line * columns.output + x) * out_step + lane);
                     let (first, step) = if is_whole { (to, out_step) } else { (spare.as_mut_ptr().cast(), S::LANES) };
-                    let (scale, bias) = (S::load(weight), S::load(weight.add(panel)));
-                    for sum in &mut sums {
-                        *sum = bias.add_product(*sum, scale).clamp(S::splat(low), S::splat(high));
+                    let mut tile = [[sums[0]]; PIXELS];
+                    for pixel in 1..PIXELS {
+                        tile[pixel] = [sums[pixel]];
+                    }
+                    for op in self.column_ops {
+                        op.apply(&mut tile, [S::load(weight)]);
+                        weight = weight.add(panel);
+                    }
+                    for pixel in 0..PIXELS {
+                        sums[pixel] = tile[pixel][0].clamp(S::splat(low), S::splat(high));
                     }
                     if self.ends_in_swish {
                         for pixel in 0..PIXELS {

@@ -217,8 +217,6 @@ unsafe fn unary<S: Simd>(op: Unary, source: Source, to: *mut f32, len: usize) {
             Unary::Tanh => math::tanh(x),
             Unary::Sigmoid => math::sigmoid(x),
             Unary::Swish => math::swish(x),
-            Unary::Gelu => math::gelu(x),
-            Unary::TanhGelu => math::tanh_gelu(x),
             Unary::Erf => math::erf(x),
             Unary::Erfc => math::erfc(x),
             Unary::Softplus => math::softplus(x),

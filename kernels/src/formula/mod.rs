@@ -2,10 +2,9 @@
 //!
 //! The elements are cut into blocks that fit the first-level cache, and each operation is one vector loop over a
 //! block. So layer normalization, GELU or a masked softmax is a single kernel, however a model spells it. Each
-//! operation but swish and GELU rounds as its own kernel does.
+//! operation rounds as its own kernel does.
 
 mod evaluate;
-mod recognize;
 mod walk;
 
 pub use walk::Walk;
@@ -34,9 +33,6 @@ pub enum Unary {
     Sigmoid,
     /// `x * sigmoid(x)`
     Swish,
-    Gelu,
-    /// GELU's approximation by `tanh`.
-    TanhGelu,
     Erf,
     Erfc,
     Softplus,

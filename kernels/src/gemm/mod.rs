@@ -1,5 +1,6 @@
 //! Matrix products, and convolution as a product whose left rows are read in place: there is no im2col buffer.
 
+mod epilogue;
 mod generic;
 mod pack;
 mod schedule;
@@ -7,12 +8,12 @@ mod tile;
 
 use smallvec::{SmallVec, smallvec};
 
+pub use epilogue::{ColumnOp, ColumnOps, Epilogue};
 pub use generic::multiply_generic;
 pub use pack::{Matrix, Packed, pack, packed_len, panel_width};
 pub use schedule::multiply;
 pub(crate) use {schedule::multiply_panel, tile::Row};
 
-use crate::formula::Formula;
 use crate::window::Window;
 
 /// A run of a row's elements that are adjacent in memory.
@@ -114,32 +115,5 @@ impl<T> Output<'_, T> {
         assert!(
             columns <= self.stride && (rows - 1).saturating_mul(self.stride).saturating_add(columns) <= self.data.len()
         );
-    }
-}
-
-/// What is done to the sums before they leave the registers, or for the activation the cache, in this order.
-#[derive(Clone, Copy, Default)]
-pub struct Epilogue<'a> {
-    /// One factor for each column.
-    pub scale: Option<&'a [f32]>,
-    /// One term for each column.
-    pub bias: Option<&'a [f32]>,
-    /// One term for each element, laid out as the output is.
-    pub residual: Option<&'a [f32]>,
-    /// The lowest and the highest value.
-    pub clamp: Option<[f32; 2]>,
-    pub activation: Option<&'a Formula>,
-}
-
-impl Epilogue<'_> {
-    pub(crate) fn assert_fits(&self, columns: usize) {
-        assert!([self.scale, self.bias].iter().flatten().all(|vector| vector.len() == columns));
-        assert!(self.activation.is_none_or(Formula::is_activation));
-    }
-
-    /// For a product that fills some of the output's columns.
-    pub fn for_columns(self, columns: std::ops::Range<usize>) -> Self {
-        let [scale, bias] = [self.scale, self.bias].map(|vector| vector.map(|vector| &vector[columns.clone()]));
-        Self { scale, bias, residual: self.residual.map(|residual| &residual[columns.start..]), ..self }
     }
 }

@@ -187,7 +187,7 @@ impl Product<'_> {
                     finish: if number + 1 == self.slabs.len() {
                         Finish::of(&self.epilogue, left)
                     } else {
-                        Finish::NOTHING
+                        Finish::of(&Epilogue::default(), left)
                     },
                     upcoming,
                 };

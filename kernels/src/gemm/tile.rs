@@ -2,7 +2,7 @@
 
 use std::ptr::null;
 
-use super::{Epilogue, Segment};
+use super::{ColumnOps, Epilogue, Segment};
 use crate::simd::Simd;
 
 /// The most rows of a tile. Six pointers and six broadcasts suit every instruction set's registers.
@@ -19,22 +19,21 @@ const PREFETCHED_PER_ROW: usize = 24;
 /// The offsets of a row in the left operand and in the output.
 pub(crate) type Row = [usize; 2];
 
-/// The part of an [`Epilogue`] that is done in registers, from the panel's first column on. What is absent is null.
+/// The part of an [`Epilogue`] that is done in registers.
 #[derive(Clone, Copy)]
-pub(super) struct Finish {
-    scale: *const f32,
-    bias: *const f32,
+pub(super) struct Finish<'a> {
+    column_ops: ColumnOps<'a>,
+    /// The first column of the panel.
+    column: usize,
+    /// It starts at that column, and is null if there is no residual.
     residual: *const f32,
     clamp: Option<[f32; 2]>,
 }
 
-impl Finish {
-    pub const NOTHING: Self = Self { scale: null(), bias: null(), residual: null(), clamp: None };
-
-    pub fn of(epilogue: &Epilogue<'_>, column: usize) -> Self {
-        let [scale, bias, residual] = [epilogue.scale, epilogue.bias, epilogue.residual]
-            .map(|values| values.map_or(null(), |values| values[column..].as_ptr()));
-        Self { scale, bias, residual, clamp: epilogue.clamp }
+impl<'a> Finish<'a> {
+    pub fn of(epilogue: &Epilogue<'a>, column: usize) -> Self {
+        let residual = epilogue.residual.map_or(null(), |values| values[column..].as_ptr());
+        Self { column_ops: epilogue.column_ops, column, residual, clamp: epilogue.clamp }
     }
 }
 
@@ -50,7 +49,7 @@ pub(super) struct Tiles<'a> {
     pub line_step: usize,
     /// Whether the output holds the sums over an earlier part of the depth.
     pub resumes: bool,
-    pub finish: Finish,
+    pub finish: Finish<'a>,
     /// The weights that are needed next. The tiles share out their prefetching.
     pub upcoming: *const f32,
 }
@@ -140,7 +139,7 @@ impl Tiles<'_> {
         let lanes = |vector: usize| if vector + 1 == VECTORS { columns - vector * S::LANES } else { S::LANES };
         let vector_step = if S::LANES == 16 { self.line_step } else { S::LANES };
         let offset = |rows: &[Row; ROWS], row: usize, vector: usize| rows[row][1] + vector * vector_step;
-        let Finish { scale, bias, residual, clamp } = self.finish;
+        let Finish { residual, clamp, .. } = self.finish;
         // The lines that the end needs arrive while the sums are made.
         for row in 0..ROWS {
             for vector in (0..VECTORS).step_by(16 / S::LANES) {
@@ -204,15 +203,7 @@ impl Tiles<'_> {
             if self.resumes {
                 update!(|sum, row, vector| sum.plus(S::load_up_to(out.add(offset(rows, row, vector)), lanes(vector))));
             }
-            let per_column = |values: *const f32, vector: usize| values.wrapping_add(vector * S::LANES);
-            if !scale.is_null() && !bias.is_null() {
-                update!(|sum, _, vector| S::load_up_to(per_column(bias, vector), lanes(vector))
-                    .add_product(sum, S::load_up_to(per_column(scale, vector), lanes(vector))));
-            } else if !scale.is_null() {
-                update!(|sum, _, vector| sum.times(S::load_up_to(per_column(scale, vector), lanes(vector))));
-            } else if !bias.is_null() {
-                update!(|sum, _, vector| sum.plus(S::load_up_to(per_column(bias, vector), lanes(vector))));
-            }
+            self.finish.column_ops.apply(&mut sums, self.finish.column, columns);
             if !residual.is_null() {
                 update!(
                     |sum, row, vector| sum.plus(S::load_up_to(residual.add(offset(rows, row, vector)), lanes(vector)))

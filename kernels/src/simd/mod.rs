@@ -108,9 +108,10 @@ pub(crate) trait Simd: Copy {
     unsafe fn plus(self, other: Self) -> Self;
     unsafe fn minus(self, other: Self) -> Self;
     unsafe fn times(self, other: Self) -> Self;
+    unsafe fn divided_by(self, other: Self) -> Self;
     /// `self + a * b`
     unsafe fn add_product(self, a: Self, b: Self) -> Self;
-    /// A NaN stays a NaN.
+    /// A NaN stays a NaN, and a zero of either sign becomes a `low` that is zero, as it does in `Relu`.
     unsafe fn clamp(self, low: Self, high: Self) -> Self;
     /// The larger of each pair of lanes. `self` has no NaN, and one in `other` is passed over.
     unsafe fn raised_to(self, other: Self) -> Self;

@@ -22,8 +22,11 @@ impl Simd for Neon {
         fn plus(self, other: Self) -> Self { Self(vaddq_f32(self.0, other.0)) }
         fn minus(self, other: Self) -> Self { Self(vsubq_f32(self.0, other.0)) }
         fn times(self, other: Self) -> Self { Self(vmulq_f32(self.0, other.0)) }
+        fn divided_by(self, other: Self) -> Self { Self(vdivq_f32(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(vfmaq_f32(self.0, a.0, b.0)) }
-        fn clamp(self, low: Self, high: Self) -> Self { Self(vminq_f32(vmaxq_f32(self.0, low.0), high.0)) }
+        fn clamp(self, low: Self, high: Self) -> Self {
+            Self(vbslq_f32(vcleq_f32(self.0, low.0), low.0, vminq_f32(self.0, high.0)))
+        }
         fn raised_to(self, other: Self) -> Self { Self(vbslq_f32(vcgtq_f32(other.0, self.0), other.0, self.0)) }
         fn largest(self) -> f32 { vmaxvq_f32(self.0) }
         fn sum(self) -> f32 { vaddvq_f32(self.0) }

@@ -44,13 +44,19 @@ impl Simd for Portable {
     }
 
     #[inline(always)]
+    unsafe fn divided_by(self, other: Self) -> Self {
+        Self(from_fn(|lane| self.0[lane] / other.0[lane]))
+    }
+
+    #[inline(always)]
     unsafe fn add_product(self, a: Self, b: Self) -> Self {
         Self(from_fn(|lane| self.0[lane] + a.0[lane] * b.0[lane]))
     }
 
     #[inline(always)]
     unsafe fn clamp(self, low: Self, high: Self) -> Self {
-        Self(from_fn(|lane| crate::math::clamp(self.0[lane], low.0[lane], high.0[lane])))
+        let raised: [f32; LANES] = from_fn(|lane| if self.0[lane] <= low.0[lane] { low.0[lane] } else { self.0[lane] });
+        Self(from_fn(|lane| if raised[lane] > high.0[lane] { high.0[lane] } else { raised[lane] }))
     }
 
     #[inline(always)]

@@ -46,8 +46,11 @@ impl Simd for Avx2 {
         fn plus(self, other: Self) -> Self { Self(_mm256_add_ps(self.0, other.0)) }
         fn minus(self, other: Self) -> Self { Self(_mm256_sub_ps(self.0, other.0)) }
         fn times(self, other: Self) -> Self { Self(_mm256_mul_ps(self.0, other.0)) }
+        fn divided_by(self, other: Self) -> Self { Self(_mm256_div_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm256_fmadd_ps(a.0, b.0, self.0)) }
-        fn clamp(self, low: Self, high: Self) -> Self { Self(_mm256_min_ps(high.0, _mm256_max_ps(low.0, self.0))) }
+        fn clamp(self, low: Self, high: Self) -> Self {
+            Self(_mm256_blendv_ps(_mm256_min_ps(high.0, self.0), low.0, _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, low.0)))
+        }
         fn raised_to(self, other: Self) -> Self { Self(_mm256_max_ps(other.0, self.0)) }
         fn largest(self) -> f32 { across!(self.0, _mm_max_ps) }
         fn sum(self) -> f32 { across!(self.0, _mm_add_ps) }
@@ -92,8 +95,11 @@ impl Simd for Avx512 {
         fn plus(self, other: Self) -> Self { Self(_mm512_add_ps(self.0, other.0)) }
         fn minus(self, other: Self) -> Self { Self(_mm512_sub_ps(self.0, other.0)) }
         fn times(self, other: Self) -> Self { Self(_mm512_mul_ps(self.0, other.0)) }
+        fn divided_by(self, other: Self) -> Self { Self(_mm512_div_ps(self.0, other.0)) }
         fn add_product(self, a: Self, b: Self) -> Self { Self(_mm512_fmadd_ps(a.0, b.0, self.0)) }
-        fn clamp(self, low: Self, high: Self) -> Self { Self(_mm512_min_ps(high.0, _mm512_max_ps(low.0, self.0))) }
+        fn clamp(self, low: Self, high: Self) -> Self {
+            Self(_mm512_mask_min_ps(low.0, _mm512_cmp_ps_mask::<_CMP_NLE_UQ>(self.0, low.0), high.0, self.0))
+        }
         fn raised_to(self, other: Self) -> Self { Self(_mm512_max_ps(other.0, self.0)) }
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }

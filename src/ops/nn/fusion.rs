@@ -87,7 +87,7 @@ impl Fusion {
         let clamp = if let Some(Activation::Clamp(bounds)) = self.activation { Some(bounds) } else { None };
         let first = &args[FIRST_OPERAND];
         (matches!(self.head, Head::Bias) && product::can_pack(first.dtype()) && !first.device().is_gpu())
-            .then(|| Epilogue { bias: Some(first.values()), clamp, ..Epilogue::default() })
+            .then(|| Epilogue { clamp, ..Epilogue::with_bias(first.values()) })
     }
 
     /// Does what [`Self::epilogue`] has left, to a result that has its channels last.

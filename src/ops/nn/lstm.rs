@@ -97,7 +97,7 @@ impl<const V2: bool> Kernel for BlockLstm<V2> {
             let (left_stride, right_strides, out_stride) = (depth, [columns, 1], columns);
             let product =
                 Products { batch: Batch::new(), rows, depth, columns, left_stride, right_strides, out_stride };
-            let bias = Epilogue { bias: Some(args[8].values()), ..Epilogue::default() };
+            let bias = Epilogue::with_bias(args[8].values());
             product.compute(cx, [&joined, &args[4]], Some(bias), &mut gates)?;
             let (gates, states, hidden) = (gates.values::<f32>(), states.values_mut(), hidden.values_mut());
             let mut slots: Vec<&mut [f32]> =

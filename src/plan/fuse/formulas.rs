@@ -7,7 +7,8 @@ use chainrt_kernels::formula::{Binary, Extent, Formula, LONGEST_ROW, RowOp, Term
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::super::graph::{Action, Graph, Hint, NodeId, Use, Users, ValueId};
+use super::super::graph::{Action, Graph, NodeId, Use, Users, ValueId};
+use super::exact_reciprocal;
 
 struct Group {
     /// The last comes first.
@@ -72,8 +73,7 @@ pub(super) fn gather(graph: &mut Graph) {
         group.members.iter().rev().for_each(|&member| writer.member(member));
         let (root, Writer { terms, inputs, .. }) = (group.members[0], writer);
         group.members[1..].iter().for_each(|&member| drop(graph.absorb(root, member)));
-        graph.nodes[root].action =
-            Action::Formula(Box::new(Formula::new(terms, group.row_len.unwrap_or(1)).with_known_functions()));
+        graph.nodes[root].action = Action::Formula(Box::new(Formula::new(terms, group.row_len.unwrap_or(1))));
         graph.nodes[root].inputs = inputs;
     }
 }
@@ -118,15 +118,12 @@ impl Writer<'_> {
         self.known.insert(node.outputs[0], self.terms.len() - 1);
     }
 
-    /// For a division by a constant, the factor that can stand for it. With a power of two that gives exactly the same;
-    /// and the sums of a product, as in attention, have been rounded far more already.
+    /// For a division by a constant, the factor that gives exactly the same.
     fn reciprocal(&self, operands: &[Use]) -> Option<f32> {
-        let (None, &[divisor]) = (self.graph.floats(&operands[0]), self.graph.floats(&operands[1])?) else {
-            return None;
-        };
-        let dividend = self.graph.values[operands[0].value].producer.map(|node| &self.graph.nodes[node].action);
-        let is_harmless = divisor.to_bits() << 9 == 0 || matches!(dividend, Some(Action::Kernel(_, Hint::Product(_))));
-        Some(1.0 / divisor).filter(|factor| factor.is_normal() && divisor.is_normal() && is_harmless)
+        match (self.graph.floats(&operands[0]), self.graph.floats(&operands[1])?) {
+            (None, &[divisor]) => exact_reciprocal(divisor),
+            _ => None,
+        }
     }
 
     /// Whether an operand is made outside the group.

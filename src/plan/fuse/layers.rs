@@ -1,9 +1,16 @@
-//! What a layer takes over from its neighbours: padding before it, and scale, bias, residual and activation after.
+//! What a layer takes over from its neighbours: padding before it, and the elementwise ops after it.
+//!
+//! Constants are never folded together, since `(x - a) / b` and `x * (1 / b) - a / b` differ at `x = a`.
 
-use chainrt_kernels::formula::{Binary, Unary};
+use chainrt_kernels::formula::{Binary, Formula, Unary};
+use chainrt_kernels::gemm::ColumnOp;
 
 use super::super::graph::{Action, Graph, Hint, NodeId, Use};
 use super::super::layer::{Layer, Weights};
+use super::exact_reciprocal;
+
+/// The most column ops that a layer takes, which is room for a bias and two batch normalizations.
+const MAX_COLUMN_OPS: usize = 8;
 
 pub(super) fn absorb_padding(graph: &mut Graph) {
     let users = graph.users();
@@ -42,75 +49,88 @@ pub(super) fn absorb_epilogues(graph: &mut Graph) {
             continue;
         }
         let Action::Layer(mut layer) = std::mem::replace(&mut graph.nodes[id].action, Action::Gone) else { continue };
-        match extend(&mut layer, graph, user, side) {
-            Some(residual) => {
-                let mut inputs = graph.absorb(user, id).inputs;
-                inputs.extend(residual);
-                (graph.nodes[user].action, graph.nodes[user].inputs) = (Action::Layer(layer), inputs);
+        let Some(extension) = extension(&layer, graph, user, side) else {
+            graph.nodes[id].action = Action::Layer(layer);
+            continue;
+        };
+        let mut inputs = graph.absorb(user, id).inputs;
+        match extension {
+            Extension::ColumnOps(ops) => ops.iter().for_each(|(op, values)| layer.push_column_op(*op, values)),
+            Extension::Residual(term) => {
+                layer.has_residual = true;
+                inputs.push(term);
             }
-            None => graph.nodes[id].action = Action::Layer(layer),
+            Extension::Clamp(bounds) => layer.clamp = Some(bounds),
+            Extension::Activation(formula) => layer.activation = Some(formula),
         }
+        graph.nodes[user].action = Action::Layer(layer);
+        graph.nodes[user].inputs = inputs;
     }
 }
 
-/// Makes `layer` do what `user` does to it as operand `side`, and gives the input that this adds, if any. On `None`
-/// the layer is unchanged.
-fn extend(layer: &mut Layer, graph: &Graph, user: NodeId, side: usize) -> Option<Option<Use>> {
+/// An addition to a layer's epilogue. The variants are in the order in which an epilogue does them.
+enum Extension {
+    /// Each op has one operand, or one for each column.
+    ColumnOps(Vec<(ColumnOp, Vec<f32>)>),
+    Residual(Use),
+    Clamp([f32; 2]),
+    Activation(Formula),
+}
+
+/// What makes `layer` do exactly what `user` does to it as operand `side`, if anything does.
+fn extension(layer: &Layer, graph: &Graph, user: NodeId, side: usize) -> Option<Extension> {
     let node = &graph.nodes[user];
     if layer.activation.is_some() {
         return None;
     }
-    match node.action {
-        Action::Formula(ref formula) if formula.is_activation() => layer.activation = Some((**formula).clone()),
-        Action::Unary(Unary::Clamp(bounds)) => narrow(layer, bounds)?,
-        Action::Binary(op) => {
-            let (other, walk) = (&node.inputs[1 - side], graph.walk(user, 1 - side));
-            // With a single row, a vector along the columns has as many elements as the result.
-            let is_per_column = walk.is_per_column(layer.filters) || layer.window.output_pixels() == 1;
-            let is_linear = layer.clamp.is_none() && !layer.has_residual;
-            match (op, graph.floats(other).filter(|_| is_per_column)) {
-                (Binary::Maximum, Some(&[low])) => narrow(layer, [low, f32::INFINITY])?,
-                (Binary::Minimum, Some(&[high])) => narrow(layer, [f32::NEG_INFINITY, high])?,
-                (_, Some(values)) if is_linear && [1, layer.filters].contains(&values.len()) => {
-                    rescale(layer, op, side, values)?
-                }
-                (Binary::Add, _)
-                    if is_linear && walk.is_contiguous() && matches!(layer.form, Weights::Matrix { .. }) =>
-                {
-                    layer.has_residual = true;
-                    return Some(Some(other.clone()));
-                }
-                _ => return None,
-            }
+    let op = match node.action {
+        Action::Formula(ref formula) if formula.is_activation() => {
+            return Some(Extension::Activation((**formula).clone()));
         }
+        Action::Unary(Unary::Clamp(bounds)) => return narrowed_clamp(layer, bounds),
+        Action::Binary(op) => op,
         _ => return None,
+    };
+    let other = &node.inputs[1 - side];
+    let walk = graph.walk(user, 1 - side);
+    // With a single row, a vector along the columns has as many elements as the result.
+    let is_per_column = walk.is_per_column(layer.filters) || layer.window.output_pixels() == 1;
+    let takes_arithmetic = layer.clamp.is_none() && !layer.has_residual;
+    match (op, graph.floats(other).filter(|_| is_per_column)) {
+        // Of two zeros, `Maximum` and `Minimum` give the second. A clamp gives its lower bound, but not its upper one.
+        (Binary::Maximum, Some(&[low])) if low != 0.0 || side == 0 => narrowed_clamp(layer, [low, f32::INFINITY]),
+        (Binary::Minimum, Some(&[high])) if high != 0.0 => narrowed_clamp(layer, [f32::NEG_INFINITY, high]),
+        (_, Some(values)) if takes_arithmetic && [1, layer.filters].contains(&values.len()) => {
+            let ops = column_ops(op, side, values)?;
+            (layer.column_op_count() + ops.len() <= MAX_COLUMN_OPS).then_some(Extension::ColumnOps(ops))
+        }
+        (Binary::Add, _)
+            if takes_arithmetic && walk.is_contiguous() && matches!(layer.form, Weights::Matrix { .. }) =>
+        {
+            Some(Extension::Residual(other.clone()))
+        }
+        _ => None,
     }
-    Some(None)
 }
 
-fn narrow(layer: &mut Layer, [low, high]: [f32; 2]) -> Option<()> {
+/// The one clamp that equals the layer's own followed by another. There is none if a bound is a NaN.
+fn narrowed_clamp(layer: &Layer, [low, high]: [f32; 2]) -> Option<Extension> {
     let [old_low, old_high] = layer.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
     let overlaps = low <= old_high && old_low <= high;
-    overlaps.then(|| layer.clamp = Some([low.max(old_low), high.min(old_high)]))
+    overlaps.then(|| Extension::Clamp([if old_low > low { old_low } else { low }, high.min(old_high)]))
 }
 
-/// Folds an operation with one constant, or one for each column, into the scale and the bias.
-fn rescale(layer: &mut Layer, op: Binary, side: usize, values: &[f32]) -> Option<()> {
-    let mut scale = layer.scale.clone().unwrap_or_else(|| vec![1.0; layer.filters]);
-    let mut bias = layer.bias.clone().unwrap_or_else(|| vec![-0.0; layer.filters]);
-    for ((scale, bias), &value) in scale.iter_mut().zip(&mut bias).zip(values.iter().cycle()) {
-        (*scale, *bias) = match (op, side) {
-            (Binary::Add, _) => (*scale, *bias + value),
-            (Binary::Subtract, 0) => (*scale, *bias - value),
-            (Binary::Subtract, _) => (-*scale, value - *bias),
-            (Binary::Multiply, _) => (*scale * value, *bias * value),
-            (Binary::Divide, 0) => (*scale / value, *bias / value),
-            _ => return None,
-        };
-    }
-    // With an infinity, the order of the operations would matter.
-    scale.iter().chain(&bias).all(|value| value.is_finite()).then(|| {
-        layer.scale = Some(scale).filter(|scale| scale.iter().any(|&factor| factor != 1.0));
-        layer.bias = Some(bias);
+/// The column ops that round exactly as `op` does, with the layer as operand `side` and `values` as the other.
+fn column_ops(op: Binary, side: usize, values: &[f32]) -> Option<Vec<(ColumnOp, Vec<f32>)>> {
+    Some(match (op, side) {
+        (Binary::Add, _) => vec![(ColumnOp::Add, values.to_vec())],
+        (Binary::Subtract, 0) => vec![(ColumnOp::Add, values.iter().map(|value| -value).collect())],
+        (Binary::Subtract, _) => vec![(ColumnOp::Multiply, vec![-1.0]), (ColumnOp::Add, values.to_vec())],
+        (Binary::Multiply, _) => vec![(ColumnOp::Multiply, values.to_vec())],
+        (Binary::Divide, 0) => match values.iter().copied().map(exact_reciprocal).collect() {
+            Some(factors) => vec![(ColumnOp::Multiply, factors)],
+            None => vec![(ColumnOp::Divide, values.to_vec())],
+        },
+        _ => return None,
     })
 }

@@ -1,9 +1,9 @@
 //! The means of a depthwise layer's channels, as squeeze and excitation takes them, without reading its result again.
 //!
-//! The layer also gives the mean of each line, and the op is left to average those. Lines do not depend on how the work
-//! is shared out, so neither does the rounding.
+//! The layer also gives the sum of each line, and a small step adds those and divides once. Lines do not depend on how
+//! the work is shared out, so neither does the rounding.
 
-use super::super::graph::{Action, Graph, Hint};
+use super::super::graph::{Action, Graph, Hint, MeanOfLines};
 use super::super::layer::Weights;
 use crate::kernel::{Dim, TensorType};
 use crate::tensor::DType;
@@ -17,13 +17,14 @@ pub(super) fn take_from_lines(graph: &mut Graph) {
         let images = &graph.nodes[id].inputs[0];
         let Some(producer) = graph.values[images.value].producer else { continue };
         let Action::Layer(layer) = &graph.nodes[producer].action else { continue };
-        let (shape @ [batch, lines, _, channels], pixels) = (layer.line_means_shape(), layer.window.columns.output);
+        let (shape @ [batch, lines, _, channels], pixels) = (layer.line_sums_shape(), layer.window.columns.output);
         let fits = images.sizes() == [batch, lines, pixels, channels] && LINE_LENGTHS.contains(&pixels);
         if layer.form == Weights::Depthwise && fits && graph.nodes[producer].outputs.len() == 1 {
             let ty = TensorType::new(DType::F32, shape.map(Dim::from));
-            let means = graph.add_value(Some(ty), None, Some(producer));
-            graph.nodes[producer].outputs.push(means.value);
-            graph.nodes[id].inputs[0] = means;
+            let sums = graph.add_value(Some(ty), None, Some(producer));
+            graph.nodes[producer].outputs.push(sums.value);
+            graph.nodes[id].action = Action::MeanOfLines(MeanOfLines { lines, channels, count: lines * pixels });
+            graph.nodes[id].inputs = smallvec::smallvec![sums];
         }
     }
 }

@@ -24,6 +24,12 @@ pub(super) fn fuse(graph: &mut Graph) {
     means::take_from_lines(graph);
 }
 
+/// The factor that gives the same as a division by `divisor` for every dividend, which only a power of two has.
+fn exact_reciprocal(divisor: f32) -> Option<f32> {
+    let has_empty_mantissa = divisor.to_bits() << 9 == 0;
+    (has_empty_mantissa && divisor.is_normal() && divisor.recip().is_normal()).then(|| divisor.recip())
+}
+
 /// A kernel stays, since it may fail.
 fn drop_unused(graph: &mut Graph) {
     let mut is_used = vec![false; graph.values.len()];
