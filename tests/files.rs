@@ -69,6 +69,18 @@ fn lints() {
 }
 
 #[test]
+fn run_warns_of_a_misspelt_attribute() {
+    let text = r#"
+        func.func @main(%x: !T) -> !T {
+          %y = exec "tf.Cumsum"(%x, %x) {exclusiv = true} : 1
+          tfrt.return %y : !T
+        }"#;
+    let finished = chainrt(&["run", "-", "--input", "x=0"], common::expand(text));
+    let warning = "<stdin>:3:16: warning: tf.Cumsum has no attribute 'exclusiv', so it is ignored; did you mean 'exclusive'?";
+    assert!(finished.stderr.starts_with(warning), "{}", finished.stderr);
+}
+
+#[test]
 fn chain_passes() {
     insta::glob!("files/chain_passes/*.mlir", |path| {
         let rewritten = on_shorthand(path, &["opt"]).success();

@@ -9,15 +9,11 @@ from __future__ import annotations
 import tensorflow as tf
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.python.client import pywrap_tf_session
-from tensorflow.python.framework import op_def_registry
-
-# TensorFlow's list leaves out its internal ops. Its optimiser writes these ones into graphs.
-INTERNAL = ["_FusedBatchNormEx", "_FusedConv2D", "_FusedDepthwiseConv2dNative", "_FusedMatMul"]
 
 
 def main() -> None:
     listed = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-    ops = {op.name: op for op in listed.op} | {name: op_def_registry.get(name) for name in INTERNAL}
+    ops = {op.name: op for op in listed.op}
     print(f"# The attributes of each op of TensorFlow {tf.__version__}, as tools/declarations.py writes them.")
     for name in sorted(ops):
         print(name, *(attr.name for attr in ops[name].attr))

@@ -22,7 +22,7 @@ pub struct Check {
     #[arg(long)]
     deny_warnings: bool,
     /// Give no warning of these lints: race, unchained-effect, unawaited-effect, invalid-op, missing-kernel,
-    /// createop-mismatch, small-arena, transfer, not-followed
+    /// createop-mismatch, small-arena, transfer, not-followed, unknown-attribute
     #[arg(short = 'A', long, value_delimiter = ',', value_name = "LINT,...")]
     allow: Vec<Lint>,
     #[command(flatten)]

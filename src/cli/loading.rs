@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use chainrt::{ImportOptions, LoadOptions, Module, Program, Source};
 
+use super::note;
+
 /// An import that is over sooner shows no progress.
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
@@ -46,7 +48,9 @@ impl Importing {
         if is_shown() {
             show("");
         }
-        module
+        let module = module?;
+        module.unknown_attributes(&options.kernels).iter().for_each(note);
+        Ok(module)
     }
 }
 

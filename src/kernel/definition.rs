@@ -115,6 +115,7 @@ pub struct KernelDef {
     name: &'static str,
     summary: &'static str,
     inputs: &'static [Input],
+    attributes: Option<&'static [&'static str]>,
     dtypes: DTypes,
     pub(crate) dtype_attribute: &'static str,
     pub(super) outputs: Option<&'static [Output]>,
@@ -133,6 +134,7 @@ impl KernelDef {
             name,
             summary,
             inputs: &[],
+            attributes: None,
             dtypes: DTypes::ANY,
             dtype_attribute: "T",
             outputs: None,
@@ -153,6 +155,12 @@ impl KernelDef {
     /// The operands, in order. The default is none.
     pub const fn inputs(self, inputs: &'static [Input]) -> Self {
         Self { inputs, ..self }
+    }
+
+    /// The names of all the op's attributes. A program that gives any other gets a warning. The default is the list
+    /// that TensorFlow declares for an op of this name, or no check if it has no such op.
+    pub const fn attributes(self, names: &'static [&'static str]) -> Self {
+        Self { attributes: Some(names), ..self }
     }
 
     /// The results, as TensorFlow names them. Importing a model needs this of an op that has not exactly one.
@@ -221,6 +229,14 @@ impl KernelDef {
     /// What [`Self::inputs`] has declared.
     pub fn operands(&self) -> &'static [Input] {
         self.inputs
+    }
+
+    /// The names of the attributes that the op may be given, if they are declared.
+    pub fn declared_attributes(&self) -> Option<Vec<&'static str>> {
+        match self.attributes {
+            Some(names) => Some(names.to_vec()),
+            None => super::declarations::attributes(super::registry::bare(self.name)),
+        }
     }
 
     /// Whether the op can wait for a callback or for the network.

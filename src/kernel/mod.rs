@@ -14,6 +14,7 @@
 //! impl Kernel for Scale {
 //!     const DEF: KernelDef = KernelDef::pure("my.Scale", "Multiplies by `factor`.")
 //!         .inputs(&[Input::main("x")])
+//!         .attributes(&["factor"])
 //!         .dtypes(DTypes::of(&[DType::F32]));
 //!
 //!     fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -50,6 +51,7 @@
 
 mod attrs;
 mod context;
+mod declarations;
 mod definition;
 mod fact;
 mod instance;

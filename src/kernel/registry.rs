@@ -16,7 +16,7 @@ const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, as those of TensorFlow T
 pub struct Kernels(BTreeMap<&'static str, Entry>);
 
 /// As in TensorFlow's runtime, the `tf.` of a name may be left out.
-fn bare(name: &str) -> &str {
+pub(super) fn bare(name: &str) -> &str {
     name.strip_prefix("tf.").unwrap_or(name)
 }
 
@@ -48,7 +48,7 @@ impl Kernels {
     /// The error says what to do about it.
     pub(crate) fn require(&self, name: &str) -> KernelResult<Entry> {
         self.find(name).ok_or_else(|| {
-            let bare = name.strip_prefix("tf.").unwrap_or(name);
+            let bare = bare(name);
             KernelError::new(if REFERENCE_OPS.contains(&bare) {
                 format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
             } else if bare.starts_with("Xla") {

@@ -21,11 +21,11 @@ pub(super) struct Warning {
 }
 
 impl Warning {
-    fn new(lint: Lint, op: Op, message: String, fix: impl Into<String>) -> Self {
+    pub fn new(lint: Lint, op: Op, message: String, fix: impl Into<String>) -> Self {
         Self { lint, subject: (vec![op], String::new()), op, message, notes: Vec::new(), fix: fix.into() }
     }
 
-    fn note(mut self, notes: impl IntoIterator<Item = (Op, String)>) -> Self {
+    pub fn note(mut self, notes: impl IntoIterator<Item = (Op, String)>) -> Self {
         self.notes.extend(notes);
         self
     }

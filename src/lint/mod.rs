@@ -1,5 +1,6 @@
 //! Warnings about programs that verify, but race, fail or copy where that was not meant.
 
+mod attributes;
 mod messages;
 
 use std::fmt;
@@ -36,9 +37,11 @@ pub enum Lint {
     Transfer,
     /// `not-followed`: calls are too deep or too many to be checked together.
     NotFollowed,
+    /// `unknown-attribute`: an op is given an attribute that it does not declare, and so ignores.
+    UnknownAttribute,
 }
 
-const NAMES: [(&str, Lint); 9] = [
+const NAMES: [(&str, Lint); 10] = [
     ("race", Lint::Race),
     ("unchained-effect", Lint::UnchainedEffect),
     ("unawaited-effect", Lint::UnawaitedEffect),
@@ -48,6 +51,7 @@ const NAMES: [(&str, Lint); 9] = [
     ("small-arena", Lint::SmallArena),
     ("transfer", Lint::Transfer),
     ("not-followed", Lint::NotFollowed),
+    ("unknown-attribute", Lint::UnknownAttribute),
 ];
 
 impl fmt::Display for Lint {
@@ -91,8 +95,13 @@ impl Module {
     /// # Ok::<(), chainrt::Error>(())
     /// ```
     pub fn lint(&self, options: &LintOptions) -> Diagnostics {
-        let (module, mut warnings, mut said) = (&self.ir, Vec::new(), HashSet::default());
+        let module = &self.ir;
         let allowances = allowances(module);
+        let mut said = HashSet::default();
+        let mut warnings = Vec::new();
+        if !options.allowed.contains(&Lint::UnknownAttribute) {
+            warnings.extend(attributes::undeclared(module, &options.kernels, &allowances));
+        }
         for scope in passes::scopes(module) {
             let analysis = Analysis::of(module, scope, &options.kernels, options.device, None);
             let writer = messages::Writer { module, analysis: &analysis, guard: Levels::current() };
@@ -106,12 +115,21 @@ impl Module {
                     let is_allowed = options.allowed.contains(&warning.lint)
                         || warning.ops().any(|op| allowances.contains(&(op, warning.lint)));
                     if !is_allowed && said.insert((warning.lint, warning.subject.clone())) {
-                        warnings.push(warning.into_diagnostic(module));
+                        warnings.push(warning);
                     }
                 }
             }
         }
-        self.source.annotate(warnings)
+        self.diagnostics(warnings)
+    }
+
+    /// The `unknown-attribute` warnings of [`Self::lint`] alone. They need no analysis, so every load can afford them.
+    pub fn unknown_attributes(&self, kernels: &Kernels) -> Diagnostics {
+        self.diagnostics(attributes::undeclared(&self.ir, kernels, &allowances(&self.ir)))
+    }
+
+    fn diagnostics(&self, warnings: Vec<messages::Warning>) -> Diagnostics {
+        self.source.annotate(warnings.into_iter().map(|warning| warning.into_diagnostic(&self.ir)).collect())
     }
 }
 
@@ -123,7 +141,9 @@ impl Problem {
 }
 
 /// Each op with each lint that it, or an op around it, allows.
-fn allowances(module: &chainrt_dialect::Module) -> HashSet<(chainrt_dialect::Op, Lint)> {
+type Allowances = HashSet<(chainrt_dialect::Op, Lint)>;
+
+fn allowances(module: &chainrt_dialect::Module) -> Allowances {
     let mut allowed = HashSet::default();
     for op in module.walk(module.root) {
         let among_kernel_attrs = || {

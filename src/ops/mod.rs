@@ -98,6 +98,13 @@ mod tests {
             assert!(seen.insert(entry.def.name()), "{}", entry.def.name());
         }
     }
+
+    #[test]
+    fn every_op_declares_its_attributes() {
+        for entry in super::all() {
+            assert!(entry.def.declared_attributes().is_some(), "{}", entry.def.name());
+        }
+    }
 }
 
 #[cfg(test)]

@@ -37,6 +37,9 @@ impl Model {
     /// It has threads of its own, so that the version which is being served keeps its own for requests.
     pub fn load(path: &Path, version: i64, options: &ServerOptions) -> Result<Self> {
         let mut module = Module::import(Source::read(path)?, &options.import)?;
+        for warning in module.unknown_attributes(&options.load.kernels).iter() {
+            options.log(format_args!("{warning}"));
+        }
         let device = options.session.device;
         let failures = Failures::of(&module.ir, &options.load.kernels, device, &options.session.initializers);
         let entry = |&function| Entry {

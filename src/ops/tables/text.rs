@@ -166,6 +166,7 @@ impl Kernel for InitializeTableFromText {
     const DEF: KernelDef =
         KernelDef::stateful("chainrt.InitializeTableFromText", "Fills an immutable table from the lines of a string.")
             .inputs(&[HANDLE, Input::of("text", DTypes::STRING)])
+            .attributes(&["key_index", "value_index", "vocab_size", "delimiter", "offset"])
             .outputs(&[]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
