@@ -76,7 +76,8 @@ fn run_warns_of_a_misspelt_attribute() {
           tfrt.return %y : !T
         }"#;
     let finished = chainrt(&["run", "-", "--input", "x=0"], common::expand(text));
-    let warning = "<stdin>:3:16: warning: tf.Cumsum has no attribute 'exclusiv', so it is ignored; did you mean 'exclusive'?";
+    let warning =
+        "<stdin>:3:16: warning: tf.Cumsum has no attribute 'exclusiv', so it is ignored; did you mean 'exclusive'?";
     assert!(finished.stderr.starts_with(warning), "{}", finished.stderr);
 }
 

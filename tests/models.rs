@@ -74,7 +74,10 @@ fn check(name: &str) {
     let load = |module| Program::new(module, &LoadOptions::default()).unwrap_or_else(|error| panic!("{error}"));
 
     let warnings = imported.lint(&LintOptions::default());
-    assert!(warnings.is_empty(), "{warnings}");
+    // Two of the labeller's signatures cannot run, on purpose.
+    let expected_count = if name == "labeller" { 2 } else { 0 };
+    let all_lack_kernels = warnings.iter().all(|warning| warning.message().ends_with("[missing-kernel]"));
+    assert!(warnings.len() == expected_count && all_lack_kernels, "{warnings}");
     let (text, program) = (text_of(&imported), load(imported));
     assert_answers(&program, 1, folder, &entries, "the model");
 

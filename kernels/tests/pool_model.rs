@@ -49,6 +49,20 @@ fn a_loop_has_visited_each_index_once_when_it_returns() {
 }
 
 #[test]
+fn a_task_is_in_the_queue_until_it_starts() {
+    explore(|| {
+        let pool = Pool::new(1).unwrap();
+        pool.spawn(|| ());
+        assert!(pool.next_in_queue().is_some());
+        let is_finished = Arc::new(AtomicUsize::new(0));
+        let flag = Arc::clone(&is_finished);
+        pool.spawn(move || flag.store(1, SeqCst));
+        pool.work_until(|| is_finished.load(SeqCst) == 1);
+        assert_eq!(pool.next_in_queue(), None);
+    });
+}
+
+#[test]
 fn loops_nest() {
     explore(|| {
         let pool = Pool::new(2).unwrap();

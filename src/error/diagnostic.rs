@@ -39,8 +39,15 @@ pub struct Diagnostic {
     message: String,
     excerpt: Option<Excerpt>,
     notes: Vec<Diagnostic>,
-    /// The code and the details of an op that has failed.
-    cause: Option<Box<(Code, String)>>,
+    cause: Option<Box<Cause>>,
+}
+
+/// What a diagnostic keeps of the error of an op that has failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Cause {
+    code: Code,
+    details: String,
+    is_about_a_device: bool,
 }
 
 impl Diagnostic {
@@ -57,7 +64,13 @@ impl Diagnostic {
     }
 
     pub(crate) fn caused_by(self, error: &KernelError) -> Self {
-        Self { cause: Some(Box::new((error.code(), error.details().to_owned()))), ..self }
+        let details = error.details().to_owned();
+        let cause = Cause { code: error.code(), details, is_about_a_device: error.is_about_a_device() };
+        Self { cause: Some(Box::new(cause)), ..self }
+    }
+
+    pub(crate) fn is_about_a_device(&self) -> bool {
+        self.cause.as_ref().is_some_and(|cause| cause.is_about_a_device)
     }
 
     pub(crate) fn error(file: &str, position: Position, message: impl Into<String>) -> Self {
@@ -114,12 +127,12 @@ impl Diagnostic {
 
     /// The kind of failure: [`Code::InvalidArgument`], unless an op has failed with another.
     pub fn code(&self) -> Code {
-        self.cause.as_ref().map_or(Code::InvalidArgument, |cause| cause.0)
+        self.cause.as_ref().map_or(Code::InvalidArgument, |cause| cause.code)
     }
 
     /// Further lines, such as the traceback of a callback.
     pub fn details(&self) -> &str {
-        self.cause.as_ref().map_or("", |cause| &cause.1)
+        self.cause.as_ref().map_or("", |cause| &cause.details)
     }
 
     /// Other places that bear on it.

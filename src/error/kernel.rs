@@ -18,6 +18,7 @@ struct Reason {
     code: Code,
     message: String,
     details: String,
+    is_about_a_device: bool,
 }
 
 impl KernelError {
@@ -30,7 +31,8 @@ impl KernelError {
 
     /// One line, which should name the values at fault. The code is [`Code::InvalidArgument`].
     pub fn new(message: impl Into<String>) -> Self {
-        Self(Some(Box::new(Reason { code: Code::InvalidArgument, message: message.into(), details: String::new() })))
+        let code = Code::InvalidArgument;
+        Self(Some(Box::new(Reason { code, message: message.into(), details: String::new(), is_about_a_device: false })))
     }
 
     /// The same, with another code.
@@ -51,6 +53,10 @@ impl KernelError {
     /// What [`Self::with_details`] has added.
     pub fn details(&self) -> &str {
         self.0.as_ref().map_or("", |reason| &reason.details)
+    }
+
+    pub(crate) fn is_about_a_device(&self) -> bool {
+        self.0.as_ref().is_some_and(|reason| reason.is_about_a_device)
     }
 
     fn message(&self) -> &str {
@@ -84,7 +90,8 @@ impl From<crate::Error> for KernelError {
             _ => {
                 let text = error.to_string();
                 let (message, details) = text.split_once('\n').unwrap_or((&text, ""));
-                Self::new(message).with_code(error.code()).with_details(details)
+                let converted = Self::new(message).with_code(error.code()).with_details(details);
+                converted.changed(|reason| reason.is_about_a_device = error.is_about_a_device())
             }
         }
     }

@@ -82,14 +82,23 @@ impl Error {
             Self::Kernel(error) => error.code(),
             Self::Cancelled => Code::Cancelled,
             Self::TimedOut(_) => Code::DeadlineExceeded,
-            Self::Invalid(_) => Code::InvalidArgument,
-            Self::Device(_) => Code::FailedPrecondition,
+            Self::Invalid(_) | Self::Device(_) => Code::InvalidArgument,
             Self::Format { .. } => Code::DataLoss,
             Self::Io { source, .. } => match source.kind() {
                 io::ErrorKind::NotFound => Code::NotFound,
                 io::ErrorKind::PermissionDenied => Code::PermissionDenied,
                 _ => Code::Unknown,
             },
+        }
+    }
+
+    /// Whether a device, its placement or the transfer guard is at fault. As in TensorFlow, the code does not say so.
+    pub(crate) fn is_about_a_device(&self) -> bool {
+        match self {
+            Self::Device(_) => true,
+            Self::Kernel(error) => error.is_about_a_device(),
+            Self::Run(diagnostics) => diagnostics.first().is_some_and(Diagnostic::is_about_a_device),
+            _ => false,
         }
     }
 

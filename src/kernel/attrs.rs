@@ -152,6 +152,10 @@ impl Attrs {
         self.entries.iter().position(|entry| &*entry.0 == name).map(|index| self.entries.remove(index).1)
     }
 
+    pub(crate) fn retain(&mut self, keep: impl Fn(&str) -> bool) {
+        self.entries.retain(|entry| keep(&entry.0));
+    }
+
     /// An attribute that the op cannot do without.
     pub fn get<T: FromAttr>(&self, name: &str) -> KernelResult<T> {
         self.optional(name)?.ok_or_else(|| KernelError::new(format!("the attribute '{name}' is missing")))

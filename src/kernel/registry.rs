@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Entry, Kernel, KernelDef, KernelError, KernelResult, entry};
+use super::{Attrs, Entry, Kernel, KernelDef, KernelError, KernelResult, declarations, entry};
+use crate::conventions::{UNSUPPORTED, UNSUPPORTED_REASON};
 use crate::suggest;
 
 /// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
@@ -45,6 +46,14 @@ impl Kernels {
         self.0.get(bare(name)).copied()
     }
 
+    /// The kernel of an op in a program. A stand-in for what could not be imported has none, and states why.
+    pub(crate) fn for_op(&self, name: &str, attrs: &Attrs) -> KernelResult<Entry> {
+        if name == UNSUPPORTED {
+            return Err(KernelError::new(attrs.get::<String>(UNSUPPORTED_REASON)?));
+        }
+        self.require(name)
+    }
+
     /// The error says what to do about it.
     pub(crate) fn require(&self, name: &str) -> KernelResult<Entry> {
         self.find(name).ok_or_else(|| {
@@ -56,9 +65,12 @@ impl Kernels {
                     "there is no kernel for '{name}': it runs code that was compiled for XLA, as JAX exports it; export \
                      the model with TensorFlow's own ops (in Keras 3, with KERAS_BACKEND=tensorflow)"
                 )
+            } else if declarations::attributes(bare).is_some() {
+                format!("there is no kernel for '{name}': chainrt does not implement this op of TensorFlow")
             } else {
                 let hint = suggest::hint(name, self.iter().map(|def| def.name()));
-                format!("there is no kernel for '{name}'{}", if hint.is_empty() && name.starts_with("tf.") { CUSTOM_OP_ADVICE } else { &hint })
+                let advice = if hint.is_empty() && name.starts_with("tf.") { CUSTOM_OP_ADVICE } else { &hint };
+                format!("there is no kernel for '{name}'{advice}")
             })
         })
     }

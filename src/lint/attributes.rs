@@ -38,7 +38,8 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
 }
 
 fn attribute_names(module: &Module, op: Op) -> impl Iterator<Item = Name> {
-    let lists = ["op_attrs", "op_func_attrs"].into_iter().filter_map(move |list| module.as_array(module.attr(op, list)?));
+    let lists =
+        ["op_attrs", "op_func_attrs"].into_iter().filter_map(move |list| module.as_array(module.attr(op, list)?));
     lists.flatten().filter_map(|&pair| Some(module.as_pair(pair)?.0))
 }
 
@@ -49,6 +50,7 @@ fn warning(op_name: &str, attribute: &str, declared: &[&str], uses: &Uses) -> Wa
         [] => "remove it".to_owned(),
         _ => format!("remove it, or write one of: {}", declared.join(", ")),
     };
-    let others = (uses.count > 1).then(|| (uses.first, format!("{} ops have it, of which this is the first", uses.count)));
+    let others =
+        (uses.count > 1).then(|| (uses.first, format!("{} ops have it, of which this is the first", uses.count)));
     Warning::new(Lint::UnknownAttribute, uses.first, message, fix).note(others)
 }

@@ -167,12 +167,14 @@ impl Entry {
     /// What the client is told of a call that has failed. Only an op that rejects its operands blames the request.
     fn refusal(&self, error: Error) -> Refusal {
         let is_defect = match error {
+            _ if error.is_about_a_device() => true,
             Error::Program(_) => true,
             Error::Run(_) => self.defect.is_some(),
             _ => false,
         };
         let mut refusal = Refusal::from(error);
         refusal.code = match refusal.code {
+            Code::Unimplemented => Code::Unimplemented,
             _ if is_defect => Code::Internal,
             // A client would take these to be about its own request, its token or the model's name.
             Code::Cancelled

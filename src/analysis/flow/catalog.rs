@@ -76,8 +76,8 @@ impl<'a> Catalog<'a> {
         let describe = || {
             let name =
                 spelling[0].and_then(|name| module.as_name(name)).map(|name| module.text(name)).unwrap_or_default();
-            let (entry, attrs) =
-                (self.kernels.require(&name), Attrs::from_ir(module, spelling[1..].iter().flatten().copied()));
+            let attrs = Attrs::from_ir(module, spelling[1..].iter().flatten().copied());
+            let entry = self.kernels.for_op(&name, &attrs);
             let instance = entry.clone().and_then(|entry| entry.instantiate(&attrs));
             Rc::new(Described { name: name.into_owned(), entry, instance })
         };

@@ -89,14 +89,18 @@ fn a_wrong_request_is_answered_by_name() {
 }
 
 #[test]
-fn an_aligned_tensor_is_a_view_of_its_shard() {
-    let bundle = fixture("aligned");
+fn an_aligned_tensor_is_a_view_of_its_mapped_shard() {
+    // Only a large shard is mapped.
+    let folder = copy_with("aligned.data-00000-of-00001", |bytes| Some([bytes, vec![0; 1 << 20]].concat()));
+    let bundle = Bundle::open(&folder.path().join("aligned")).unwrap().may_map(true);
     let is_view = |key, spec| {
         let tensor = bundle.tensor(key, spec).unwrap();
         assert_eq!(tensor.values::<f32>().last(), Some(&39.0));
-        bundle.shards.borrow()[&0].as_ptr_range().contains(&tensor.bytes().as_ptr())
+        bundle.shards.borrow()[&0].as_ref().is_some_and(|shard| shard.as_ptr_range().contains(&tensor.bytes().as_ptr()))
     };
-    assert!(is_view("b_at_4", "") && is_view("b_at_4", "4 10 1,3:-"));
+    let views = [is_view("b_at_4", ""), is_view("b_at_4", "4 10 1,3:-")];
+    // Where no file can be leased, every tensor is a copy.
+    assert_eq!(views, [bundle.shards.borrow()[&0].is_some(); 2]);
     assert!(!is_view("d_at_165", ""));
 }
 

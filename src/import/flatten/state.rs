@@ -106,6 +106,9 @@ impl Flattener<'_> {
         if let Some(dtype) = def.filter(|def| def.dtype_attribute == "dtype").and_then(|_| attrs.remove("T")) {
             attrs.set("dtype", dtype);
         }
+        if let Some(declared) = def.and_then(|def| def.declared_attributes()) {
+            attrs.retain(|name| name.starts_with('_') || declared.contains(&name));
+        }
         let results = self.access(body, site, (op, attrs), operands)?;
         Ok(if op == "VarIsInitializedOp" { values(results) } else { vec![Binding::Reference(variable)] })
     }

@@ -61,7 +61,7 @@ fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
     let host = &run.state.host;
     match placement.shortfall {
         Some(shortfall) if host.placement.is_strict => {
-            return Err(KernelError::new(shortfall).with_code(crate::Code::FailedPrecondition).into());
+            return Err(KernelError::from(crate::Error::Device(shortfall)).into());
         }
         Some(shortfall) if host.log.is_first_on(&shortfall) => {
             run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));

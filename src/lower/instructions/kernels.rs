@@ -13,7 +13,6 @@ use smallvec::SmallVec;
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
 use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
-use crate::conventions::{UNSUPPORTED, UNSUPPORTED_REASON};
 use crate::error::Severity;
 use crate::kernel::placement::Request;
 use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
@@ -48,9 +47,7 @@ impl Recipe {
 
     /// Why there is no kernel, if there is none.
     fn absence(&self) -> Option<String> {
-        let error = self.entry.as_ref().err()?;
-        let stated = if self.name == UNSUPPORTED { self.attrs.get(UNSUPPORTED_REASON).ok() } else { None };
-        Some(stated.unwrap_or_else(|| error.to_string()))
+        self.entry.as_ref().err().map(KernelError::to_string)
     }
 
     /// Why a pure kernel refuses its attributes, if it does. Only a session may create a stateful one.
@@ -116,12 +113,9 @@ impl<'a> Table<'a> {
             return Arc::clone(recipe);
         }
         let name = self.module.text(name).into_owned();
-        let recipe = Arc::new(Recipe {
-            entry: self.kernels.require(&name),
-            name,
-            attrs: Attrs::from_ir(self.module, [key.1, key.2]),
-            shared: OnceLock::new(),
-        });
+        let attrs = Attrs::from_ir(self.module, [key.1, key.2]);
+        let entry = self.kernels.for_op(&name, &attrs);
+        let recipe = Arc::new(Recipe { name, entry, attrs, shared: OnceLock::new() });
         self.recipes.insert(key, Arc::clone(&recipe));
         recipe
     }

@@ -142,6 +142,7 @@ impl Kernel for InputOrDefault {
     const DEF: KernelDef =
         KernelDef::pure(INPUT_OR_DEFAULT, "An optional argument, or `default` if the caller has left it out.")
             .inputs(&[Input::of("input", DTypes::ANY), Input::main("default")])
+            .attributes(&[])
             .locality(Locality::FirstOperand);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
