@@ -31,18 +31,23 @@ impl Comparison {
         self.expect.is_some()
     }
 
-    /// Every array of the file must match the result of its name or position. A result may go without one.
-    pub(super) fn check(&self, results: &[(&str, &Tensor)]) -> Outcome {
-        let Some(path) = &self.expect else { return Ok(()) };
-        let expected = match read_arrays(path)? {
-            Contents::Array(tensor) => vec![("arr_0".to_owned(), tensor)],
+    /// The arrays of the file that `--expect` names, if it names one.
+    pub(super) fn read(&self) -> Outcome<Vec<(String, Tensor)>> {
+        let Some(path) = &self.expect else { return Ok(Vec::new()) };
+        match read_arrays(path)? {
+            Contents::Array(tensor) => Ok(vec![("arr_0".to_owned(), tensor)]),
             Contents::Archive(arrays) if arrays.is_empty() => {
-                return Err(Failure::Input(format!("{} has no arrays", path.display())));
+                Err(Failure::Input(format!("{} has no arrays", path.display())))
             }
-            Contents::Archive(arrays) => arrays,
-        };
+            Contents::Archive(arrays) => Ok(arrays),
+        }
+    }
+
+    /// Every expected array must match the result of its name or position. A result may go without one.
+    pub(super) fn check(&self, expected: &[(String, Tensor)], results: &[(&str, &Tensor)]) -> Outcome {
+        let Some(path) = &self.expect else { return Ok(()) };
         let mut has_failed = false;
-        for (key, wanted) in &expected {
+        for (key, wanted) in expected {
             let by_position = || results.get(key.strip_prefix("arr_")?.parse::<usize>().ok()?);
             let difference = match results.iter().find(|result| result.0 == key).or_else(by_position) {
                 Some((_, found)) => self.difference(found, wanted)?,

@@ -175,15 +175,15 @@ impl Run {
         let outputs = Placement::fetch(outputs?)?;
         kept.into_iter().try_for_each(|inputs| self.show_profile(&program, entry.name(), &inputs))?;
         let named: Vec<(&str, &Tensor)> = entry.outputs().iter().map(|output| output.name()).zip(&outputs).collect();
-        // The comparison comes first, because the results may be about to replace the file that it reads.
-        let compared = self.comparison.check(&named);
+        // The expected arrays are read first, because the results may be about to replace their file.
+        let expected = self.comparison.read();
         ignore_closed_pipe(match &self.output {
             Some(path) => write_results(path, &named),
             None => print(|out| {
                 named.iter().try_for_each(|(name, tensor)| writeln!(out, "{} = {tensor:?}", name.escape_debug()))
             }),
         })?;
-        compared?;
+        self.comparison.check(&expected?, &named)?;
         if self.stay {
             let termination = Termination::catch()?;
             // The call is complete, so its state is kept even if the process is killed while it stays.
