@@ -41,8 +41,8 @@ class _Settings(NamedTuple):
 class Program:
     """A loaded program with its variables and threads, which `load` makes.
 
-    Any number of threads may run it at once, and so may a forked child. Pickling copies the program, the values of its
-    variables and its callbacks.
+    Any number of threads may run it at once, and so may a forked child. Pickling copies the program, its `variables`
+    and its callbacks.
     """
 
     def __init__(
@@ -84,7 +84,7 @@ class Program:
         return {name: Signature(parameters(ins), parameters(outs)) for name, ins, outs in self._session.entries()}
 
     def variables(self) -> dict[str, Tensor]:
-        """The values now of the variables that some function writes."""
+        """The values now of the variables that some function writes, of mutable tables, and of other named state."""
         return dict(self._session.variables())
 
     def set_variables(self, values: Mapping[str, Any]) -> None:
@@ -93,7 +93,8 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         source = (self._path, self._session.compiled())
-        return Program, (source, ((), (), ()), self._settings, self._registry.functions), (self.variables(),)
+        state = dict(self._session.checkpoint())
+        return Program, (source, ((), (), ()), self._settings, self._registry.functions), (state,)
 
     def __setstate__(self, state: tuple[dict[str, Tensor]]) -> None:
         self.set_variables(state[0])

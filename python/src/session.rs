@@ -152,14 +152,21 @@ impl Session {
     }
 
     fn variables(&self, py: Python<'_>) -> PyResult<Vec<(String, Tensor)>> {
-        let variables = self.session.variables().or_raise(py)?;
-        Ok(variables.into_iter().map(|(name, value)| (name, EagerTensor::from(value).into())).collect())
+        self.session.variables().map(wrap_all).or_raise(py)
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<Vec<(String, Tensor)>> {
+        self.session.checkpoint().map(wrap_all).or_raise(py)
     }
 
     fn set_variables(&self, py: Python<'_>, values: Vec<(String, Bound<'_, Tensor>)>) -> PyResult<()> {
         let values = values.into_iter().map(|(name, value)| Ok((name, value.get().read(py)?.value().clone())));
         self.session.set_variables(values.collect::<PyResult<Vec<_>>>()?).or_raise(py)
     }
+}
+
+fn wrap_all(named: Vec<(String, chainrt::Tensor)>) -> Vec<(String, Tensor)> {
+    named.into_iter().map(|(name, value)| (name, EagerTensor::from(value).into())).collect()
 }
 
 /// Matches values to inputs, as Python matches arguments to parameters.

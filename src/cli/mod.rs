@@ -68,7 +68,7 @@ enum Command {
     /// Answer TensorFlow Serving's clients, over gRPC and REST
     #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching"]))]
     Serve(serve::Serve),
-    /// List or save the variables that a program starts with
+    /// List or save the variables and mutable tables that a program starts with
     #[command(after_help = examples(&["variables my_model/ -o weights.npz"]))]
     Variables(variables::Variables),
     /// List the TensorFlow ops that have kernels

@@ -26,10 +26,10 @@ impl Variables {
         let (program, mut options) = (self.loading.load(read_source(&self.file)?)?, SessionOptions::default());
         options.assets = super::entry::asset_folder(&self.file);
         let session = Session::with_options(&program, options.print_to(std::io::stderr()))?;
-        let variables = session.variables()?;
         if let Some(path) = &self.output {
-            return write_archive(path, by_reference(&variables));
+            return write_archive(path, by_reference(&session.checkpoint()?));
         }
+        let variables = session.variables()?;
         print(|out| {
             variables.iter().try_for_each(|(name, value)| {
                 writeln!(out, "{}: {}{:?}", name.escape_debug(), value.dtype(), value.shape())
@@ -70,7 +70,7 @@ impl Checkpoints {
     pub(super) fn save(&self, session: &Session) -> Outcome {
         let Some(path) = &self.save_variables else { return Ok(()) };
         let _unguarded = transfer_guard::scope(None, Level::Allow);
-        Ok(npy::write_archive(path, by_reference(&session.variables()?))?)
+        Ok(npy::write_archive(path, by_reference(&session.checkpoint()?))?)
     }
 }
 

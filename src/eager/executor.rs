@@ -26,7 +26,8 @@ static EXECUTOR: OnceLock<Executor> = OnceLock::new();
 impl Executor {
     fn new(options: &SessionOptions) -> Result<Self> {
         let host = options.host()?;
-        Ok(Self { resources: Resources::new(host.access.clone()), host, request: Request::new("") })
+        let resources = Resources::new(host.access.clone(), host.placement.default);
+        Ok(Self { resources, host, request: Request::new("") })
     }
 
     fn get() -> Result<&'static Self> {

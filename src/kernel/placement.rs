@@ -32,6 +32,10 @@ impl Request {
         Self { name: name.into(), device: Device::parse(name) }
     }
 
+    pub fn device(&self) -> Option<Device> {
+        self.device
+    }
+
     pub fn is_host(&self) -> bool {
         self.device == Some(Device::HOST)
     }

@@ -3,21 +3,26 @@
 use std::any::{Any, TypeId};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{fs, io};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::{KernelError, KernelResult, bail, ensure};
-use crate::{ByteString, Callbacks};
+use crate::{ByteString, Callbacks, Device};
 
-type Key = (TypeId, ByteString, ByteString);
+type Key = (TypeId, ByteString, ByteString, Device);
 
 /// One session's named resources.
 #[derive(Default)]
 pub(crate) struct Resources {
     named: Mutex<HashMap<Key, Arc<dyn Any + Send + Sync>>>,
     pub access: Access,
+    /// The device that takes the ops that are placed on the host.
+    default_device: Device,
+    is_initialized: AtomicBool,
 }
 
 /// What a program may reach outside itself.
@@ -30,8 +35,17 @@ pub(crate) struct Access {
 }
 
 impl Resources {
-    pub fn new(access: Access) -> Self {
-        Self { access, ..Self::default() }
+    pub fn new(access: Access, default_device: Device) -> Self {
+        Self { access, default_device, ..Self::default() }
+    }
+
+    /// Whether the session's initializers have run. What is set only once need not be saved if they have set it.
+    pub fn is_initialized(&self) -> bool {
+        self.is_initialized.load(Relaxed)
+    }
+
+    pub fn end_initialization(&self) {
+        self.is_initialized.store(true, Relaxed);
     }
 
     /// The resource of this type, container and name. `create` makes it the first time.
@@ -41,7 +55,20 @@ impl Resources {
         name: &ByteString,
         create: impl FnOnce() -> T,
     ) -> Arc<T> {
-        let key = (TypeId::of::<T>(), container.clone(), name.clone());
+        self.get_or_create_on(Device::HOST, container, name, create)
+    }
+
+    /// As [`Self::get_or_create`], for a resource of which each device has its own.
+    pub fn get_or_create_on<T: Any + Send + Sync>(
+        &self,
+        device: Device,
+        container: &ByteString,
+        name: &ByteString,
+        create: impl FnOnce() -> T,
+    ) -> Arc<T> {
+        // The default device shares the host's names, since `--device` moves some of the host's ops there but not all.
+        let device = if device == self.default_device { Device::HOST } else { device };
+        let key = (TypeId::of::<T>(), container.clone(), name.clone(), device);
         let resource = Arc::clone(self.named.lock().entry(key).or_insert_with(|| Arc::new(create())));
         resource.downcast().expect("the key holds the type")
     }

@@ -101,6 +101,7 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
         missing_kernels: MissingKernels::new(module, tables.missing_kernels),
         names_devices: tables.names_devices,
         layout: tables.layout,
+        state: tables.state,
     })
 }
 

@@ -28,7 +28,8 @@ pub(crate) use matmul::{Axes, Equation, Label, Labels};
 pub(crate) use nn::{DataFormat, Geometry, apply_padding, convolve_packed, pack_groups};
 pub(crate) use numbers::Number;
 pub(crate) use product::multiply_unpacked;
-pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable};
+pub(crate) use stateful::{ANONYMOUS_RESOURCE, Variable, is_tensor_array};
+pub(crate) use tables::{Entries, Table};
 
 use crate::kernel::{Entry, Kernels};
 

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Instruction, Shortcut, SlotLayout, Value};
 use crate::lower::MissingKernels;
+use crate::lower::instructions::StateSites;
 
 pub(crate) struct Code {
     pub functions: Vec<Function>,
@@ -12,9 +13,10 @@ pub(crate) struct Code {
     /// Whether some op is placed elsewhere than on the host.
     pub names_devices: bool,
     pub missing_kernels: MissingKernels,
+    pub state: StateSites,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct FunctionId(pub usize);
 
 pub(crate) type Targets = SmallVec<[Target; 1]>;

@@ -107,7 +107,7 @@ impl State {
         let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.count).collect();
         let uses_devices =
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
-        let resources = Resources::new(host.access.clone());
+        let resources = Resources::new(host.access.clone(), host.placement.default);
         Arc::new(Self { module, code, host, resources, uses_devices, slots })
     }
 

@@ -69,6 +69,7 @@ impl Session {
         for name in if_present(KERNEL_INIT).into_iter().chain(marked).chain(chosen).chain(if_present(RESOURCE_INIT)) {
             session.call_with(name, [], &options.initialization)?;
         }
+        session.state.resources.end_initialization();
         Ok(session)
     }
 

@@ -153,6 +153,11 @@ impl Object {
         self.0.as_ref().zip(other.0.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
     }
 
+    /// A number that is the same for all that refer to one value, as long as that lives.
+    pub(crate) fn address(&self) -> usize {
+        self.0.as_ref().map_or(0, |value| Arc::as_ptr(value).addr())
+    }
+
     pub(crate) fn get<T: Any>(&self) -> Option<&T> {
         self.0.as_ref()?.downcast_ref()
     }

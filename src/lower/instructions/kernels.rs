@@ -15,7 +15,7 @@ use crate::Device;
 use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
 use crate::error::Severity;
 use crate::kernel::placement::Request;
-use crate::kernel::{Attrs, Entry, Instance, KernelError, KernelResult, Kernels, List};
+use crate::kernel::{Attrs, Effect, Entry, Instance, KernelError, KernelResult, Kernels, List};
 use crate::lower::Lowering;
 use crate::memory::Metered;
 use crate::profile::{Work, size_of_tensor};
@@ -43,6 +43,10 @@ impl Recipe {
 
     pub fn has_pure_kernel(&self) -> bool {
         self.entry.is_ok() && self.is_pure() && !self.waits()
+    }
+
+    fn names_resource(&self) -> bool {
+        self.entry.as_ref().is_ok_and(|entry| entry.def.effect == Effect::Names)
     }
 
     /// Why there is no kernel, if there is none.
@@ -162,7 +166,8 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     if let (CREATE_OP, Some(slot)) = (subject.name, keyed) {
         let operand_count = subject.integer("num_args").unwrap_or(0);
         // The kernel is the one that an earlier `executeop` has built, if that is spelled the same.
-        let site = KernelSite::new(owner, recipe, None, None, &mut tables.layout);
+        let site = KernelSite::new(owner, recipe, Some(request.clone()), None, &mut tables.layout);
+        site.declare(subject.op, tables);
         return step(move |cx| create(cx, &site, &request, slot, operand_count));
     }
     let first_tensor = usize::from(has_chain) + usize::from(has_allocator);
@@ -179,6 +184,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     let may_wait =
         recipe.waits() || subject.integer("op_key").is_some_and(|key| tables.kernels.waiting_keys.contains(&key));
     let kernel = KernelSite::new(owner, recipe, Some(request), keyed, &mut tables.layout);
+    kernel.declare(subject.op, tables);
     let execute = move |cx: &mut StepContext<'_>| {
         let explicit = has_allocator.then(|| cx.operands.take(first_tensor - 1));
         if may_wait
@@ -214,6 +220,7 @@ fn create(
 }
 
 /// How one op finds its kernel: under its key if a `createop` has put one there, and else from its own attributes.
+#[derive(Clone)]
 pub(super) struct KernelSite {
     recipe: Arc<Recipe>,
     /// `None` for an op of `corert`, whose tensors are always on the host.
@@ -235,8 +242,15 @@ impl KernelSite {
         Self { own: (!recipe.is_pure()).then(|| layout.owned_by(owner)), recipe, request, keyed }
     }
 
+    /// Notes an op that gives the handle of a variable or a table, so that a session can find that outside any call.
+    pub fn declare(&self, op: Op, tables: &mut Tables<'_>) {
+        if self.recipe.names_resource() {
+            tables.state.declare(op, self.clone());
+        }
+    }
+
     #[inline]
-    fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Arc<Instance>, Option<&'a Request>)> {
+    pub fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Arc<Instance>, Option<&'a Request>)> {
         if let Some((created, request)) = self.keyed.and_then(|slot| state.get(slot)) {
             return Ok((created, Some(request)));
         }

@@ -12,6 +12,7 @@ mod once;
 mod probes;
 mod regions;
 mod scalars;
+mod state;
 mod tensors;
 mod tfrt_test;
 mod waiting;
@@ -20,15 +21,17 @@ use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
 
 pub(crate) use lookahead::look_ahead;
+pub(crate) use once::Once;
 pub(crate) use probes::Probes;
 pub(crate) use regions::join;
+pub(crate) use state::{Declaration, StateSites, Stored};
 
 use crate::conventions::SCALAR_MARK;
 use crate::kernel::placement::Request;
 use crate::kernel::{Kernels, TensorType};
 use crate::lower::Lowering;
 use crate::lower::missing::Reasons;
-use crate::runtime::{Instruction, Shortcut, Slot, SlotLayout, StepContext, StepResult, Value};
+use crate::runtime::{Instruction, Shortcut, SlotLayout, StepContext, StepResult, Value};
 use crate::tensor::Tensor;
 
 pub(crate) enum Selection {
@@ -171,10 +174,9 @@ pub(crate) struct Tables<'a> {
     pub layout: SlotLayout,
     pub names_devices: bool,
     pub missing_kernels: Reasons,
+    pub state: StateSites,
     kernels: kernels::Table<'a>,
     once: once::Table,
-    /// The slots of `set_resource`, by index.
-    resources: HashMap<i64, Slot<Tensor>>,
     /// So that a constant that stands in several functions is one tensor, and is packed once.
     constants: HashMap<Attr, Tensor>,
 }
@@ -188,7 +190,7 @@ impl<'a> Tables<'a> {
             names_devices: false,
             missing_kernels: Reasons::new(),
             once: once::Table::default(),
-            resources: HashMap::default(),
+            state: StateSites::default(),
             constants: HashMap::default(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
 use super::{Choice, Subject, waiting_step};
@@ -12,17 +12,20 @@ use crate::runtime::code::FunctionId;
 use crate::runtime::{Deferred, Fault, Scheduler, Sink, Slot, Value};
 
 #[derive(Default)]
-enum Once {
+pub(crate) enum Once {
     #[default]
     NotCalled,
     /// With the steps that wait for it, and their arguments.
     Running(Vec<(Deferred, Vec<Value>)>),
-    Done(Vec<Value>),
+    Done {
+        results: Vec<Value>,
+        /// Whether it ran after the session's initializers, so that a new session would run it again.
+        is_from_call: bool,
+    },
 }
 
 #[derive(Default)]
 pub(super) struct Table {
-    slots: HashMap<FunctionId, Slot<Mutex<Once>>>,
     /// The ops whose callee can lead back to them. It is worked out for the first `tfrt.once`.
     recursive: Option<HashSet<chainrt_dialect::Op>>,
 }
@@ -41,7 +44,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             "this 'tfrt.once' can be reached from the function that it calls, and would wait for itself".to_owned()
         );
     }
-    let slot = *tables.once.slots.entry(function).or_insert_with(|| tables.layout.add());
+    let slot = *tables.state.once.entry(function).or_insert_with(|| tables.layout.add());
     waiting_step(move |cx| {
         let arguments = cx.operands.take_from(0);
         request(cx.defer(), arguments, function, slot, cx.scheduler);
@@ -59,7 +62,7 @@ fn request(
     let state = Arc::clone(&deferred.run().state);
     let mut once = state.get_or_init(slot, Mutex::default).lock();
     match &mut *once {
-        Once::Done(results) => give(deferred, results, scheduler),
+        Once::Done { results, .. } => give(deferred, results, scheduler),
         Once::Running(waiting) => waiting.push((deferred, arguments)),
         Once::NotCalled => {
             let start = |deferred| {
@@ -80,7 +83,8 @@ fn finish(
     scheduler: &mut Scheduler,
 ) {
     let was_cancelled = results.iter().any(|result| matches!(result, Value::Error(Fault::Cancelled)));
-    let next = if was_cancelled { Once::NotCalled } else { Once::Done(results.clone()) };
+    let is_from_call = deferred.run().state.resources.is_initialized();
+    let next = if was_cancelled { Once::NotCalled } else { Once::Done { results: results.clone(), is_from_call } };
     let earlier = std::mem::replace(&mut *deferred.run().state.get_or_init(slot, Mutex::default).lock(), next);
     deferred.resolve(results, scheduler);
     if let Once::Running(waiting) = earlier {

@@ -3,7 +3,7 @@
 use prost::Message;
 
 use super::devices::host_operand;
-use super::{Choice, Subject, constant, step};
+use super::{Choice, Stored, Subject, constant, step};
 use crate::lower::Lowering;
 use crate::runtime::{StepResult, Value};
 use crate::tensor::cast::Castable;
@@ -13,7 +13,7 @@ use crate::tensor::{Bracketed, ByteString, DType, Tensor, attribute, match_dtype
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let mut resource_slot = |index| {
         let tables = &mut lowering.tables;
-        (index, *tables.resources.entry(index).or_insert_with(|| tables.layout.add()))
+        (index, *tables.state.slots.entry(index).or_insert_with(|| tables.layout.add()))
     };
     match subject.name.strip_prefix("tfrt_fallback_async.").unwrap_or_default() {
         "const_dense_tensor" => constant(dense_constant(lowering, subject)?),
@@ -45,7 +45,8 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             step(move |cx| {
                 let tensor = cx.operands.take(1).into_tensor();
                 tensor.mark_as_weight();
-                if cx.run.state.set(slot, tensor) {
+                let is_from_call = cx.run.state.resources.is_initialized();
+                if cx.run.state.set(slot, Stored { tensor, is_from_call }) {
                     cx.give(Value::Chain)
                 } else {
                     Err(format!("the resource {index} is already set").into())
@@ -57,13 +58,13 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             step(move |cx| {
                 cx.give(Value::Chain)?;
                 slots.iter().try_for_each(|&(index, slot)| {
-                    let Some(value) = cx.run.state.get(slot) else {
+                    let Some(stored) = cx.run.state.get::<Stored>(slot) else {
                         let message = format!("the resource {index} is not set: no set_resource came before");
                         return Err(crate::kernel::KernelError::new(message)
                             .with_code(crate::Code::FailedPrecondition)
                             .into());
                     };
-                    cx.give(value.clone())
+                    cx.give(stored.tensor.clone())
                 })
             })
         }

@@ -9,6 +9,7 @@ mod variables;
 
 use std::any::Any;
 
+pub(crate) use tensor_arrays::is_tensor_array;
 pub(crate) use variables::{ANONYMOUS_RESOURCE, Variable};
 
 use super::prelude::*;

@@ -50,6 +50,10 @@ struct TensorArray {
     is_closed: bool,
 }
 
+pub(crate) fn is_tensor_array(object: &Object) -> bool {
+    object.get::<Mutex<TensorArray>>().is_some()
+}
+
 impl TensorArray {
     fn lock(handle: &Tensor) -> KernelResult<MutexGuard<'_, Self>> {
         let array = resource::<Mutex<Self>>(handle, "a tensor array")?.lock();

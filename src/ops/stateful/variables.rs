@@ -7,6 +7,8 @@
 //! on the host; so each op fetches it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use chainrt_kernels::cuda::Binary;
 use chainrt_kernels::elementwise::{self, Input as Source};
@@ -14,6 +16,7 @@ use chainrt_kernels::strided::Layout;
 use parking_lot::Mutex;
 
 use super::{RESOURCE, resource, scalar_result, scalar_type};
+use crate::Device;
 use crate::ops::arrays::{filled, index_dtype, shape_tensor};
 use crate::ops::elementwise::cuda::combine;
 use crate::ops::prelude::*;
@@ -35,18 +38,26 @@ pub(super) const HANDLE: Input = Input::of("resource", RESOURCE);
 /// The `shared_name` by which TensorFlow asks for a new variable at every call.
 pub(crate) const ANONYMOUS_RESOURCE: &[u8] = b"cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
+#[derive(Default)]
 pub(crate) struct Variable {
     name: ByteString,
     value: Mutex<Option<Tensor>>,
+    was_reshaped: AtomicBool,
+    was_destroyed: AtomicBool,
 }
 
 impl Variable {
     /// The handle of a new one that has no name, on the device of its value.
     pub fn anonymous(mut value: Tensor) -> Tensor {
-        let (variable, device) = (Self { name: ByteString::default(), value: Mutex::default() }, value.device());
+        let variable = Self::default();
+        let device = value.device();
         value.set_from_constants(false);
         variable.set(value);
-        Tensor::scalar(Object::new(Arc::new(variable))).said_to_be_on(device, false)
+        variable.into_handle(device)
+    }
+
+    pub fn into_handle(self, device: Device) -> Tensor {
+        Tensor::scalar(Object::new(Arc::new(self))).said_to_be_on(device, false)
     }
 
     pub fn of(handle: &Tensor) -> KernelResult<&Self> {
@@ -60,6 +71,26 @@ impl Variable {
     pub fn set(&self, value: Tensor) {
         value.mark_as_weight();
         *self.value.lock() = Some(value);
+    }
+
+    /// Takes the value away, and says whether there was one.
+    pub fn destroy(&self) -> bool {
+        self.was_destroyed.store(true, Relaxed);
+        self.value.lock().take().is_some()
+    }
+
+    /// Whether a value was ever taken away, which a new session's initializers would bring back.
+    pub fn was_destroyed(&self) -> bool {
+        self.was_destroyed.load(Relaxed)
+    }
+
+    /// Whether it may have had values of different shapes.
+    pub fn was_reshaped(&self) -> bool {
+        self.was_reshaped.load(Relaxed)
+    }
+
+    pub fn mark_reshaped(&self) {
+        self.was_reshaped.store(true, Relaxed);
     }
 
     fn uninitialized(&self) -> KernelError {
@@ -168,11 +199,11 @@ impl Kernel for VarHandleOp {
     }
 
     fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
-        let create = || Variable { name: self.name.clone(), value: Mutex::new(None) };
+        let create = || Variable { name: self.name.clone(), ..Variable::default() };
         let variable = if *self.name == *ANONYMOUS_RESOURCE {
             Arc::new(create())
         } else {
-            cx.resources.get_or_create(&self.container, &self.name, create)
+            cx.resources.get_or_create_on(cx.device(), &self.container, &self.name, create)
         };
         scalar_result(cx, Object::new(variable))
     }
@@ -219,7 +250,8 @@ impl Kernel for AssignVariableOp {
 
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let mut value = args.take(1).into_owned()?;
-        let mut slot = Variable::of(&args[0])?.value.lock();
+        let variable = Variable::of(&args[0])?;
+        let mut slot = variable.value.lock();
         if let Some(old) = &*slot {
             let (expected, got) = (old.dtype().tensorflow_name(), value.dtype().tensorflow_name());
             ensure!(expected == got, "Trying to assign variable with wrong dtype. Expected {expected} got {got}");
@@ -228,6 +260,9 @@ impl Kernel for AssignVariableOp {
                 !self.keeps_shape || expected.0 == got.0,
                 "Trying to assign to variable with tensor with wrong shape. Expected {expected} got {got}"
             );
+        }
+        if slot.as_ref().map_or(variable.was_destroyed(), |old| old.shape() != value.shape()) {
+            variable.mark_reshaped();
         }
         value.mark_as_weight();
         value.set_from_constants(false);
@@ -344,10 +379,6 @@ impl Kernel for DestroyResourceOp {
 
     fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
         let variable = Variable::of(&args[0])?;
-        if variable.value.lock().take().is_some() || self.may_be_absent {
-            Ok(List::default())
-        } else {
-            Err(variable.uninitialized())
-        }
+        if variable.destroy() || self.may_be_absent { Ok(List::default()) } else { Err(variable.uninitialized()) }
     }
 }

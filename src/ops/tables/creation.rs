@@ -49,7 +49,7 @@ impl Declaration {
         let own = || Arc::clone(&self.own);
         let table = match self.name.is_empty() {
             true => own(),
-            false => Arc::clone(&*cx.resources.get_or_create(&self.container, &self.name, own)),
+            false => Arc::clone(&*cx.resources.get_or_create_on(cx.device(), &self.container, &self.name, own)),
         };
         table.check_dtypes(self.own.schema.key, self.own.schema.value)?;
         scalar_result(cx, Object::new(table))

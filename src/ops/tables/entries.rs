@@ -17,7 +17,7 @@ const LOOKUP_COST: usize = 32;
 
 /// What a table holds.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Schema {
+pub(crate) struct Schema {
     pub key: DType,
     pub value: DType,
     /// The length of each value, if they are vectors.
@@ -94,7 +94,7 @@ fn widened(cx: &Context<'_>, keys: &Tensor) -> KernelResult<Tensor> {
 }
 
 /// The methods take operands that have been checked against the schema.
-pub(super) struct Entries {
+pub(crate) struct Entries {
     schema: Schema,
     index: Index,
     /// With rows to spare. It outlives the call, and so does not come from the op's allocator.

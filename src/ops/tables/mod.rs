@@ -9,6 +9,9 @@ mod entries;
 mod table;
 mod text;
 
+pub(crate) use entries::Entries;
+pub(crate) use table::Table;
+
 use super::prelude::*;
 use super::stateful::RESOURCE;
 

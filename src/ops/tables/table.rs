@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::RwLock;
 
@@ -15,19 +17,22 @@ enum Content {
     Mutable(RwLock<Entries>),
 }
 
-pub(super) struct Table {
+pub(crate) struct Table {
     name: ByteString,
     pub schema: Schema,
     content: Content,
+    /// Whether something other than the session's initializers has filled an immutable table.
+    was_filled_by_call: AtomicBool,
 }
 
 impl Table {
     pub fn immutable(name: ByteString, schema: Schema) -> Self {
-        Self { name, schema, content: Content::Immutable(OnceLock::new()) }
+        Self { name, schema, content: Content::Immutable(OnceLock::new()), was_filled_by_call: false.into() }
     }
 
     pub fn mutable(name: ByteString, schema: Schema) -> KernelResult<Self> {
-        Ok(Self { name, schema, content: Content::Mutable(RwLock::new(Entries::new(schema)?)) })
+        let content = Content::Mutable(RwLock::new(Entries::new(schema)?));
+        Ok(Self { name, schema, content, was_filled_by_call: false.into() })
     }
 
     pub fn of(handle: &Tensor) -> KernelResult<&Self> {
@@ -103,11 +108,38 @@ impl Table {
         if !self.is_mutable() {
             return self.initialize(cx, keys, values);
         }
+        self.fill(cx, self.entries_of(cx, keys, values)?);
+        Ok(())
+    }
+
+    /// The content that these keys and values would give the table, which does not change.
+    pub fn entries_of(&self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<Entries> {
         self.check_pairs(keys, values)?;
         let mut entries = Entries::new(self.schema)?;
-        entries.insert(cx, keys, values)?;
-        *self.changeable()?.write() = entries;
-        Ok(())
+        if self.is_mutable() {
+            entries.insert(cx, keys, values)?;
+        } else {
+            entries.insert_consistent(cx, keys, values)?;
+        }
+        Ok(entries)
+    }
+
+    /// Replaces the content, unless the table is immutable and has some: of calls that race, the first stands.
+    pub fn fill(&self, cx: &Context<'_>, entries: Entries) {
+        match &self.content {
+            Content::Mutable(old) => *old.write() = entries,
+            Content::Immutable(slot) => {
+                slot.get_or_init(|| {
+                    self.was_filled_by_call.store(cx.resources.is_initialized(), Relaxed);
+                    entries
+                });
+            }
+        }
+    }
+
+    /// Whether it may hold something that it would not in a new session.
+    pub fn needs_saving(&self) -> bool {
+        self.is_mutable() || self.size().is_some() && self.was_filled_by_call.load(Relaxed)
     }
 
     pub fn check_immutable(&self) -> KernelResult<&OnceLock<Entries>> {
@@ -122,12 +154,7 @@ impl Table {
         ensure!(!keys.is_empty(), "{self} cannot be initialized with no keys");
         match slot.get().map(Entries::len) {
             Some(size) => ensure!(size == keys.len(), "{self} was initialized with {size} keys, not {}", keys.len()),
-            None => {
-                let mut entries = Entries::new(self.schema)?;
-                entries.insert_consistent(cx, keys, values)?;
-                // Of calls that race, the first to finish stands.
-                slot.get_or_init(|| entries);
-            }
+            None => self.fill(cx, self.entries_of(cx, keys, values)?),
         }
         Ok(())
     }

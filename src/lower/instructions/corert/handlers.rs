@@ -95,6 +95,7 @@ fn execute(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let (test_op, recipe) = (tfrt_test::handler_op(subject, &name), lowering.tables.kernels.recipe(subject));
     let (is_native, first_tensor) = (recipe.has_pure_kernel(), 1 + usize::from(has_chain));
     let kernel = KernelSite::new(subject.op, recipe, None, None, &mut lowering.tables.layout);
+    kernel.declare(subject.op, &mut lowering.tables);
     step(move |cx| {
         let handler: Handler = *cx.operands.get(0).downcast("an op handler")?;
         cx.results.extend(has_chain.then_some(Value::Chain));
