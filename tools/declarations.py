@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes the names of the attributes that TensorFlow declares for each of its ops, a line for each op.
 
-declarations.py > src/kernel/declarations.txt
+declarations.py > crates/core/src/kernel/declarations.txt
 """
 
 from __future__ import annotations

@@ -1,12 +1,13 @@
 //! What each op does besides giving its results, as the definitions of the op and of its kernel say.
 
+use chainrt_core::kernel::{ArrayUse, Effect};
 use chainrt_dialect::ops::{Effects, Syntax};
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 
 use super::calls::CallGraph;
 use super::keys::{self, CREATE_OP};
-use crate::kernel::{ArrayUse, Effect, Kernels};
+use crate::program::Kernels;
 
 /// The effects of the ops of one module. It does not borrow the module, so a pass can ask it while it rewrites.
 pub(crate) struct EffectTable<'a> {

@@ -4,16 +4,17 @@ use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, OnceLock};
 
+use chainrt_core::device::guard::Levels;
+use chainrt_core::device::transfer::Transfers;
+use chainrt_core::kernel::placement::{self, Policy, Request};
+use chainrt_core::kernel::{Abandonment, Instance, KernelError, KernelResult, List, Resources};
 use chainrt_kernels::denormals::Flush;
+use chainrt_net::reactor;
 use smallvec::SmallVec;
 
 use super::EagerTensor;
-use crate::kernel::placement::{self, Policy, Request};
-use crate::kernel::{Instance, KernelError, KernelResult, List, Resources};
 use crate::runtime::Host;
-use crate::transfer::Transfers;
-use crate::transfer_guard::Levels;
-use crate::{Cancellation, Device, Error, Result, SessionOptions, Tensor, reactor};
+use crate::{Cancellation, Device, Error, Result, SessionOptions, Tensor};
 
 struct Executor {
     host: Arc<Host>,
@@ -69,9 +70,9 @@ impl Executor {
         let is_from_constants = placement::gives_constants(kernel.def, &operands);
         placement::bring_operands(kernel, environment, &mut operands)?;
         if kernel.def.waits {
-            let abandoned = reactor::Abandonment::new();
+            let abandoned = Abandonment::new();
             let (wait, types) = kernel.start(environment, operands, &abandoned)?;
-            let values = wait.block(|| cancellation.is_some_and(Cancellation::is_cancelled));
+            let values = reactor::block_on(wait, || cancellation.is_some_and(Cancellation::is_cancelled));
             return kernel.finish(environment, values?, &types);
         }
         let _flush = Flush::begin();

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Attrs, Instance, KernelDef, KernelResult, TensorType};
+
 use super::tensor::Origin;
 use super::{EagerTensor, executor, recording};
 use crate::gradient::{Action, Builder, Step};
-use crate::kernel::{Attrs, Instance, KernelDef, KernelResult, Kernels, TensorType};
+use crate::program::Kernels;
 use crate::{Cancellation, DType, Error, Result, RunOptions, Session, Tensor};
 
 /// A kernel with its attributes, to be called any number of times. A seeded random op goes on where it left off.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use chainrt_core::kernel::TensorType;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
@@ -13,7 +14,6 @@ use super::tensor::{Keeper, Origin};
 use super::variable::Accessed;
 use super::{EagerTensor, Variable, call};
 use crate::gradient::{Action, Step, backpropagate, carries_gradients};
-use crate::kernel::TensorType;
 use crate::{Error, Result, Tensor};
 
 /// Records the ops that depend on watched tensors, in order to differentiate them afterwards.

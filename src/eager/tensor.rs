@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
+use chainrt_core::device::transfer::Intent;
+use chainrt_core::kernel::Attrs;
 use parking_lot::Mutex;
 
 use super::{Op, call};
-use crate::kernel::Attrs;
-use crate::transfer::Intent;
 use crate::{Device, Result, Tensor};
 
 /// A [`Tensor`] that tapes can follow. A clone is the same tensor to them; one made from an equal value is another.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Attrs, TensorType};
+use chainrt_ops as ops;
 use parking_lot::Mutex;
 
 use super::recording::{self, Recorder, Recording, Switch};
 use super::{EagerTensor, Op};
-use crate::kernel::{Attrs, TensorType};
-use crate::{DType, Result, Tensor, ops};
+use crate::{DType, Result, Tensor};
 
 /// A tensor that can be changed, of a fixed dtype and shape. Clones are the same variable.
 ///

@@ -10,13 +10,14 @@ use std::collections::hash_map::Entry;
 use std::hash::Hash;
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Attrs, Instance, KernelError, KernelResult, TensorType, bail, ensure};
 use foldhash::{HashMap, HashSet};
 
-use crate::kernel::{Attrs, Instance, KernelError, KernelResult, TensorType, bail, ensure};
 use crate::{Code, DType, DTypes, Tensor};
 use rules::{Rule, Site};
-pub(crate) use rules::{differentiable_ops, has_rule};
 use terms::Terms;
+
+pub(crate) use rules::{differentiable_ops, has_rule};
 
 /// Makes the values that gradients consist of.
 pub(crate) trait Builder {

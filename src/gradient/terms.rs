@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use chainrt_core::kernel::{Attribute, Attrs, KernelResult, bail};
+
 use super::Builder;
-use crate::kernel::{Attribute, Attrs, KernelResult, bail};
 use crate::{DType, Tensor};
 
 /// A node and one of its results.

@@ -2,16 +2,17 @@
 
 use std::sync::OnceLock;
 
+use chainrt_core::error::{Code, Diagnostic, Diagnostics, KernelError};
+use chainrt_dialect::conventions::{KERNEL_INIT, defined_functions};
+use chainrt_dialect::limits::MAX_ERRORS;
+use chainrt_dialect::names::node_name;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::analysis::calls::CallGraph;
 use crate::analysis::keys::CREATE_OP;
-use crate::conventions::{KERNEL_INIT, defined_functions};
-use crate::error::{Code, Diagnostic, Diagnostics, KernelError};
-use crate::fetch::{function_named, node_name};
-use crate::limits::MAX_ERRORS;
+use crate::program::fetch::function_named;
 use crate::runtime::code::FunctionId;
 
 /// For each op whose kernel is absent, or cannot be created from its attributes, why that is.
@@ -88,8 +89,10 @@ impl MissingKernels {
             let uses = if ops.len() > 1 { format!(" (used {} times)", ops.len()) } else { String::new() };
             let origin = node_name(ir, ops[0]).map(|name| (position, format!("the op comes from loc({name:?})")));
             let cause = KernelError::new(reason).with_code(Code::Unimplemented);
-            Diagnostic::error(&ir.source_name, position, format!("{reason}{uses}")).with_notes(origin).caused_by(&cause)
+            Diagnostic::error(&ir.source_name, position, format!("{reason}{uses}"))
+                .with_notes(origin)
+                .caused_by(cause.cause())
         };
-        module.source.annotate(by_reason.into_iter().take(MAX_ERRORS).map(diagnostic).collect())
+        module.text.annotate(by_reason.into_iter().take(MAX_ERRORS).map(diagnostic).collect())
     }
 }

@@ -10,20 +10,20 @@ mod streams;
 
 use std::rc::Rc;
 
+use chainrt_core::error::Diagnostic;
+use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{Block, Module, Name, Op, Region, Value, ops};
 use foldhash::{HashMap, HashSet};
 use smallvec::{SmallVec, smallvec};
 
-pub(crate) use listing::Listing;
-pub(crate) use missing::MissingKernels;
-
 use self::invariants::Invariants;
 use crate::analysis::dependencies::{self, Dependencies};
-use crate::error::Diagnostic;
-use crate::kernel::Kernels;
-use crate::limits::MAX_ERRORS;
+use crate::program::Kernels;
 use crate::runtime::code::{Code, Function, FunctionId};
 use instructions::{Probes, Selected, Selection, Tables};
+
+pub(crate) use listing::Listing;
+pub(crate) use missing::MissingKernels;
 
 /// How a module becomes a [`Program`](crate::Program).
 #[derive(Clone, Debug, Default)]
@@ -143,7 +143,7 @@ impl Lowering<'_> {
 
     /// Whether the current function is the one that creates the kernels of all the others.
     pub fn is_in_kernel_init(&self) -> bool {
-        self.bodies[self.current].name == crate::conventions::KERNEL_INIT
+        self.bodies[self.current].name == chainrt_dialect::conventions::KERNEL_INIT
     }
 
     /// The function that a symbol attribute names.

@@ -13,8 +13,7 @@ use indexmap::IndexMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 
-use super::instructions;
-use super::{Constants, Lowering, Unit, has_kernel, streams};
+use super::{Constants, Lowering, Unit, has_kernel, instructions, streams};
 use crate::analysis::dependencies::Dependencies;
 
 /// `units` are single ops in the order of the text. The result is in an order in which it can run, and as near to that

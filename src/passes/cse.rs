@@ -2,12 +2,12 @@
 
 use std::collections::hash_map::Entry;
 
+use chainrt_core::kernel::Effect;
 use chainrt_dialect::{Module, Op, Type};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::rewrite::{self, Replacements};
-use crate::kernel::Effect;
 
 pub(super) fn run(module: &mut Module) {
     let effects = rewrite::effects(module);

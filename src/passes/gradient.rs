@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
+use chainrt_core::error::Diagnostic;
+use chainrt_core::ir::builder::Builder as IrBuilder;
+use chainrt_core::ir::signature::{Role, Signature};
+use chainrt_core::kernel::{Attrs, Fact, Instance, KernelError, KernelResult, TensorType};
+use chainrt_core::tensor::attribute::tensor_of;
 use chainrt_dialect::ops::{self, Syntax};
 use chainrt_dialect::{Attr, Module, NewOp, Op, Type, Value};
 use foldhash::HashMap;
 
-use crate::build::Builder as IrBuilder;
-use crate::error::Diagnostic;
 use crate::gradient::{self, Action, Builder, Obstacle, Step};
-use crate::kernel::{Attrs, Fact, Instance, KernelError, KernelResult, Kernels, TensorType};
-use crate::signature::{Role, Signature};
-use crate::tensor::attribute::tensor_of;
+use crate::program::Kernels;
 use crate::{DTypes, Tensor};
 
 /// Writes gradients as ops, and knows what it can of each value.
@@ -30,7 +31,7 @@ pub(crate) fn add_gradient(module: Module, function: Op, kernels: &Kernels) -> R
     let refuse = |position, reason: &dyn std::fmt::Display| {
         vec![Diagnostic::error(&file, position, format!("cannot differentiate @{}: {reason}", signature.name()))]
     };
-    if crate::fetch::function_named(&module, &name).is_ok() {
+    if crate::program::fetch::function_named(&module, &name).is_ok() {
         return Err(refuse(position, &format_args!("there is a function @{name} already")));
     }
     if let Some(op) = module.children(function).find(|&op| !module[op].regions.is_empty()) {
@@ -112,7 +113,7 @@ impl Writer<'_> {
         let is_data = |&value: &Value| matches!(module[value].ty, Type::TENSOR | Type::TENSOR_HANDLE);
         let inputs: Vec<Value> = module[op].operands.iter().copied().filter(is_data).collect();
         let outputs: Vec<Value> = module[op].results.iter().filter(is_data).collect();
-        let name = crate::fetch::kernel_name(module, op).into_owned();
+        let name = chainrt_dialect::names::kernel_name(module, op).into_owned();
         let kernel = module[op].def.filter(|def| def.syntax == Syntax::Execute).and_then(|_| {
             let attrs = Attrs::from_ir(module, module.attr(op, "op_attrs"));
             self.kernels.find(&name)?.instantiate(&attrs).ok()

@@ -3,6 +3,8 @@
 //! A call waits for all its operands, and does not run if one is an error. Inlined ops wait only for their own
 //! operands, so each effect and each result that would miss an operand of the call is made to wait for it.
 
+use chainrt_core::kernel::Effect;
+use chainrt_dialect::limits::MAX_NESTING;
 use chainrt_dialect::ops::{self, Effects, Syntax};
 use chainrt_dialect::{Block, Module, Name, NewOp, Op, Type, Value};
 use fixedbitset::FixedBitSet;
@@ -14,8 +16,6 @@ use super::scopes;
 use crate::analysis::calls::CallGraph;
 use crate::analysis::effects::EffectTable;
 use crate::analysis::readiness::Readiness;
-use crate::kernel::Effect;
-use crate::limits::MAX_NESTING;
 
 /// Functions that each call the last twice double in size, so calls stay once this many ops have been copied.
 const MAX_COPIED_OPS: usize = 1 << 20;

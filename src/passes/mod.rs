@@ -9,10 +9,11 @@ mod relax_chains;
 mod repair_chains;
 mod rewrite;
 
+use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::{Module, Op, ops};
 
 use crate::analysis::calls::CallGraph;
-use crate::conventions::initialization_rank;
+
 pub(crate) use gradient::add_gradient;
 
 /// A rewrite of a [`Module`](crate::Module).

@@ -1,8 +1,9 @@
 //! MLIR's spelling of a list of passes: `builtin.module(func.func(canonicalize), cse)`.
 
+use chainrt_core::error::{Error, Result};
+use chainrt_dialect::suggest;
+
 use super::Pass;
-use crate::error::{Error, Result};
-use crate::suggest;
 
 const NAMES: [(&str, Pass); 6] = [
     ("canonicalize", Pass::Canonicalize),

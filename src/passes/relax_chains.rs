@@ -8,6 +8,8 @@
 //! a later op. So an op that takes a value from an effect outside its run, or gives one to such an effect, is a barrier
 //! too.
 
+use chainrt_core::ir::chains::{Chains, Footprint, State};
+use chainrt_core::kernel::Effect;
 use chainrt_dialect::ops::Effects;
 use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
@@ -16,9 +18,8 @@ use indexmap::IndexMap;
 use super::rewrite::{self, Replacements};
 use crate::Device;
 use crate::analysis::calls::CallGraph;
-use crate::analysis::chains::{Chains, Footprint, State};
 use crate::analysis::flow::{Analysis, Problem, ResourceId, Touch};
-use crate::kernel::{Effect, Kernels};
+use crate::program::Kernels;
 
 const MERGE: &str = "tfrt.merge.chains";
 

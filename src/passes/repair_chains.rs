@@ -13,7 +13,7 @@ use crate::analysis::control::Functions;
 use crate::analysis::flow::{Analysis, Problem, Resource, Site, Touch};
 use crate::analysis::order::Order;
 use crate::analysis::reach::{self, Path};
-use crate::kernel::Kernels;
+use crate::program::Kernels;
 
 /// For each block: a value, and an op that must wait for it.
 type Edges = IndexMap<Block, IndexSet<(Value, Op)>>;

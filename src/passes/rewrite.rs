@@ -1,11 +1,12 @@
 //! What the passes share. There are no use lists: a pass notes replacements as it goes, and applies them in one sweep.
 
+use chainrt_core::kernel::Effect;
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Block, Module, NewOp, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 
 use crate::analysis::effects::EffectTable;
-use crate::kernel::{Effect, Kernels};
+use crate::program::Kernels;
 
 /// Every block, outer ones first.
 pub(super) fn blocks(module: &Module, root: Op) -> Vec<Block> {

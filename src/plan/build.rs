@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Dim, Environment, Fact, List, Locality, TensorType};
+use chainrt_core::tensor::{DType, Tensor};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::graph::{Action, Graph, Hint, Use};
 use super::{Region, Site, Source, Variation, meaning};
-use crate::kernel::{Dim, Environment, Fact, List, Locality, TensorType};
-use crate::tensor::{DType, Tensor};
 
 /// A fold may always make this many elements. Beyond it, one that makes more than it reads is left to each call.
 const ALWAYS_FOLDED: usize = 1 << 18;

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use chainrt_core::kernel::Environment;
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{DType, Shape, Tensor};
 use parking_lot::Mutex;
 
 use super::build::{Folded, build};
 use super::schedule::{Plan, schedule};
 use super::{Observer, Region, Variation, fuse};
-use crate::kernel::Environment;
-use crate::memory::Metered;
-use crate::tensor::{DType, Shape, Tensor};
 
 /// Past either, the plan that was used longest ago is dropped. Packed and folded weights are not a plan's own.
 const MOST_PLANS: usize = 64;

@@ -4,16 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
+use chainrt_core::kernel::{Context, Environment, KernelError, KernelResult};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{DType, Tensor};
 use chainrt_kernels::elementwise::Input;
 use smallvec::SmallVec;
 
 use super::graph::Action;
 use super::layer::MOST_INPUTS;
 use super::schedule::{Operand, Place, Plan, Step};
-use crate::kernel::{Context, Environment, KernelError, KernelResult};
-use crate::memory::Metered;
-use crate::profile::{Size, Work, size_of_tensor};
-use crate::tensor::{DType, Tensor};
+use crate::runtime::profile::{Size, Work, size_of_tensor};
 
 /// The run that a plan is part of.
 pub(crate) trait Observer {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Dim, Instance, TensorType};
+use chainrt_core::tensor::{DType, Shape, Tensor};
 use chainrt_kernels::Cpu;
 use chainrt_kernels::attention::Attention;
 use chainrt_kernels::formula::{Binary, Formula, RowOp, Unary, Walk};
 use chainrt_kernels::reduce::{Reducer, reduce};
+use chainrt_ops::Labels;
 use smallvec::SmallVec;
 
 use super::layer::Layer;
-use crate::kernel::{Dim, Instance, TensorType};
-use crate::ops::Labels;
-use crate::tensor::{DType, Shape, Tensor};
 
 pub(super) type ValueId = usize;
 pub(super) type NodeId = usize;

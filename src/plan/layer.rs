@@ -3,17 +3,16 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use chainrt_core::kernel::{Context, KernelResult};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{DType, Tensor};
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
 use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd::{self, FilterBounds};
-
-use crate::kernel::{Context, KernelResult};
-use crate::memory::Metered;
-use crate::ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
-use crate::tensor::{DType, Tensor};
+use chainrt_ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
 
 /// So many inputs of a step need no allocation.
 pub(super) const MOST_INPUTS: usize = 40;

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Attrs, Fact, Instance};
+use chainrt_core::tensor::{DType, Shape, Tensor};
 use chainrt_kernels::depthwise;
 use chainrt_kernels::formula::{Binary, LONGEST_ROW, RowOp, Unary};
+use chainrt_ops::{Axes, DataFormat, Equation, Geometry, Labels};
 
 use super::graph::{Action, Blocks, Graph, Hint, Selection, Use, squeezed};
 use super::layer::{Layer, MOST_INPUTS, Weights};
 use super::{Region, Site, Source};
-use crate::kernel::{Attrs, Fact, Instance, Kernels};
-use crate::ops::{Axes, DataFormat, Equation, Geometry, Labels};
-use crate::tensor::{DType, Shape, Tensor};
+use crate::program::Kernels;
 
 /// Whether the result is the first operand's elements.
 pub(super) fn is_view(kernel: &Instance) -> bool {
@@ -127,7 +128,7 @@ fn unary(name: &str, attrs: &Attrs) -> Option<Unary> {
         "Erfc" => Unary::Erfc,
         "Softplus" => Unary::Softplus,
         "Elu" => Unary::Elu,
-        "LeakyRelu" => Unary::LeakyRelu(crate::ops::leak(attrs).ok()?),
+        "LeakyRelu" => Unary::LeakyRelu(chainrt_ops::leak(attrs).ok()?),
         "Relu" => Unary::Clamp([0.0, f32::INFINITY]),
         "Relu6" => Unary::Clamp([0.0, 6.0]),
         _ => return None,
@@ -259,7 +260,7 @@ impl Emitter<'_> {
     fn slice_of_rows(&mut self, attrs: &Attrs) -> Option<Use> {
         let (sizes, bounds) = (self.subject.operands[0].sizes(), &self.subject.operands[1..]);
         let bounds: Vec<Tensor> = bounds.iter().map(|bound| self.graph.constant(bound)).collect::<Option<_>>()?;
-        let ranges = crate::ops::sliced_ranges(attrs, sizes, &bounds)?;
+        let ranges = chainrt_ops::sliced_ranges(attrs, sizes, &bounds)?;
         let mut cut = (0..sizes.len()).filter(|&axis| ranges[axis].len() < sizes[axis]);
         let axis = cut.next().filter(|&axis| axis + 1 < sizes.len() && cut.next().is_none())?;
         let (outer, range) = (sizes[..axis].iter().product(), &ranges[axis]);

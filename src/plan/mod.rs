@@ -16,15 +16,14 @@ mod schedule;
 
 use std::sync::Arc;
 
+use chainrt_core::kernel::Instance;
+use chainrt_core::tensor::{DTypes, Tensor};
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 pub(crate) use cache::Plans;
 pub(crate) use execute::Observer;
 pub(crate) use meaning::binary;
-
-use crate::kernel::Instance;
-use crate::tensor::{DTypes, Tensor};
 
 /// Pure ops in an order in which they can run.
 pub(crate) struct Region {

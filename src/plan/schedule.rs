@@ -1,9 +1,9 @@
 //! From a graph to steps, with a place for every value.
 
+use chainrt_core::tensor::{Shape, Tensor};
 use smallvec::SmallVec;
 
 use super::graph::{Action, Graph, Use, ValueId};
-use crate::tensor::{Shape, Tensor};
 
 /// Offsets in the arena are multiples of a cache line.
 const ALIGNMENT: usize = 16;

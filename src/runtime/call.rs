@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chainrt_core::error::{Diagnostic, Error, Result};
 use chainrt_kernels::denormals::Flush;
 
 use super::code::FunctionId;
 use super::frame::Frame;
 use super::{Run, Scheduler, Sink, Value, timer};
-use crate::error::Diagnostic;
-use crate::error::{Error, Result};
 
 pub(crate) struct Call {
     frame: Arc<Frame>,

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use chainrt_dialect::limits::MAX_CALL_DEPTH;
+
 use super::code::{FunctionId, Step};
 use super::frame::Frame;
 use super::scheduler::{Scheduler, Work};
 use super::{Fault, Run, Sink, StepError, StepResult, Value, timer};
-use crate::limits::MAX_CALL_DEPTH;
 
 /// A step of a running frame.
 #[derive(Clone)]

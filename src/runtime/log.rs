@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use chainrt_core::error::Diagnostic;
 use foldhash::HashSet;
 use parking_lot::Mutex;
-
-use crate::error::Diagnostic;
 
 pub(crate) struct Log {
     pub output: Arc<Mutex<dyn Write + Send>>,

@@ -6,6 +6,7 @@ mod deferred;
 mod fairness;
 mod frame;
 mod log;
+pub(crate) mod profile;
 mod run;
 mod scheduler;
 mod shortcut;

@@ -6,22 +6,21 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock};
 use std::thread::ThreadId;
 
+use chainrt_core::device::guard::Levels;
+use chainrt_core::device::transfer::Transfers;
+use chainrt_core::error::{Code, Diagnostic, Severity};
+use chainrt_core::kernel::{Abandonment, Environment, KernelError};
+use chainrt_core::memory::Metered;
+use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{AttrData, LocationData, Op};
 use chainrt_kernels::Interrupt;
+use chainrt_syntax::spell_attr;
 use parking_lot::Mutex;
 
 use super::call::Outcome;
 use super::{Fault, State, StepError, Value};
 use crate::Device;
-use crate::error::{Code, Diagnostic, Severity};
-use crate::kernel::{Environment, KernelError};
-use crate::limits::MAX_ERRORS;
-use crate::memory::Metered;
-use crate::profile::Profile;
-use crate::reactor::Abandonment;
-use crate::syntax::spell_attr;
-use crate::transfer::Transfers;
-use crate::transfer_guard::Levels;
+use crate::runtime::profile::Profile;
 
 /// A way to stop runs from another thread. Clones share their state.
 ///
@@ -215,7 +214,7 @@ impl Run {
             self.wait_for_gpus();
         }
         let describe = |(op, error): &(Op, Arc<KernelError>)| {
-            self.diagnostic(*op, Severity::Error, &format!("runtime error: {error}")).caused_by(error)
+            self.diagnostic(*op, Severity::Error, &format!("runtime error: {error}")).caused_by(error.cause())
         };
         let failures = self.failures.lock().iter().map(describe).collect();
         Outcome {

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use chainrt_core::tensor::{InlineFloats, Tensor};
+
 use super::code::{Operand, Step};
 use super::{Run, Value};
-use crate::tensor::{InlineFloats, Tensor};
 
 /// What a step does to each pair of elements, if its operands are two tensors of `f32`.
 pub(crate) type Shortcut = fn(&InlineFloats, &InlineFloats) -> InlineFloats;

@@ -6,6 +6,10 @@ use std::marker::PhantomData;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use chainrt_core::device::transfer::Transfers;
+use chainrt_core::kernel::placement::Policy;
+use chainrt_core::kernel::{Access, Environment, Resources};
+use chainrt_core::memory::{Allocators, Metered};
 use chainrt_dialect::Op;
 use chainrt_kernels::{Cpu, Level, Pool};
 use foldhash::HashMap;
@@ -13,13 +17,8 @@ use parking_lot::Mutex;
 
 use super::code::Code;
 use super::{Fairness, Log, Shuffle};
-use crate::Device;
-use crate::Profile;
-use crate::kernel::placement::Policy;
-use crate::kernel::{Access, Environment, Resources};
-use crate::memory::{Allocators, Metered};
-use crate::module::Module;
-use crate::transfer::Transfers;
+use crate::program::module::Module;
+use crate::{Device, Profile};
 
 /// The machine, as programs see it.
 pub(crate) struct Host {

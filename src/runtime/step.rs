@@ -4,6 +4,8 @@ use std::borrow::Cow;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use chainrt_core::error::{Code, KernelError};
+use chainrt_core::tensor::Tensor;
 use chainrt_dialect::Op;
 use chainrt_kernels::Interrupted;
 use smallvec::SmallVec;
@@ -12,8 +14,6 @@ use super::code::Operand;
 use super::deferred::Site;
 use super::frame::Frame;
 use super::{Caller, Deferred, Run, Scheduler, Value};
-use crate::error::{Code, KernelError};
-use crate::tensor::Tensor;
 
 /// What a step does.
 pub(crate) trait Instruction: Send + Sync {
@@ -44,8 +44,14 @@ pub(crate) struct StepError(pub KernelError);
 
 pub(crate) type StepResult<T = ()> = Result<T, StepError>;
 
-impl<T: Into<String>> From<T> for StepError {
-    fn from(message: T) -> Self {
+impl From<String> for StepError {
+    fn from(message: String) -> Self {
+        Self(KernelError::new(message))
+    }
+}
+
+impl From<&str> for StepError {
+    fn from(message: &str) -> Self {
         Self(KernelError::new(message))
     }
 }

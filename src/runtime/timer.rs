@@ -6,8 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use chainrt_kernels::PerProcess;
-
-use crate::reactor::CANCELLATION_POLL;
+use chainrt_net::reactor::CANCELLATION_POLL;
 
 type Action = Box<dyn FnOnce() + Send>;
 

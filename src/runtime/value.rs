@@ -4,10 +4,10 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::kernel::{KernelError, TensorType};
-use crate::memory::Metered;
-use crate::spare::spares;
-use crate::tensor::{Element, Tensor};
+use chainrt_core::kernel::{KernelError, TensorType};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{Element, Tensor};
+use chainrt_core::{ByteString, spares};
 
 #[derive(Clone, Default)]
 pub(crate) enum Value {
@@ -109,11 +109,17 @@ impl From<Tensor> for Value {
     }
 }
 
-impl<T: Element> From<T> for Value {
-    fn from(scalar: T) -> Self {
-        Self::Tensor(Tensor::scalar(scalar))
-    }
+macro_rules! from_scalars {
+    ($($ty:ty),*) => {$(
+        impl From<$ty> for Value {
+            fn from(scalar: $ty) -> Self {
+                Self::Tensor(Tensor::scalar(scalar))
+            }
+        }
+    )*};
 }
+
+from_scalars!(bool, i32, i64, ByteString);
 
 #[derive(Clone, Debug)]
 pub(crate) enum Fault {

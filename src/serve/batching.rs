@@ -3,12 +3,12 @@
 //! Batching an entry whose rows are not independent gives one client another's data. No trial on some inputs can show
 //! that they are, so only a proof or the operator's word counts.
 
+use chainrt_core::ir::builder::{Builder, chain_and};
+use chainrt_core::ir::signature::Role;
+use chainrt_core::kernel::Dim;
 use chainrt_dialect::{Module, Type};
 
 use super::{Batching, IndependentRows};
-use crate::build::{Builder, chain_and};
-use crate::kernel::Dim;
-use crate::signature::Role;
 use crate::{Parameter, Signature};
 
 /// The name of a wrapper, or why there is none.

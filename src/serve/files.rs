@@ -6,7 +6,8 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::source::recognize::GRAPH_FILES;
+use chainrt_import::recognize::GRAPH_FILES;
+
 use crate::{Error, Result};
 
 /// How deep the folders of a version are followed. Links can make them endless.
@@ -60,7 +61,7 @@ pub(super) fn model_file(version: &Path) -> Result<PathBuf> {
     };
     let programs = <[PathBuf; 1]>::try_from(children(version).filter(is_program).collect::<Vec<_>>());
     let message = "a version must be a SavedModel, or hold exactly one .crt, .mlir, .pb or .pbtxt file".to_owned();
-    programs.map(|[only]| only).map_err(|_| Error::Format { path: version.to_owned(), message })
+    programs.map(|[only]| only).map_err(|_| Error::format(version, message))
 }
 
 /// The files that a version was loaded from: its model file, its checkpoint, and the assets that the model names.
@@ -125,7 +126,7 @@ impl Parts {
                 !new.ends_with(b"\n") && rest.first().is_some_and(|next| !matches!(next, b'\r' | b'\n'));
             if is_within_a_line {
                 let message = format!("it is {} cut off within a line, so it is only partly copied", earlier.display());
-                return Err(Error::Format { path: part.path.clone(), message });
+                return Err(Error::format(part.path.clone(), message));
             }
         }
         Ok(())

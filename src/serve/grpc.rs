@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use axum::Router;
+use chainrt_core::kernel::TensorType;
+use chainrt_core::tensor::proto::ShapeProto;
+use chainrt_net::rpc::{
+    self, Answer, Method, Methods, Refusal, Reply, Ticket, abridged, encoding_work, reply, to_proto, unary,
+};
 use prost::Message;
 use prost::bytes::Bytes;
 
 use super::Shared;
 use super::model::{Model, complete, input_index};
-use crate::kernel::TensorType;
-use crate::rpc::{
-    self, Answer, Method, Methods, Refusal, Reply, Ticket, abridged, encoding_work, reply, to_proto, unary,
-};
-use crate::tensor::proto::ShapeProto;
 use crate::{Parameter, Tensor};
 
 /// Whose health is reported. The first stands for the whole server.

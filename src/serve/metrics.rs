@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use chainrt_net::rpc::Gate;
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 use crate::Code;
-use crate::rpc::Gate;
 
 /// No label takes its value from a request, so a client cannot make them grow.
 pub(super) struct Metrics {

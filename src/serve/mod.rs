@@ -29,17 +29,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, mpsc};
 use std::{fmt, io};
 
+use chainrt_net::reactor;
+use chainrt_net::rpc::{self, Gate, Listener, Refusal, Site, abridged};
 use parking_lot::RwLock;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-pub use crate::rpc::Limits;
-use crate::rpc::{self, Gate, Listener, Refusal, Site, abridged};
-use crate::{Code, Error, Result, reactor};
+use crate::{Code, Error, Result};
 use metrics::Metrics;
 use model::Model;
-pub use options::{Batching, IndependentRows, ServerOptions, Tls};
 use versions::Versions;
+
+pub use chainrt_net::rpc::Limits;
+pub use options::{Batching, IndependentRows, ServerOptions, Tls};
 
 /// The most bytes of a gRPC health check. It passes no gate, and holds just the name of a service.
 const MAX_HEALTH_REQUEST: usize = 1024;

@@ -3,18 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use chainrt_dialect::conventions::DEFAULT_SIGNATURE;
+use chainrt_dialect::suggest;
+use chainrt_net::rpc::{Refusal, abridged, off_the_reactor};
 use indexmap::IndexMap;
 
 use super::batching::{self, Wrapper};
 use super::warmup::warm;
 use super::{IndependentRows, ServerOptions};
 use crate::analysis::flow::Failures;
-use crate::conventions::DEFAULT_SIGNATURE;
 use crate::program::entry_functions;
-use crate::rpc::{Refusal, abridged, off_the_reactor};
 use crate::{
     Code, DType, Device, Diagnostic, Error, Module, Program, Result, RunOptions, Session, Signature, Source, Tensor,
-    suggest,
 };
 
 pub(super) struct Model {
@@ -50,10 +50,7 @@ impl Model {
         let mut entries: Vec<Entry> = entry_functions(&module.ir).iter().map(entry).collect();
         entries.retain(|entry| !options.session.initializers.iter().any(|name| name == entry.signature.name()));
         if entries.is_empty() {
-            return Err(Error::Format {
-                path: path.to_owned(),
-                message: "it has no entry function to serve".to_owned(),
-            });
+            return Err(Error::format(path, "it has no entry function to serve"));
         }
         let mut wrappers = Vec::new();
         if let Some(batching) = &options.batching {

@@ -142,10 +142,8 @@ impl Tls {
     }
 
     pub(super) fn acceptor(&self) -> Result<TlsAcceptor> {
-        let unusable = |path: &Path, what: &str, why: &dyn std::fmt::Display| Error::Format {
-            path: path.to_owned(),
-            message: format!("{what}: {why}"),
-        };
+        let unusable =
+            |path: &Path, what: &str, why: &dyn std::fmt::Display| Error::format(path, format!("{what}: {why}"));
         let [chain, key] =
             [&self.certificates, &self.key].map(|path| std::fs::read(path).map_err(Error::reading(path)));
         let chain = CertificateDer::pem_slice_iter(&chain?).collect::<Result<Vec<_>, _>>();

@@ -10,13 +10,13 @@ use axum::extract::{Path, Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
+use chainrt_core::kernel::TensorType;
+use chainrt_net::rpc::{Api, Framing, Refusal, Reply, Ticket, encoding_work};
 use serde_json::{Map, Value, json};
 
 use super::grpc::PREDICT_METHOD;
 use super::model::Model;
 use super::{Shared, json};
-use crate::kernel::TensorType;
-use crate::rpc::{Api, Framing, Refusal, Reply, Ticket, encoding_work};
 use crate::{Code, Parameter};
 
 const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "application/json")];
@@ -30,28 +30,6 @@ pub(super) fn routes(shared: &Arc<Shared>) -> Router {
         .route("/monitoring/prometheus/metrics", get(metrics))
         .fallback(async || Refusal::new(Code::NotFound, "there is no such route; a model's begin with /v1/models/NAME"))
         .with_state(Arc::clone(shared))
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let status = match self.code {
-            _ if self.is_too_large => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange | Code::Cancelled => {
-                StatusCode::BAD_REQUEST
-            }
-            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
-            Code::PermissionDenied => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
-            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
-            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
-            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
-            Code::Unknown | Code::Internal | Code::DataLoss => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        let challenge = (self.code == Code::Unauthenticated).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
-        (status, JSON, challenge, format!("{}\n", json!({ "error": self.message }))).into_response()
-    }
 }
 
 async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
@@ -100,8 +78,9 @@ async fn model_route(
 
 async fn predict(model: Arc<Model>, body: Bytes, mut ticket: Ticket) -> Result<Reply, Refusal> {
     let model = &model;
-    let (index, format, inputs) =
-        ticket.offload(body.len(), move |ticket| json::read_request(&body, model, ticket)).await?;
+    let (index, format, inputs) = ticket
+        .offload(body.len(), move |ticket| json::read_request(&body, model, ticket).map_err(|error| error.0))
+        .await?;
     let outputs = Arc::clone(model).call(index, inputs).await?;
     let work = encoding_work(&outputs);
     let write = move |ticket: &mut Ticket| {
@@ -124,7 +103,7 @@ fn status(model: &Model) -> Value {
 fn metadata(name: &str, model: &Model) -> Value {
     let info = |parameter: &Parameter| {
         let dims = parameter.ty().and_then(TensorType::dims);
-        let size = |dim: &crate::kernel::Dim| json!({ "size": dim.get().map_or(-1, |size| size as i64).to_string(), "name": "" });
+        let size = |dim: &chainrt_core::kernel::Dim| json!({ "size": dim.get().map_or(-1, |size| size as i64).to_string(), "name": "" });
         let shape = json!({ "dim": dims.unwrap_or_default().iter().map(size).collect::<Vec<_>>(), "unknown_rank": dims.is_none() });
         let dtype =
             format!("DT_{}", parameter.ty().map_or("invalid", |ty| ty.dtype().tensorflow_name()).to_uppercase());

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 
+use chainrt_core::kernel::KernelError;
+
 use super::files::{self, Listing, Parts};
 use super::{Metrics, Model, ServerOptions, Shared};
-use crate::kernel::KernelError;
 use crate::{Diagnostic, Error, Result};
 
 #[derive(Default)]
@@ -55,7 +56,7 @@ impl Candidate {
             .unwrap_or_else(|payload| Err(KernelError::of_panic("loading", &*payload).into()))?;
         if parts.look_changed() {
             let message = "its files changed while they were read".to_owned();
-            return Err(Error::Format { path: self.folder.clone(), message });
+            return Err(Error::format(self.folder.clone(), message));
         }
         Ok(Loaded { model, parts })
     }
@@ -110,7 +111,7 @@ impl Versions {
             true => "the folder has no saved_model.pb, and no numbered folder of a version",
             false => "none of its versions can be loaded",
         };
-        last_resort.ok_or_else(|| Error::Format { path: folder.to_owned(), message: message.to_owned() })
+        last_resort.ok_or_else(|| Error::format(folder, message))
     }
 
     fn reject(&mut self, candidate: Candidate, error: &Error, options: &ServerOptions, metrics: &Metrics) {

@@ -4,7 +4,8 @@
 
 use std::time::Duration;
 
-use crate::kernel::{Dim, TensorType};
+use chainrt_core::kernel::{Dim, TensorType};
+
 use crate::{ByteString, DType, Device, RunOptions, Session, Signature, Tensor};
 
 /// A loop might never end on made-up inputs.
@@ -24,7 +25,7 @@ pub(super) fn warm(session: &Session, entry: &Signature, device: Device) {
 fn ones(ty: &TensorType) -> Option<Tensor> {
     let size = |(axis, dim): (usize, &Dim)| dim.get().unwrap_or(if axis == 0 { 1 } else { 4 });
     let shape: Vec<usize> = ty.dims()?.iter().enumerate().map(size).collect();
-    let count = crate::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_WARMUP_ELEMENTS)?;
+    let count = chainrt_core::tensor::element_count(&shape).ok().filter(|&count| count <= MAX_WARMUP_ELEMENTS)?;
     if ty.dtype() == DType::String {
         return Tensor::new(&shape, &vec![ByteString::from("1"); count]).ok();
     }

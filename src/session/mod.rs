@@ -1,31 +1,34 @@
 //! Calling a program's functions.
 
+mod bef_driver;
 mod options;
+mod trace;
 mod variables;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use chainrt_core::device::guard::Levels;
+use chainrt_core::device::transfer::Intent;
+use chainrt_core::error::{Error, Result};
+use chainrt_core::ir::signature::{Parameter, Role, Signature};
+use chainrt_core::kernel::TensorType;
+use chainrt_core::memory::{MemoryStats, Metered};
+use chainrt_core::tensor::Tensor;
+use chainrt_dialect::conventions::{KERNEL_INIT, RESOURCE_INIT};
+use chainrt_net::rpc::Functions;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-pub use options::{RunOptions, SessionOptions};
-
 use crate::Device;
-use crate::conventions::{KERNEL_INIT, RESOURCE_INIT};
-use crate::error::{Error, Result};
-use crate::kernel::TensorType;
-use crate::memory::{MemoryStats, Metered};
 use crate::program::Program;
-use crate::rpc::Functions;
 use crate::runtime::code::{Code, FunctionId};
 use crate::runtime::{Call, Host, Outcome, Run, State, Value};
-use crate::signature::{Parameter, Role, Signature};
-use crate::tensor::Tensor;
-use crate::transfer::Intent;
-use crate::transfer_guard::Levels;
+
+pub use bef_driver::{DriverOptions, DriverReport};
+pub use options::{RunOptions, SessionOptions};
 
 /// A program with its state: kernels, variables and resources, and the threads that run it.
 ///
@@ -218,7 +221,7 @@ fn outputs(
     timeout: Option<Duration>,
 ) -> Result<Vec<Tensor>> {
     if !outcome.failures.is_empty() {
-        return Err(Error::Run(program.module.source.annotate(outcome.failures)));
+        return Err(Error::Run(program.module.text.annotate(outcome.failures)));
     }
     if outcome.was_cut_short {
         return Err(timeout.filter(|_| outcome.has_timed_out).map_or(Error::Cancelled, Error::TimedOut));

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chainrt_core::device::instruction_set;
+use chainrt_core::error::{Error, Result};
+use chainrt_core::kernel::placement::Policy;
+use chainrt_core::kernel::{Access, Resources};
+use chainrt_core::memory::{self, Allocator, Allocators, Metered};
 use chainrt_kernels::Pool;
 use parking_lot::Mutex;
 
-use crate::device::instruction_set;
-use crate::error::{Error, Result};
-use crate::kernel::placement::Policy;
-use crate::kernel::{Access, Resources};
 use crate::lower::instructions::Probes;
-use crate::memory::{self, Allocator, Allocators, Metered};
 use crate::runtime::{Cancellation, Fairness, Host, Log, Shuffle, Watch};
 use crate::{Callbacks, Device, Profile};
 

@@ -1,21 +1,18 @@
 //! Replays the sample of TensorFlow's answers that `tools/sample.py` made, and then spoils its inputs.
-//!
-//! The library's own tests include this file too, so the parent module says what `chainrt` is.
 
 use std::io::Read;
 use std::time::Duration;
 
+use chainrt::memory::{Allocator, Block};
+use chainrt::npy::{self, Contents};
+use chainrt::{
+    ByteString, DType, DTypes, Device, LoadOptions, Module, Parameter, ParseOptions, Program, Result, RunOptions,
+    Session, SessionOptions, Source, Tensor,
+};
 use fastrand::Rng;
 use half::{bf16, f16};
 use num_complex::Complex;
 use serde_json::Value as Json;
-
-use super::chainrt::memory::{Allocator, Block};
-use super::chainrt::npy::{self, Contents};
-use super::chainrt::{
-    ByteString, DType, DTypes, Device, LoadOptions, Module, Parameter, ParseOptions, Program, Result, RunOptions,
-    Session, SessionOptions, Source, Tensor,
-};
 
 pub struct Case {
     pub op: String,
@@ -37,7 +34,9 @@ pub fn cases() -> Vec<Case> {
     let committed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/tensorflow_answers.zip");
     let path = std::env::var_os("CHAINRT_SAMPLE").unwrap_or(committed.into());
     let mut archive = zip::ZipArchive::new(std::fs::File::open(path).unwrap()).unwrap();
-    let (mut cases, options) = (Vec::new(), LoadOptions::default());
+    let mut options = LoadOptions::default();
+    options.kernels.check_shape_rules();
+    let mut cases = Vec::new();
     for index in 0..archive.len() {
         let (mut entry, mut content) = (archive.by_index(index).unwrap(), Vec::new());
         entry.read_to_end(&mut content).unwrap();

@@ -15,7 +15,7 @@ LINK := -L$(OUT)/lib -lcuda -Wl,-rpath,$(OUT)/lib
 all: $(OUT)/precompile
 
 test: $(OUT)/self_test
-	$< tests/kernels.cu ../../kernels/cuda/common.cuh
+	$< tests/kernels.cu ../../crates/kernels/cuda/common.cuh
 
 $(OUT)/prelude.h: device/runtime.h device/prelude.h
 	sed '/^#pragma once/d; /^#include/d' $^ > $@

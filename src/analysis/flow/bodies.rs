@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use chainrt_dialect::limits::MAX_FOLLOWED_DEPTH;
 use chainrt_dialect::{Block, Op};
 
 use super::known::{Known, Place};
@@ -10,7 +11,6 @@ use super::summary::{Access, Callee, Problem, Site, Summary, Touch};
 use super::walk::{self, Walk};
 use crate::Device;
 use crate::analysis::control::{Control, Kind};
-use crate::limits::MAX_FOLLOWED_DEPTH;
 
 /// After this many, a block's further callers are told apart only by their handles and devices.
 const MOST_TYPED_CONTEXTS: usize = 16;

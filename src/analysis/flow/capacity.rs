@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_core::memory::{Ledger, Metered, System};
 use chainrt_dialect::{Op, Value};
 use indexmap::IndexSet;
 
@@ -12,8 +14,6 @@ use super::known::Known;
 use super::summary::Problem;
 use super::walk::Walk;
 use crate::Tensor;
-use crate::kernel::{Dim, TensorType};
-use crate::memory::{Ledger, Metered, System};
 
 /// A larger operand is not made, not even of untouched zeros.
 const LARGEST_TRIED: usize = 1 << 30;

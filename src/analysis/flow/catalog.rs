@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use chainrt_core::device::transfer::Transfers;
+use chainrt_core::kernel::{Attrs, Entry, Environment, Instance, KernelResult, List, Resources};
+use chainrt_core::memory::{Allocators, Metered, System};
 use chainrt_dialect::{Attr, Module, NamedAttr, Op};
 use chainrt_kernels::denormals::Flush;
 use chainrt_kernels::{Cpu, Level};
@@ -12,9 +15,7 @@ use parking_lot::Mutex;
 
 use super::walk::request;
 use crate::analysis::keys::{CREATE_OP, key};
-use crate::kernel::{Attrs, Entry, Environment, Instance, KernelResult, Kernels, List, Resources};
-use crate::memory::{Allocators, Metered, System};
-use crate::transfer::Transfers;
+use crate::program::Kernels;
 use crate::{Device, Tensor};
 
 pub(super) struct Described {
@@ -45,7 +46,7 @@ impl<'a> Catalog<'a> {
         let mut creators = HashMap::<i64, Creators>::default();
         for function in module.children(scope) {
             let is_general = module.signature(function).is_some_and(|(arguments, _)| !arguments.is_empty())
-                || crate::conventions::initialization_rank(module, function).is_some();
+                || chainrt_dialect::conventions::initialization_rank(module, function).is_some();
             for op in module.walk(function).filter(|&op| module.is(op, CREATE_OP)) {
                 let own = creators.entry(key(module, op).unwrap_or_default()).or_default();
                 own.by_function.entry(function).or_insert(op);
@@ -103,7 +104,7 @@ impl<'a> Catalog<'a> {
             lists.flatten().filter_map(|&pair| module.as_pair(pair)).collect::<Vec<NamedAttr>>()
         });
         let &(name, value) = own.iter().find(|entry| !created.contains(entry) && !module[entry.0].starts_with(b"_"))?;
-        let spell = |value| crate::syntax::spell_attr(module, value);
+        let spell = |value| chainrt_syntax::spell_attr(module, value);
         let actual = created
             .iter()
             .find(|entry| entry.0 == name)

@@ -5,15 +5,15 @@
 
 use std::rc::Rc;
 
+use chainrt_core::kernel::Attrs;
+use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashSet;
 
 use super::{Analysis, Problem, Resource, ResourceId, Summary, Touch};
 use crate::analysis::calls::CallGraph;
 use crate::analysis::control::Functions;
-use crate::conventions::initialization_rank;
-use crate::kernel::{Attrs, Kernels};
-use crate::program::entry_functions;
+use crate::program::{Kernels, entry_functions};
 use crate::{ByteString, Device, Diagnostic};
 
 pub(crate) struct Failures<'a> {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::rc::Rc;
 
+use chainrt_core::kernel::{Dim, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
+use chainrt_core::memory::Metered;
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Op, Type, Value};
 use smallvec::SmallVec;
@@ -11,9 +13,6 @@ use super::catalog::Described;
 use super::known::{Known, LARGEST_CONSTANT, Place};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, request};
-use crate::kernel::placement;
-use crate::kernel::{Dim, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure};
-use crate::memory::Metered;
 use crate::{DType, Device, Tensor};
 
 /// One execution of a kernel.

@@ -2,11 +2,11 @@
 
 use std::hash::{Hash, Hasher};
 
+use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_dialect::names::value_name;
 use chainrt_dialect::{Module, Op, Value};
 use smallvec::SmallVec;
 
-use crate::fetch::value_name;
-use crate::kernel::{Dim, TensorType};
 use crate::{ByteString, Device, Tensor};
 
 /// Shapes and axes have fewer elements, and no shape rule needs a weight.

@@ -18,14 +18,12 @@ mod walk;
 
 use std::rc::Rc;
 
+use chainrt_core::ir::signature;
+use chainrt_core::kernel::placement::Policy;
+use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::{Block, Module, Op};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
-
-pub(crate) use cells::CellAccess;
-pub(crate) use failures::Failures;
-pub(crate) use known::{Known, Resource, ResourceId};
-pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
 
 use self::catalog::Catalog;
 use self::known::Place;
@@ -33,10 +31,13 @@ use self::stored::StoredHandles;
 use super::calls::CallGraph;
 use super::control::Functions;
 use super::keys::Owners;
-use crate::conventions::initialization_rank;
-use crate::kernel::Kernels;
-use crate::kernel::placement::Policy;
-use crate::{Device, signature};
+use crate::Device;
+use crate::program::Kernels;
+
+pub(crate) use cells::CellAccess;
+pub(crate) use failures::Failures;
+pub(crate) use known::{Known, Resource, ResourceId};
+pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
 
 /// Beyond some passes over the module, this many ops and effects are looked at before calls are no longer followed.
 const EXTRA_WORK: usize = 1 << 21;

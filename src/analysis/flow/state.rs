@@ -1,5 +1,6 @@
 //! The state that an execution of a kernel touches, and the handles that it gives.
 
+use chainrt_core::kernel::{ANONYMOUS_RESOURCE, ArrayUse, Effect, Instance, TensorType};
 use chainrt_dialect::Value;
 use smallvec::{SmallVec, smallvec};
 
@@ -8,8 +9,6 @@ use super::kernels::Use;
 use super::known::{Known, Resource, ResourceId};
 use super::summary::{Problem, Touch};
 use super::walk::Walk;
-use crate::kernel::{ArrayUse, Effect, Instance, TensorType};
-use crate::ops::ANONYMOUS_RESOURCE;
 use crate::{ByteString, DType};
 
 /// A handle that may refer to more resources than this is taken for one of its own.

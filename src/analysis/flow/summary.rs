@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use chainrt_core::kernel::TensorType;
 use chainrt_dialect::{Block, Op, Value};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -9,7 +10,6 @@ use foldhash::HashMap;
 use super::cells::CellAccess;
 use super::known::{Known, ResourceId};
 use crate::Device;
-use crate::kernel::TensorType;
 
 /// One effect of an op.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

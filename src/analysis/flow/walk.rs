@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use chainrt_core::kernel::placement::Request;
+use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_core::tensor::attribute::{tensor_of, tensor_type};
 use chainrt_dialect::ops::{Effects, Syntax};
 use chainrt_dialect::{AttrData, Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
@@ -12,9 +15,6 @@ use super::capacity::Allocation;
 use super::known::{Known, LARGEST_CONSTANT, Place, Resource};
 use super::races::{self, Event};
 use super::summary::{Problem, Site, Summary, Touch, Transfer};
-use crate::kernel::placement::Request;
-use crate::kernel::{Dim, TensorType};
-use crate::tensor::attribute::{tensor_of, tensor_type};
 use crate::{DType, Device, Tensor};
 
 pub(super) struct Walk<'a, 'm> {

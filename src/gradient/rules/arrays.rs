@@ -1,7 +1,8 @@
 //! Ops that only move elements: each sends the gradient back to where its elements came from.
 
+use chainrt_core::kernel::ensure;
+
 use super::{Gradients, Rules, Site, Term};
-use crate::kernel::ensure;
 
 pub(super) const RULES: Rules = &[
     ("Reshape ExpandDims Squeeze", |site| Ok(vec![site.g().reshape(site.inputs[0].shape())])),

@@ -10,11 +10,11 @@ mod reductions;
 
 use std::sync::LazyLock;
 
+use chainrt_core::kernel::{Attrs, KernelError, KernelResult};
 use foldhash::HashMap;
 
 use super::terms::{Term, Terms};
 use crate::DType;
-use crate::kernel::{Attrs, KernelError, KernelResult};
 
 /// One use of an op, as its rule sees it.
 pub(super) struct Site<'t> {

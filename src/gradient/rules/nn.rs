@@ -1,7 +1,8 @@
 //! Products, convolutions, pooling and losses.
 
+use chainrt_core::kernel::{bail, ensure};
+
 use super::{Gradients, Rules, Site, Term};
-use crate::kernel::{bail, ensure};
 
 /// An op, its gradient for the image, and its gradient for the filter.
 type Convolution = [&'static str; 3];

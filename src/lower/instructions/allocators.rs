@@ -2,9 +2,10 @@
 
 use std::sync::{Arc, Weak};
 
+use chainrt_core::memory::{Allocator, Arena, Block, Metered, Pool, System};
+
 use super::{Choice, Subject, step};
 use crate::lower::Lowering;
-use crate::memory::{Allocator, Arena, Block, Metered, Pool, System};
 use crate::runtime::{Host, Value};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {

@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use chainrt_core::device::transfer::{Intent, Transfers};
+use chainrt_core::error::Severity;
+use chainrt_core::kernel::placement::{self, Placement, Request};
+use chainrt_core::kernel::{Instance, KernelError, List};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::Tensor;
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
 use super::{Choice, Subject, step};
 use crate::Device;
-use crate::error::Severity;
-use crate::kernel::placement::{self, Placement, Request};
-use crate::kernel::{Instance, KernelError, List};
 use crate::lower::Lowering;
-use crate::memory::Metered;
 use crate::runtime::{Run, StepContext, StepResult};
-use crate::tensor::Tensor;
-use crate::transfer::{Intent, Transfers};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     match subject.name {

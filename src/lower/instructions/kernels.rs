@@ -5,6 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use chainrt_core::error::Severity;
+use chainrt_core::kernel::placement::Request;
+use chainrt_core::kernel::{Attrs, Effect, Entry, Instance, KernelError, KernelResult, List};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{DType, Tensor};
 use chainrt_dialect::{Attr, Module, Name, Op};
 use chainrt_kernels::formula::Binary;
 use foldhash::{HashMap, HashSet};
@@ -13,14 +18,10 @@ use smallvec::SmallVec;
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
 use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
-use crate::error::Severity;
-use crate::kernel::placement::Request;
-use crate::kernel::{Attrs, Effect, Entry, Instance, KernelError, KernelResult, Kernels, List};
 use crate::lower::Lowering;
-use crate::memory::Metered;
-use crate::profile::{Work, size_of_tensor};
+use crate::program::Kernels;
+use crate::runtime::profile::{Work, size_of_tensor};
 use crate::runtime::{Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Value};
-use crate::tensor::{DType, Tensor};
 
 type Created = KernelResult<Arc<Instance>>;
 

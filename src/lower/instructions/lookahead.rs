@@ -6,16 +6,16 @@
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
 
+use chainrt_core::kernel::Attrs;
+use chainrt_core::tensor::{DType, Object, Tensor};
 use chainrt_dialect::{Op, Value as IrValue};
+use chainrt_ops::TensorList;
 use parking_lot::Mutex;
 
 use super::kernels::KernelSite;
 use super::{Selected, Subject};
-use crate::kernel::Attrs;
 use crate::lower::{Lowering, Unit};
-use crate::ops::TensorList;
 use crate::runtime::{StepContext, StepResult};
-use crate::tensor::{DType, Object, Tensor};
 
 const AHEAD: usize = 32;
 /// With more rows, or a smaller weight, there is nothing to gain.

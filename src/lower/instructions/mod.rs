@@ -17,22 +17,23 @@ mod tensors;
 mod tfrt_test;
 mod waiting;
 
+use chainrt_core::kernel::TensorType;
+use chainrt_core::kernel::placement::Request;
+use chainrt_core::tensor::Tensor;
+use chainrt_dialect::conventions::SCALAR_MARK;
 use chainrt_dialect::{Attr, Module, Op};
 use foldhash::HashMap;
+
+use crate::lower::Lowering;
+use crate::lower::missing::Reasons;
+use crate::program::Kernels;
+use crate::runtime::{Instruction, Shortcut, SlotLayout, StepContext, StepResult, Value};
 
 pub(crate) use lookahead::look_ahead;
 pub(crate) use once::Once;
 pub(crate) use probes::Probes;
 pub(crate) use regions::join;
 pub(crate) use state::{Declaration, StateSites, Stored};
-
-use crate::conventions::SCALAR_MARK;
-use crate::kernel::placement::Request;
-use crate::kernel::{Kernels, TensorType};
-use crate::lower::Lowering;
-use crate::lower::missing::Reasons;
-use crate::runtime::{Instruction, Shortcut, SlotLayout, StepContext, StepResult, Value};
-use crate::tensor::Tensor;
 
 pub(crate) enum Selection {
     /// The op's one result is known at load time.
@@ -109,7 +110,7 @@ pub(crate) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Selection, S
         }
     }
     let known = chainrt_dialect::ops::all().iter().map(|def| &*def.name).filter(|known| *known != name);
-    Err(format!("unknown kernel name '{name}'{}", crate::suggest::hint(&name, known)))
+    Err(format!("unknown kernel name '{name}'{}", chainrt_dialect::suggest::hint(&name, known)))
 }
 
 /// The op that an instruction is wanted for. It has been verified, so its declared attributes are there.

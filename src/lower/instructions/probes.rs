@@ -2,15 +2,15 @@
 
 use std::time::Instant;
 
+use chainrt_core::device::transfer::Intent;
+use chainrt_core::tensor::match_dtype;
+use chainrt_dialect::names::kernel_name;
 use chainrt_dialect::ops::Syntax;
 use chainrt_dialect::{Module, Op};
 
 use super::Selected;
-use crate::fetch::kernel_name;
-use crate::profile::Work;
+use crate::runtime::profile::Work;
 use crate::runtime::{Instruction, StepContext, StepResult, Value};
-use crate::tensor::match_dtype;
-use crate::transfer::Intent;
 use crate::{Device, Tensor};
 
 /// What a session wants to see of a run.

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::Tensor;
 use chainrt_dialect::{Module, Op, Value as IrValue};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -14,11 +16,9 @@ use super::kernels::KernelSite;
 use super::{Selected, Subject};
 use crate::Device;
 use crate::lower::{Constants, Lowering, Unit};
-use crate::memory::Metered;
 use crate::plan::{Observer, Plans, Region, Site, Source, Variation};
-use crate::profile::Work;
+use crate::runtime::profile::Work;
 use crate::runtime::{Instruction, Run, Slot, StepContext, StepResult, Value};
-use crate::tensor::Tensor;
 
 /// `ops` have been selected as plannable, and are in the order of the text.
 pub(crate) fn join(

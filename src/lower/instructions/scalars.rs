@@ -1,5 +1,9 @@
 //! The scalar constants, arithmetic and printing of the `tfrt` dialect.
 
+use chainrt_core::tensor::attribute::dtype_of;
+use chainrt_core::tensor::cast::{Castable, Wide};
+use chainrt_core::tensor::summary::fixed;
+use chainrt_core::tensor::{DType, Element, Tensor, match_dtype};
 use chainrt_dialect::{AttrData, Type};
 use half::{bf16, f16};
 use num_complex::Complex;
@@ -7,10 +11,6 @@ use num_complex::Complex;
 use super::{Choice, Subject, constant, step};
 use crate::lower::Lowering;
 use crate::runtime::Value;
-use crate::tensor::attribute::dtype_of;
-use crate::tensor::cast::{Castable, Wide};
-use crate::tensor::summary::fixed;
-use crate::tensor::{DType, Element, Tensor, match_dtype};
 
 const DIVIDE_BY_ZERO: &str = "Divide by zero";
 
@@ -24,12 +24,14 @@ pub(super) fn select(_: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let first_type = module.operand_types(op).chain(module.result_types(op)).next();
     let Some(dtype) = first_type.and_then(|ty| dtype_of(module, ty)) else { return Ok(None) };
     match (operation, dtype) {
-        ("constant", DType::Complex64) => {
-            constant(Complex::<f32>::new(subject.number("real").scalar(), subject.number("imaginary").scalar()))
-        }
-        ("constant", DType::Complex128) => {
-            constant(Complex::<f64>::new(subject.number("real").scalar(), subject.number("imaginary").scalar()))
-        }
+        ("constant", DType::Complex64) => constant(Tensor::scalar(Complex::<f32>::new(
+            subject.number("real").scalar(),
+            subject.number("imaginary").scalar(),
+        ))),
+        ("constant", DType::Complex128) => constant(Tensor::scalar(Complex::<f64>::new(
+            subject.number("real").scalar(),
+            subject.number("imaginary").scalar(),
+        ))),
         ("constant", _) => constant(subject.number("value")),
         ("print", _) => step(|cx| {
             cx.run.state.host.print(line(cx.operands.get(0)));
@@ -57,7 +59,7 @@ pub(super) fn select(_: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
             "minimum" => binary(|a: T, b| if b < a { b } else { a }),
             "div" => step(|cx| match [0, 1].map(|index| cx.operands.get(index).scalar::<T>()) {
                 [_, 0.0] => Err(DIVIDE_BY_ZERO.into()),
-                [a, b] => cx.give(a / b),
+                [a, b] => cx.give(Tensor::scalar(a / b)),
             }),
             _ => Ok(None),
         }, else Ok(None))),
@@ -65,7 +67,7 @@ pub(super) fn select(_: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
 }
 
 fn binary<T: Element, O: Element>(apply: impl Fn(T, T) -> O + Send + Sync + 'static) -> Choice {
-    step(move |cx| cx.give(apply(cx.operands.get(0).scalar(), cx.operands.get(1).scalar())))
+    step(move |cx| cx.give(Tensor::scalar(apply(cx.operands.get(0).scalar(), cx.operands.get(1).scalar()))))
 }
 
 impl Subject<'_> {

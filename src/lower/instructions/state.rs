@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chainrt_core::kernel::placement::Request;
+use chainrt_core::kernel::{Effect, Environment, Instance};
+use chainrt_core::tensor::Tensor;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -12,11 +15,8 @@ use super::Once;
 use super::kernels::KernelSite;
 use crate::Device;
 use crate::analysis::keys::{self, CREATE_OP};
-use crate::kernel::placement::Request;
-use crate::kernel::{Effect, Environment, Instance};
 use crate::runtime::code::FunctionId;
 use crate::runtime::{Slot, State};
-use crate::tensor::Tensor;
 
 #[derive(Default)]
 pub(crate) struct StateSites {

@@ -1,14 +1,14 @@
 //! The ops of `tfrt_fallback_async` that make, test, store and print tensors.
 
+use chainrt_core::tensor::cast::Castable;
+use chainrt_core::tensor::proto::TensorProto;
+use chainrt_core::tensor::{Bracketed, ByteString, DType, Tensor, attribute, match_dtype};
 use prost::Message;
 
 use super::devices::host_operand;
 use super::{Choice, Stored, Subject, constant, step};
 use crate::lower::Lowering;
 use crate::runtime::{StepResult, Value};
-use crate::tensor::cast::Castable;
-use crate::tensor::proto::TensorProto;
-use crate::tensor::{Bracketed, ByteString, DType, Tensor, attribute, match_dtype};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let mut resource_slot = |index| {
@@ -60,7 +60,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                 slots.iter().try_for_each(|&(index, slot)| {
                     let Some(stored) = cx.run.state.get::<Stored>(slot) else {
                         let message = format!("the resource {index} is not set: no set_resource came before");
-                        return Err(crate::kernel::KernelError::new(message)
+                        return Err(chainrt_core::kernel::KernelError::new(message)
                             .with_code(crate::Code::FailedPrecondition)
                             .into());
                     };

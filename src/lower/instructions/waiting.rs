@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use chainrt_core::error::Severity;
+use chainrt_core::kernel::placement::{self, Request};
+use chainrt_core::kernel::{Instance, KernelError, KernelResult, List, TensorType, Wait};
+use chainrt_core::memory::Metered;
+
 use super::devices;
 use super::kernels::check_count;
-use crate::error::Severity;
-use crate::kernel::placement::{self, Request};
-use crate::kernel::{Instance, KernelError, KernelResult, List, TensorType};
-use crate::memory::Metered;
-use crate::profile::Work;
-use crate::reactor::Wait;
+use crate::runtime::profile::Work;
 use crate::runtime::{Deferred, Scheduler, StepContext, StepResult, Value};
 use crate::{Device, Tensor};
 
@@ -50,7 +50,8 @@ pub(super) fn start(
         return Ok(());
     }
     let watched = Arc::clone(deferred.run());
-    wait.then(
+    chainrt_net::reactor::when_over(
+        wait,
         move || watched.is_cancelled(),
         |values| deferred.spawn(|deferred, scheduler| started.finish(deferred, values, scheduler)),
     );

@@ -1,9 +1,9 @@
 //! A product, a formula along its rows and a second product, with the transposes around them, as one kernel.
 
 use chainrt_kernels::attention::Attention;
+use chainrt_ops::{Axes, Label, Labels};
 
 use super::super::graph::{Action, Graph, Hint, NodeId, Use, Users, squeezed};
-use crate::ops::{Axes, Label, Labels};
 
 pub(super) fn recognize(graph: &mut Graph) {
     let users = graph.users();

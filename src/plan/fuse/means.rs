@@ -3,10 +3,11 @@
 //! The layer also gives the sum of each line, and a small step adds those and divides once. Lines do not depend on how
 //! the work is shared out, so neither does the rounding.
 
+use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_core::tensor::DType;
+
 use super::super::graph::{Action, Graph, Hint, MeanOfLines};
 use super::super::layer::Weights;
-use crate::kernel::{Dim, TensorType};
-use crate::tensor::DType;
 
 /// Shorter lines would save nothing, and longer ones lose precision in a plain sum.
 const LINE_LENGTHS: std::ops::RangeInclusive<usize> = 4..=512;

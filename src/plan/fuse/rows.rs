@@ -3,12 +3,12 @@
 //! Going backwards from the slice, a node joins it if all its users have, and each of its rows needs only the same row
 //! of its operands. The rows are then picked from whatever the group reads.
 
+use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_core::tensor::DType;
 use chainrt_kernels::formula::RowOp;
 use foldhash::HashMap;
 
 use super::super::graph::{Action, Graph, Hint, Node, NodeId, Selection, Use};
-use crate::kernel::{Dim, TensorType};
-use crate::tensor::DType;
 
 /// Whether an operand has a part for each of `rows` rows. `None` if it neither has nor is the same for all.
 fn varies(graph: &Graph, node: NodeId, operand: usize, rows: usize) -> Option<bool> {

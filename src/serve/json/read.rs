@@ -2,21 +2,42 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
+use chainrt_core::kernel::KernelError;
+use chainrt_core::memory::{CountedVec, Metered, OutOfMemory, Reservation, STRING_OVERHEAD};
+use chainrt_dialect::limits::MAX_JSON_DEPTH;
+use chainrt_net::rpc::{Refusal, Ticket};
 use jiter::{Jiter, JiterError, Peek};
 
 use super::Format;
-use crate::kernel::KernelError;
-use crate::limits::MAX_JSON_DEPTH;
-use crate::memory::{CountedVec, Metered, Reservation, STRING_OVERHEAD};
-use crate::rpc::{Refusal, Ticket};
 use crate::serve::model::{Model, complete, input_index};
 use crate::{ByteString, DType, Parameter, Signature, Tensor};
 
-type Parsed<T = ()> = Result<T, Refusal>;
+type Parsed<T = ()> = Result<T, Unreadable>;
 
-impl From<JiterError> for Refusal {
+/// A [`Refusal`] that `?` also makes from the errors of the JSON parser.
+pub(crate) struct Unreadable(pub Refusal);
+
+impl Unreadable {
+    fn invalid(message: impl Into<String>) -> Self {
+        Self(Refusal::invalid(message))
+    }
+}
+
+impl From<JiterError> for Unreadable {
     fn from(error: JiterError) -> Self {
         Self::invalid(format!("JSON Parse error: {} at offset {}", error.error_type, error.index))
+    }
+}
+
+impl From<Refusal> for Unreadable {
+    fn from(refusal: Refusal) -> Self {
+        Self(refusal)
+    }
+}
+
+impl From<OutOfMemory> for Unreadable {
+    fn from(error: OutOfMemory) -> Self {
+        Self(error.into())
     }
 }
 
@@ -49,7 +70,7 @@ pub(in crate::serve) fn read_request(
     }
     json.finish()?;
     let [(format, text)] = found[..] else {
-        return Err(Refusal::invalid("the request must have either 'instances' or 'inputs', once"));
+        return Err(Unreadable::invalid("the request must have either 'instances' or 'inputs', once"));
     };
     let index = model.choose(&name)?;
     let signature = model.signature(index);
@@ -85,10 +106,10 @@ impl Inputs<'_> {
                 column.as_ref().map_or(input.is_optional(), |column| column.rows == count).then_some(())
             });
             complete(self.signature, present.collect())
-                .map_err(|it| Refusal::invalid(format!("in instance {}: {}", count - 1, it.message)))?;
+                .map_err(|it| Unreadable::invalid(format!("in instance {}: {}", count - 1, it.message)))?;
         }
         self.columns.iter_mut().flatten().for_each(|column| column.shape.insert(0, Some(count)));
-        if count == 0 { Err(Refusal::invalid("No values in 'instances' array")) } else { Ok(()) }
+        if count == 0 { Err(Unreadable::invalid("No values in 'instances' array")) } else { Ok(()) }
     }
 
     /// An object of named inputs, or by itself the only input, or the only one that is required.
@@ -102,7 +123,7 @@ impl Inputs<'_> {
             let mut required = (0..inputs.len()).filter(|&index| inputs.len() == 1 || !inputs[index].is_optional());
             return match (required.next(), required.next()) {
                 (Some(only), None) => self.value(only),
-                _ => Err(Refusal::invalid(format!("the inputs of {} must be given by name", self.signature))),
+                _ => Err(Unreadable::invalid(format!("the inputs of {} must be given by name", self.signature))),
             };
         }
         let mut index = self.json.known_object()?.map(|name| input_index(self.signature, name));
@@ -145,8 +166,8 @@ impl<'a> Column<'a> {
         Self { input, dtype, has_fractions: false, shape: Vec::new(), rank: None, rows: 0, bytes, strings, credit: 0 }
     }
 
-    fn fault(&self, why: impl std::fmt::Display) -> Refusal {
-        Refusal::invalid(format!("in the input {:?}: {why}", self.input.name()))
+    fn fault(&self, why: impl std::fmt::Display) -> Unreadable {
+        Unreadable::invalid(format!("in the input {:?}: {why}", self.input.name()))
     }
 
     fn read(&mut self, json: &mut Jiter<'_>, depth: usize, ticket: &mut Ticket) -> Parsed {
@@ -226,7 +247,8 @@ impl<'a> Column<'a> {
             shape.extend(dims.iter().skip(shape.len()).map(|dim| dim.get().unwrap_or(0)));
         }
         let dtype = self.dtype.unwrap_or(DType::F32);
-        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system()).map_err(KernelError::from)?;
+        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system())
+            .map_err(|error| Refusal::from(KernelError::from(error)))?;
         if dtype == DType::String {
             tensor.values_mut().swap_with_slice(&mut self.strings);
         } else {
@@ -235,7 +257,11 @@ impl<'a> Column<'a> {
         let is_guessed = self.input.ty().is_none() && tensor.dtype() == DType::F64;
         let is_whole =
             || !self.has_fractions && tensor.values::<f64>().iter().all(|value| value.abs() <= i32::MAX.into());
-        Ok(if is_guessed { tensor.cast(if is_whole() { DType::I32 } else { DType::F32 })? } else { tensor })
+        Ok(if is_guessed {
+            tensor.cast(if is_whole() { DType::I32 } else { DType::F32 }).map_err(Refusal::from)?
+        } else {
+            tensor
+        })
     }
 }
 
@@ -252,7 +278,7 @@ fn push_number(bytes: &mut Vec<u8>, dtype: DType, text: &str) -> Option<()> {
         DType::BF16 => bytes.extend(half::bf16::from_f64(text.parse().ok()?).to_le_bytes()),
         DType::Bool => bytes.push(text.parse::<bool>().ok()?.into()),
         dtype => {
-            crate::tensor::match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64],
+            chainrt_core::tensor::match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64],
             T => bytes.extend(T::try_from(whole()?).ok()?.to_le_bytes()), else return None)
         }
     }

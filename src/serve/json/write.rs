@@ -4,11 +4,11 @@ use std::io::Write;
 
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
+use chainrt_core::memory::CountedVec;
+use chainrt_core::tensor::match_dtype;
+use chainrt_net::rpc::{Refusal, Ticket};
 
 use super::Format;
-use crate::memory::CountedVec;
-use crate::rpc::{Refusal, Ticket};
-use crate::tensor::match_dtype;
 use crate::{ByteString, Code, DType, DTypes, Parameter, Tensor};
 
 /// Empty lists cost a response bytes, but the model none.

@@ -2,14 +2,14 @@
 //!
 //! They are found from the program's ops, so a session that has yet to be called has the same names as one that has.
 
+use chainrt_core::kernel::{ANONYMOUS_RESOURCE, Attrs, Dim, TensorType};
+use chainrt_core::tensor::Object;
+use chainrt_ops::Variable;
 use foldhash::{HashMap, HashSet};
 
 use super::{VARIABLE, once_name, part, slot_name};
-use crate::kernel::{Attrs, Dim, TensorType};
 use crate::lower::instructions::{Declaration, Once};
-use crate::ops::{ANONYMOUS_RESOURCE, Variable};
 use crate::runtime::Value;
-use crate::tensor::Object;
 use crate::{ByteString, DType, Device, Session, Tensor};
 
 /// A variable or a table.

@@ -9,11 +9,12 @@ mod save;
 
 use std::fmt::Display;
 
-use crate::error::{Error, Result};
-use crate::kernel::Environment;
-use crate::memory::Metered;
-use crate::transfer::Transfers;
-use crate::transfer_guard::Levels;
+use chainrt_core::device::guard::Levels;
+use chainrt_core::device::transfer::Transfers;
+use chainrt_core::error::{Error, Result};
+use chainrt_core::kernel::Environment;
+use chainrt_core::memory::Metered;
+
 use crate::{DType, Device, Session, Tensor};
 
 /// The two parts of a table.

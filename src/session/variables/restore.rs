@@ -3,6 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
+use chainrt_core::device::transfer::Intent;
+use chainrt_core::error::{Error, KernelError, Result};
+use chainrt_core::ir::signature::{Role, Signature};
+use chainrt_core::kernel::{Context, Dim, TensorType};
+use chainrt_data_ops::{Entries, Table};
+use chainrt_dialect::limits::{MAX_NESTING, MAX_RANK};
+use chainrt_dialect::suggest;
+use chainrt_ops::{TensorList, Variable};
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
@@ -11,15 +19,9 @@ use super::save::Saver;
 use super::{
     DESTROYED, ELEMENT_DTYPE, ELEMENT_SHAPE, HANDLE, KEYS, LIST, RESHAPED, VALUES, VARIABLE, once_name, part, slot_name,
 };
-use crate::error::{Error, KernelError, Result};
-use crate::kernel::{Context, Dim, TensorType};
-use crate::limits::{MAX_NESTING, MAX_RANK};
 use crate::lower::instructions::{Once, Stored};
-use crate::ops::{Entries, Table, TensorList, Variable};
 use crate::runtime::{Slot, Value};
-use crate::signature::{Role, Signature};
-use crate::transfer::Intent;
-use crate::{ByteString, DType, Device, Session, Tensor, suggest};
+use crate::{ByteString, DType, Device, Session, Tensor};
 
 pub(super) fn restore(session: &Session, values: Vec<(String, Tensor)>) -> Result<()> {
     let on_host = |(name, value): (String, Tensor)| {

@@ -3,18 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use chainrt_core::device::transfer::Intent;
+use chainrt_core::error::{Error, Result};
+use chainrt_core::kernel::Context;
+use chainrt_core::tensor::Object;
+use chainrt_data_ops::Table;
+use chainrt_ops::{TensorList, Variable, is_tensor_array};
+
 use super::inventory::{Inventory, Resource};
 use super::{
     DESTROYED, ELEMENT_DTYPE, ELEMENT_SHAPE, HANDLE, KEYS, LIST, RESHAPED, VALUES, once_name, part, slot_name,
 };
-use crate::error::{Error, Result};
-use crate::kernel::Context;
 use crate::lower::instructions::Once;
-use crate::ops::{Table, TensorList, Variable, is_tensor_array};
 use crate::runtime::Value;
 use crate::runtime::code::FunctionId;
-use crate::tensor::Object;
-use crate::transfer::Intent;
 use crate::{ByteString, DType, Device, Session, Tensor};
 
 pub(super) fn save(session: &Session) -> Result<Vec<(String, Tensor)>> {

@@ -4,10 +4,11 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use chainrt_core::tensor::{Bracketed, Shape, Tensor, with_slot};
+
 use super::{Policy, Task};
 use crate::lower::instructions::devices::on_host;
 use crate::runtime::{Caller, Fault, Host, Run, Scheduler, Sink, Value, timer};
-use crate::tensor::{Bracketed, Shape, Tensor, with_slot};
 
 struct Batch {
     policy: Arc<Policy>,
@@ -123,7 +124,7 @@ impl Batch {
                 Ok(outputs) => task
                     .deferred
                     .resolve(self.policy.has_chain.then_some(Value::Chain).into_iter().chain(outputs), scheduler),
-                Err(message) => task.deferred.fail(&message, scheduler),
+                Err(message) => task.deferred.fail(message.as_str(), scheduler),
             }
         }
     }

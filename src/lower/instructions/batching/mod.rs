@@ -5,15 +5,15 @@ mod batch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use chainrt_core::kernel::{Attrs, KernelResult, ensure};
+use chainrt_core::tensor::{ByteString, DType, Tensor};
 use parking_lot::Mutex;
 
 use super::devices::on_host;
 use super::{Choice, Subject, waiting_step};
-use crate::kernel::{Attrs, KernelResult, ensure};
 use crate::lower::Lowering;
 use crate::runtime::code::FunctionId;
 use crate::runtime::{Deferred, Scheduler, StepContext, StepResult, Value, timer};
-use crate::tensor::{ByteString, DType, Tensor};
 
 /// One op's attributes.
 struct Policy {

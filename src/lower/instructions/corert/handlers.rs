@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chainrt_core::tensor::ByteString;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
@@ -10,7 +11,6 @@ use crate::lower::Lowering;
 use crate::lower::instructions::kernels::KernelSite;
 use crate::lower::instructions::{Choice, Subject, step, tfrt_test};
 use crate::runtime::{StepContext, Value};
-use crate::tensor::ByteString;
 
 #[derive(Clone, Copy)]
 struct Handler {

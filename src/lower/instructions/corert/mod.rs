@@ -5,6 +5,9 @@ mod printing;
 
 pub(super) use printing::describe;
 
+use chainrt_core::tensor::attribute::dtype_of;
+use chainrt_core::tensor::{Bracketed, ByteString, DType, DTypes, Tensor, with_slot};
+
 use super::control_flow::call;
 use super::devices::host_operand;
 use super::loops::trip;
@@ -13,8 +16,6 @@ use super::{Choice, Subject, constant, scalars, step, waiting_step};
 use crate::lower::Lowering;
 use crate::runtime::code::FunctionId;
 use crate::runtime::{Deferred, Scheduler, Value};
-use crate::tensor::attribute::dtype_of;
-use crate::tensor::{Bracketed, ByteString, DType, DTypes, Tensor, with_slot};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     match subject.name {
@@ -102,7 +103,7 @@ fn test_and_loop(
     .map_or_else(|| Ok(truth(verdict[1].tensor())), Err)
     {
         Err(fault) => deferred.poison(fault, scheduler),
-        Ok(Err(message)) => deferred.fail(&message, scheduler),
+        Ok(Err(message)) => deferred.fail(message.as_str(), scheduler),
         Ok(Ok(false)) => deferred.resolve(carried, scheduler),
         Ok(Ok(true)) => trip(deferred, body, carried, scheduler, move |deferred, results, scheduler| {
             test_and_loop(deferred, functions, results, scheduler)

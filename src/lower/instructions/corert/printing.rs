@@ -1,12 +1,12 @@
 //! `corert.print_tensorhandle`, whose line depends on where the tensor came from.
 
+use chainrt_core::tensor::cast::{Castable, Wide};
+use chainrt_core::tensor::summary::exponential;
+use chainrt_core::tensor::{ByteString, DType, Tensor, with_castable};
 use half::{bf16, f16};
 
 use crate::lower::instructions::tensors::debug_string;
 use crate::runtime::Value;
-use crate::tensor::cast::{Castable, Wide};
-use crate::tensor::summary::exponential;
-use crate::tensor::{ByteString, DType, Tensor, with_castable};
 
 const MOST_SHOWN: usize = 16;
 

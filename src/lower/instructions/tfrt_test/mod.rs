@@ -6,14 +6,14 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use chainrt_core::tensor::ByteString;
 use chainrt_dialect::{Attr, AttrData, Type};
-
-pub(super) use tensor_ops::{async_identity, handler_op};
 
 use super::{Choice, Subject, constant, scalars, step, waiting_step};
 use crate::lower::Lowering;
 use crate::runtime::{Sink, StepContext, Value};
-use crate::tensor::ByteString;
+
+pub(super) use tensor_ops::{async_identity, handler_op};
 
 const FAILURE: &str = "something bad happened";
 const ASYNC_FAILURE: &str = "something bad happened asynchronously";
@@ -76,7 +76,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             if subject
                 .module
                 .result_types(subject.op)
-                .any(|ty| crate::signature::has_fixed_meaning(subject.module, ty)) =>
+                .any(|ty| chainrt_core::ir::signature::has_fixed_meaning(subject.module, ty)) =>
         {
             Err("a counter needs a type of its own, such as !test.atomic.i32".to_owned())
         }

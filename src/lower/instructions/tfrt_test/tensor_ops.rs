@@ -1,13 +1,13 @@
 //! The test ops on tensors: those of the CPU op handler, and one that stands for a TensorFlow kernel.
 
+use chainrt_core::tensor::{Tensor, match_dtype};
 use chainrt_dialect::ops::Syntax;
+use chainrt_ops::Number;
 
 use crate::lower::Lowering;
 use crate::lower::instructions::corert::{describe, listed_tensor};
 use crate::lower::instructions::{Choice, Subject, step, waiting_step};
-use crate::ops::Number;
 use crate::runtime::{StepContext, StepResult, Value};
-use crate::tensor::{Tensor, match_dtype};
 
 /// It is given the index of its first tensor operand.
 type HandlerOp = Box<dyn Fn(&mut StepContext<'_>, usize) -> StepResult + Send + Sync>;

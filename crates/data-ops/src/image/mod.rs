@@ -1,0 +1,64 @@
+//! Boxes, patches, colours, resizing and decoding.
+
+mod colors;
+mod crops;
+mod decode;
+mod detections;
+mod interpolation;
+mod patches;
+mod resampling;
+mod resize;
+mod selection;
+mod suppression;
+mod warps;
+
+use chainrt_ops::prelude::*;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    colors::KERNELS,
+    crops::KERNELS,
+    decode::KERNELS,
+    detections::KERNELS,
+    patches::KERNELS,
+    resampling::KERNELS,
+    resize::KERNELS,
+    suppression::KERNELS,
+    warps::KERNELS,
+];
+
+const F32: DTypes = DTypes::of(&[DType::F32]);
+const I32: DTypes = DTypes::of(&[DType::I32]);
+
+const SIZE: Input = Input::of("size", I32).steering();
+
+/// The batch, rows, columns and channels of images that are to be sampled, and so must have pixels.
+fn sampled_dims(images: Fact<'_>) -> KernelResult<[Dim; 4]> {
+    let dims @ [_, rows, columns, _] = images.of_rank()?;
+    ensure!((rows * columns).get() != Some(0), "{images} must have at least one row and one column");
+    Ok(dims)
+}
+
+/// The rows and columns that an operand asks for.
+fn requested_size(size: Fact<'_>) -> KernelResult<[Dim; 2]> {
+    let [len] = size.of_rank()?;
+    ensure!(len.may_be(2), "{size} must hold a height and a width");
+    let Ok(sizes) = size.ints() else { return Ok([Dim::UNKNOWN; 2]) };
+    ensure!(sizes.iter().all(|&size| size > 0), "{size} is {}, but must be positive", Bracketed(&sizes));
+    Ok([sizes[0], sizes[1]].map(|size| Dim::from(size as usize)))
+}
+
+/// Of images, which come first, in the size that comes second.
+fn resized_type(args: &[Fact<'_>], dtype: DType) -> Types {
+    let ([batch, _, _, channels], [rows, columns]) = (sampled_dims(args[0])?, requested_size(args[1])?);
+    ensure!(channels.get() != Some(0), "{} must have at least one channel", args[0]);
+    Ok(TensorType::new(dtype, [batch, rows, columns, channels]).into())
+}
+
+fn axes(shape: &[usize]) -> [usize; 4] {
+    shape.try_into().expect("the shape rule has checked the rank")
+}
+
+/// `images` as `u8` or `f32`. Bytes are converted as they are read, since most of a photograph never is.
+fn bytes_or_floats(cx: &Context<'_>, images: &Tensor) -> KernelResult<Tensor> {
+    cx.cast(images, if images.dtype() == DType::U8 { DType::U8 } else { DType::F32 })
+}

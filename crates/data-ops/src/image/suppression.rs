@@ -1,0 +1,99 @@
+//! Non-maximum suppression for one class of one image. Each version adds an operand or a result to the last.
+
+use chainrt_ops::prelude::*;
+
+use super::I32;
+use super::selection::{Criteria, box_limit};
+
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<NonMaxSuppression<2>>(),
+    entry::<NonMaxSuppression<3>>(),
+    entry::<NonMaxSuppression<4>>(),
+    entry::<NonMaxSuppression<5>>(),
+];
+
+const DTYPES: DTypes = DTypes::of(&[DType::F32, DType::F16]);
+const INPUTS: &[Input] = &[
+    Input::main("boxes"),
+    Input::main("scores"),
+    Input::of("max_output_size", I32),
+    Input::of("iou_threshold", DTYPES),
+    Input::of("score_threshold", DTYPES),
+    Input::main("soft_nms_sigma"),
+];
+
+struct NonMaxSuppression<const VERSION: u8> {
+    pads: bool,
+}
+
+impl<const VERSION: u8> NonMaxSuppression<VERSION> {
+    /// Those that this version returns.
+    fn results<T>(indices: T, scores: T, count: T) -> List<T> {
+        match VERSION {
+            2 | 3 => indices.into(),
+            4 => [indices, count].into(),
+            _ => [indices, scores, count].into(),
+        }
+    }
+}
+
+impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
+    const DEF: KernelDef = {
+        let (name, operands, summary) = match VERSION {
+            2 => ("tf.NonMaxSuppressionV2", 4, "Picks boxes by score, skipping those that overlap a better one."),
+            3 => ("tf.NonMaxSuppressionV3", 5, "Picks boxes above a score, skipping those that overlap a better one."),
+            4 => ("tf.NonMaxSuppressionV4", 5, "As NonMaxSuppressionV3, with a count and optional padding."),
+            _ => ("tf.NonMaxSuppressionV5", 6, "As NonMaxSuppressionV4, with scores that overlaps may lower."),
+        };
+        const INDICES: Output = Output::one("selected_indices");
+        const COUNT: Output = Output::one("valid_outputs");
+        let outputs: &[Output] = match VERSION {
+            2 | 3 => &[INDICES],
+            4 => &[INDICES, COUNT],
+            _ => const { &[INDICES, Output::one("selected_scores"), COUNT] },
+        };
+        KernelDef::pure(name, summary).inputs(INPUTS.split_at(operands).0).outputs(outputs).computes(DTYPES)
+    };
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { pads: VERSION >= 4 && attrs.get_or("pad_to_max_output_size", false)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let limit = checked_limit(args)?;
+        let len = if self.pads { limit } else { Dim::UNKNOWN };
+        Ok(Self::results(TensorType::new(DType::I32, [len]), args[1].shaped([len]), TensorType::new(DType::I32, [])))
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (indices, scores, count) = suppress(cx, &args, self.pads)?;
+        Ok(Self::results(indices, scores, count))
+    }
+}
+
+/// Checks all the operands' shapes, and gives `max_output_size`.
+fn checked_limit(args: &[Fact<'_>]) -> KernelResult<Dim> {
+    let (boxes, scores) = (args[0], args[1]);
+    let ([count, corners], [score_count]) = (boxes.of_rank()?, scores.of_rank()?);
+    ensure!(corners.may_be(4), "{boxes} must have 4 columns");
+    ensure!(count.may_be(score_count), "{scores} must have a score for each of {boxes}");
+    for threshold in &args[3..] {
+        threshold.of_rank::<0>()?;
+    }
+    box_limit(args[2], 0)
+}
+
+/// The indices of the boxes that are kept, their scores and their number.
+fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tensor, Tensor, Tensor)> {
+    let scalar = |index| args.iter().nth(index).map(|operand| operand.values::<f32>()[0]);
+    let (boxes, limit) = (args[0].values::<f32>().as_chunks().0, args[2].values::<i32>()[0] as usize);
+    let criteria = Criteria::new(limit, args[3].values()[0], scalar(4).unwrap_or(f32::MIN), scalar(5).unwrap_or(0.0))?;
+    let selected = criteria.select(cx, args[1].values().iter().copied(), &|index| boxes[index]);
+
+    let shape = [if pads { limit } else { selected.len() }];
+    let (mut indices, mut scores) = (cx.allocate(DType::I32, &shape)?, cx.allocate(DType::F32, &shape)?);
+    for (rank, (index, score)) in indices.values_mut::<i32>().iter_mut().zip(scores.values_mut::<f32>()).enumerate() {
+        (*index, *score) = selected.get(rank).map_or((0, 0.0), |kept| (kept.index as i32, kept.score));
+    }
+    Ok((indices, scores, cx.scalar(selected.len() as i32)?))
+}

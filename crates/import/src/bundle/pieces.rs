@@ -1,0 +1,110 @@
+//! The data of stored tensors and slices, and the tensor that is put together from them.
+
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::{AllocationError, ByteString, DType, Tensor};
+use chainrt_dialect::Blob;
+use fixedbitset::FixedBitSet;
+
+use super::checksum::matches;
+use super::slices::Window;
+use super::table::take_size;
+
+/// Reads as what follows a tensor's name.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum DataError {
+    #[error("has a wrong checksum, so the file is damaged")]
+    Checksum,
+    #[error("has {0} bytes of data, which does not fit its dtype and shape")]
+    Size(usize),
+    #[error("is stored in slices that overlap or leave a gap")]
+    Coverage,
+    #[error("cannot be read: {0}")]
+    Allocation(#[from] AllocationError),
+}
+
+/// Checked elements, in row-major order.
+#[derive(Clone)]
+pub(super) enum Elements {
+    /// With the size of one.
+    Plain(Blob, usize),
+    Strings(Tensor),
+}
+
+impl Elements {
+    pub fn check(dtype: DType, count: usize, data: Blob, checksum: u32) -> Result<Self, DataError> {
+        let Some(size) = dtype.size() else { return strings(count, &data, checksum).map(Self::Strings) };
+        if count.checked_mul(size) != Some(data.len()) {
+            return Err(DataError::Size(data.len()));
+        }
+        let mut found = 0;
+        data.scan(|piece| found = crc32c::crc32c_append(found, piece));
+        if !matches(found, checksum) {
+            return Err(DataError::Checksum);
+        }
+        Ok(Self::Plain(data, size))
+    }
+}
+
+/// All the lengths as varints, a checksum of those, and all the bytes. The checksums take the lengths as 32-bit
+/// numbers where they fit.
+fn strings(count: usize, data: &[u8], checksum: u32) -> Result<Tensor, DataError> {
+    let (misfit, mut rest) = (|| DataError::Size(data.len()), data);
+    let lengths: Vec<usize> = (0..count).map(|_| take_size(&mut rest)).collect::<Option<_>>().ok_or_else(misfit)?;
+    let of_lengths = lengths.iter().fold(0, |crc, &length| match u32::try_from(length) {
+        Ok(length) => crc32c::crc32c_append(crc, &length.to_le_bytes()),
+        Err(_) => crc32c::crc32c_append(crc, &length.to_le_bytes()),
+    });
+    // This covers the lengths' own checksum too.
+    if !matches(crc32c::crc32c_append(of_lengths, rest), checksum) {
+        return Err(DataError::Checksum);
+    }
+    rest.split_off(..4).ok_or_else(misfit)?;
+    let mut tensor = Tensor::allocate(DType::String, &[count], Metered::system())?;
+    for (slot, length) in tensor.values_mut::<ByteString>().iter_mut().zip(lengths) {
+        *slot = rest.split_off(..length).ok_or_else(misfit)?.into();
+    }
+    if rest.is_empty() { Ok(tensor) } else { Err(misfit()) }
+}
+
+/// The elements of one window on a tensor.
+pub(super) struct Piece {
+    pub window: Window,
+    pub elements: Elements,
+}
+
+/// The `wanted` part of a tensor, from the pieces that have elements in it. It shares their memory if it can.
+pub(super) fn assemble(dtype: DType, wanted: &Window, pieces: &[Piece]) -> Result<Tensor, DataError> {
+    let (shape, overlap) = (wanted.shape(), |piece: &Piece| piece.window.intersection(wanted));
+    // This comes first, so that no more is allocated than the files hold.
+    if pieces.iter().try_fold(0_usize, |sum, piece| sum.checked_add(overlap(piece).len())) != Some(wanted.len()) {
+        return Err(DataError::Coverage);
+    }
+    if let [Piece { window, elements: Elements::Plain(data, size) }] = pieces
+        && let mut runs = wanted.runs(window, wanted)
+        && let (1, Some([run, _])) = (runs.len(), runs.next())
+        && let Some(part) = data.part(run.start * size..run.end * size)
+    {
+        return Ok(Tensor::from_blob(dtype, &shape, &part)?);
+    }
+    let mut tensor = Tensor::allocate(dtype, &shape, Metered::system())?;
+    let mut is_filled = FixedBitSet::with_capacity(tensor.len());
+    for piece in pieces {
+        let overlap = overlap(piece);
+        for [from, to] in overlap.runs(&piece.window, wanted) {
+            if is_filled.contains_any_in_range(to.clone()) {
+                return Err(DataError::Coverage);
+            }
+            is_filled.insert_range(to.clone());
+            match &piece.elements {
+                Elements::Plain(data, size) => tensor.bytes_mut()[to.start * size..to.end * size]
+                    .copy_from_slice(&data[from.start * size..from.end * size]),
+                Elements::Strings(strings) => {
+                    tensor.values_mut::<ByteString>()[to].clone_from_slice(&strings.values()[from])
+                }
+            }
+        }
+    }
+    // A file's bools may be any bytes, and this makes them 0 or 1.
+    tensor.fill_bytes(|_| Ok::<_, DataError>(()))?;
+    Ok(tensor)
+}

@@ -1,0 +1,253 @@
+//! Variables and tables: which one a node means, what it holds when a session starts, and whether that ever changes.
+
+use std::collections::BTreeMap;
+
+use chainrt_core::kernel::{ANONYMOUS_RESOURCE, AttrValue, Attrs, Effect};
+use chainrt_core::tensor::{ByteString, DType, Tensor};
+use foldhash::{HashMap, HashSet};
+
+use super::super::error::Imported;
+use super::super::flat::{Action, Body, ConstantId, Kernel, Operand, Resource, ResourceId};
+use super::super::graph::{Constant, Node};
+use super::{Binding, Flattener, Site, values};
+
+/// The reads that have a pure equivalent, which [`Flattener::read_of_known`] gives.
+const FOLDED_READS: [&str; 5] =
+    ["ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "VarIsInitializedOp"];
+
+#[derive(Default)]
+pub(super) struct Variables {
+    /// By whether it is a variable, its container and its name.
+    ids: HashMap<(bool, ByteString, ByteString), ResourceId>,
+    /// The constants that the initializers have assigned, as long as no step has had to see the assignment.
+    initial: BTreeMap<ResourceId, ConstantId>,
+    /// Those of the above that no entry writes.
+    frozen: HashSet<ResourceId>,
+}
+
+impl Flattener<'_> {
+    /// Any op but calls, control flow and identities.
+    pub(super) fn stateful_or_plain(
+        &mut self,
+        body: &mut Body,
+        site: &Site<'_>,
+        inputs: &[Binding],
+    ) -> Imported<Vec<Binding>> {
+        let (node, kernels) = (site.node, &self.options.kernels);
+        // TensorFlow 1's table ops pass a reference where their successors pass a handle.
+        let successor = node.op.contains("Table").then(|| format!("{}V2", node.op));
+        let op = successor.as_deref().filter(|&op| kernels.find(op).is_some()).unwrap_or(&node.op);
+        if matches!(op, "Variable" | "VariableV2") {
+            return Ok(vec![Binding::Reference(self.resource(site, "VarHandleOp")?)]);
+        }
+        let is_anonymous = node.attrs.get::<ByteString>("shared_name").is_ok_and(|name| *name == *ANONYMOUS_RESOURCE);
+        if kernels.find(op).is_some_and(|entry| entry.def.effect == Effect::Names) && !is_anonymous {
+            return Ok(values([Operand::Handle(self.resource(site, op)?)]));
+        }
+        if let (Some(&Binding::Reference(variable)), Some(op)) = (inputs.first(), self.resource_equivalent(op)) {
+            return self.on_reference(body, site, &op, variable, inputs);
+        }
+        let inputs = self.read_all(body, inputs)?;
+        match self.reading_files(body, site, op, &inputs)? {
+            Some(results) => Ok(values(results)),
+            None => self.access(body, site, (op, node.attrs.clone()), inputs).map(values),
+        }
+    }
+
+    fn resource(&mut self, site: &Site<'_>, op: &str) -> Imported<ResourceId> {
+        let (node, is_variable) = (site.node, op == "VarHandleOp");
+        let text = |name| node.attrs.get_or(name, ByteString::default()).map_err(|error| node.error(error));
+        let is_named_by_node = is_variable || node.attrs.get_or("use_node_name_sharing", false)?;
+        let name = match (text("shared_name")?, self.calls.last()) {
+            (shared, _) if !shared.is_empty() => shared,
+            (_, Some(function)) if !is_named_by_node => format!("{function}/{}", node.name).into_bytes().into(),
+            _ => node.name.as_str().into(),
+        };
+        let resources = &mut self.flat.resources;
+        Ok(*self.variables.ids.entry((is_variable, text("container")?, name.clone())).or_insert_with(|| {
+            let mut kernel = Kernel::new(op, node.attrs.clone(), Effect::Names);
+            kernel.attrs.set("shared_name", AttrValue::String(name.clone()));
+            resources.push(Resource { name: String::from_utf8_lossy(&name).into_owned(), kernel });
+            resources.len() - 1
+        }))
+    }
+
+    /// The op that does to a resource variable what `op` does to a reference variable.
+    fn resource_equivalent(&self, op: &str) -> Option<String> {
+        match op {
+            "Assign" | "AssignAdd" | "AssignSub" => Some(format!("{op}VariableOp")),
+            "IsVariableInitialized" => Some("VarIsInitializedOp".to_owned()),
+            "ScatterNd" => None,
+            _ => ["Apply", "SparseApply", "Scatter"]
+                .iter()
+                .any(|kind| op.starts_with(kind))
+                .then(|| format!("Resource{op}")),
+        }
+    }
+
+    fn on_reference(
+        &mut self,
+        body: &mut Body,
+        site: &Site<'_>,
+        op: &str,
+        variable: ResourceId,
+        inputs: &[Binding],
+    ) -> Imported<Vec<Binding>> {
+        let (def, mut operands) = (self.options.kernels.find(op).map(|entry| entry.def), Vec::new());
+        for (index, &input) in inputs.iter().enumerate() {
+            let dtype = def.and_then(|def| def.required_dtype(index, inputs.len(), None));
+            operands.push(match input {
+                Binding::Reference(id) if index == 0 || dtype == Some(DType::Resource) => Operand::Handle(id),
+                _ => self.read(body, input)?,
+            });
+        }
+        let mut attrs = site.node.attrs.clone();
+        if let Some(dtype) = def.filter(|def| def.dtype_attribute == "dtype").and_then(|_| attrs.remove("T")) {
+            attrs.set("dtype", dtype);
+        }
+        if let Some(declared) = def.and_then(|def| def.declared_attributes()) {
+            attrs.retain(|name| name.starts_with('_') || declared.contains(&name));
+        }
+        let results = self.access(body, site, (op, attrs), operands)?;
+        Ok(if op == "VarIsInitializedOp" { values(results) } else { vec![Binding::Reference(variable)] })
+    }
+
+    pub(super) fn read_all(&mut self, body: &mut Body, bindings: &[Binding]) -> Imported<Vec<Operand>> {
+        bindings.iter().map(|&binding| self.read(body, binding)).collect()
+    }
+
+    /// The value that a binding has at this point.
+    pub(super) fn read(&mut self, body: &mut Body, binding: Binding) -> Imported<Operand> {
+        let id = match binding {
+            Binding::Value(operand) => return Ok(operand),
+            Binding::Reference(id) => id,
+        };
+        let node = self.node_on_variable(id, "ReadVariableOp");
+        let results =
+            self.access(body, &Site::added(&node), (&node.op, node.attrs.clone()), vec![Operand::Handle(id)])?;
+        results.first().copied().ok_or_else(|| node.error("its kernel has no result"))
+    }
+
+    fn node_on_variable(&self, id: ResourceId, op: &str) -> Node {
+        let variable = &self.flat.resources[id];
+        let mut node = Node::new(format!("{}/{op}", variable.name), op, Vec::new());
+        variable.kernel.attrs.value("dtype").into_iter().for_each(|dtype| node.attrs.set("dtype", dtype.clone()));
+        node
+    }
+
+    /// Whether the current body runs once, before anything else, so that the values of variables can be followed.
+    pub(super) fn knows_variables(&self) -> bool {
+        self.is_initializing && self.control_depth == 0
+    }
+
+    /// As [`Self::kernel`], but with no step on a variable whose value is known.
+    fn access(
+        &mut self,
+        body: &mut Body,
+        site: &Site<'_>,
+        (op, attrs): (&str, Attrs),
+        inputs: Vec<Operand>,
+    ) -> Imported<Vec<Operand>> {
+        match inputs[..] {
+            [Operand::Handle(id), Operand::Constant(value)] if op == "AssignVariableOp" && self.knows_variables() => {
+                self.variables.initial.insert(id, value);
+                let constant = &mut self.flat.constants[value];
+                (constant.name, constant.is_variable) = (self.flat.resources[id].name.clone(), true);
+                Ok(Vec::new())
+            }
+            [Operand::Handle(id), ..]
+                if FOLDED_READS.contains(&op)
+                    && (self.knows_variables() || !self.is_initializing && self.variables.frozen.contains(&id))
+                    && let Some(&value) = self.variables.initial.get(&id) =>
+            {
+                self.read_of_known(body, site, (op, attrs), [&[Operand::Constant(value)], &inputs[1..]].concat())
+            }
+            _ => self.kernel(body, site, (op, attrs), inputs),
+        }
+    }
+
+    /// One of the [`FOLDED_READS`]. The first input is the variable's value.
+    fn read_of_known(
+        &mut self,
+        body: &mut Body,
+        site: &Site<'_>,
+        (op, mut attrs): (&str, Attrs),
+        mut inputs: Vec<Operand>,
+    ) -> Imported<Vec<Operand>> {
+        let mut scalar = |value: Tensor| self.constant(site.name(), &Constant::from(value));
+        attrs.remove("dtype").into_iter().for_each(|dtype| attrs.set("Tparams", dtype));
+        let pure = match op {
+            "ReadVariableOp" => return Ok(inputs),
+            "VarIsInitializedOp" => return Ok(vec![scalar(Tensor::scalar(true))]),
+            "VariableShape" => "Shape",
+            "ResourceGatherNd" => "GatherNd",
+            _ => {
+                attrs.remove("validate_indices");
+                let axis: i64 = attrs.get_or("batch_dims", 0)?;
+                if axis < 0 {
+                    return Err(site.node.error("a negative batch_dims is not supported"));
+                }
+                inputs.push(scalar(Tensor::scalar(axis)));
+                "GatherV2"
+            }
+        };
+        self.kernel(body, site, (pure, attrs), inputs)
+    }
+
+    /// Makes the assignments that were put off, for the variables among `operands`.
+    pub(super) fn assign_before_use(
+        &mut self,
+        body: &mut Body,
+        operands: impl Iterator<Item = Operand>,
+    ) -> Imported<()> {
+        if self.knows_variables() {
+            for operand in operands {
+                if let Operand::Handle(id) = operand
+                    && let Some(value) = self.variables.initial.remove(&id)
+                {
+                    self.assign(body, id, value)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the initializer. The assignments to frozen variables are dropped later, since nothing needs them.
+    pub(super) fn assign_initial_values(&mut self, body: &mut Body) -> Imported<()> {
+        let initial = std::mem::take(&mut self.variables.initial);
+        initial.iter().try_for_each(|(&id, &value)| self.assign(body, id, value))?;
+        self.variables.initial = initial;
+        Ok(())
+    }
+
+    fn assign(&mut self, body: &mut Body, id: ResourceId, value: ConstantId) -> Imported<()> {
+        let (node, inputs) =
+            (self.node_on_variable(id, "AssignVariableOp"), [Operand::Handle(id), Operand::Constant(value)]);
+        self.kernel(body, &Site::added(&node), (&node.op, node.attrs.clone()), inputs.into()).map(drop)
+    }
+
+    /// Whether there are any.
+    pub(super) fn freeze_unwritten_variables(&mut self) -> bool {
+        let mut frozen: HashSet<ResourceId> = std::mem::take(&mut self.variables.initial).into_keys().collect();
+        for body in &self.flat.bodies[self.flat.initializer + 1..] {
+            let other_uses = body.steps.iter().flat_map(|step| {
+                let only_reads = matches!(&step.action, Action::Kernel(kernel) if FOLDED_READS.contains(&&*kernel.op));
+                step.inputs.iter().skip(only_reads.into())
+            });
+            for operand in other_uses.chain(&body.results) {
+                if let Operand::Handle(id) = operand {
+                    frozen.remove(id);
+                }
+            }
+        }
+        self.variables.frozen = frozen;
+        !self.variables.frozen.is_empty()
+    }
+}
+
+impl<'a> Site<'a> {
+    /// For a node that the model does not have.
+    fn added(node: &'a Node) -> Self {
+        Self { node, scope: "", used_outputs: 1, is_demanded: false }
+    }
+}

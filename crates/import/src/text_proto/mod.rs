@@ -1,0 +1,55 @@
+//! `.pbtxt` files: from the text format of protocol buffers to the wire format, which is then read as a `.pb` is.
+
+mod reader;
+mod scalars;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+use chainrt_core::error::{Diagnostic, Error};
+use chainrt_dialect::Position;
+use chainrt_dialect::diagnostic::Excerpt;
+use chainrt_syntax::encoding;
+use prost::bytes::Bytes;
+
+use super::error::{ImportError, Imported};
+use reader::Fault;
+
+/// The message that a file holds.
+#[derive(Clone, Copy)]
+pub(super) enum Root {
+    SavedModel,
+    GraphDef,
+}
+
+/// Fields that the importer does not read are left out. `name` is the file's, for diagnostics.
+pub(super) fn to_binary(name: &str, text: &[u8], root: Root) -> Imported<Bytes> {
+    if let Some(message) = encoding::foreign_format(text) {
+        return Err(located(name, "", Fault { offset: 0, message: message.to_owned() }));
+    }
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let text = str::from_utf8(text).map_or_else(|_| Cow::Owned(encoding::escape_invalid(text, "\\x")), Cow::Borrowed);
+    let schema = match root {
+        Root::SavedModel => schema::SAVED_MODEL,
+        Root::GraphDef => schema::GRAPH,
+    };
+    reader::read(&text, schema).map(Bytes::from).map_err(|fault| located(name, &text, fault))
+}
+
+/// The same for a `TensorProto` that is not a file of its own.
+pub(super) fn tensor_to_binary(text: &[u8]) -> Option<Vec<u8>> {
+    reader::read(str::from_utf8(text).ok()?, schema::TENSOR).ok()
+}
+
+fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> ImportError {
+    let before = &text.as_bytes()[..offset];
+    let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+    let from_one = |count: usize| u32::try_from(count + 1).unwrap_or(u32::MAX);
+    let position =
+        Position { line: from_one(memchr::memchr_iter(b'\n', before).count()), column: from_one(offset - line_start) };
+    let mut diagnostic = Diagnostic::error(name, position, message);
+    diagnostic.set_excerpts(&|position| Excerpt::of(text[line_start..].lines().next()?, position.column));
+    Error::Program(diagnostic.into()).into()
+}

@@ -1,0 +1,118 @@
+//! The messages of `tensorflow.rpc.RpcService`.
+
+use chainrt_core::kernel::TensorType;
+use chainrt_core::memory::{CountedVec, OutOfMemory, Reservation, STRING_OVERHEAD};
+use chainrt_core::tensor::proto::{ShapeProto, TensorProto};
+use chainrt_core::{Code, DType, Parameter, Signature, Tensor};
+use prost::Message;
+use prost::bytes::Bytes;
+
+use super::Refusal;
+use super::ticket::bytes_of;
+
+pub(super) const CALL: &str = "/tensorflow.rpc.RpcService/Call";
+pub(super) const LIST: &str = "/tensorflow.rpc.RpcService/List";
+
+/// Tensors stay encoded until they have been counted: an empty one takes two bytes here, and hundreds when decoded.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CallRequest {
+    #[prost(string, tag = "1")]
+    pub method: String,
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub input_tensors: Vec<Bytes>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct CallResponse {
+    #[prost(bytes = "bytes", repeated, tag = "1")]
+    pub output_tensors: Vec<Bytes>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct ListResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub registered_methods: Vec<Method>,
+}
+
+/// The specs are encoded `StructuredValue`s.
+#[derive(Clone, PartialEq, Message)]
+pub struct Method {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(bytes = "vec", tag = "2")]
+    pub input_specs: Vec<u8>,
+    #[prost(bytes = "vec", tag = "3")]
+    pub output_specs: Vec<u8>,
+}
+
+/// One of its fields is set.
+#[derive(Clone, PartialEq, Message)]
+struct StructuredValue {
+    #[prost(message, optional, tag = "1")]
+    none: Option<()>,
+    #[prost(message, optional, tag = "33")]
+    tensor: Option<TensorSpec>,
+    #[prost(message, optional, tag = "52")]
+    tuple: Option<Tuple>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct Tuple {
+    #[prost(message, repeated, tag = "1")]
+    values: Vec<StructuredValue>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct TensorSpec {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(message, optional, tag = "2")]
+    shape: Option<ShapeProto>,
+    #[prost(int32, tag = "3")]
+    dtype: i32,
+}
+
+impl StructuredValue {
+    /// A spec must have a dtype, so one that the program does not state is given as `f32`.
+    fn of(parameter: &Parameter) -> Self {
+        let shape = Some(ShapeProto::of(parameter.ty().and_then(TensorType::dims)));
+        let dtype = parameter.ty().map_or(DType::F32, TensorType::dtype).number();
+        Self { tensor: Some(TensorSpec { name: parameter.name().to_owned(), shape, dtype }), ..Self::default() }
+    }
+
+    fn tuple(parameters: &[Parameter]) -> Self {
+        Self { tuple: Some(Tuple { values: parameters.iter().map(Self::of).collect() }), ..Self::default() }
+    }
+}
+
+impl Method {
+    /// As TensorFlow's Python server describes a function, whose last inputs are `captured` and not sent.
+    pub fn describing(name: &str, function: &Signature, captured: usize) -> Self {
+        let inputs = StructuredValue::tuple(&function.inputs()[..function.inputs().len() - captured]);
+        let outputs = match function.outputs() {
+            [] => StructuredValue { none: Some(()), ..StructuredValue::default() },
+            [only] => StructuredValue::of(only),
+            all => StructuredValue::tuple(all),
+        };
+        Self { name: name.to_owned(), input_specs: inputs.encode_to_vec(), output_specs: outputs.encode_to_vec() }
+    }
+}
+
+/// An encoded `TensorProto` of a tensor on the host.
+pub fn to_proto(tensor: &Tensor) -> Result<Bytes, Refusal> {
+    // The lists of a proto widen narrow numbers to four bytes, and copy each string into a vector of its own.
+    let widening = if tensor.dtype() == DType::String { 2 * STRING_OVERHEAD } else { 3 };
+    let room = Reservation::new(bytes_of(tensor).saturating_add(tensor.len().saturating_mul(widening)))?;
+    let refusal = || Refusal::new(Code::InvalidArgument, format!("a tensor of {} cannot be sent", tensor.dtype()));
+    let encoded = encode(&[], &TensorProto::with_lists(tensor).ok_or_else(refusal)?)?;
+    drop(room);
+    Ok(Bytes::from_owner(encoded))
+}
+
+/// The bytes of `prefix`, and then those of `message`.
+pub(super) fn encode(prefix: &[u8], message: &impl Message) -> Result<CountedVec<u8>, OutOfMemory> {
+    let mut bytes = CountedVec::with_capacity(prefix.len() + message.encoded_len())?;
+    bytes.extend_from_slice(prefix);
+    message.encode(&mut *bytes).expect("a vector takes all that it is given");
+    Ok(bytes)
+}

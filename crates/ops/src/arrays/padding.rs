@@ -1,0 +1,133 @@
+//! Adding cells around a tensor.
+
+use chainrt_kernels::strided::{self, Layout};
+use smallvec::SmallVec;
+
+use super::gather::picked;
+use super::rows::index_tensor;
+use super::{broadcast, copy_on_card, strides, zeros};
+use crate::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
+
+pub(super) type Sides = SmallVec<[[usize; 2]; 4]>;
+
+/// `input` with cells of `filler`, or of zero, before and after each axis. If there are none, it is not copied.
+pub(crate) fn padded(
+    cx: &Context<'_>,
+    input: &Tensor,
+    sides: &[[usize; 2]],
+    filler: Option<&Tensor>,
+) -> KernelResult<Tensor> {
+    if sides.as_flattened().iter().all(|&cells| cells == 0) {
+        return Ok(input.clone());
+    }
+    let shape: Shape = input
+        .shape()
+        .iter()
+        .zip(sides)
+        .map(|(size, [before, after])| size.saturating_add(*before).saturating_add(*after))
+        .collect();
+    if let Some(gpu) = cx.gpu() {
+        let out = filler.map_or_else(|| zeros(cx, input.dtype(), &shape), |filler| broadcast(cx, filler, &shape))?;
+        let [from, to] = [input.shape(), &shape].map(strides);
+        let start = sides.iter().zip(&to).map(|([before, _], stride)| before * stride).sum();
+        let axes = (0..shape.len()).rev().map(|axis| (input.shape()[axis], [from[axis] as isize, to[axis] as isize]));
+        copy_on_card(gpu, input, &Layout::new([0, start], axes), &out)?;
+        return Ok(out);
+    }
+    let mut out = cx.allocate(input.dtype(), &shape)?;
+    with_slot!(input.dtype(), T => {
+        let zero = T::default();
+        strided::pad(cx.cpu, input.slots(), input.shape(), sides, filler.map_or(&zero, |filler| &filler.slots()[0]), out.slots_mut());
+    });
+    Ok(out)
+}
+
+/// An operand with a row of two counts for each of `axes` axes.
+pub(super) fn sides(paddings: Fact<'_>, axes: usize) -> KernelResult<Sides> {
+    let [rows, columns] = paddings.of_rank()?;
+    ensure!(rows.may_be(axes) && columns.may_be(2), "{paddings} must have the shape [{axes},2]");
+    let cells = paddings.ints()?;
+    ensure!(cells.iter().all(|&cells| cells >= 0), "{paddings} must not be negative: {}", Bracketed(&cells));
+    Ok(cells.as_chunks().0.iter().map(|sides: &[i64; 2]| sides.map(|cells| cells as usize)).collect())
+}
+
+struct Pad;
+
+impl Kernel for Pad {
+    const DEF: KernelDef = KernelDef::pure("tf.Pad", "Surrounds a tensor with zeros.")
+        .inputs(&[Input::main("input"), Input::index("paddings")]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let dims = args[0].dims()?.iter().zip(sides(args[1], args[0].rank()?)?);
+        Ok(args[0].shaped(dims.map(|(&dim, [before, after])| dim + before + after)).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, None)?.into())
+    }
+}
+
+struct PadV2;
+
+impl Kernel for PadV2 {
+    const DEF: KernelDef = KernelDef::pure("tf.PadV2", "Surrounds a tensor with a value.").inputs(&[
+        Input::main("input"),
+        Input::index("paddings"),
+        Input::main("constant_values"),
+    ]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[2].of_rank::<0>()?;
+        Pad.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, Some(&args[2]))?.into())
+    }
+}
+
+struct MirrorPad {
+    /// How many cells at an edge its reflection leaves out.
+    skipped: usize,
+}
+
+impl Kernel for MirrorPad {
+    const DEF: KernelDef = KernelDef::pure("tf.MirrorPad", "Surrounds a tensor with its reflections.")
+        .inputs(&[Input::main("input"), Input::index("paddings")]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { skipped: attrs.choice("mode", &[("REFLECT", 1), ("SYMMETRIC", 0)], false)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, dims) = (args[0], args[0].dims()?);
+        for (axis, [before, after]) in sides(args[1], dims.len())?.into_iter().enumerate() {
+            let cells = before.max(after);
+            let fits = dims[axis].get().is_none_or(|size| cells + self.skipped <= size);
+            ensure!(fits, "axis {axis} of {input} is too short to reflect {cells} cells");
+        }
+        Pad.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (mut out, shape, skipped) = (args[0].clone(), cx.output_shape(0)?, self.skipped as i64);
+        let sides = sides(args.fact(1), shape.len())?;
+        // The inner axes cost most for each cell, so they go first, while the tensor is smallest.
+        for axis in (0..shape.len()).rev().filter(|&axis| sides[axis] != [0, 0]) {
+            let (size, before) = (out.shape()[axis] as i64, sides[axis][0] as i64);
+            let cells = (skipped..skipped + before).rev().chain(0..size).chain((0..size - skipped).rev());
+            out = picked(cx, &out, axis, &index_tensor(cx, &[shape[axis]], cells)?)?;
+        }
+        Ok(out.into())
+    }
+}

@@ -1,0 +1,124 @@
+//! Sums, differences, products and extremes.
+
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{combine, cuda_functions};
+use super::{CHEAP, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
+use crate::lists;
+use crate::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<Abs>(),
+    cuda_entry::<Add>(),
+    cuda_entry::<AddN>(),
+    cuda_entry::<AddV2>(),
+    cuda_entry::<Maximum>(),
+    cuda_entry::<Minimum>(),
+    cuda_entry::<Mul>(),
+    cuda_entry::<MulNoNan>(),
+    cuda_entry::<Neg>(),
+    cuda_entry::<Square>(),
+    cuda_entry::<SquaredDifference>(),
+    cuda_entry::<Sub>(),
+];
+
+elementwise_ops! {
+    Abs REALS, CHEAP, "The absolute value.", |x| x.magnitude();
+    Neg NUMBERS, CHEAP, "The negative.", |x| x.negated();
+    Square NUMBERS, CHEAP, "The square.", |x| x.times(x);
+    AddV2 NUMBERS, CHEAP, "Adds.", |x, y| x.plus(y);
+    Sub NUMBERS, CHEAP, "Subtracts.", |x, y| x.minus(y);
+    Mul NUMBERS, CHEAP, "Multiplies.", |x, y| x.times(y);
+    MulNoNan INEXACT, CHEAP, "`x * y`, or 0 where `y` is 0.", |x, y| if y == T::ZERO { T::ZERO } else { x * y };
+    SquaredDifference NUMBERS, CHEAP, "The square of the difference.", |x, y| x.minus(y).conjugate().times(x.minus(y));
+    Maximum REALS, CHEAP, "The greater of the two, or NaN if either is.", |x, y| x.greater_of(y);
+    Minimum REALS, CHEAP, "The lesser of the two, or NaN if either is.", |x, y| x.lesser_of(y);
+}
+
+plain_ops! {
+    Add(x, y) DTypes::NUMBERS.or(DTypes::STRING), "Adds numbers, or joins strings.", broadcasting, add;
+}
+
+cuda_functions! {
+    Abs CUDA_FLOATS, Unary::Abs;
+    Neg CUDA_FLOATS, Unary::Neg;
+    Square CUDA_FLOATS, Unary::Square;
+    Add CUDA_NUMBERS, Binary::Add;
+    AddV2 CUDA_NUMBERS, Binary::Add;
+    Sub CUDA_NUMBERS, Binary::Sub;
+    Mul CUDA_NUMBERS, Binary::Mul;
+    Maximum CUDA_NUMBERS, Binary::Max;
+    Minimum CUDA_NUMBERS, Binary::Min;
+    MulNoNan CUDA_FLOATS, Binary::MulNoNan;
+    SquaredDifference CUDA_FLOATS, Binary::SquaredDifference;
+}
+
+fn add(cx: &Context<'_>, args: Args<'_>) -> Tensors {
+    match args[0].dtype() {
+        DType::String => zip_strings(cx, &args, |x, y| ByteString::from(&[&x[..], &y[..]].concat()[..])),
+        _ => AddV2.cpu(cx, args),
+    }
+}
+
+struct AddN;
+
+impl Kernel for AddN {
+    const DEF: KernelDef = KernelDef::pure("tf.AddN", "Adds tensors of one shape.")
+        .inputs(&[Input::main("inputs").list()])
+        .computes(DTypes::NUMBERS.or(lists::VARIANT));
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        ensure!(!args.is_empty(), "it takes at least one operand");
+        same_shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        if args.len() == 1 {
+            return Ok(args.take(0).into());
+        }
+        if args[0].dtype() == DType::Variant {
+            return args
+                .iter()
+                .skip(1)
+                .try_fold(args[0].clone(), |sum, term| lists::add(cx, &sum, term))
+                .map(List::from);
+        }
+        with_type!(NUMBERS, args[0].dtype(), T => add_all::<T>(cx, args))
+    }
+}
+
+impl CudaKernel for AddN {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
+        if args.len() == 1 {
+            return Ok(args.take(0).into());
+        }
+        let (out, overwritten) = cx.output_over(&mut args, &[0])?;
+        combine(gpu, Binary::Add, [if overwritten.is_some() { &out } else { &args[0] }, &args[1]], &out)?;
+        args.iter().skip(2).try_for_each(|term| combine(gpu, Binary::Add, [&out, term], &out))?;
+        Ok(out.into())
+    }
+}
+
+fn add_all<T: Number>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+    /// A block of sums stays in the cache while every operand is added to it.
+    const BLOCK: usize = 1024;
+    let (mut out, overwritten) = cx.output_over(&mut args, &[0])?;
+    cx.for_rows(out.values_mut::<T>(), BLOCK, BLOCK * args.len(), |first, part| {
+        for (block, sums) in (first..).zip(part.chunks_mut(BLOCK)) {
+            if overwritten.is_none() {
+                sums.copy_from_slice(&args[0].values()[block * BLOCK..][..sums.len()]);
+            }
+            for terms in args.iter().skip(1) {
+                let terms = &terms.values::<T>()[block * BLOCK..];
+                sums.iter_mut().zip(terms).for_each(|(sum, &term)| *sum = sum.plus(term));
+            }
+        }
+    });
+    Ok(out.into())
+}

@@ -1,0 +1,153 @@
+//! Comparisons, tests on floats, and logic.
+
+use chainrt_kernels::cuda::{Binary, Unary};
+
+use super::cuda::{Function, cuda_functions};
+use super::{CHEAP, broadcast_type, elementwise_ops, plain_ops, zip, zip_strings};
+use crate::arrays::filled;
+use crate::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<CheckNumerics>(),
+    cuda_entry::<Equality<true>>(),
+    cuda_entry::<Equality<false>>(),
+    cuda_entry::<Greater>(),
+    cuda_entry::<GreaterEqual>(),
+    cuda_entry::<IsFinite>(),
+    cuda_entry::<IsInf>(),
+    cuda_entry::<IsNan>(),
+    cuda_entry::<Less>(),
+    cuda_entry::<LessEqual>(),
+    cuda_entry::<LogicalAnd>(),
+    cuda_entry::<LogicalNot>(),
+    cuda_entry::<LogicalOr>(),
+];
+
+elementwise_ops! {
+    Less REALS -> Bool, CHEAP, "Whether `x < y`.", |x, y| x < y;
+    LessEqual REALS -> Bool, CHEAP, "Whether `x <= y`.", |x, y| x <= y;
+    IsFinite FLOATS -> Bool, CHEAP, "Whether it is neither infinite nor NaN.", |x| x.is_finite();
+    IsInf FLOATS -> Bool, CHEAP, "Whether it is infinite.", |x| x.is_infinite();
+    IsNan FLOATS -> Bool, CHEAP, "Whether it is NaN.", |x| x.is_nan();
+    LogicalAnd BOOL, CHEAP, "Whether both are true.", |x, y| x & y;
+    LogicalOr BOOL, CHEAP, "Whether either is true.", |x, y| x | y;
+    LogicalNot BOOL, CHEAP, "Whether it is false.", |x| !x;
+}
+
+plain_ops! {
+    Greater(x, y) DTypes::REALS, "Whether `x > y`.", verdicts, |cx, args| Less.cpu(cx, swapped(args));
+    GreaterEqual(x, y) DTypes::REALS, "Whether `x >= y`.", verdicts, |cx, args| LessEqual.cpu(cx, swapped(args));
+}
+
+cuda_functions! {
+    Less CUDA_NUMBERS, Binary::Less;
+    LessEqual CUDA_NUMBERS, Binary::LessEqual;
+    Greater CUDA_NUMBERS, Binary::Greater;
+    GreaterEqual CUDA_NUMBERS, Binary::GreaterEqual;
+    IsFinite CUDA_FLOATS, Unary::IsFinite;
+    IsInf CUDA_FLOATS, Unary::IsInf;
+    IsNan CUDA_FLOATS, Unary::IsNan;
+    LogicalAnd DTypes::BOOL, Binary::And;
+    LogicalOr DTypes::BOOL, Binary::Or;
+    LogicalNot DTypes::BOOL, Unary::Not;
+}
+
+fn verdicts(args: &[Fact<'_>]) -> Types {
+    Ok(broadcast_type(DType::Bool, args)?.into())
+}
+
+fn swapped(mut args: Args<'_>) -> Args<'_> {
+    let (x, y) = (args.take(0), args.take(1));
+    args.put(0, y);
+    args.put(1, x);
+    args
+}
+
+/// `Equal` or `NotEqual`: `IF_EQUAL` is the answer for equal elements.
+struct Equality<const IF_EQUAL: bool> {
+    must_broadcast: bool,
+}
+
+const COMPARABLE: DTypes = DTypes::of(&[DType::QInt8, DType::QUInt8, DType::QInt16, DType::QUInt16, DType::QInt32])
+    .or(DTypes::NUMBERS)
+    .or(DTypes::BOOL)
+    .or(DTypes::STRING);
+
+const SIDES: &[Input] = &[Input::main("x"), Input::main("y")];
+const EQUAL: KernelDef = KernelDef::pure("tf.Equal", "Whether `x == y`.").inputs(SIDES).computes(COMPARABLE);
+const NOT_EQUAL: KernelDef = KernelDef::pure("tf.NotEqual", "Whether `x != y`.").inputs(SIDES).computes(COMPARABLE);
+
+impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
+    const DEF: KernelDef = if IF_EQUAL { EQUAL } else { NOT_EQUAL };
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { must_broadcast: attrs.get_or("incompatible_shape_error", true)? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        if self.must_broadcast {
+            return verdicts(args);
+        }
+        // Until every size is known, the result may yet be the scalar.
+        let (x, y) = (args[0].dims()?, args[1].dims()?);
+        Dim::to_sizes(x).and(Dim::to_sizes(y))?;
+        Ok(TensorType::new(DType::Bool, Dim::broadcast(x, y).unwrap_or_default()).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        compare(cx, args, IF_EQUAL)
+    }
+}
+
+impl<const IF_EQUAL: bool> CudaKernel for Equality<IF_EQUAL> {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS.or(DTypes::BOOL);
+}
+
+fn compare(cx: &Context<'_>, args: Args<'_>, if_equal: bool) -> Tensors {
+    if Dim::broadcast(args.fact(0).dims()?, args.fact(1).dims()?).is_none() {
+        return Ok(filled(cx, &Tensor::scalar(!if_equal), &[])?.into());
+    }
+    if let Some(gpu) = cx.gpu() {
+        return if if_equal { Binary::Equal } else { Binary::NotEqual }.apply(cx, gpu, args);
+    }
+    match args[0].dtype().stored_as() {
+        DType::String => zip_strings(cx, &args, |x, y| (x == y) == if_equal),
+        DType::Bool => zip(cx, args, CHEAP, move |x: bool, y| (x == y) == if_equal),
+        dtype => {
+            with_type!(NUMBERS, dtype, T => zip(cx, args, CHEAP, #[inline(always)] move |x: T, y| (x == y) == if_equal))
+        }
+    }
+}
+
+struct CheckNumerics {
+    message: String,
+}
+
+impl Kernel for CheckNumerics {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.CheckNumerics", "Passes a tensor on, but fails if it holds a NaN or an infinity.")
+            .inputs(&[Input::main("tensor")])
+            .computes(DTypes::FLOATS)
+            .effect(Effect::Checks);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { message: String::from_utf8_lossy(&attrs.get::<ByteString>("message")?).into_owned() })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(args[0].to_type().into())
+    }
+
+    fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        let found = with_type!(FLOATS, args[0].dtype(), T => {
+            Ok(args[0].values::<T>().iter().fold((false, false), |(inf, nan), x| (inf | x.is_infinite(), nan | x.is_nan())))
+        })?;
+        let culprits = match found {
+            (false, false) => return Ok(args.take(0).into()),
+            (true, false) => "Inf",
+            (false, true) => "NaN",
+            (true, true) => "Inf and NaN",
+        };
+        bail!("{} : Tensor had {culprits} values", self.message)
+    }
+}

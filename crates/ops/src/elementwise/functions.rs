@@ -1,0 +1,47 @@
+//! Roots, exponentials, logarithms, and the error and gamma functions.
+
+use chainrt_kernels::cuda::Unary;
+
+use super::cuda::cuda_functions;
+use super::{DEAR, elementwise_ops};
+use crate::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<Erf>(),
+    cuda_entry::<Erfc>(),
+    cuda_entry::<Exp>(),
+    cuda_entry::<Expm1>(),
+    entry::<Lgamma>(),
+    cuda_entry::<Log>(),
+    cuda_entry::<Log1p>(),
+    cuda_entry::<Rsqrt>(),
+    cuda_entry::<Sqrt>(),
+    entry::<Xlog1py>(),
+    entry::<Xlogy>(),
+];
+
+elementwise_ops! {
+    Sqrt INEXACT, DEAR, "The square root.", |x| x.sqrt();
+    Rsqrt INEXACT, DEAR, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
+    Erf FLOATS, DEAR, "The error function.", |x| x.error_function();
+    Erfc FLOATS, DEAR, "One minus the error function.", |x| x.complementary_error_function();
+    Exp INEXACT, DEAR, "The exponential.", |x| x.exponential();
+    Expm1 INEXACT, DEAR, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
+    Log INEXACT, DEAR, "The natural logarithm.", |x| x.logarithm();
+    Log1p INEXACT, DEAR, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
+    Lgamma FLOATS, 8 * DEAR, "The logarithm of the size of the gamma function.", |x| libm::Libm::<T>::lgamma(x);
+    Xlog1py INEXACT, DEAR, "`x * log(1 + y)`, or 0 where `x` is 0.",
+        |x, y| if x == T::ZERO { x } else { x * y.logarithm_of_one_plus() };
+    Xlogy INEXACT, DEAR, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
+}
+
+cuda_functions! {
+    Sqrt CUDA_FLOATS, Unary::Sqrt;
+    Rsqrt CUDA_FLOATS, Unary::Rsqrt;
+    Erf CUDA_FLOATS, Unary::Erf;
+    Erfc CUDA_FLOATS, Unary::Erfc;
+    Exp CUDA_FLOATS, Unary::Exp;
+    Expm1 CUDA_FLOATS, Unary::Expm1;
+    Log CUDA_FLOATS, Unary::Log;
+    Log1p CUDA_FLOATS, Unary::Log1p;
+}

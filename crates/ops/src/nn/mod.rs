@@ -1,0 +1,34 @@
+//! Convolution, pooling, normalization and recurrence.
+
+mod batch_norm;
+mod channels;
+mod convolution;
+mod convolution_gradients;
+mod cross_entropy;
+mod ctc;
+mod fusion;
+mod geometry;
+mod local_response;
+mod lstm;
+mod pooling;
+mod pooling_gradients;
+mod softmax;
+
+pub use convolution::{apply_padding, convolve_packed, pack_groups};
+pub(super) use fusion::Fusion;
+pub use geometry::{DataFormat, Geometry, Motion};
+
+use chainrt_core::kernel::Entry;
+
+pub(super) const FAMILIES: &[&[Entry]] = &[
+    batch_norm::KERNELS,
+    convolution::KERNELS,
+    convolution_gradients::KERNELS,
+    cross_entropy::KERNELS,
+    ctc::KERNELS,
+    local_response::KERNELS,
+    lstm::KERNELS,
+    pooling::KERNELS,
+    pooling_gradients::KERNELS,
+    softmax::KERNELS,
+];

@@ -1,0 +1,381 @@
+//! Resource variables.
+//!
+//! A variable holds a tensor. A read shares it, and an update writes in place only while nothing else does, so a
+//! read is a snapshot that costs nothing until the next write.
+//!
+//! The value lies where it was last written. That is its handle's device, unless an update had no kernel there and ran
+//! on the host; so each op fetches it.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use chainrt_core::Device;
+use chainrt_core::kernel::ANONYMOUS_RESOURCE;
+use chainrt_core::tensor::Object;
+use chainrt_kernels::cuda::Binary;
+use chainrt_kernels::elementwise::{self, Input as Source};
+use chainrt_kernels::strided::Layout;
+use parking_lot::Mutex;
+
+use crate::arrays::{filled, index_dtype, shape_tensor};
+use crate::elementwise::cuda::combine;
+use crate::prelude::*;
+
+pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<AssignAddVariableOp>(),
+    cuda_entry::<AssignSubVariableOp>(),
+    portable_entry::<AssignVariableOp>(),
+    portable_entry::<DestroyResourceOp>(),
+    portable_entry::<ReadVariableOp>(),
+    portable_entry::<VarHandleOp>(),
+    portable_entry::<VarIsInitializedOp>(),
+    entry::<VariableShape>(),
+];
+
+pub(super) const HANDLE: Input = Input::of("resource", RESOURCE);
+
+#[derive(Default)]
+pub struct Variable {
+    name: ByteString,
+    value: Mutex<Option<Tensor>>,
+    was_reshaped: AtomicBool,
+    was_destroyed: AtomicBool,
+}
+
+impl Variable {
+    /// The handle of a new one that has no name, on the device of its value.
+    pub fn anonymous(mut value: Tensor) -> Tensor {
+        let variable = Self::default();
+        let device = value.device();
+        value.set_from_constants(false);
+        variable.set(value);
+        variable.into_handle(device)
+    }
+
+    pub fn into_handle(self, device: Device) -> Tensor {
+        Tensor::scalar(Object::new(Arc::new(self))).said_to_be_on(device, false)
+    }
+
+    pub fn of(handle: &Tensor) -> KernelResult<&Self> {
+        resource(handle, "a variable")
+    }
+
+    pub fn get(&self) -> Option<Tensor> {
+        self.value.lock().clone()
+    }
+
+    pub fn set(&self, value: Tensor) {
+        value.mark_as_weight();
+        *self.value.lock() = Some(value);
+    }
+
+    /// Takes the value away, and says whether there was one.
+    pub fn destroy(&self) -> bool {
+        self.was_destroyed.store(true, Relaxed);
+        self.value.lock().take().is_some()
+    }
+
+    /// Whether a value was ever taken away, which a new session's initializers would bring back.
+    pub fn was_destroyed(&self) -> bool {
+        self.was_destroyed.load(Relaxed)
+    }
+
+    /// Whether it may have had values of different shapes.
+    pub fn was_reshaped(&self) -> bool {
+        self.was_reshaped.load(Relaxed)
+    }
+
+    pub fn mark_reshaped(&self) {
+        self.was_reshaped.store(true, Relaxed);
+    }
+
+    fn uninitialized(&self) -> KernelError {
+        KernelError::new(format!(
+            "the variable {:?} is uninitialized: nothing was assigned to it before this op on its chain",
+            self.name
+        ))
+        .with_code(chainrt_core::Code::FailedPrecondition)
+    }
+
+    pub fn read(&self, cx: &Context<'_>, dtype: DType) -> KernelResult<Tensor> {
+        let value = self.value.lock().clone().ok_or_else(|| self.uninitialized())?;
+        let (expected, got) = (value.dtype().tensorflow_name(), dtype.tensorflow_name());
+        ensure!(expected == got, "Trying to read variable with wrong dtype. Expected {expected} got {got}");
+        if value.device() == cx.device() { Ok(value) } else { cx.fetch(&value) }
+    }
+
+    /// Runs `change` on the value, which it may write, with every other access shut out.
+    pub fn update(
+        &self,
+        cx: &Context<'_>,
+        dtype: DType,
+        change: impl FnOnce(&mut Tensor) -> KernelResult<()>,
+    ) -> Tensors {
+        let mut slot = self.value.lock();
+        let value = self.writable(cx, &mut slot, dtype)?;
+        change(value)?;
+        value.mark_as_weight();
+        Ok(List::default())
+    }
+
+    /// As [`Self::update`], for several variables at once. One that is given twice keeps only the changes to its
+    /// last place, as in TensorFlow.
+    pub fn update_together(
+        cx: &Context<'_>,
+        variables: &[&Self],
+        dtype: DType,
+        change: impl FnOnce(&mut [&mut Tensor]) -> KernelResult<()>,
+    ) -> Tensors {
+        // Locks are taken in the order of their addresses, so that two updates cannot wait for each other.
+        let address = |&index: &usize| std::ptr::from_ref(variables[index]);
+        let mut order: Shape = (0..variables.len()).collect();
+        order.sort_by_key(address);
+        let roles = || order.chunk_by(|a, b| address(a) == address(b));
+        let mut slots: Vec<_> = roles().map(|places| variables[places[0]].value.lock()).collect();
+        let (mut placed, mut discarded) = (Vec::new(), Vec::new());
+        for (places, slot) in roles().zip(&mut slots) {
+            let (earlier, last) = (&places[..places.len() - 1], places[places.len() - 1]);
+            let value = variables[last].writable(cx, slot, dtype)?;
+            for &place in earlier {
+                discarded.push((place, cx.copy(value)?));
+            }
+            placed.push((last, value));
+        }
+        placed.extend(discarded.iter_mut().map(|(place, copy)| (*place, copy)));
+        placed.sort_by_key(|entry| entry.0);
+        let mut values: Vec<_> = placed.into_iter().map(|entry| entry.1).collect();
+        change(&mut values)?;
+        values.iter().for_each(|value| value.mark_as_weight());
+        Ok(List::default())
+    }
+
+    fn writable<'a>(
+        &self,
+        cx: &Context<'_>,
+        slot: &'a mut Option<Tensor>,
+        dtype: DType,
+    ) -> KernelResult<&'a mut Tensor> {
+        let value = slot.as_mut().ok_or_else(|| self.uninitialized())?;
+        ensure!(
+            value.dtype() == dtype,
+            "the variable {:?} holds {}, but the update is {dtype}",
+            self.name,
+            value.dtype()
+        );
+        if value.device() != cx.device() {
+            *value = cx.fetch(value)?;
+        }
+        *value = match value.can_be_overwritten() {
+            true => std::mem::replace(value, Tensor::placeholder()).claimed(),
+            false => cx.copy(value)?,
+        };
+        Ok(value)
+    }
+}
+
+struct VarHandleOp {
+    container: ByteString,
+    name: ByteString,
+}
+
+impl Kernel for VarHandleOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.VarHandleOp", "A handle to the variable called `shared_name`.")
+        .dtype_attribute("dtype")
+        .effect(Effect::Names);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self {
+            container: attrs.get_or("container", ByteString::default())?,
+            name: attrs.get_or("shared_name", ByteString::default())?,
+        })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        scalar_type(DType::Resource)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
+        let create = || Variable { name: self.name.clone(), ..Variable::default() };
+        let variable = if *self.name == *ANONYMOUS_RESOURCE {
+            Arc::new(create())
+        } else {
+            cx.resources.get_or_create_on(cx.device(), &self.container, &self.name, create)
+        };
+        scalar_result(cx, Object::new(variable))
+    }
+}
+
+struct ReadVariableOp(DType);
+
+impl Kernel for ReadVariableOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.ReadVariableOp", "A snapshot of a variable's value.")
+        .inputs(&[HANDLE])
+        .dtype_attribute("dtype")
+        .effect(Effect::Reads);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        attrs.get("dtype").map(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::unranked(self.0).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        Ok(Variable::of(&args[0])?.read(cx, self.0)?.into())
+    }
+}
+
+struct AssignVariableOp {
+    keeps_shape: bool,
+}
+
+impl Kernel for AssignVariableOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.AssignVariableOp", "Gives a variable a value.")
+        .inputs(&[HANDLE, Input::main("value")])
+        .dtype_attribute("dtype")
+        .outputs(&[]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { keeps_shape: attrs.get_or("validate_shape", false)? })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(List::default())
+    }
+
+    fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        let mut value = args.take(1).into_owned()?;
+        let variable = Variable::of(&args[0])?;
+        let mut slot = variable.value.lock();
+        if let Some(old) = &*slot {
+            let (expected, got) = (old.dtype().tensorflow_name(), value.dtype().tensorflow_name());
+            ensure!(expected == got, "Trying to assign variable with wrong dtype. Expected {expected} got {got}");
+            let (expected, got) = (Bracketed(old.shape()), Bracketed(value.shape()));
+            ensure!(
+                !self.keeps_shape || expected.0 == got.0,
+                "Trying to assign to variable with tensor with wrong shape. Expected {expected} got {got}"
+            );
+        }
+        if slot.as_ref().map_or(variable.was_destroyed(), |old| old.shape() != value.shape()) {
+            variable.mark_reshaped();
+        }
+        value.mark_as_weight();
+        value.set_from_constants(false);
+        *slot = Some(value);
+        Ok(List::default())
+    }
+}
+
+macro_rules! accumulations {
+    ($($name:ident $summary:literal $operation:ident $on_card:ident;)*) => {$(
+        struct $name;
+
+        impl Kernel for $name {
+            const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
+                .inputs(&[HANDLE, Input::main("value")])
+                .outputs(&[])
+                .dtypes(DTypes::NUMBERS)
+                .dtype_attribute("dtype");
+
+            fn create(_: &Attrs) -> KernelResult<Self> {
+                Ok(Self)
+            }
+
+            fn shapes(&self, _: &[Fact<'_>]) -> Types {
+                Ok(List::default())
+            }
+
+            fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+                let delta = &args[1];
+                Variable::of(&args[0])?.update(cx, delta.dtype(), |value| {
+                    ensure!(value.shape() == delta.shape(), "{} must have the variable's shape {}", args.fact(1), Bracketed(value.shape()));
+                    if let Some(gpu) = cx.gpu() {
+                        return combine(gpu, Binary::$on_card, [value, delta], value);
+                    }
+                    let layout = Layout::new([0; 2], [(delta.len(), [1; 2])]);
+                    with_type!(STORED_NUMBERS, delta.dtype(), T => {
+                        elementwise::zip(cx.cpu, &layout, [Source::Output, Source::Slice(delta.values())], value.values_mut(), 1, T::$operation);
+                        Ok(())
+                    })
+                })
+            }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+        }
+    )*};
+}
+
+accumulations! {
+    AssignAddVariableOp "Adds to a variable." plus Add;
+    AssignSubVariableOp "Subtracts from a variable." minus Sub;
+}
+
+struct VarIsInitializedOp;
+
+impl Kernel for VarIsInitializedOp {
+    const DEF: KernelDef = KernelDef::stateful("tf.VarIsInitializedOp", "Whether a variable has a value.")
+        .inputs(&[HANDLE])
+        .effect(Effect::Reads);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        scalar_type(DType::Bool)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let has_value = Variable::of(&args[0])?.value.lock().is_some();
+        Ok(filled(cx, &Tensor::scalar(has_value), &[])?.into())
+    }
+}
+
+struct VariableShape(DType);
+
+impl Kernel for VariableShape {
+    const DEF: KernelDef = KernelDef::stateful("tf.VariableShape", "The shape of a variable's value.")
+        .inputs(&[Input::of("input", RESOURCE)])
+        .effect(Effect::Reads)
+        .locality(Locality::ShapesOnly);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        index_dtype(attrs, "out_type").map(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(self.0, [Dim::UNKNOWN]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let variable = Variable::of(&args[0])?;
+        let value = variable.value.lock().clone().ok_or_else(|| variable.uninitialized())?;
+        Ok(shape_tensor(cx, self.0, &[value.rank()], value.shape())?.into())
+    }
+}
+
+struct DestroyResourceOp {
+    may_be_absent: bool,
+}
+
+impl Kernel for DestroyResourceOp {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.DestroyResourceOp", "Takes a variable's value away.").inputs(&[HANDLE]).outputs(&[]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { may_be_absent: attrs.get_or("ignore_lookup_error", true)? })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(List::default())
+    }
+
+    fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
+        let variable = Variable::of(&args[0])?;
+        if variable.destroy() || self.may_be_absent { Ok(List::default()) } else { Err(variable.uninitialized()) }
+    }
+}

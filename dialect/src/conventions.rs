@@ -1,0 +1,41 @@
+//! The names and attributes by which a program says how it is to be called.
+
+use crate::{Module, Op, ops};
+
+/// The functions that TensorFlow's compiler emits for a session to run first: before, and after, the initializers.
+pub const KERNEL_INIT: &str = "_tfrt_fallback_init";
+pub const RESOURCE_INIT: &str = "_tfrt_resource_init";
+
+/// The attribute of a function that a session runs between those two.
+pub const INITIALIZER_MARK: &str = "chainrt.initializer";
+
+/// For a function that a session runs by itself, a number that gives their order.
+pub fn initialization_rank(module: &Module, function: Op) -> Option<u8> {
+    match &*module.text(module.symbol_name(function)?) {
+        KERNEL_INIT => Some(0),
+        RESOURCE_INIT => Some(2),
+        _ => module.attr(function, INITIALIZER_MARK).map(|_| 1),
+    }
+}
+
+pub const DEFAULT_SIGNATURE: &str = "serving_default";
+
+/// The attributes that give an argument or a result its name, and the type that a `tf_tensor` does not state.
+pub const INDEX_PATH: &str = "tf_saved_model.index_path";
+pub const STATED_TYPE: &str = "chainrt.type";
+
+/// The attribute of an argument that a caller may leave out, and the op that gives its default in that case.
+pub const OPTIONAL_MARK: &str = "chainrt.optional";
+pub const INPUT_OR_DEFAULT: &str = "chainrt.InputOrDefault";
+
+/// The attribute of an op that reads a predicate or a branch's index, and must refuse a tensor that is no scalar.
+pub const SCALAR_MARK: &str = "chainrt.requires_scalar";
+
+/// The op that stands for a signature which could not be imported, and its attribute that says why. It has no kernel.
+pub const UNSUPPORTED: &str = "chainrt.Unsupported";
+pub const UNSUPPORTED_REASON: &str = "reason";
+
+/// The `func.func`s that [`lower`] gives the first ids.
+pub fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
+    module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())
+}

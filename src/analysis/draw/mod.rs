@@ -1,0 +1,61 @@
+//! Pictures of a function: its ops, the data and chains between them, their devices, transfers and races.
+
+mod dot;
+mod figure;
+mod fold;
+mod layout;
+mod svg;
+
+use chainrt_core::error::Result;
+
+use self::figure::Figure;
+use crate::{LintOptions, Module};
+
+/// What [`Module::draw`] shows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DrawOptions {
+    /// Beyond this many boxes, ops whose names begin alike are folded into one. The default is 60.
+    pub max_nodes: usize,
+    /// The ops whose names contain one of these are never folded.
+    pub unfolded: Vec<String>,
+    /// The kernels and the default device. If races are allowed there, they are not marked.
+    pub assumptions: LintOptions,
+}
+
+impl Default for DrawOptions {
+    fn default() -> Self {
+        Self { max_nodes: 60, unfolded: Vec::new(), assumptions: LintOptions::default() }
+    }
+}
+
+/// A picture of one function.
+#[derive(Debug)]
+pub struct Drawing(Figure);
+
+impl Drawing {
+    /// In Graphviz's language.
+    pub fn to_dot(&self) -> String {
+        dot::write(&self.0)
+    }
+
+    /// Laid out here, with no Graphviz. It fails for a picture of many thousands of boxes or crossings.
+    pub fn to_svg(&self) -> Result<String> {
+        svg::write(&self.0)
+    }
+}
+
+impl Module {
+    /// Draws a function: chains are dashed, devices coloured, and transfers and races marked.
+    ///
+    /// ```
+    /// use chainrt::{DrawOptions, Module, ParseOptions};
+    ///
+    /// let module = Module::read("examples/race.mlir", &ParseOptions::default())?;
+    /// assert!(module.draw("deposit", &DrawOptions::default())?.to_svg()?.contains("race on"));
+    /// # Ok::<(), chainrt::Error>(())
+    /// ```
+    pub fn draw(&self, function: &str, options: &DrawOptions) -> Result<Drawing> {
+        Figure::of(&self.ir, crate::program::fetch::function_named(&self.ir, function)?, options).map(Drawing)
+    }
+}

@@ -1,0 +1,29 @@
+//! A build without MLIR: each request says how to get one with it.
+
+use chainrt_core::error::{Error, Result};
+use chainrt_dialect::Module;
+
+use super::Refuse;
+
+pub(crate) fn text_of_bytecode(name: &str, _: &[u8]) -> Result<Vec<u8>> {
+    Err(needs_mlir(&format!("{name} is MLIR bytecode; reading it")))
+}
+
+pub(crate) fn bytecode_of(_: Module, _: Refuse<'_>) -> Result<Vec<u8>> {
+    Err(needs_mlir("writing bytecode"))
+}
+
+pub(crate) fn run_pipeline(_: Module, _: &str, _: Refuse<'_>) -> Result<Vec<u8>> {
+    Err(needs_mlir("running MLIR's passes"))
+}
+
+pub(crate) fn verify(_: Module, _: Refuse<'_>) -> Result<()> {
+    Err(needs_mlir("running MLIR's verifier"))
+}
+
+fn needs_mlir(task: &str) -> Error {
+    Error::Invalid(format!(
+        "{task} needs MLIR, which this build lacks; install MLIR 22 and build chainrt with `--features mlir` \
+         (see docs/mlir.md)"
+    ))
+}
