@@ -8,12 +8,12 @@ use chainrt::{Result, RunOptions, Tensor};
 use common::{program, session};
 
 /// Runs `body`, which makes `%next` of `%list`, on a list that starts empty, and gives the length that it ends with.
-fn length_after(trips: i32, dtype: &str, body: &str) -> Result<Vec<Tensor>> {
+fn length_after(iterations: i32, dtype: &str, body: &str) -> Result<Vec<Tensor>> {
     let program = program(&format!(
         r#"func.func @main() -> !T {{
           %none = const dense<-1> : tensor<i32>
           %empty = exec "tf.EmptyTensorList"(%none, %none) {{element_dtype = {dtype}}} : 1
-          %trips = tfrt.constant.i32 {trips}
+          %trips = tfrt.constant.i32 {iterations}
           %last = tfrt.repeat.i32 %trips, %empty : !T {{
             %list = exec "tf.Identity"(%empty) : 1
             %any = const dense<-1> : tensor<i32>
@@ -29,7 +29,7 @@ fn length_after(trips: i32, dtype: &str, body: &str) -> Result<Vec<Tensor>> {
     session(&program, 2).call_with("main", [], &options)
 }
 
-/// If each trip copied the list, billions of items would be copied, and the call would time out.
+/// If each iteration copied the list, billions of items would be copied, and the call would time out.
 #[test]
 fn a_list_is_changed_in_place_at_its_last_use() {
     let body = r#"

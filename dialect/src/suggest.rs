@@ -2,8 +2,8 @@
 
 /// `; did you mean 'a' or 'b'?`, or nothing if no known name is close.
 pub fn hint<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    const LONGEST: usize = 200;
-    if unknown.len() > LONGEST {
+    const MAX_NAME_LEN: usize = 200;
+    if unknown.len() > MAX_NAME_LEN {
         return String::new();
     }
     let last_part = unknown.rsplit('.').next().unwrap_or(unknown);

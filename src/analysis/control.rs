@@ -11,7 +11,7 @@ pub(crate) enum Kind {
     /// `is_shared` if another op may be the one that makes the call.
     Once { is_shared: bool },
     /// The last body is repeated, and gives its own next arguments.
-    Loop { trips_may_overlap: bool },
+    Loop { iterations_may_overlap: bool },
     /// The body runs many times side by side.
     Blocks,
     /// The body is given the operands of several calls.
@@ -56,7 +56,7 @@ impl Functions {
         let named = |names: &[&str]| names.iter().map(|name| function(module.attr(op, name)?)).collect::<Option<_>>();
         let regions =
             || module[op].regions.iter().map(|&region| module[region].first().copied()).collect::<Option<_>>();
-        let trips_may_overlap = false;
+        let iterations_may_overlap = false;
         let (kind, bodies) = match &*module[op].def?.name {
             "tfrt.call" => (Kind::Choice, named(&["callee"])),
             "tfrt.cond" | "corert.cond" => (Kind::Choice, named(&["a_true_fn", "b_false_fn"])),
@@ -69,10 +69,10 @@ impl Functions {
             }
             "tfrt.while" => {
                 let limit = module.attr(op, "parallel_iterations").and_then(|limit| module.as_integer(limit));
-                (Kind::Loop { trips_may_overlap: limit > Some(1) }, named(&["body_fn"]))
+                (Kind::Loop { iterations_may_overlap: limit > Some(1) }, named(&["body_fn"]))
             }
-            "tfrt.repeat.i32" => (Kind::Loop { trips_may_overlap }, regions()),
-            "corert.while" => (Kind::Loop { trips_may_overlap }, named(&["a_cond_fn", "b_body_fn"])),
+            "tfrt.repeat.i32" => (Kind::Loop { iterations_may_overlap }, regions()),
+            "corert.while" => (Kind::Loop { iterations_may_overlap }, named(&["a_cond_fn", "b_body_fn"])),
             "tfrt.parallel_for.i32" => (Kind::Blocks, regions()),
             "tfrt.parallel_call.i32" => (Kind::Blocks, named(&["callee"])),
             ops::BATCH_FUNCTION | ops::BATCH_FUNCTION_2021 => (Kind::Batch, named(&["f"])),

@@ -14,7 +14,7 @@ struct Totals {
     bytes: f64,
 }
 
-/// One table by op, in the order of the run, and then one by kind, the dearest first.
+/// One table by op, in the order of the run, and then one by kind, the most expensive first.
 pub(super) fn tables(events: &[Event], call: Duration) -> String {
     let by_op = totals(events, |event| {
         let fused = if event.op_count > 1 { format!(" and {} more", event.op_count - 1) } else { String::new() };

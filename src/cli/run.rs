@@ -18,7 +18,7 @@ use super::variables::{Checkpoints, write_archive};
 use super::{Failure, Outcome, ignore_closed_pipe, is_standard_stream, note, print, read_source, write_output};
 
 /// Profiling stops at the first of these limits.
-const MOST_PROFILED_CALLS: usize = 31;
+const MAX_PROFILED_CALLS: usize = 31;
 const PROFILING_TIME: Duration = Duration::from_secs(1);
 
 const RESULT_FORMATS: [Format; 2] = [Format::Archive, Format::Array];
@@ -237,7 +237,7 @@ impl Run {
         session.call_with(entry, inputs.to_vec(), &options)?;
         options.profile = Some(profile.clone());
         let (began, mut calls) = (Instant::now(), Vec::new());
-        while calls.is_empty() || calls.len() < MOST_PROFILED_CALLS && began.elapsed() < PROFILING_TIME {
+        while calls.is_empty() || calls.len() < MAX_PROFILED_CALLS && began.elapsed() < PROFILING_TIME {
             let start = Instant::now();
             session.call_with(entry, inputs.to_vec(), &options)?;
             calls.push((start.elapsed(), profile.take_events()));

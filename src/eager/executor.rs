@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use chainrt_core::device::guard::Levels;
 use chainrt_core::device::transfer::Transfers;
 use chainrt_core::kernel::placement::{self, Policy, Request};
-use chainrt_core::kernel::{Abandonment, Instance, KernelError, KernelResult, List, Resources};
+use chainrt_core::kernel::{CancellationToken, Instance, KernelError, KernelResult, List, Resources};
 use chainrt_kernels::denormals::Flush;
 use chainrt_net::reactor;
 use smallvec::SmallVec;
@@ -70,7 +70,7 @@ impl Executor {
         let is_from_constants = placement::gives_constants(kernel.def, &operands);
         placement::bring_operands(kernel, environment, &mut operands)?;
         if kernel.def.waits {
-            let abandoned = Abandonment::new();
+            let abandoned = CancellationToken::new();
             let (wait, types) = kernel.start(environment, operands, &abandoned)?;
             let values = reactor::block_on(wait, || cancellation.is_some_and(Cancellation::is_cancelled));
             return kernel.finish(environment, values?, &types);

@@ -1,14 +1,14 @@
-//! Doing the work that is the same on every trip of a `tfrt.while` on its first trip alone.
+//! Doing the work that is the same on every iteration of a `tfrt.while` on its first iteration alone.
 //!
 //! The body is lowered twice. The first form also returns the invariant values, and the second takes and returns them
-//! in place of the ops. Nothing runs before the loop, so one of no trips does no work, and errors flow as they did.
+//! in place of the ops. Nothing runs before the loop, so one of no iterations does no work, and errors flow as they did.
 
 use chainrt_dialect::{Block, Module, Op, Value};
 use foldhash::{HashMap, HashSet};
 
 use super::has_kernel;
 
-/// The ops of a loop's body that give the same on every trip.
+/// The ops of a loop's body that give the same on every iteration.
 pub(super) struct Invariants {
     pub ops: HashSet<Op>,
     /// Their results that the rest of the body reads.

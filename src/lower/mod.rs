@@ -48,9 +48,9 @@ pub(crate) struct Lowering<'a> {
     /// The functions and regions found so far, by id.
     bodies: Vec<Body>,
     regions: HashMap<Region, FunctionId>,
-    /// For the body of a loop: its first trip, and the later ones.
-    trips: HashMap<FunctionId, [FunctionId; 2]>,
-    /// The values that constants and shapes decide. A later trip is given some by the first.
+    /// For the body of a loop: its first iteration, and the later ones.
+    iterations: HashMap<FunctionId, [FunctionId; 2]>,
+    /// The values that constants and shapes decide. A later iteration is given some by the first.
     pub from_shapes: HashSet<Value>,
     current: usize,
     errors: Vec<Diagnostic>,
@@ -61,7 +61,7 @@ struct Body {
     name: String,
     block: Block,
     cost_threshold: u64,
-    /// For a trip of a loop, with whether an earlier trip has computed them.
+    /// For an iteration of a loop, with whether an earlier iteration has computed them.
     invariants: Option<(Rc<Invariants>, bool)>,
 }
 
@@ -76,7 +76,7 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
         functions: HashMap::default(),
         bodies: Vec::new(),
         regions: HashMap::default(),
-        trips: HashMap::default(),
+        iterations: HashMap::default(),
         from_shapes: HashSet::default(),
         current: 0,
         errors: Vec::new(),
@@ -165,22 +165,22 @@ impl Lowering<'_> {
         id
     }
 
-    /// The functions for the first trip of a `tfrt.while`, and for the later ones. Between them they may carry more
+    /// The functions for the first iteration of a `tfrt.while`, and for the later ones. Between them they may carry more
     /// values than `body` does, just before the condition.
-    pub fn trips(&mut self, body: FunctionId) -> [FunctionId; 2] {
-        if let Some(&known) = self.trips.get(&body) {
+    pub fn iterations(&mut self, body: FunctionId) -> [FunctionId; 2] {
+        if let Some(&known) = self.iterations.get(&body) {
             return known;
         }
         let (original, tables) = (self.bodies[body.0].clone(), &mut self.tables);
         let found = self.optimizes.then(|| Invariants::of(self.module, original.block, |op| tables.is_pure_kernel(op)));
-        let trips = found.flatten().map(Rc::new).map_or([body; 2], |found| {
+        let iterations = found.flatten().map(Rc::new).map_or([body; 2], |found| {
             [("first", false), ("later", true)].map(|(suffix, are_given)| {
                 let (name, invariants) = (format!("{}.{suffix}", original.name), Some((Rc::clone(&found), are_given)));
                 self.add(Body { name, invariants, ..original })
             })
         });
-        self.trips.insert(body, trips);
-        trips
+        self.iterations.insert(body, iterations);
+        iterations
     }
 
     fn add(&mut self, body: Body) -> FunctionId {

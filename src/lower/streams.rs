@@ -122,7 +122,7 @@ pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> V
     streams
 }
 
-/// For each node, the cost of the dearest path that starts with it.
+/// For each node, the cost of the most expensive path that starts with it.
 fn remaining_costs(graph: &Dependencies, weights: &[Weight]) -> Vec<u64> {
     let mut remaining = vec![0_u64; weights.len()];
     for node in graph.node_indices().rev() {

@@ -94,7 +94,7 @@ fn wanted_edges(module: &Module, analysis: &Analysis) -> Edges {
             }
         }
     }
-    // The effects of a trip go between the chain that it is given and the chain that it returns.
+    // The effects of an iteration go between the chain that it is given and the chain that it returns.
     for summary in analysis.visits().map(|visit| visit.summary).filter(|summary| overlapping.contains(&summary.block)) {
         let Some(start) = rewrite::first_chain(module, &module[summary.block].arguments) else { continue };
         for &(op, _) in &summary.touches {

@@ -167,8 +167,9 @@ impl Builder<'_> {
             return Some(known.iter().cloned().collect());
         }
         let tensors: SmallVec<[Tensor; 4]> = if site.kernel.def.locality == Locality::ShapesOnly {
-            let hollow =
-                |operand: &Use| Tensor::hollow(self.graph.values[operand.value].ty.as_ref()?.dtype(), operand.sizes());
+            let hollow = |operand: &Use| {
+                Tensor::without_elements(self.graph.values[operand.value].ty.as_ref()?.dtype(), operand.sizes())
+            };
             operands.iter().map(hollow).collect::<Option<_>>()?
         } else {
             constants.into_iter().collect::<Option<_>>()?

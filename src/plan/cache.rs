@@ -12,8 +12,8 @@ use super::schedule::{Plan, schedule};
 use super::{Observer, Region, Variation, fuse};
 
 /// Past either, the plan that was used longest ago is dropped. Packed and folded weights are not a plan's own.
-const MOST_PLANS: usize = 64;
-const MOST_BYTES: usize = 32 << 20;
+const MAX_PLANS: usize = 64;
+const MAX_BYTES: usize = 32 << 20;
 
 struct Entry {
     /// The type of each input that varies, and the bytes of its value if the plan relies on that.
@@ -77,7 +77,7 @@ impl Plans {
         entries.push(entry);
         let bytes =
             |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.plan).map(|plan| plan.bytes).sum::<usize>();
-        while entries.len() > MOST_PLANS || entries.len() > 1 && bytes(&entries) > MOST_BYTES {
+        while entries.len() > MAX_PLANS || entries.len() > 1 && bytes(&entries) > MAX_BYTES {
             entries.remove(0);
         }
     }

@@ -11,7 +11,7 @@ use chainrt_kernels::elementwise::Input;
 use smallvec::SmallVec;
 
 use super::graph::Action;
-use super::layer::MOST_INPUTS;
+use super::layer::MAX_INPUTS;
 use super::schedule::{Operand, Place, Plan, Step};
 use crate::runtime::profile::{Size, Work, size_of_tensor};
 
@@ -148,7 +148,7 @@ impl Machine<'_> {
         out: &mut [f32],
         line_sums: Option<&mut [f32]>,
     ) -> KernelResult<()> {
-        let mut inputs = SmallVec::<[&[f32]; MOST_INPUTS]>::new();
+        let mut inputs = SmallVec::<[&[f32]; MAX_INPUTS]>::new();
         for Operand { place, .. } in &step.operands {
             inputs.push(match place {
                 Place::Arena(range) if range.start >= resumes => &after[range.start - resumes..range.end - resumes],

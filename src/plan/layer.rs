@@ -15,7 +15,7 @@ use chainrt_kernels::winograd::{self, FilterBounds};
 use chainrt_ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
 
 /// So many inputs of a step need no allocation.
-pub(super) const MOST_INPUTS: usize = 40;
+pub(super) const MAX_INPUTS: usize = 40;
 
 /// How a layer reads its weights.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use chainrt_core::kernel::{Attrs, Fact, Instance};
 use chainrt_core::tensor::{DType, Shape, Tensor};
 use chainrt_kernels::depthwise;
-use chainrt_kernels::formula::{Binary, LONGEST_ROW, RowOp, Unary};
+use chainrt_kernels::formula::{Binary, MAX_ROW_LEN, RowOp, Unary};
 use chainrt_ops::{Axes, DataFormat, Equation, Geometry, Labels};
 
 use super::graph::{Action, Blocks, Graph, Hint, Selection, Use, squeezed};
-use super::layer::{Layer, MOST_INPUTS, Weights};
+use super::layer::{Layer, MAX_INPUTS, Weights};
 use super::{Region, Site, Source};
 use crate::program::Kernels;
 
@@ -196,7 +196,7 @@ impl Emitter<'_> {
     }
 
     fn along_rows(&mut self, op: RowOp, x: &Use, len: usize, shape: &[usize]) -> Option<Use> {
-        (2..=LONGEST_ROW).contains(&len).then(|| self.node(Action::Row(op, len), std::slice::from_ref(x), shape))
+        (2..=MAX_ROW_LEN).contains(&len).then(|| self.node(Action::Row(op, len), std::slice::from_ref(x), shape))
     }
 
     /// One over the last axes.
@@ -289,7 +289,7 @@ impl Emitter<'_> {
     /// An operand that is itself a concatenation along the same rows is read from its own parts.
     fn concatenation(&mut self) -> Option<Use> {
         /// The operand of each column op would be as long.
-        const LONGEST_JOINED_ROW: usize = 1 << 14;
+        const MAX_JOINED_ROW_LEN: usize = 1 << 14;
         let (shape, (_, given)) = (self.subject.shape, self.subject.operands.split_last()?);
         let axis = self.ints(given.len())?[0].rem_euclid(shape.len() as i64) as usize;
         let [rows, width] = [&shape[..axis], &shape[axis..]].map(|sizes| sizes.iter().product());
@@ -299,8 +299,7 @@ impl Emitter<'_> {
             (!inner.has_window() && inner.window.output_pixels() == rows).then(|| node.inputs.to_vec())
         };
         let flat: Vec<Use> = given.iter().flat_map(|part| own_parts(part).unwrap_or(vec![part.clone()])).collect();
-        let parts =
-            [&flat, given].into_iter().find(|parts| parts.len() < MOST_INPUTS && width <= LONGEST_JOINED_ROW)?;
+        let parts = [&flat, given].into_iter().find(|parts| parts.len() < MAX_INPUTS && width <= MAX_JOINED_ROW_LEN)?;
         Some(self.node(Action::Layer(Box::new(Layer::join([rows, width], parts.len(), false))), parts, shape))
     }
 

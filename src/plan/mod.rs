@@ -45,9 +45,9 @@ pub(crate) enum Variation {
 impl Variation {
     /// Whether a plan is made for the value of this input, and not only for its type.
     fn fixes_value(self, tensor: &Tensor) -> bool {
-        const MOST_SIZES: usize = 16;
+        const MAX_SIZES: usize = 16;
         self == Self::None
-            || self == Self::WithShapes && DTypes::INDICES.contains(tensor.dtype()) && tensor.len() <= MOST_SIZES
+            || self == Self::WithShapes && DTypes::INDICES.contains(tensor.dtype()) && tensor.len() <= MAX_SIZES
     }
 }
 

@@ -8,7 +8,7 @@ use super::graph::{Action, Graph, Use, ValueId};
 /// Offsets in the arena are multiples of a cache line.
 const ALIGNMENT: usize = 16;
 /// With more values alive in the arena, finding room for the next would take too long; it becomes a tensor.
-const MOST_ALIVE: usize = 256;
+const MAX_ALIVE: usize = 256;
 
 pub(super) struct Plan {
     pub steps: Vec<Step>,
@@ -137,7 +137,7 @@ impl Places<'_> {
 
     /// In the arena if it is given the `room` that it needs there: in the first gap that is wide enough.
     fn assign(&mut self, value: ValueId, room: Option<usize>) -> Place {
-        let place = match room.filter(|_| self.alive.len() < MOST_ALIVE) {
+        let place = match room.filter(|_| self.alive.len() < MAX_ALIVE) {
             Some(len) => {
                 let start_after = |index: usize| {
                     index.checked_sub(1).map_or(0, |before| self.alive[before].end.next_multiple_of(ALIGNMENT))

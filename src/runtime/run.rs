@@ -9,7 +9,7 @@ use std::thread::ThreadId;
 use chainrt_core::device::guard::Levels;
 use chainrt_core::device::transfer::Transfers;
 use chainrt_core::error::{Code, Diagnostic, Severity};
-use chainrt_core::kernel::{Abandonment, Environment, KernelError};
+use chainrt_core::kernel::{CancellationToken, Environment, KernelError};
 use chainrt_core::memory::Metered;
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{AttrData, LocationData, Op};
@@ -68,13 +68,13 @@ pub(crate) struct Run {
     callers_cancellation: Option<Cancellation>,
     /// Whether cancellation has kept some op from running.
     was_cut_short: AtomicBool,
-    /// At most one for each op, which may fail on every trip of a loop.
+    /// At most one for each op, which may fail on every iteration of a loop.
     failures: Mutex<Vec<(Op, Arc<KernelError>)>>,
     results: Mutex<Vec<Value>>,
     is_done: AtomicBool,
     /// What instructions keep until the run ends, by its type.
     scratch: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
-    abandonment: OnceLock<Abandonment>,
+    abandonment: OnceLock<CancellationToken>,
 }
 
 impl Interrupt for Run {
@@ -164,8 +164,8 @@ impl Run {
     }
 
     /// Fires if the run ends by being cancelled.
-    pub fn abandonment(&self) -> &Abandonment {
-        self.abandonment.get_or_init(Abandonment::new)
+    pub fn abandonment(&self) -> &CancellationToken {
+        self.abandonment.get_or_init(CancellationToken::new)
     }
 
     /// Says that `op` may queue work on `device`, which the run then waits for at its end.
@@ -181,7 +181,7 @@ impl Run {
     fn wait_for_gpus(&self) {
         let has_failed = !self.failures.lock().is_empty();
         for (device, op) in std::mem::take(&mut *self.busy_gpus.lock()) {
-            let fault = device.card().ok().flatten().and_then(|gpu| gpu.synchronize().err());
+            let fault = device.open_gpu().ok().flatten().and_then(|gpu| gpu.synchronize().err());
             if let Some(fault) = fault.filter(|_| !has_failed) {
                 let message = format!("{device} failed in this op or an earlier one: {fault}");
                 self.report(op, KernelError::new(message).with_code(Code::Internal));

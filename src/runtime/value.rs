@@ -7,7 +7,7 @@ use std::sync::Arc;
 use chainrt_core::kernel::{KernelError, TensorType};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{Element, Tensor};
-use chainrt_core::{ByteString, spares};
+use chainrt_core::{ByteString, free_list};
 
 #[derive(Clone, Default)]
 pub(crate) enum Value {
@@ -85,7 +85,7 @@ impl Value {
     }
 }
 
-spares!(LISTS: Vec<Value>);
+free_list!(LISTS: Vec<Value>);
 
 impl Value {
     /// An empty list, which mostly has room already.
@@ -95,9 +95,9 @@ impl Value {
 
     /// Drops the values, and keeps the list for [`Self::list`].
     pub fn recycle(mut list: Vec<Self>) {
-        const LONGEST_KEPT: usize = 1024;
+        const MAX_KEPT_LEN: usize = 1024;
         list.clear();
-        if (1..=LONGEST_KEPT).contains(&list.capacity()) {
+        if (1..=MAX_KEPT_LEN).contains(&list.capacity()) {
             LISTS.keep(list);
         }
     }

@@ -178,7 +178,7 @@ impl Session {
         for (input, parameter) in inputs.iter_mut().zip(signature.inputs()) {
             if parameter.is_omitted(input) {
                 // The default goes where the session's other inputs are put.
-                *input = input.clone().said_to_be_on(host.placement.default, false);
+                *input = input.clone().with_residence(host.placement.default, false);
             } else if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
                 return Err(Error::Invalid(format!(
                     "the input '{}' of @{name} must be {ty}, but is {}",

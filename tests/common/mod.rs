@@ -71,7 +71,7 @@ pub fn vector<T: Element>(elements: &[T]) -> Tensor {
 }
 
 /// Expands a shorthand: `!T`, `!C` and `!A` are the types, `const` is a dense constant, and `exec`, with the suffixes
-/// of `executeop`, is one of those with its clauses; each has a key of its own, and is dear enough for a stream.
+/// of `executeop`, is one of those with its clauses; each has a key of its own, and is expensive enough for a stream.
 /// It is on the host, unless its line ends in ` @ ` and another device.
 pub fn expand(text: &str) -> String {
     let mut expanded = "!T = !tfrt_fallback.tf_tensor !C = !tfrt.chain !A = !tfrt_fallback.tf_allocator ".to_owned();

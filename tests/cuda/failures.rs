@@ -63,7 +63,7 @@ fn running_out_of_memory_at_any_point_is_an_error() {
 }
 
 #[test]
-fn idle_blocks_are_given_up_before_a_full_card_refuses() {
+fn idle_blocks_are_given_up_before_a_full_gpu_refuses() {
     let program = r#"func.func @main(%ch: !C, %x: !T) -> !C {
       %first = const dense<[100000, 2]> : tensor<2xi32>
       %second = const dense<[150000, 2]> : tensor<2xi32>

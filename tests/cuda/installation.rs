@@ -45,11 +45,11 @@ fn a_missing_library_is_named() {
 }
 
 #[test]
-fn a_missing_card_and_an_old_driver_are_named() {
-    assert_unavailable(&[("CUDA_DOUBLE_CARDS", "0".as_ref())], "no usable NVIDIA card: the driver sees none");
+fn a_missing_gpu_and_an_old_driver_are_named() {
+    assert_unavailable(&[("CUDA_DOUBLE_CARDS", "0".as_ref())], "no usable NVIDIA GPU: the driver sees none");
     let old = "no usable NVIDIA driver: the one installed is for CUDA 11";
     assert_unavailable(&[("CUDA_DOUBLE_DRIVER", "11080".as_ref())], old);
-    command(&[("CUDA_DOUBLE_CARDS", "1")], &RUN.replace("GPU:0", "GPU:1"), NEGATION).assert_fails(1, "no card 1");
+    command(&[("CUDA_DOUBLE_CARDS", "1")], &RUN.replace("GPU:0", "GPU:1"), NEGATION).assert_fails(1, "no GPU 1");
 }
 
 #[track_caller]
@@ -82,6 +82,6 @@ fn without_a_home_to_write_in_only_the_cache_is_lost() {
 }
 
 #[test]
-fn a_card_that_is_newer_than_nvrtc_is_given_ptx() {
+fn a_gpu_that_is_newer_than_nvrtc_is_given_ptx() {
     assert_runs_quietly(&[("CUDA_DOUBLE_CAPABILITY", "990".as_ref())]);
 }

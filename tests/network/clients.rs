@@ -149,7 +149,7 @@ pub fn model(text: &str) -> (tempfile::TempDir, String) {
     (folder, path.to_str().unwrap().to_owned())
 }
 
-/// Its entry `wait` takes two billion trips of a loop.
+/// Its entry `wait` takes two billion iterations of a loop.
 pub const ENDLESS: &str = r#"func.func @wait(%x: !T {chainrt.type = tensor<f32>}) -> !T {
   %trips = tfrt.constant.i32 2000000000
   %y = tfrt.repeat.i32 %trips, %x : !T {

@@ -1,4 +1,4 @@
-//! What the optimiser does across the trips of a loop.
+//! What the optimiser does across the iterations of a loop.
 
 use chainrt::{Profile, RunOptions, Session, Tensor};
 use fastrand::Rng;
@@ -7,7 +7,7 @@ use crate::common::{self, session, vector};
 use crate::graph::load;
 
 #[test]
-fn a_loop_does_its_invariant_work_on_the_first_trip_alone() {
+fn a_loop_does_its_invariant_work_on_the_first_iteration_alone() {
     let text = r#"func.func private @body(%i: !T, %n: !T, %sum: !T, %keys: !T, %at: !T) -> (!T, !T, !T, !T, !T, i1) {
           %zero = const dense<0> : tensor<i32>
           %one = const dense<1> : tensor<i32>
@@ -31,15 +31,15 @@ fn a_loop_does_its_invariant_work_on_the_first_trip_alone() {
           tfrt.return %end#2 : !T
         }"#;
     let sessions = [true, false].map(|as_written| session(&load(text, as_written), 1));
-    for (trips, at, gathers) in [(4, 1, [4, 1]), (1, 0, [1, 1]), (0, 9, [0, 0]), (3, 9, [0, 0]), (2, 0, [2, 1])] {
+    for (iterations, at, gathers) in [(4, 1, [4, 1]), (1, 0, [1, 1]), (0, 9, [0, 0]), (3, 9, [0, 0]), (2, 0, [2, 1])] {
         let [written, optimized] = sessions.each_ref().map(|session| {
             outcome_and_count(
                 session,
-                vec![Tensor::scalar(trips), vector(&[3.0_f32, 4.0]), vector(&[at])],
+                vec![Tensor::scalar(iterations), vector(&[3.0_f32, 4.0]), vector(&[at])],
                 "tf.GatherV2",
             )
         });
-        assert_eq!(written.0.is_err(), trips > 0 && at == 9);
+        assert_eq!(written.0.is_err(), iterations > 0 && at == 9);
         assert_eq!((optimized.0, [written.1, optimized.1]), (written.0, gathers));
     }
 }

@@ -15,7 +15,7 @@ use super::liveness::Liveness;
 const INITIALIZER: &str = "_initialize";
 
 /// A constant with more elements is written once, however many functions use it.
-const LARGEST_REPEATED: usize = 64;
+const MAX_REPEATED: usize = 64;
 
 pub(super) fn emit(source_name: &str, flat: &Flat, live: &Liveness, entries: &[Entry]) -> Imported<Module> {
     let reserved =
@@ -62,7 +62,7 @@ fn hoisted(flat: &Flat, live: &Liveness) -> Imported<HashSet<Operand>> {
     for (_, operand) in live.globals().filter(|&(body, _)| body > flat.initializer) {
         let is_hoisted = match operand {
             Operand::Constant(id) if !flat.constants[id].is_variable => {
-                !seen.insert(id) && flat.constants[id].value.get()?.len() > LARGEST_REPEATED
+                !seen.insert(id) && flat.constants[id].value.get()?.len() > MAX_REPEATED
             }
             _ => true,
         };

@@ -15,7 +15,7 @@ use crate::{Cpu, Level};
 /// The floats of a block of scores, which is several of a formula's longest rows.
 const BLOCK: usize = 24 << 10;
 /// The queries of such a block.
-const MOST_ROWS: usize = 144;
+const MAX_ROWS: usize = 144;
 
 /// `out = weigh(queries * keys) * values`, for each of a batch of heads. All four are read or written through strides.
 #[derive(Clone, Debug)]
@@ -101,7 +101,7 @@ impl Job<'_> {
         let Attention { key_count, depths: [depth, width], row_strides: [query_stride, out_stride], .. } = *attention;
         let ([query, key, value, result], shapes) = (attention.starts(head), [[depth, key_count], [key_count, width]]);
         let [keys_len, values_len] = shapes.map(|shape| gemm::packed_len(level, shape));
-        let block_rows = own.len().min(BLOCK / key_count).min(MOST_ROWS);
+        let block_rows = own.len().min(BLOCK / key_count).min(MAX_ROWS);
         with_scratch(keys_len + values_len + block_rows * key_count, |scratch| {
             let (packed_keys, rest) = scratch.split_at_mut(keys_len);
             let (packed_values, scores) = rest.split_at_mut(values_len);
@@ -136,9 +136,9 @@ impl Job<'_> {
 }
 
 /// # Safety
-/// The processor has `S`, and `out` has a row for each of `lhs`, which has at most [`MOST_ROWS`].
+/// The processor has `S`, and `out` has a row for each of `lhs`, which has at most [`MAX_ROWS`].
 unsafe fn multiply<S: Simd>(lhs: &Rows<'_, f32>, rhs: Packed<'_>, out: *mut f32, out_stride: usize) {
-    let (mut rows, panel_width) = ([[0; 2]; MOST_ROWS], S::LANES * S::TILE_VECTORS);
+    let (mut rows, panel_width) = ([[0; 2]; MAX_ROWS], S::LANES * S::TILE_VECTORS);
     let rows = &mut rows[..lhs.count()];
     rows.iter_mut().zip(lhs.starts(0)).enumerate().for_each(|(index, (row, start))| *row = [start, index * out_stride]);
     for (panel, left) in (0..rhs.shape()[1]).step_by(panel_width).enumerate() {

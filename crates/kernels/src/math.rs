@@ -227,7 +227,7 @@ pub fn pow(x: f32, y: f32) -> f32 {
 }
 
 /// Beyond this size, [`sin`], [`cos`] and [`tan`] are not accurate.
-pub const LARGEST_ANGLE: f32 = 1e9;
+pub const MAX_ANGLE: f32 = 1e9;
 
 /// `sin(x + phase * π)`.
 #[inline(always)]

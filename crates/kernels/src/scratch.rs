@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 const ALIGNMENT: usize = 16;
 /// A larger buffer is freed after use.
-const LARGEST_KEPT: usize = 4 << 20;
+const MAX_KEPT_SIZE: usize = 4 << 20;
 
 thread_local! {
     /// A stack, since one kernel may call another.
@@ -27,7 +27,7 @@ fn take(len: usize) -> Vec<f32> {
 }
 
 fn give_back(buffer: Vec<f32>) {
-    if buffer.len() <= LARGEST_KEPT {
+    if buffer.len() <= MAX_KEPT_SIZE {
         // It fails only while the thread exits.
         let _ = IDLE.try_with(|idle| idle.borrow_mut().push(buffer));
     }

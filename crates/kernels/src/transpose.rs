@@ -14,7 +14,7 @@ const TILE_BYTES: usize = 16 << 10;
 /// when their stride is a power of two.
 const TILE_COLUMNS: usize = 32;
 /// A matrix with fewer elements does not repay the work of finding it.
-const SMALLEST_MATRIX: usize = 32;
+const MIN_MATRIX: usize = 32;
 
 /// Element `(row, column)` is read from `column * source_stride + row`, and written to `row * out_stride + column`.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ impl Transposition {
             }
             len = len.checked_mul(size)?;
         }
-        let is_large = matrix.rows * columns >= SMALLEST_MATRIX;
+        let is_large = matrix.rows * columns >= MIN_MATRIX;
         is_large.then(|| Self { matrix, batch: Layout::new([start, 0], batch), last_read, len })
     }
 

@@ -37,7 +37,7 @@ fn powers_are_within_eight_epsilons() {
 
 #[test]
 fn circular_functions_are_within_eight_epsilons() {
-    let moderate = |x: f32| x.clamp(-math::LARGEST_ANGLE, math::LARGEST_ANGLE);
+    let moderate = |x: f32| x.clamp(-math::MAX_ANGLE, math::MAX_ANGLE);
     let widened = |x: f64| f64::from(moderate(x as f32));
     assert_close("sin", |x| math::sin(moderate(x)), |x| widened(x).sin());
     assert_close("cos", |x| math::cos(moderate(x)), |x| widened(x).cos());

@@ -1,4 +1,4 @@
-//! Compiles every CUDA kernel with NVIDIA's own NVRTC, which needs neither a driver nor a card.
+//! Compiles every CUDA kernel with NVIDIA's own NVRTC, which needs neither a driver nor a GPU.
 
 use chainrt_kernels::cuda::{Module, Target};
 
@@ -24,7 +24,7 @@ fn every_kernel_compiles_for_sm_90() {
     assert_all_compile(Target::Cubin(90), is_cubin);
 }
 
-/// This also takes the branches for cards that have no instructions for `bf16`.
+/// This also takes the branches for GPUs that have no instructions for `bf16`.
 #[test]
 fn every_kernel_compiles_to_ptx_for_sm_75() {
     assert_all_compile(Target::Ptx(75), |image| {

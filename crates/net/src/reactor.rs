@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use chainrt_core::error::{KernelError, KernelResult};
-use chainrt_core::kernel::{Abandonment, Wait};
+use chainrt_core::kernel::{CancellationToken, Wait};
 use chainrt_core::{Code, Error, Tensor};
 use chainrt_dialect::limits::MAX_CALLBACKS;
 use chainrt_kernels::PerProcess;
@@ -55,7 +55,7 @@ pub fn when_over(
 
 /// Waits on this thread.
 pub fn block_on(wait: Wait, is_cancelled: impl Fn() -> bool) -> Values {
-    let ((sender, receiver), given_up) = (mpsc::channel(), Abandonment::new());
+    let ((sender, receiver), given_up) = (mpsc::channel(), CancellationToken::new());
     let _give_up = given_up.clone().drop_guard();
     when_over(wait, move || given_up.is_cancelled(), move |values| drop(sender.send(values)));
     loop {

@@ -5,7 +5,7 @@ use std::any::Any;
 use chainrt_core::tensor::Object;
 
 pub use chainrt_core::kernel::{
-    Abandonment, Args, Attrs, Context, CudaKernel, Dim, Dims, Effect, Entry, Fact, Input, Kernel, KernelDef,
+    Args, Attrs, CancellationToken, Context, CudaKernel, Dim, Dims, Effect, Entry, Fact, Input, Kernel, KernelDef,
     KernelError, KernelResult, List, Locality, Output, TensorType, Wait, WaitingKernel, bail, cuda_entry, ensure,
     entry, portable_entry, waiting_entry,
 };

@@ -177,7 +177,7 @@ impl OpDef {
         self.results.iter().filter(|port| !port.variadic).count()
     }
 
-    /// Whether the op's regions have an argument for operand `index`: all but the condition, trip count or block size.
+    /// Whether the op's regions have an argument for operand `index`: all but the condition, iteration count or block size.
     pub fn is_region_argument(&self, index: usize) -> bool {
         index + 1 != self.fixed_operands()
     }

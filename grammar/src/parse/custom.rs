@@ -170,7 +170,7 @@ impl<'s> Parser<'s> {
                 parts.name,
                 match def.syntax {
                     Syntax::If => "expected condition".to_owned(),
-                    Syntax::Repeat => "expected trip count".to_owned(),
+                    Syntax::Repeat => "expected iteration count".to_owned(),
                     Syntax::CreateOp => "'createop' takes no tensors: their number goes in 'num_args'".to_owned(),
                     _ => format!("'{}' expects {fixed} operands, but has {found}", parts.name),
                 },

@@ -8,7 +8,7 @@ use crate::floats;
 use crate::integers::little_endian;
 
 /// With more elements than this, MLIR prints them in hexadecimal.
-const MOST_IN_DECIMAL: usize = 100;
+const MAX_IN_DECIMAL: usize = 100;
 
 impl Printer<'_> {
     pub(super) fn elements_attr(&mut self, attr: Attr, ty: Type) {
@@ -48,7 +48,7 @@ impl Printer<'_> {
                 self.nested_lists(&shape.sizes, values.iter().copied(), Self::quoted)
             }
             (AttrData::Dense { data, .. }, Some(format))
-                if allow_hex && data.len() > MOST_IN_DECIMAL * format.bytes() =>
+                if allow_hex && data.len() > MAX_IN_DECIMAL * format.bytes() =>
             {
                 if format.is_bit() {
                     let pack = |bits: &[u8]| bits.iter().rev().fold(0, |byte, bit| byte << 1 | bit);

@@ -15,7 +15,7 @@ use crate::analysis::control::Functions;
 use crate::analysis::flow::{Analysis, Problem, Summary};
 use crate::{Device, Lint};
 
-const LONGEST_LABEL: usize = 44;
+const MAX_LABEL_LEN: usize = 44;
 pub(super) const RACE_COLOUR: &str = "#d1242f";
 pub(super) const TRANSFER_COLOUR: &str = "#c25b00";
 pub(super) const LINE_COLOUR: &str = "#57606a";
@@ -123,7 +123,7 @@ fn ports(signature: &Signature, are_inputs: bool) -> impl Iterator<Item = String
 /// On one short line. It is the end of a long name that tells it apart.
 fn printable(text: &str) -> String {
     let is_unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
-    let skipped = text.chars().count().saturating_sub(LONGEST_LABEL);
+    let skipped = text.chars().count().saturating_sub(MAX_LABEL_LEN);
     let kept = text.chars().skip(skipped).map(|c| if is_unfit(c) { char::REPLACEMENT_CHARACTER } else { c });
     (skipped > 0).then_some('…').into_iter().chain(kept).collect()
 }
@@ -205,7 +205,7 @@ impl Maker<'_> {
         let kinds = by_frequency(ops.iter().map(|&op| kernel_name(self.module, op)));
         let mut summary = format!("{} ops:", ops.len());
         for kind in kinds.iter().map(|kind| kind.trim_start_matches("tf.")) {
-            if summary.len() + kind.len() + 3 > LONGEST_LABEL {
+            if summary.len() + kind.len() + 3 > MAX_LABEL_LEN {
                 summary += " …";
                 break;
             }

@@ -7,7 +7,7 @@ use chainrt_core::error::{Error, Result};
 
 use super::figure::Figure;
 
-const MOST_SPOTS: usize = 200_000;
+const MAX_SPOTS: usize = 200_000;
 const GAP: f64 = 14.0;
 const ROW_GAP: f64 = 13.0;
 const SWEEPS: usize = 12;
@@ -45,7 +45,7 @@ impl Layout {
         for (line, &label) in figure.lines.iter().zip(labels) {
             let (top, start) = (layout.spots[line.from].row + 1, layout.spots.len());
             let bottom = line.to.iter().map(|&to| layout.spots[to].row).max().unwrap_or(top);
-            if start + bottom - top > MOST_SPOTS {
+            if start + bottom - top > MAX_SPOTS {
                 return Err(Error::Invalid(
                     "the picture is too large to lay out; fold more of it, or write DOT".into(),
                 ));

@@ -13,9 +13,9 @@ use crate::Device;
 use crate::analysis::control::{Control, Kind};
 
 /// After this many, a block's further callers are told apart only by their handles and devices.
-const MOST_TYPED_CONTEXTS: usize = 16;
+const MAX_TYPED_CONTEXTS: usize = 16;
 /// After this many rounds, a loop that still learns something of its carried values forgets their types.
-const MOST_TYPED_ROUNDS: usize = 4;
+const MAX_TYPED_ROUNDS: usize = 4;
 
 impl Walk<'_, '_> {
     pub(super) fn control(&mut self, op: Op, Control { kind, bodies }: &Control) {
@@ -31,9 +31,9 @@ impl Walk<'_, '_> {
             given = given.iter().map(Known::without_type).collect();
         }
         let results = match *kind {
-            Kind::Loop { trips_may_overlap } => {
+            Kind::Loop { iterations_may_overlap } => {
                 let is_entered = condition != Some(false) || !module.is(op, "tfrt.while");
-                self.repeat(op, bodies, given, is_entered, trips_may_overlap)
+                self.repeat(op, bodies, given, is_entered, iterations_may_overlap)
             }
             _ => self.choose(op, *kind, bodies, &given, condition.filter(|_| bodies.len() == 2)),
         };
@@ -93,18 +93,18 @@ impl Walk<'_, '_> {
             let after = |(index, known): (usize, &Known)| match known
                 .or(summary.results.get(index).unwrap_or(&Known::default()))
             {
-                next if round >= MOST_TYPED_ROUNDS => next.without_type(),
+                next if round >= MAX_TYPED_ROUNDS => next.without_type(),
                 next => next,
             };
             let next: Vec<Known> = carried.iter().enumerate().map(after).collect();
             if next == carried {
                 if overlaps {
-                    // A trip starts when the condition, which is the last result, is there.
+                    // An iteration starts when the condition, which is the last result, is there.
                     self.report_overlaps(op, &summary, |first, second| {
                         first.awaited_by.contains(carried.len()) || !first.awaited_by.is_disjoint(&second.follows)
                     });
                 }
-                self.adopt(op, Kind::Loop { trips_may_overlap: overlaps }, Callee { op, summary, may_run });
+                self.adopt(op, Kind::Loop { iterations_may_overlap: overlaps }, Callee { op, summary, may_run });
                 break;
             }
             self.follower.spend(carried.len());
@@ -112,7 +112,7 @@ impl Walk<'_, '_> {
         }
         for &condition in conditions {
             let summary = self.follow(condition, &carried)?;
-            self.adopt(op, Kind::Loop { trips_may_overlap: false }, Callee { op, summary, may_run });
+            self.adopt(op, Kind::Loop { iterations_may_overlap: false }, Callee { op, summary, may_run });
         }
         Some(carried)
     }
@@ -150,7 +150,7 @@ impl Walk<'_, '_> {
         arguments.extend_from_slice(&given[given.len().saturating_sub(count)..]);
         #[expect(clippy::mutable_key_type, reason = "a tensor's cache of derived forms is not part of its hash")]
         let contexts = follower.contexts.entry(block).or_default();
-        if contexts.len() >= MOST_TYPED_CONTEXTS && !contexts.contains_key(&arguments) {
+        if contexts.len() >= MAX_TYPED_CONTEXTS && !contexts.contains_key(&arguments) {
             arguments = arguments.iter().map(Known::without_type).collect();
         }
         if let Some(known) = contexts.get(&arguments) {

@@ -16,7 +16,7 @@ use super::walk::Walk;
 use crate::Tensor;
 
 /// A larger operand is not made, not even of untouched zeros.
-const LARGEST_TRIED: usize = 1 << 30;
+const MAX_TRIED: usize = 1 << 30;
 
 /// A result of an op that is given an allocator with a capacity.
 pub(super) struct Allocation {
@@ -36,7 +36,7 @@ impl Allocation {
     /// A result may be a view of an operand. Only the kernel knows, so it is run with an allocator that has nothing.
     fn is_real(&self, catalog: &Catalog<'_>) -> bool {
         let operand = |known: &Rc<Known>| {
-            let ty = known.ty.as_ref().filter(|ty| bytes(ty).is_some_and(|bytes| bytes <= LARGEST_TRIED))?;
+            let ty = known.ty.as_ref().filter(|ty| bytes(ty).is_some_and(|bytes| bytes <= MAX_TRIED))?;
             known.constant.clone().or_else(|| Tensor::zeros(ty.dtype(), ty.sizes().ok()?).ok())
         };
         *self.is_real.get_or_init(|| {

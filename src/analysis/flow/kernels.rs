@@ -10,7 +10,7 @@ use chainrt_dialect::{Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::catalog::Described;
-use super::known::{Known, LARGEST_CONSTANT, Place};
+use super::known::{Known, MAX_CONSTANT, Place};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, request};
 use crate::{DType, Device, Tensor};
@@ -136,10 +136,10 @@ impl Walk<'_, '_> {
         let results = kernel.result_types(&mut facts)?;
         counted(results.len())?;
         let is_small = |ty: &TensorType| {
-            ty.dims().and_then(|dims| Dim::product(dims).get()).is_some_and(|len| len <= LARGEST_CONSTANT)
+            ty.dims().and_then(|dims| Dim::product(dims).get()).is_some_and(|len| len <= MAX_CONSTANT)
         };
         let value = |(known, ty): (&Rc<Known>, &TensorType)| match kernel.def.locality {
-            Locality::ShapesOnly => Tensor::hollow(ty.dtype(), ty.sizes().ok()?),
+            Locality::ShapesOnly => Tensor::without_elements(ty.dtype(), ty.sizes().ok()?),
             _ => known.constant.clone(),
         };
         let is_folded = is_built_in && results.iter().all(is_small);
@@ -161,7 +161,9 @@ impl Walk<'_, '_> {
                 || [DType::Resource, DType::Variant].contains(&dtype);
             let elsewhere = Place { device: Device::HOST, is_from_constants: false };
             let place = used.operands[index].place.or((!decides).then_some(elsewhere))?;
-            Some(Cow::Owned(Tensor::hollow(dtype, &[])?.said_to_be_on(place.device, place.is_from_constants)))
+            Some(Cow::Owned(
+                Tensor::without_elements(dtype, &[])?.with_residence(place.device, place.is_from_constants),
+            ))
         };
         let operands: SmallVec<[_; 4]> = (0..used.operands.len()).map(stand_in).collect::<Option<_>>()?;
         let device = match self.follower.policy.place(used.kernel, &request, &operands) {

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::{ByteString, Device, Tensor};
 
 /// Shapes and axes have fewer elements, and no shape rule needs a weight.
-pub(super) const LARGEST_CONSTANT: usize = 256;
+pub(super) const MAX_CONSTANT: usize = 256;
 
 /// A piece of state that ops can race for.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -94,7 +94,7 @@ pub(crate) struct Known {
 impl Known {
     pub(super) fn of_constant(tensor: Tensor) -> Self {
         let known = Self::of_constant_type(Some(TensorType::of(&tensor)));
-        Self { constant: Some(tensor).filter(|tensor| tensor.len() <= LARGEST_CONSTANT), ..known }
+        Self { constant: Some(tensor).filter(|tensor| tensor.len() <= MAX_CONSTANT), ..known }
     }
 
     pub(super) fn of_constant_type(ty: Option<TensorType>) -> Self {

@@ -89,7 +89,7 @@ pub(crate) enum Problem {
         sites: [Site; 2],
         end: Option<Value>,
     },
-    /// Of a loop whose trips or blocks overlap: an effect in one, and an effect in another.
+    /// Of a loop whose iterations or blocks overlap: an effect in one, and an effect in another.
     RaceWithin {
         op: Op,
         body: Block,

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::Follower;
 use super::capacity::Allocation;
-use super::known::{Known, LARGEST_CONSTANT, Place, Resource};
+use super::known::{Known, MAX_CONSTANT, Place, Resource};
 use super::races::{self, Event};
 use super::summary::{Problem, Site, Summary, Touch, Transfer};
 use crate::{DType, Device, Tensor};
@@ -218,6 +218,6 @@ fn dense_constant(module: &Module, op: Op) -> Known {
     };
     let ty = tensor_type(module, ty);
     let len = ty.as_ref().and_then(|ty| Dim::product(ty.dims()?).get());
-    let tensor = len.filter(|&len| len <= LARGEST_CONSTANT).and_then(|_| tensor_of(module, value).ok());
+    let tensor = len.filter(|&len| len <= MAX_CONSTANT).and_then(|_| tensor_of(module, value).ok());
     tensor.map_or_else(|| Known::of_constant_type(ty), Known::of_constant)
 }

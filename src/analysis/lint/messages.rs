@@ -76,10 +76,11 @@ impl Writer<'_> {
             }
             Problem::RaceWithin { op, sites, .. } if self.module.is(op, "tfrt.while") => {
                 let fix = "pass a chain round the loop through both, or say parallel_iterations(1)";
-                self.race(sites, " in the trip before", fix).note([(op, "the trips of this loop may overlap".into())])
+                self.race(sites, " in the iteration before", fix)
+                    .note([(op, "the iterations of this loop may overlap".into())])
             }
             Problem::RaceWithin { op, sites, .. } => self
-                .race(sites, " in another block", "use a loop whose trips follow each other")
+                .race(sites, " in another block", "use a loop whose iterations follow each other")
                 .note([(op, "the blocks of this loop run side by side".into())]),
             Problem::Unchained(op) => Warning::new(
                 Lint::UnchainedEffect,

@@ -1,7 +1,7 @@
 //! A product of a list's item and a weight, in a loop that goes through the list, as a recurrent layer's input is.
 //!
-//! With few rows, a product takes the time that its weight takes to arrive. So the trip that reaches a multiple of
-//! [`AHEAD`] multiplies that many items at once, and the next trips find their results waiting.
+//! With few rows, a product takes the time that its weight takes to arrive. So the iteration that reaches a multiple of
+//! [`AHEAD`] multiplies that many items at once, and the next iterations find their results waiting.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,10 +19,10 @@ use crate::runtime::{StepContext, StepResult};
 
 const AHEAD: usize = 32;
 /// With more rows, or a smaller weight, there is nothing to gain.
-const MOST_ROWS: usize = 16;
-const SMALLEST_WEIGHT: usize = 1 << 13;
+const MAX_ROWS: usize = 16;
+const MIN_WEIGHT: usize = 1 << 13;
 /// Of the products that one run keeps.
-const MOST_KEPT: usize = 16;
+const MAX_KEPT: usize = 16;
 
 struct Ahead {
     op: Op,
@@ -60,8 +60,8 @@ fn multiply(cx: &StepContext<'_>, kernel: &KernelSite, rows: &Tensor) -> StepRes
 /// `None` leaves the product, and any error, to the op itself.
 fn found_ahead(cx: &StepContext<'_>, kernel: &KernelSite) -> Option<Tensor> {
     let [item, weight, handle, index] = [0, 1, 2, 3].map(|operand| cx.operands.get(operand).tensor());
-    let (&[rows @ 1..=MOST_ROWS, depth], DType::F32) = (item.shape(), item.dtype()) else { return None };
-    if weight.len() < SMALLEST_WEIGHT || cx.run.state.uses_devices.load(Relaxed) {
+    let (&[rows @ 1..=MAX_ROWS, depth], DType::F32) = (item.shape(), item.dtype()) else { return None };
+    if weight.len() < MIN_WEIGHT || cx.run.state.uses_devices.load(Relaxed) {
         return None;
     }
     let (list, index) =
@@ -83,7 +83,7 @@ fn found_ahead(cx: &StepContext<'_>, kernel: &KernelSite) -> Option<Tensor> {
         let products = multiply(cx, kernel, &stacked).ok()?;
         let mut kept = kept.lock();
         kept.insert(0, Ahead { op: cx.op, list: list.clone(), weight: weight.clone(), first: index, products });
-        kept.truncate(MOST_KEPT);
+        kept.truncate(MAX_KEPT);
     }
     let kept = kept.lock();
     let Ahead { first, products, .. } = kept.iter().find(|it| is_ours(it))?;

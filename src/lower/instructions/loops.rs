@@ -1,6 +1,6 @@
 //! The loops of the `tfrt` dialect.
 //!
-//! A trip starts when the last has no work left, so a loop of any length runs in constant memory.
+//! An iteration starts when the last has no work left, so a loop of any length runs in constant memory.
 
 use std::sync::Arc;
 
@@ -24,16 +24,16 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
     };
     match subject.name {
         "tfrt.while" => {
-            let trips = lowering.trips(body);
+            let iterations = lowering.iterations(body);
             waiting_step(move |cx| {
                 let (condition, carried) = (cx.operands.take(0), cx.operands.take_from(1));
-                while_trip(cx.defer(), trips, condition, carried, cx.scheduler);
+                while_iteration(cx.defer(), iterations, condition, carried, cx.scheduler);
                 Ok(())
             })
         }
         "tfrt.repeat.i32" => waiting_step(move |cx| {
-            let (trips, carried) = (cx.operands.get(0).scalar(), cx.operands.take_from(1));
-            repeat_trip(cx.defer(), body, trips, carried, cx.scheduler);
+            let (iterations, carried) = (cx.operands.get(0).scalar(), cx.operands.take_from(1));
+            repeat_iteration(cx.defer(), body, iterations, carried, cx.scheduler);
             Ok(())
         }),
         _ => waiting_step(move |cx| start_blocks(cx, body)),
@@ -41,7 +41,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
 }
 
 /// Calls `function`, unless the run is cancelled, and goes on with all its results.
-pub(super) fn trip(
+pub(super) fn iteration(
     deferred: Deferred,
     function: FunctionId,
     arguments: Vec<Value>,
@@ -60,7 +60,7 @@ pub(super) fn trip(
 }
 
 /// An error in a carried value goes round like any value; one in the condition ends the loop.
-fn while_trip(
+fn while_iteration(
     deferred: Deferred,
     [body, later]: [FunctionId; 2],
     condition: Value,
@@ -70,18 +70,18 @@ fn while_trip(
     match condition {
         Value::Error(fault) => deferred.poison(fault, scheduler),
         _ if !condition.scalar::<bool>() => deferred.resolve(carried, scheduler),
-        _ => trip(deferred, body, carried, scheduler, move |deferred, mut results, scheduler| {
-            while_trip(deferred, [later; 2], results.pop().unwrap_or_default(), results, scheduler);
+        _ => iteration(deferred, body, carried, scheduler, move |deferred, mut results, scheduler| {
+            while_iteration(deferred, [later; 2], results.pop().unwrap_or_default(), results, scheduler);
         }),
     }
 }
 
-fn repeat_trip(deferred: Deferred, body: FunctionId, left: i32, carried: Vec<Value>, scheduler: &mut Scheduler) {
+fn repeat_iteration(deferred: Deferred, body: FunctionId, left: i32, carried: Vec<Value>, scheduler: &mut Scheduler) {
     if left <= 0 {
         return deferred.resolve(carried, scheduler);
     }
-    trip(deferred, body, carried, scheduler, move |deferred, results, scheduler| {
-        repeat_trip(deferred, body, left - 1, results, scheduler)
+    iteration(deferred, body, carried, scheduler, move |deferred, results, scheduler| {
+        repeat_iteration(deferred, body, left - 1, results, scheduler)
     });
 }
 

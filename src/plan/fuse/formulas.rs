@@ -3,7 +3,7 @@
 //! Going backwards, a node joins the group that all its users are in, so a group has a single result. Every value in
 //! a group has either all of the group's elements, or one for each row.
 
-use chainrt_kernels::formula::{Binary, Extent, Formula, LONGEST_ROW, RowOp, Term, Unary};
+use chainrt_kernels::formula::{Binary, Extent, Formula, MAX_ROW_LEN, RowOp, Term, Unary};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -22,7 +22,7 @@ impl Group {
     fn admit(&self, graph: &Graph, users: &Users, node: NodeId) -> Option<Option<usize>> {
         let (len, mut row_len) = (graph.len(node), self.row_len);
         let mut require =
-            |wanted: usize| (*row_len.get_or_insert(wanted) == wanted && wanted <= LONGEST_ROW).then_some(());
+            |wanted: usize| (*row_len.get_or_insert(wanted) == wanted && wanted <= MAX_ROW_LEN).then_some(());
         if len != self.len {
             require(Some(self.len / len).filter(|row_len| row_len * len == self.len)?)?;
         }

@@ -40,15 +40,15 @@ impl Device {
         self.is_gpu
     }
 
-    /// The machine's GPUs. If it has none, the error says what is missing: the driver, NVRTC, cuBLAS or the card.
+    /// The machine's GPUs. If it has none, the error says what is missing: the driver, NVRTC, cuBLAS or the GPU.
     pub fn gpus() -> Result<Vec<Self>> {
-        Self::gpu(0).card().map_err(|error| Error::Device(error.to_string()))?;
+        Self::gpu(0).open_gpu().map_err(|error| Error::Device(error.to_string()))?;
         Ok((0..=u8::MAX).take(Gpu::count().unwrap_or(0)).map(Self::gpu).collect())
     }
 
     /// One line on what the device is.
     pub fn description(self) -> Result<String> {
-        Ok(match self.card().map_err(|error| self.absence(&error))? {
+        Ok(match self.open_gpu().map_err(|error| self.absence(&error))? {
             Some(gpu) => {
                 let (major, minor) = gpu.compute_capability();
                 format!("{}, {} MiB, compute capability {major}.{minor}", gpu.name(), gpu.total_memory() >> 20)
@@ -60,7 +60,7 @@ impl Device {
 
     /// `None` for a CPU.
     #[doc(hidden)]
-    pub fn card(self) -> Result<Option<&'static Gpu>, Unavailable> {
+    pub fn open_gpu(self) -> Result<Option<&'static Gpu>, Unavailable> {
         self.is_gpu.then(|| Gpu::get(self.ordinal.into())).transpose()
     }
 

@@ -85,14 +85,14 @@ fn jax_name(dtype: DType) -> String {
 /// bytes instead.
 fn small_constant(tensor: &Tensor, to: Device) -> Option<Result<Tensor>> {
     /// Values that are computed from shapes may never repeat.
-    const MOST_KEPT: usize = 4096;
+    const MAX_KEPT: usize = 4096;
     type Key = (Device, DType, SmallVec<[u8; INLINE_BYTES]>);
     static COPIES: LazyLock<Mutex<HashMap<Key, Tensor>>> = LazyLock::new(Mutex::default);
 
     let is_small = || tensor.device() == Device::HOST && (1..=INLINE_BYTES).contains(&tensor.bytes().len());
     (to.is_gpu() && tensor.is_from_constants() && is_small()).then(|| {
         let mut copies = COPIES.lock();
-        if copies.len() >= MOST_KEPT {
+        if copies.len() >= MAX_KEPT {
             copies.clear();
         }
         Ok(match copies.entry((to, tensor.dtype(), tensor.bytes().into())) {
@@ -104,7 +104,7 @@ fn small_constant(tensor: &Tensor, to: Device) -> Option<Result<Tensor>> {
 
 fn copy_elements(tensor: &Tensor, to: Device, allocator: &Arc<Metered>) -> Result<Tensor> {
     let mut copy = Tensor::allocate_on(to, tensor.dtype(), tensor.shape(), allocator)?;
-    let outcome = match (tensor.on_card(), copy.on_card()) {
+    let outcome = match (tensor.on_gpu(), copy.on_gpu()) {
         (Some(_), Some(_)) => return copy_elements(&copy_elements(tensor, Device::HOST, allocator)?, to, allocator),
         (None, Some((gpu, span))) => gpu.upload(tensor.bytes(), span),
         (Some((gpu, span)), None) => copy.fill_bytes(|bytes| gpu.download(span, bytes)),
@@ -121,7 +121,7 @@ impl Tensor {
     /// The tensor on `device`. To the [`transfer_guard`](crate::transfer_guard) this is an explicit copy, unless it
     /// goes to the host, which is the job of [`Self::device_get`]. Strings stay on the host.
     pub fn device_put(&self, device: Device) -> Result<Self> {
-        device.card().map_err(|error| device.absence(&error))?;
+        device.open_gpu().map_err(|error| device.absence(&error))?;
         self.copy_for_caller(device, Intent::Put)
     }
 

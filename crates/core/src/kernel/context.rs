@@ -122,7 +122,7 @@ impl<'a> Context<'a> {
     #[inline]
     #[doc(hidden)]
     pub fn gpu(&self) -> Option<Cuda<'_>> {
-        Some(Cuda::new(self.device.card().ok()??, self))
+        Some(Cuda::new(self.device.open_gpu().ok()??, self))
     }
 
     /// A number that the kernel itself supplies, on the op's device.
@@ -213,7 +213,7 @@ impl<'a> Context<'a> {
     #[doc(hidden)]
     pub fn copy(&self, tensor: &Tensor) -> KernelResult<Tensor> {
         let mut copy = self.allocate(tensor.dtype(), tensor.shape())?;
-        if let (Some((gpu, from)), Some((_, to))) = (tensor.on_card(), copy.on_card()) {
+        if let (Some((gpu, from)), Some((_, to))) = (tensor.on_gpu(), copy.on_gpu()) {
             gpu.copy(from, to)?;
             return Ok(copy);
         }

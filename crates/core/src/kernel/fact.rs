@@ -26,7 +26,7 @@ impl<'a> Fact<'a> {
             name: "the operand",
             dtype: tensor.dtype(),
             dims: Some(Dim::from_sizes(tensor.shape())),
-            value: tensor.on_card().is_none().then_some(tensor),
+            value: tensor.on_gpu().is_none().then_some(tensor),
         }
     }
 

@@ -9,7 +9,7 @@ use super::{
     Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelError, KernelResult, List,
     TensorType, WaitingKernel, bail, ensure,
 };
-use crate::kernel::{Abandonment, Wait, placement};
+use crate::kernel::{CancellationToken, Wait, placement};
 use crate::tensor::{DType, DTypes, Tensor};
 use crate::{Code, Device};
 
@@ -25,7 +25,7 @@ trait Erased: Send + Sync {
         self.cpu(cx, args)
     }
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         Ok(Wait::Over(self.cpu(cx, args)?.0.into_vec()))
     }
 
@@ -45,7 +45,7 @@ impl<K: WaitingKernel> Erased for Waiting<K> {
         bail!("it waits, which only the executeops of tfrt_fallback_async can do")
     }
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &CancellationToken) -> KernelResult<Wait> {
         self.0.start(cx, args, abandonment)
     }
 
@@ -191,7 +191,7 @@ impl Instance {
         &self,
         environment: Environment<'_>,
         tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
-        abandonment: &Abandonment,
+        abandonment: &CancellationToken,
     ) -> KernelResult<(Wait, List<TensorType>)> {
         let types = self.types_for(&tensors)?;
         let wait = self.kernel.start(&Context::new(environment, &types), Args { tensors, def: self.def }, abandonment);

@@ -29,7 +29,7 @@ pub use list::List;
 pub use outputs::Output;
 pub use registry::KernelTable;
 pub use resources::{ANONYMOUS_RESOURCE, Access, Resources, read_within};
-pub use wait::{Abandonment, Wait};
+pub use wait::{CancellationToken, Wait};
 
 use chainrt_kernels::cuda::Cuda;
 
@@ -85,7 +85,7 @@ pub trait WaitingKernel: Sized + Send + Sync + 'static {
     /// As in [`Kernel`].
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &Abandonment) -> KernelResult<Wait>;
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &CancellationToken) -> KernelResult<Wait>;
 
     /// Makes the results from what the wait has given.
     fn finish(&self, _cx: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {

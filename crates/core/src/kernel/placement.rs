@@ -81,7 +81,7 @@ impl Policy {
             Some(ordinal) if ordinal >= cpu_count => {
                 Err(device.absence(&format_args!("it needs --cpu-devices {}", ordinal + 1)))
             }
-            _ => device.card().map(drop).map_err(|error| device.absence(&error)),
+            _ => device.open_gpu().map(drop).map_err(|error| device.absence(&error)),
         }
     }
 

@@ -6,7 +6,7 @@ use super::KernelResult;
 use crate::Tensor;
 
 /// Tells work that outlives its op, such as an RPC, that the run which started it was cancelled.
-pub type Abandonment = tokio_util::sync::CancellationToken;
+pub type CancellationToken = tokio_util::sync::CancellationToken;
 
 /// What a kernel that may wait has started.
 pub enum Wait {

@@ -34,7 +34,7 @@ impl From<OutOfMemory> for KernelError {
 
 /// Why a GPU gave no memory.
 #[derive(Debug, thiserror::Error)]
-pub enum CardError {
+pub enum GpuError {
     #[error(transparent)]
     OutOfMemory(#[from] OutOfMemory),
     #[error(transparent)]
@@ -130,12 +130,12 @@ impl Metered {
         Ok(Lease { block: Some(block), charge })
     }
 
-    /// The memory comes from the card's own cache, and counts against this allocator.
-    pub fn lease_on(self: &Arc<Self>, gpu: &'static Gpu, bytes: usize) -> Result<CardLease, CardError> {
+    /// The memory comes from the GPU's own cache, and counts against this allocator.
+    pub fn lease_on(self: &Arc<Self>, gpu: &'static Gpu, bytes: usize) -> Result<GpuLease, GpuError> {
         let take =
             || Some(gpu.allocate(bytes)).filter(|taken| !taken.as_ref().is_err_and(cuda::Error::is_out_of_memory));
         let (allocation, charge) = self.charge(bytes, take)?;
-        Ok(CardLease { gpu, allocation: allocation?, charge })
+        Ok(GpuLease { gpu, allocation: allocation?, charge })
     }
 
     fn charge<T>(self: &Arc<Self>, bytes: usize, take: impl FnOnce() -> Option<T>) -> Result<(T, Charge), OutOfMemory> {
@@ -217,19 +217,19 @@ impl Drop for Lease {
 }
 
 /// Memory on a GPU.
-pub struct CardLease {
+pub struct GpuLease {
     pub gpu: &'static Gpu,
     pub allocation: Allocation,
     charge: Charge,
 }
 
-impl CardLease {
+impl GpuLease {
     pub fn is_from_explicit_allocator(&self) -> bool {
         self.charge.allocator.is_explicit
     }
 }
 
-impl AsRef<Allocation> for CardLease {
+impl AsRef<Allocation> for GpuLease {
     fn as_ref(&self) -> &Allocation {
         &self.allocation
     }

@@ -3,19 +3,19 @@
 mod arena;
 mod block;
 mod devices;
+pub mod free_list;
 mod heap;
 pub mod machine;
 pub mod mapping;
 mod metered;
 mod pool;
-pub mod spares;
 
 pub use arena::Arena;
 pub use block::Block;
 pub use block::HUGE_PAGE;
 pub use devices::Allocators;
 pub use heap::{CountedVec, Reservation, STRING_OVERHEAD, check_room, check_room_for_string, count_string_bytes};
-pub use metered::{CardError, CardLease, Lease, Ledger, Metered};
+pub use metered::{GpuError, GpuLease, Lease, Ledger, Metered};
 pub use metered::{MemoryStats, OutOfMemory};
 pub use pool::Pool;
 

@@ -2,7 +2,7 @@
 
 use chainrt_dialect::Blob;
 
-use super::devices::Whereabouts;
+use super::devices::Residence;
 use super::storage::{Memory, Storage};
 use super::{AllocationError, Bracketed, DType, INLINE_BYTES, Tensor, element_count};
 use crate::error::{Error, Result};
@@ -89,7 +89,7 @@ impl Tensor {
         }
         Ok(Self {
             dtype,
-            whereabouts: Whereabouts::HOST,
+            residence: Residence::HOST,
             shape: shape.into(),
             len: element_count(shape)?,
             storage: Storage::buffer(memory(blob.clone())),

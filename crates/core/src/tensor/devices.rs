@@ -7,23 +7,23 @@ use chainrt_kernels::cuda::{Array, Element, Gpu, Span};
 use super::storage::{Memory, Storage};
 use super::{AllocationError, DType, Shape, Tensor, element_count};
 use crate::Device;
-use crate::memory::{CardError, Metered};
+use crate::memory::{GpuError, Metered};
 
 #[derive(Clone, Copy)]
-pub(super) struct Whereabouts {
+pub(super) struct Residence {
     /// For a handle, the device of what it refers to.
     device: Device,
     is_from_constants: bool,
 }
 
-impl Whereabouts {
+impl Residence {
     pub const HOST: Self = Self { device: Device::HOST, is_from_constants: false };
 }
 
 #[doc(hidden)]
 impl DType {
     /// What the kernels of a GPU call it, unless it is complex or no number.
-    pub fn on_card(self) -> Option<Element> {
+    pub fn on_gpu(self) -> Option<Element> {
         macro_rules! same_names {
             ($($name:ident)*) => {
                 match self.stored_as() {
@@ -40,13 +40,13 @@ impl Tensor {
     /// Where the elements are.
     #[inline]
     pub fn device(&self) -> Device {
-        self.whereabouts.device
+        self.residence.device
     }
 
-    /// For a handle, or a [hollow](Self::hollow) tensor.
+    /// For a handle, or a tensor [without elements](Self::without_elements).
     #[doc(hidden)]
-    pub fn said_to_be_on(self, device: Device, is_from_constants: bool) -> Self {
-        Self { whereabouts: Whereabouts { device, is_from_constants }, ..self }
+    pub fn with_residence(self, device: Device, is_from_constants: bool) -> Self {
+        Self { residence: Residence { device, is_from_constants }, ..self }
     }
 
     /// As [`Self::allocate`]. Strings are on the host whatever the device.
@@ -61,31 +61,31 @@ impl Tensor {
             Some(size) if device.is_gpu() && !shape.contains(&0) => {
                 let len = element_count(shape)?;
                 let bytes = len.checked_mul(size).ok_or_else(|| allocator.refusal(len as u128 * size as u128))?;
-                let gpu = device.card().map_err(CardError::from)?.expect("the device is a GPU");
-                let storage = Storage::buffer(Memory::Card(allocator.lease_on(gpu, bytes)?));
-                Self { dtype, whereabouts: Whereabouts::HOST, shape: Shape::from_slice(shape), len, storage }
+                let gpu = device.open_gpu().map_err(GpuError::from)?.expect("the device is a GPU");
+                let storage = Storage::buffer(Memory::Gpu(allocator.lease_on(gpu, bytes)?));
+                Self { dtype, residence: Residence::HOST, shape: Shape::from_slice(shape), len, storage }
             }
             _ => Self::allocate(dtype, shape, allocator)?,
         };
         if dtype != DType::String {
-            tensor.whereabouts.device = device;
+            tensor.residence.device = device;
         }
         Ok(tensor)
     }
 
-    /// The card and the memory of a tensor that has elements on a GPU.
+    /// The GPU and the memory of a tensor that has elements on a GPU.
     #[inline]
     #[doc(hidden)]
-    pub fn on_card(&self) -> Option<(&'static Gpu, Span<'_>)> {
+    pub fn on_gpu(&self) -> Option<(&'static Gpu, Span<'_>)> {
         let Storage::Buffer(buffer, offset) = &self.storage else { return None };
-        let Memory::Card(lease) = &buffer.memory else { return None };
+        let Memory::Gpu(lease) = &buffer.memory else { return None };
         Some((lease.gpu, lease.allocation.span().part(*offset..offset + self.byte_len())))
     }
 
     /// For a kernel on a GPU: the memory of an operand or a result. One without elements has none.
     #[doc(hidden)]
     pub fn span(&self) -> Span<'_> {
-        match self.on_card() {
+        match self.on_gpu() {
             Some((_, span)) => span,
             None if self.is_empty() => Span::EMPTY,
             None => panic!("a tensor of {} on {} is given to a GPU", self.dtype, self.device()),
@@ -95,11 +95,11 @@ impl Tensor {
     /// As [`Self::span`], for a kernel that computes.
     #[doc(hidden)]
     pub fn array(&self) -> Array<'_> {
-        Array::new(self.dtype.on_card().expect("the op's dtypes on a GPU are real"), self.span())
+        Array::new(self.dtype.on_gpu().expect("the op's dtypes on a GPU are real"), self.span())
     }
 
     /// A tensor that nothing shares, ready to be written over. The host's memory learns of a write when it is
-    /// borrowed, but a card's cannot, and would keep what was derived from its old elements.
+    /// borrowed, but a GPU's cannot, and would keep what was derived from its old elements.
     #[inline]
     #[doc(hidden)]
     pub fn claimed(mut self) -> Self {
@@ -120,11 +120,11 @@ impl Tensor {
     /// such a tensor pass. This is kept up only in sessions that use devices.
     #[doc(hidden)]
     pub fn is_from_constants(&self) -> bool {
-        self.whereabouts.is_from_constants
+        self.residence.is_from_constants
     }
 
     #[doc(hidden)]
     pub fn set_from_constants(&mut self, is_from_constants: bool) {
-        self.whereabouts.is_from_constants = is_from_constants;
+        self.residence.is_from_constants = is_from_constants;
     }
 }

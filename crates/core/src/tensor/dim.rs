@@ -15,7 +15,7 @@ pub type Dims = SmallVec<[Dim; 4]>;
 pub struct Dim(usize);
 
 /// Where arithmetic saturates. No tensor is this large, so making one fails with a clear error.
-const LARGEST: usize = isize::MAX as usize + 1;
+const MAX_SIZE: usize = isize::MAX as usize + 1;
 
 impl Dim {
     /// A size that is not known.
@@ -94,7 +94,7 @@ impl Dim {
 
 impl From<usize> for Dim {
     fn from(size: usize) -> Self {
-        Self(size.min(LARGEST))
+        Self(size.min(MAX_SIZE))
     }
 }
 

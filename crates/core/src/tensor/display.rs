@@ -9,17 +9,17 @@ pub struct Bracketed<'a, T>(pub &'a [T]);
 
 impl<T: fmt::Display> fmt::Display for Bracketed<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST: usize = 32;
+        const MAX_SHOWN: usize = 32;
         f.write_str("[")?;
-        for (index, item) in self.0.iter().take(MOST).enumerate() {
+        for (index, item) in self.0.iter().take(MAX_SHOWN).enumerate() {
             write!(f, "{}{item}", if index == 0 { "" } else { "," })?;
         }
-        f.write_str(if self.0.len() > MOST { ",...]" } else { "]" })
+        f.write_str(if self.0.len() > MAX_SHOWN { ",...]" } else { "]" })
     }
 }
 
 /// A tensor with more elements than this shows only the ends of its long axes.
-const MOST_SHOWN: usize = 1000;
+const MAX_SHOWN: usize = 1000;
 const SHOWN_AT_EACH_END: usize = 3;
 
 impl Tensor {
@@ -43,7 +43,7 @@ impl Tensor {
         };
         let stride: usize = self.shape()[axis + 1..].iter().product();
         let ends = SHOWN_AT_EACH_END;
-        let skipped = if self.len() > MOST_SHOWN && size > 2 * ends { ends..size - ends } else { 0..0 };
+        let skipped = if self.len() > MAX_SHOWN && size > 2 * ends { ends..size - ends } else { 0..0 };
         f.write_str("[")?;
         for index in (0..skipped.start).chain(skipped.end..size) {
             if *budget == 0 {
@@ -65,12 +65,12 @@ impl Tensor {
 impl fmt::Display for Tensor {
     /// The elements as nested lists, such as `[[1, 2], [3, 4]]`, with the middle of a large tensor left out.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.on_card().is_some() {
+        if self.on_gpu().is_some() {
             write!(f, "<on {}>", self.device())
         } else if self.is_empty() {
             f.write_str("[]")
         } else {
-            self.write_part(f, 0, 0, &mut { MOST_SHOWN })
+            self.write_part(f, 0, 0, &mut { MAX_SHOWN })
         }
     }
 }

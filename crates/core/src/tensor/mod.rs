@@ -22,8 +22,8 @@ use chainrt_dialect::limits::MAX_RANK;
 use smallvec::SmallVec;
 
 use crate::error::{Error, KernelError, Result};
-use crate::memory::{CardError, CountedVec, Metered, OutOfMemory};
-use devices::Whereabouts;
+use crate::memory::{CountedVec, GpuError, Metered, OutOfMemory};
+use devices::Residence;
 use storage::{Memory, Storage};
 
 pub use dim::Dim;
@@ -55,7 +55,7 @@ pub type InlineFloats = [f32; INLINE_BYTES / 4];
 #[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
-    whereabouts: Whereabouts,
+    residence: Residence,
     shape: Shape,
     len: usize,
     storage: Storage,
@@ -67,7 +67,7 @@ pub enum AllocationError {
     #[error("{0}")]
     OutOfMemory(#[from] OutOfMemory),
     #[error("{0}")]
-    Card(#[from] CardError),
+    Gpu(#[from] GpuError),
     #[error("a tensor of rank {0} is beyond the limit of {MAX_RANK}")]
     Rank(usize),
     #[error("out of memory: the shape {} has more elements than can be counted", Bracketed(.0))]
@@ -83,7 +83,7 @@ impl From<AllocationError> for Error {
 impl From<AllocationError> for KernelError {
     fn from(error: AllocationError) -> Self {
         match error {
-            AllocationError::OutOfMemory(error) | AllocationError::Card(CardError::OutOfMemory(error)) => error.into(),
+            AllocationError::OutOfMemory(error) | AllocationError::Gpu(GpuError::OutOfMemory(error)) => error.into(),
             _ => Self::new(error.to_string()),
         }
     }
@@ -127,7 +127,7 @@ impl Tensor {
             DType::Resource => Storage::Objects(Arc::new(vec![Object::default()].into())),
             _ => Storage::Inline(Default::default()),
         };
-        let mut tensor = Self { dtype: T::DTYPE, whereabouts: Whereabouts::HOST, shape: Shape::new(), len: 1, storage };
+        let mut tensor = Self { dtype: T::DTYPE, residence: Residence::HOST, shape: Shape::new(), len: 1, storage };
         tensor.values_mut()[0] = element;
         tensor
     }
@@ -189,7 +189,7 @@ impl Tensor {
     pub const fn placeholder() -> Self {
         Self {
             dtype: DType::Bool,
-            whereabouts: Whereabouts::HOST,
+            residence: Residence::HOST,
             shape: Shape::new_const(),
             len: 1,
             storage: Storage::Inline([0; INLINE_BYTES / 8]),
@@ -197,7 +197,7 @@ impl Tensor {
     }
 
     /// A dtype and a shape without the elements, for an op that reads none.
-    pub fn hollow(dtype: DType, shape: &[usize]) -> Option<Self> {
+    pub fn without_elements(dtype: DType, shape: &[usize]) -> Option<Self> {
         Some(Self { dtype, shape: shape.into(), len: element_count(shape).ok()?, ..Self::placeholder() })
     }
 
@@ -237,7 +237,7 @@ impl Tensor {
                 }
             },
         };
-        Ok(Self { dtype, whereabouts: Whereabouts::HOST, shape: Shape::from_slice(shape), len, storage })
+        Ok(Self { dtype, residence: Residence::HOST, shape: Shape::from_slice(shape), len, storage })
     }
 
     #[inline]
@@ -292,7 +292,7 @@ impl Tensor {
             Storage::Buffer(buffer, _) => {
                 let is_ours = match &buffer.memory {
                     Memory::Leased(lease) => !lease.is_from_explicit_allocator(),
-                    Memory::Card(lease) => !lease.is_from_explicit_allocator(),
+                    Memory::Gpu(lease) => !lease.is_from_explicit_allocator(),
                     Memory::Constant(_) | Memory::Lent(_) => false,
                 };
                 is_ours && buffer.is_unique()
@@ -367,7 +367,7 @@ impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
         let same_elements = match self.dtype {
             DType::String => self.as_slice::<ByteString>() == other.as_slice(),
-            _ if self.on_card().or(other.on_card()).is_some() => false,
+            _ if self.on_gpu().or(other.on_gpu()).is_some() => false,
             dtype => dtype.size().is_some() && self.bytes() == other.bytes(),
         };
         self.dtype == other.dtype && self.shape == other.shape && same_elements

@@ -11,8 +11,8 @@ use num_complex::Complex;
 use parking_lot::Mutex;
 
 use super::{ByteString, DType, Tensor};
-use crate::memory::{CardLease, CountedVec, Lease};
-use crate::spares;
+use crate::free_list;
+use crate::memory::{CountedVec, GpuLease, Lease};
 
 /// A tensor of up to this many bytes needs no allocation.
 pub const INLINE_BYTES: usize = 64;
@@ -38,7 +38,7 @@ pub struct Buffer {
 #[derive(Clone)]
 pub struct SharedBuffer(Option<Arc<Option<Buffer>>>);
 
-spares!(EMPTIED: Arc<Option<Buffer>>);
+free_list!(EMPTIED: Arc<Option<Buffer>>);
 
 impl SharedBuffer {
     fn new(buffer: Buffer) -> Self {
@@ -86,7 +86,7 @@ pub(super) enum Memory {
     Constant(Blob),
     /// The caller's, who may change it once a call is over. It is never written.
     Lent(Blob),
-    Card(CardLease),
+    Gpu(GpuLease),
 }
 
 /// Names a transform of a weight, with whatever else decides the result.
@@ -106,7 +106,7 @@ impl Storage {
             Self::Buffer(buffer, offset) => match &buffer.memory {
                 Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
                 Memory::Constant(blob) | Memory::Lent(blob) => Some(&blob[*offset..]),
-                Memory::Card(_) => None,
+                Memory::Gpu(_) => None,
             },
             _ => None,
         }

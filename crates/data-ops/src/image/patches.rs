@@ -14,9 +14,9 @@ struct ExtractImagePatches {
 }
 
 fn spatial_pair(attrs: &Attrs, name: &str) -> KernelResult<[usize; 2]> {
-    const LARGEST: usize = i32::MAX as usize;
+    const MAX_SIZE: usize = i32::MAX as usize;
     match attrs.get::<Vec<usize>>(name)?[..] {
-        [1, rows @ 1..=LARGEST, columns @ 1..=LARGEST, 1] => Ok([rows, columns]),
+        [1, rows @ 1..=MAX_SIZE, columns @ 1..=MAX_SIZE, 1] => Ok([rows, columns]),
         ref given => bail!("{name} is {}, but must be 2 positive 32-bit numbers between two 1s", Bracketed(given)),
     }
 }

@@ -55,13 +55,13 @@ impl Flattener<'_> {
     /// `While`, with its condition inlined before the loop and at the end of the body.
     pub(super) fn repeat(&mut self, body: &mut Body, site: &Site<'_>, inputs: &[Binding]) -> Imported<Vec<Binding>> {
         let (condition, name): (String, String) = (site.node.attr("cond")?, site.node.attr("body")?);
-        let trip = self.callee(&name)?;
-        if trip.function.results.len() != inputs.len() {
+        let iteration = self.callee(&name)?;
+        if iteration.function.results.len() != inputs.len() {
             return Err(site.node.error("its body does not give one result for each input"));
         }
         // A resource may come back through inner loops, so it is taken to be invariant until the body shows otherwise.
         let is_fixed = |index: usize| match inputs[index] {
-            Binding::Value(Operand::Constant(_)) => is_passed_on(&trip.function, index),
+            Binding::Value(Operand::Constant(_)) => is_passed_on(&iteration.function, index),
             input => input.is_global(),
         };
         let mut fixed: Vec<_> = (0..inputs.len()).map(|index| is_fixed(index).then_some(inputs[index])).collect();

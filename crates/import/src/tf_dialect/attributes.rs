@@ -124,15 +124,15 @@ pub(super) fn constant(module: &Rc<super::Parsed>, name: &str, attr: Attr) -> Co
 /// TensorFlow writes `fused["Op:", "name@function"]`, with the second part inside call sites if it has a stack trace.
 pub(super) fn node_name(module: &Module, op: Op) -> Option<String> {
     /// Locations share their parts, so there can be exponentially many.
-    const MOST_VISITS: usize = 256;
+    const MAX_VISITS: usize = 256;
     let mut stack = Vec::from_iter(module[op].location.stated);
-    for _ in 0..MOST_VISITS {
+    for _ in 0..MAX_VISITS {
         match &module[stack.pop()?] {
             &AttrData::Location(LocationData::Named { name, .. }) if !module[name].ends_with(b":") => {
                 return module.text(name).split('@').next().filter(|name| !name.is_empty()).map(str::to_owned);
             }
             &AttrData::Location(LocationData::CallSite { callee, .. }) => stack.push(callee),
-            AttrData::Location(LocationData::Fused { parts, .. }) => stack.extend(parts.iter().take(MOST_VISITS).rev()),
+            AttrData::Location(LocationData::Fused { parts, .. }) => stack.extend(parts.iter().take(MAX_VISITS).rev()),
             _ => {}
         }
     }

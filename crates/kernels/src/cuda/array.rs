@@ -60,7 +60,7 @@ impl Element {
     }
 }
 
-/// Contiguous elements on a card.
+/// Contiguous elements on a GPU.
 #[derive(Clone, Copy, Debug)]
 pub struct Array<'a> {
     pub(super) element: Element,

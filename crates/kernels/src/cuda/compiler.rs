@@ -55,13 +55,13 @@ const OPTIONS: [&str; 2] = ["--std=c++17", "--ftz=true"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Cubin(u32),
-    /// For a card that is newer than NVRTC. The driver does the rest.
+    /// For a GPU that is newer than NVRTC. The driver does the rest.
     Ptx(u32),
 }
 
 impl Target {
     /// NVRTC has been loaded.
-    pub(super) fn for_card((major, minor): (u32, u32)) -> Self {
+    pub(super) fn for_gpu((major, minor): (u32, u32)) -> Self {
         let (wanted, mut count) = (major * 10 + minor, 0);
         // SAFETY: the first call writes the number of integers that the second writes.
         let known = unsafe {
@@ -72,7 +72,7 @@ impl Target {
         };
         match known.into_iter().map(|known| known as u32).filter(|known| (1..=wanted).contains(known)).max() {
             Some(older) if older < wanted => Self::Ptx(older),
-            // For a card that is too old, NVRTC's own refusal is the message.
+            // For a GPU that is too old, NVRTC's own refusal is the message.
             _ => Self::Cubin(wanted),
         }
     }
@@ -90,7 +90,7 @@ impl Module {
         MODULES[self as usize].name
     }
 
-    /// Compiles it on any machine that has NVRTC, with or without a driver and a card.
+    /// Compiles it on any machine that has NVRTC, with or without a driver and a GPU.
     pub fn cross_compile(self, target: Target) -> Result<Vec<u8>, Error> {
         libraries::NVRTC
             .load(&[13, 12])

@@ -6,12 +6,12 @@ use super::{Array, Cuda, Element, Error, Fold, Matrices, Module};
 use crate::strided::Layout;
 use crate::window::{self, Slide};
 
-/// The most memory that written-out patches take at once. It fits the second-level cache of a large card.
+/// The most memory that written-out patches take at once. It fits the second-level cache of a large GPU.
 const PATCH_BYTES: usize = 32 << 20;
 /// The depth passes through shared memory in slices of at most this.
 const SLICE: usize = 16;
 /// The depth is not cut into parts that are shorter than this.
-const SHORTEST_PART: usize = 8 * SLICE;
+const MIN_PART_LEN: usize = 8 * SLICE;
 
 #[repr(C)]
 struct Convolution {
@@ -142,7 +142,7 @@ impl Cuda<'_> {
         let enough = self.full_load() / BLOCK / 2;
         let is_large = input.element == Element::F32 && group_filters > 64 && tiles(128) >= enough;
         let (kernel, side) = if is_large { ("large", 128) } else { ("small", 64) };
-        let parts = (enough / tiles(side)).min(depth / SHORTEST_PART).max(1);
+        let parts = (enough / tiles(side)).min(depth / MIN_PART_LEN).max(1);
         let part_depth = depth.div_ceil(parts).next_multiple_of(SLICE);
         let parts = depth.div_ceil(part_depth);
         let launch = |sums: Array<'_>| {

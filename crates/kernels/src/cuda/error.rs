@@ -9,7 +9,7 @@ use cudarc::driver::sys::CUresult;
 pub enum Unavailable {
     #[error("no usable NVIDIA driver: {reason}; install a driver for CUDA 12 or later (version 525 and up)")]
     Driver { reason: String },
-    /// `cuda` is the major version of CUDA that suits the driver and the card.
+    /// `cuda` is the major version of CUDA that suits the driver and the GPU.
     #[error(
         "no usable NVRTC: {reason}; run `pip install {}` in the active Python environment, or set CUDA_HOME to a \
          CUDA {cuda} toolkit",
@@ -22,8 +22,8 @@ pub enum Unavailable {
         wheel("nvidia-cublas", *cuda)
     )]
     Cublas { reason: String, cuda: u32 },
-    #[error("no usable NVIDIA card: {reason}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
-    Card { reason: String },
+    #[error("no usable NVIDIA GPU: {reason}; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")]
+    Gpu { reason: String },
 }
 
 fn wheel(name: &str, cuda: u32) -> String {

@@ -1,4 +1,4 @@
-//! Finding the cards, and opening one.
+//! Finding the GPUs, and opening one.
 
 use std::ffi::CStr;
 use std::ptr;
@@ -14,7 +14,7 @@ use super::stream::{Handle, Stream};
 use super::transfer::Staging;
 use super::{Error, Unavailable, libraries};
 
-/// One card. Any thread may use it; its work runs in the order of the calls.
+/// One GPU. Any thread may use it; its work runs in the order of the calls.
 pub struct Gpu {
     pub(super) properties: Properties,
     pub(super) stream: &'static Stream,
@@ -33,11 +33,11 @@ pub(super) struct Properties {
     pub multiprocessors: usize,
 }
 
-/// A machine that has all the libraries and at least one card.
+/// A machine that has all the libraries and at least one GPU.
 struct Machine {
     /// The newest major version of CUDA that both the driver and this crate know.
     cuda: u32,
-    cards: Vec<OnceLock<Result<Gpu, Unavailable>>>,
+    gpus: Vec<OnceLock<Result<Gpu, Unavailable>>>,
 }
 
 impl Machine {
@@ -58,7 +58,7 @@ impl Machine {
         match started {
             Ok(()) if count > 0 => {}
             Ok(()) | Err(Error::Driver { code: CUresult::CUDA_ERROR_NO_DEVICE, .. }) => {
-                return Err(Unavailable::Card { reason: "the driver sees none".into() });
+                return Err(Unavailable::Gpu { reason: "the driver sees none".into() });
             }
             Err(error) => return Err(Unavailable::Driver { reason: error.to_string() }),
         }
@@ -70,11 +70,11 @@ impl Machine {
         };
         libraries::NVRTC.load(compilers).map_err(|reason| Unavailable::Nvrtc { reason, cuda })?;
         libraries::CUBLAS.load(multipliers).map_err(|reason| Unavailable::Cublas { reason, cuda })?;
-        Ok(Self { cuda, cards: (0..count).map(|_| OnceLock::new()).collect() })
+        Ok(Self { cuda, gpus: (0..count).map(|_| OnceLock::new()).collect() })
     }
 
     fn open(&self, ordinal: usize) -> Result<Gpu, Unavailable> {
-        let unusable = |error: Error| Unavailable::Card { reason: format!("on card {ordinal}, {error}") };
+        let unusable = |error: Error| Unavailable::Gpu { reason: format!("on GPU {ordinal}, {error}") };
         let properties = Properties::of(ordinal).map_err(unusable)?;
         let stream = &*Box::leak(Box::new(Stream::new(ordinal, properties.device).map_err(unusable)?));
         let cublas =
@@ -131,18 +131,18 @@ fn start_cublas(stream: &Stream) -> Result<Handle<cublasContext>, Error> {
 }
 
 impl Gpu {
-    /// The number of cards, which is at least 1. The machine is probed once, silently.
+    /// The number of GPUs, which is at least 1. The machine is probed once, silently.
     pub fn count() -> Result<usize, Unavailable> {
-        Ok(Machine::get()?.cards.len())
+        Ok(Machine::get()?.gpus.len())
     }
 
-    /// Opens a card, the first time that it is asked for.
+    /// Opens a GPU, the first time that it is asked for.
     pub fn get(ordinal: usize) -> Result<&'static Self, Unavailable> {
         let machine = Machine::get()?;
-        let card = machine.cards.get(ordinal).ok_or_else(|| Unavailable::Card {
-            reason: format!("there is no card {ordinal}, since the driver sees only {}", machine.cards.len()),
+        let gpu = machine.gpus.get(ordinal).ok_or_else(|| Unavailable::Gpu {
+            reason: format!("there is no GPU {ordinal}, since the driver sees only {}", machine.gpus.len()),
         })?;
-        card.get_or_init(|| machine.open(ordinal)).as_ref().map_err(Clone::clone)
+        gpu.get_or_init(|| machine.open(ordinal)).as_ref().map_err(Clone::clone)
     }
 
     pub fn ordinal(&self) -> usize {

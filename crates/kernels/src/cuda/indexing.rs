@@ -60,7 +60,7 @@ impl Cuda<'_> {
         Ok(Indices { values: self.address(array.span), element: array.element, count })
     }
 
-    /// The position of the first index that is not in `0..limit`. It waits for the card.
+    /// The position of the first index that is not in `0..limit`. It waits for the GPU.
     pub fn first_bad_index(self, indices: Array<'_>, limit: usize) -> Result<Option<usize>, Error> {
         if indices.len() == 0 {
             return Ok(None);

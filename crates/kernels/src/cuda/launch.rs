@@ -18,10 +18,10 @@ pub trait Workspace {
     fn temporary(&self, gpu: &'static Gpu, bytes: usize) -> Result<Temporary, Error>;
 }
 
-/// A card and a workspace: all that is needed to queue kernels.
+/// A GPU and a workspace: all that is needed to queue kernels.
 ///
 /// Its methods panic if the arrays do not fit the sizes given, or are of a type that they do not take. Unless one
-/// says so, it does not wait for the card, and its output must not overlap its inputs.
+/// says so, it does not wait for the GPU, and its output must not overlap its inputs.
 #[derive(Clone, Copy)]
 pub struct Cuda<'a> {
     pub(super) gpu: &'static Gpu,

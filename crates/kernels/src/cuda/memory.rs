@@ -1,4 +1,4 @@
-//! Device memory and page-locked host memory. The driver is slow to allocate and waits for the card when it frees, so
+//! Device memory and page-locked host memory. The driver is slow to allocate and waits for the GPU when it frees, so
 //! blocks are kept for reuse.
 
 use std::collections::HashMap;
@@ -15,9 +15,9 @@ use super::{Error, Gpu};
 
 /// Set this to give each allocation a block of its exact size, freed on drop, so that a memory checker sees overruns.
 const EXACT_VARIABLE: &str = "CHAINRT_CUDA_EXACT_MEMORY";
-const SMALLEST_BLOCK: usize = 512;
+const MIN_BLOCK: usize = 512;
 /// Page-locked memory is taken from the whole machine, so little of it may lie idle.
-const MOST_IDLE_PINNED: usize = 1 << 30;
+const MAX_IDLE_PINNED: usize = 1 << 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -47,7 +47,7 @@ struct Block {
 
 /// Rounds up to one of eight sizes between neighbouring powers of two, so that at most an eighth is wasted.
 fn size_class(bytes: usize) -> Option<usize> {
-    bytes.checked_next_multiple_of(((1 << bytes.ilog2()) / 8).max(SMALLEST_BLOCK))
+    bytes.checked_next_multiple_of(((1 << bytes.ilog2()) / 8).max(MIN_BLOCK))
 }
 
 impl Cache {
@@ -129,7 +129,7 @@ impl Drop for Block {
             return;
         }
         let mut idle = cache.idle();
-        if cache.exact || (cache.kind == Kind::Pinned && idle.bytes + size > MOST_IDLE_PINNED) {
+        if cache.exact || (cache.kind == Kind::Pinned && idle.bytes + size > MAX_IDLE_PINNED) {
             drop(idle);
             // This fails only after a fault, which every later call reports too.
             let _ = cache.free([address]);
@@ -163,7 +163,7 @@ pub struct Span<'a> {
 }
 
 impl Span<'_> {
-    /// No bytes, on any card.
+    /// No bytes, on any GPU.
     pub const EMPTY: Self = Self { address: 0, len: 0, ordinal: 0, allocation: PhantomData };
 
     pub fn address(self) -> u64 {
@@ -200,7 +200,7 @@ impl Span<'_> {
     }
 }
 
-/// Page-locked host memory, which every card can copy at the full speed of its bus.
+/// Page-locked host memory, which every GPU can copy at the full speed of its bus.
 pub struct Pinned {
     block: Block,
     len: usize,
@@ -236,7 +236,7 @@ impl Gpu {
         Ok(pinned)
     }
 
-    /// The address of a span, which must be on this card.
+    /// The address of a span, which must be on this GPU.
     #[track_caller]
     pub(super) fn own(&self, span: Span<'_>) -> u64 {
         assert!(span.is_empty() || span.ordinal == self.stream.ordinal, "the span is on another GPU");

@@ -1,4 +1,4 @@
-//! The modules that a card has loaded. Each is compiled when one of its kernels is first needed.
+//! The modules that a GPU has loaded. Each is compiled when one of its kernels is first needed.
 
 use std::ffi::CString;
 use std::ptr;
@@ -23,7 +23,7 @@ struct Loaded {
 }
 
 impl Gpu {
-    /// The card's context must be current.
+    /// The GPU's context must be current.
     pub(super) fn function(&self, module: Module, name: Name) -> Result<CUfunction, Error> {
         let mut slot = self.modules.0[module as usize].lock().unwrap_or_else(PoisonError::into_inner);
         let loaded = match &mut *slot {
@@ -41,7 +41,7 @@ impl Gpu {
     }
 
     fn load(&self, module: Module) -> Result<CUmodule, Error> {
-        let target = Target::for_card(self.compute_capability());
+        let target = Target::for_gpu(self.compute_capability());
         let (cache, key) = (DiskCache::of_user(), module.cache_key(target));
         if let Some(Ok(loaded)) = cache.as_ref().and_then(|cache| cache.read(&key)).map(|image| self.load_image(&image))
         {

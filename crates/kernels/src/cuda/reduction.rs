@@ -1,6 +1,6 @@
 //! Kernels along the middle axis of `[outer, length, inner]`: reductions, running sums and softmax.
 //!
-//! How the work is shared depends on the sizes and the card alone, so results repeat from run to run.
+//! How the work is shared depends on the sizes and the GPU alone, so results repeat from run to run.
 
 use super::launch::{BLOCK, Divisor, WARP, narrow};
 use super::{Array, Cuda, Element, Error, Module};
@@ -8,7 +8,7 @@ use super::{Array, Cuda, Element, Error, Module};
 /// The columns in a pack.
 const COLUMNS: usize = 4;
 /// A thread should have this many loads to make before more threads share its work.
-const LEAST_LOADS: usize = 4;
+const MIN_LOADS: usize = 4;
 /// The elements of a row that a thread of softmax keeps in registers.
 const HELD: usize = 16;
 
@@ -107,16 +107,16 @@ impl Pass {
             return (1, self.part_length.div_ceil(2 * input.element.lanes()).next_power_of_two().min(BLOCK));
         }
         let columns = if inner.is_multiple_of(COLUMNS) && input.is_aligned(COLUMNS) { COLUMNS } else { 1 };
-        let team = (full_load * columns).div_ceil(self.count()).min(self.part_length.div_ceil(LEAST_LOADS));
+        let team = (full_load * columns).div_ceil(self.count()).min(self.part_length.div_ceil(MIN_LOADS));
         // A warp should read along a row, as far as the row goes.
         (columns, team.next_power_of_two().min(BLOCK / (inner / columns).next_power_of_two().min(WARP)))
     }
 
-    /// With the axis cut into parts, if that is the only way to keep the card busy.
+    /// With the axis cut into parts, if that is the only way to keep the GPU busy.
     fn cut(self, input: Array<'_>, full_load: usize) -> Self {
         let (columns, team) = self.sharing(input, full_load);
         let per_load = if self.shape[2] == 1 { input.element.lanes() } else { 1 };
-        let most = self.shape[1] / (team * per_load * 2 * LEAST_LOADS);
+        let most = self.shape[1] / (team * per_load * 2 * MIN_LOADS);
         let parts = (full_load / (self.count() / columns * team)).min(most).max(1);
         Self { part_length: self.part_length.div_ceil(parts), ..self }
     }
@@ -210,14 +210,14 @@ impl Cuda<'_> {
         out: Array<'_>,
     ) -> Result<(), Error> {
         /// A part is worth two more launches only if a thread then saves so many steps.
-        const SHORTEST_RUN: usize = 64;
+        const MIN_RUN_LEN: usize = 64;
         input.check(out.element, &shape);
         out.check(out.element, &shape);
         if out.len() == 0 {
             return Ok(());
         }
         let (kernel, team) = if inner == 1 && length >= WARP / 4 { ("rows", WARP) } else { ("columns", 1) };
-        let parts = (self.full_load() / (outer * inner * team)).min(length / (team * SHORTEST_RUN)).max(1);
+        let parts = (self.full_load() / (outer * inner * team)).min(length / (team * MIN_RUN_LEN)).max(1);
         let sums = Pass { part_length: length.div_ceil(parts), ..Pass::new(Module::Reduce, Fold::Sum as u32, shape) };
         let finish = |carries| {
             let scan = Scan {

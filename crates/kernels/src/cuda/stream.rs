@@ -1,4 +1,4 @@
-//! A card's context, and the one queue of its work.
+//! A GPU's context, and the one queue of its work.
 
 use std::ptr;
 

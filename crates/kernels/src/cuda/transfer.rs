@@ -1,4 +1,4 @@
-//! Copies to, from and within a card.
+//! Copies to, from and within a GPU.
 
 use std::ptr;
 use std::sync::PoisonError;
@@ -11,10 +11,10 @@ use super::{Error, Gpu, Pinned, Span};
 
 const STAGES: usize = 4;
 const STAGE_BYTES: usize = 2 << 20;
-/// From this size on, it is cheaper to wait for the card to read page-locked memory than to stage it.
+/// From this size on, it is cheaper to wait for the GPU to read page-locked memory than to stage it.
 const DIRECT_BYTES: usize = 256 << 10;
 
-/// A ring of page-locked buffers that uploads pass through. The host fills one while the card reads another, and waits
+/// A ring of page-locked buffers that uploads pass through. The host fills one while the GPU reads another, and waits
 /// only when it is a whole ring ahead.
 #[derive(Default)]
 pub(super) struct Staging {
@@ -25,7 +25,7 @@ pub(super) struct Staging {
 
 struct Stage {
     buffer: Pinned,
-    /// Recorded when the buffer is full, so it passes once the card has read all of it.
+    /// Recorded when the buffer is full, so it passes once the GPU has read all of it.
     drained: Handle<CUevent_st>,
 }
 
@@ -75,7 +75,7 @@ fn is_pinned(bytes: &[u8]) -> bool {
 }
 
 impl Gpu {
-    /// Queues a copy to the card. `from` may change as soon as this returns.
+    /// Queues a copy to the GPU. `from` may change as soon as this returns.
     pub fn upload(&self, from: &[u8], to: Span<'_>) -> Result<(), Error> {
         assert_eq!(from.len(), to.len());
         let (to, stream) = (self.own(to), self.stream.bind()?);
@@ -103,7 +103,7 @@ impl Gpu {
         self.synchronize()
     }
 
-    /// Queues a copy within this card. The spans are the same or do not overlap.
+    /// Queues a copy within this GPU. The spans are the same or do not overlap.
     pub fn copy(&self, from: Span<'_>, to: Span<'_>) -> Result<(), Error> {
         assert_eq!(from.len(), to.len());
         if self.own(from) == self.own(to) || to.is_empty() {

@@ -22,7 +22,7 @@ const WIDE_STRIP: usize = 112 << 10;
 /// So many lines for each thread repay the overlap of their strips.
 const OWN_LINES: usize = 7;
 /// The pixels under one line of windows, beyond which [`fits`] refuses.
-const LARGEST_STRIP: usize = 1 << 20;
+const MAX_STRIP: usize = 1 << 20;
 
 /// Where the convolution's input comes from.
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ fn pitch(columns: Slide) -> usize {
 
 /// Whether a [`Convolution`] takes this window. It does not if padding or dilation are out of all proportion.
 pub fn fits(window: &Window) -> bool {
-    pitch(window.columns).saturating_mul(window.rows.reach()) <= LARGEST_STRIP && window.rows.stride <= LARGEST_STRIP
+    pitch(window.columns).saturating_mul(window.rows.reach()) <= MAX_STRIP && window.rows.stride <= MAX_STRIP
 }
 
 pub struct Convolution<'a> {

@@ -10,13 +10,13 @@ mod walk;
 pub use walk::Walk;
 
 /// The longest row. Up to here a reduction adds in the order of [`crate::reduce::reduce`].
-pub const LONGEST_ROW: usize = 4096;
+pub const MAX_ROW_LEN: usize = 4096;
 /// Long enough to repay choosing the loop, and short enough that a few blocks fit the cache.
 const BLOCK: usize = 768;
 /// A row that repays a loop of its own.
 const LONG_ROW: usize = 64;
 /// Inputs that keep a register to themselves. More would crowd the rest out of the cache.
-const MOST_INVARIANTS: usize = 6;
+const MAX_INVARIANTS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unary {
@@ -130,7 +130,7 @@ pub struct Formula {
 impl Formula {
     /// The last term is the result, and is no input or constant. `row_len` matters only if a term has rows.
     pub fn new(mut terms: Vec<Term>, row_len: usize) -> Self {
-        assert!((1..=LONGEST_ROW).contains(&row_len));
+        assert!((1..=MAX_ROW_LEN).contains(&row_len));
         assert!(!matches!(terms.last(), None | Some(Term::Input(..) | Term::Constant(_))));
         let (mut last_use, mut has_only_binary_users) = (vec![usize::MAX; terms.len()], vec![true; terms.len()]);
         for (index, term) in terms.iter_mut().enumerate() {
@@ -156,7 +156,7 @@ impl Formula {
             }
             let may_repeat_row =
                 row_len >= LONG_ROW && extent == Some(Extent::Elements) && has_only_binary_users[index];
-            let is_invariant = invariants < MOST_INVARIANTS
+            let is_invariant = invariants < MAX_INVARIANTS
                 && matches!(&term, Term::Input(_, walk, Extent::Elements)
                 if walk.period().is_some_and(|period| (block_rows * row_len).is_multiple_of(period)));
             if is_invariant {

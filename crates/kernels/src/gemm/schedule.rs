@@ -17,7 +17,7 @@ const MAX_TILES: usize = 24;
 const SHORT_ROW: usize = 256;
 /// So many rows for each thread repay its reading all the weights, if those are no more than this.
 const OWN_ROWS: usize = 48;
-const MOST_SHARED_WEIGHTS: usize = 1 << 20;
+const MAX_SHARED_WEIGHTS: usize = 1 << 20;
 /// Multiply-adds that take as long as one simple operation on an element in memory.
 const PRODUCTS_PER_OPERATION: usize = 16;
 
@@ -65,7 +65,7 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     // With a single slab, small tasks lose no reuse, and the threads end closer together.
     let wanted = if wanted >= 8 * cpu.threads() && slabs.len() == 1 { 2 * wanted } else { wanted };
     // A thread that keeps its rows from one kernel to the next finds them in its own cache.
-    let keeps_rows = rows >= OWN_ROWS * cpu.threads() && rhs.data.len() <= MOST_SHARED_WEIGHTS;
+    let keeps_rows = rows >= OWN_ROWS * cpu.threads() && rhs.data.len() <= MAX_SHARED_WEIGHTS;
     let shares_panels = columns > rows && panels >= 2 * cpu.threads() && !keeps_rows;
     let most_tiles = if rhs.depth > SHORT_ROW { MAX_TILES / 2 } else { MAX_TILES };
     let (bands, groups) = task_grid([tiles, most_tiles], panels, wanted, cpu.threads(), shares_panels);

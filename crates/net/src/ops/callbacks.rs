@@ -61,7 +61,7 @@ impl<const KIND: usize> WaitingKernel for HostCall<KIND> {
         unranked(&self.dtypes)
     }
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         let (function, levels) = (self.callback(cx)?.function.clone(), cx.transfers.levels);
         let invocation =
             Invocation::new(args.iter().cloned().collect(), self.dtypes.clone(), cx.device(), KIND == EAGER);

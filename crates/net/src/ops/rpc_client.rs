@@ -90,7 +90,7 @@ impl WaitingKernel for RpcClient {
         Ok([TensorType::new(DType::Resource, []), specs].into())
     }
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         check_network(cx)?;
         let (address, timeout) = (text(args.fact(0))?, timeout(args.fact(1))?);
         let new = rpc::Client::new(&address)?;
@@ -132,7 +132,7 @@ impl WaitingKernel for RpcCall {
         scalars([DType::Resource, DType::Variant])
     }
 
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &CancellationToken) -> KernelResult<Wait> {
         let (client, method) = (resource::<Client>(&args[0], "an RPC client")?, text(args.fact(1))?);
         let (connection, timeout) =
             (Arc::clone(&client.connection), timeout(args.fact(args.len() - 1))?.or(client.timeout));
@@ -163,7 +163,7 @@ impl WaitingKernel for RpcCheckStatus {
         check_scalars(args).and_then(|()| scalars([DType::I64, DType::String]))
     }
 
-    fn start(&self, _: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, _: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         Pending::of(&args[0])?.wait(|reply| {
             let (code, message) =
                 reply.map_or_else(|error| (error.code() as i64, error.to_string()), |_| (0, String::new()));
@@ -192,7 +192,7 @@ impl WaitingKernel for RpcGetValue {
         check_scalars(args).and_then(|()| unranked(&self.0))
     }
 
-    fn start(&self, _: &Context<'_>, args: Args<'_>, _: &Abandonment) -> KernelResult<Wait> {
+    fn start(&self, _: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         Pending::of(&args[0])?.wait(|reply| reply)
     }
 

@@ -76,15 +76,16 @@ impl Client {
         timeout: Option<Duration>,
     ) -> KernelResult<A> {
         /// The most that gRPC's header can say, in seconds.
-        const LONGEST: Duration = Duration::from_secs(99_999_999);
-        let (start, mut request, timeout) = (Instant::now(), Request::new(message), timeout.map(|it| it.min(LONGEST)));
+        const MAX_TIMEOUT: Duration = Duration::from_secs(99_999_999);
+        let (start, mut request, timeout) =
+            (Instant::now(), Request::new(message), timeout.map(|it| it.min(MAX_TIMEOUT)));
         timeout.into_iter().for_each(|timeout| request.set_timeout(timeout));
         let exchange = async {
             let mut grpc = Grpc::new(self.channel()).max_decoding_message_size(MAX_RPC_BYTES);
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;
             grpc.unary(request, PathAndQuery::from_static(path), ProstCodec::default()).await
         };
-        let outcome = tokio::time::timeout(timeout.unwrap_or(LONGEST), exchange).await;
+        let outcome = tokio::time::timeout(timeout.unwrap_or(MAX_TIMEOUT), exchange).await;
         // At the deadline each layer gives up in its own way, and the header's time is rounded down.
         let is_late = timeout.is_some_and(|timeout| start.elapsed() + Duration::from_millis(1) >= timeout);
         match outcome {

@@ -17,7 +17,7 @@ pub fn checked_indices(cx: &Context<'_>, indices: &Tensor, size: usize) -> Kerne
 }
 
 /// As [`checked_indices`], but they may be left as `i32`. Only the verdict comes to the host, which waits for it.
-pub fn checked_on_card(cx: &Context<'_>, gpu: Cuda<'_>, indices: &Tensor, size: usize) -> KernelResult<Tensor> {
+pub fn checked_on_gpu(cx: &Context<'_>, gpu: Cuda<'_>, indices: &Tensor, size: usize) -> KernelResult<Tensor> {
     let wide = cx.cast(indices, if indices.dtype() == DType::I64 { DType::I64 } else { DType::I32 })?;
     match gpu.first_bad_index(wide.array(), size)? {
         Some(flat) => refuse_index(&cx.send(&wide, Device::HOST, Intent::Unguarded)?.cast(DType::I64)?, flat, size),
@@ -80,7 +80,7 @@ impl Gather {
             return Ok(gpu.gather(
                 sizes,
                 params.span(),
-                checked_on_card(cx, gpu, indices, size)?.array(),
+                checked_on_gpu(cx, gpu, indices, size)?.array(),
                 out.span(),
             )?);
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use chainrt_kernels::strided::Layout;
 use smallvec::SmallVec;
 
-use super::copy_on_card;
+use super::copy_on_gpu;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
@@ -24,7 +24,7 @@ fn join(cx: &Context<'_>, mut args: Args<'_>, parts: Range<usize>, axis: usize) 
         for part in parts {
             let len = part.len() / rows;
             let axes = [(len, [1, 1]), (rows, [len as isize, row_len as isize])];
-            copy_on_card(gpu, part, &Layout::new([0, start], axes), &out)?;
+            copy_on_gpu(gpu, part, &Layout::new([0, start], axes), &out)?;
             start += len;
         }
         return Ok(out.into());

@@ -29,7 +29,7 @@ use chainrt_kernels::transpose::Transposition;
 use super::prelude::*;
 
 pub(super) use coordinates::{BadIndices, COORDINATES};
-pub use gather::{Gather, checked_indices, checked_on_card};
+pub use gather::{Gather, checked_indices, checked_on_gpu};
 pub(super) use padding::padded;
 pub use repeating::{broadcast, filled, zeros};
 pub use rows::Fold;
@@ -87,7 +87,7 @@ pub fn copy_strided(
         let beside_contiguous =
             |len: &mut isize, (size, stride)| Some((size, [stride, std::mem::replace(len, *len * size as isize)]));
         let axes = axes.rev().scan(1, beside_contiguous);
-        return copy_on_card(gpu, source, &Layout::new([start, 0], axes), out);
+        return copy_on_gpu(gpu, source, &Layout::new([start, 0], axes), out);
     }
     let layout = Layout::new([start], axes.rev().map(|(size, stride)| (size, [stride])));
     match source.dtype().size().zip(Transposition::of(&layout)) {
@@ -98,7 +98,7 @@ pub fn copy_strided(
 }
 
 /// The layout walks `source` and `out` side by side.
-pub(super) fn copy_on_card(gpu: Cuda<'_>, source: &Tensor, layout: &Layout<2>, out: &Tensor) -> KernelResult<()> {
+pub(super) fn copy_on_gpu(gpu: Cuda<'_>, source: &Tensor, layout: &Layout<2>, out: &Tensor) -> KernelResult<()> {
     let size = out.dtype().size().expect("only numbers and bools are on a GPU");
     Ok(gpu.copy_strided(size, layout, source.span(), out.span())?)
 }

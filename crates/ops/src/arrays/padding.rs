@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::gather::picked;
 use super::rows::index_tensor;
-use super::{broadcast, copy_on_card, strides, zeros};
+use super::{broadcast, copy_on_gpu, strides, zeros};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
@@ -33,7 +33,7 @@ pub(crate) fn padded(
         let [from, to] = [input.shape(), &shape].map(strides);
         let start = sides.iter().zip(&to).map(|([before, _], stride)| before * stride).sum();
         let axes = (0..shape.len()).rev().map(|axis| (input.shape()[axis], [from[axis] as isize, to[axis] as isize]));
-        copy_on_card(gpu, input, &Layout::new([0, start], axes), &out)?;
+        copy_on_gpu(gpu, input, &Layout::new([0, start], axes), &out)?;
         return Ok(out);
     }
     let mut out = cx.allocate(input.dtype(), &shape)?;

@@ -2,7 +2,7 @@
 
 use chainrt_kernels::strided::{self, Layout};
 
-use super::{copy_on_card, copy_strided, strides, view};
+use super::{copy_on_gpu, copy_strided, strides, view};
 use crate::lists;
 use crate::prelude::*;
 
@@ -17,7 +17,7 @@ pub(super) const KERNELS: &[Entry] = &[
 pub fn broadcast(cx: &Context<'_>, input: &Tensor, shape: &[usize]) -> KernelResult<Tensor> {
     let mut out = cx.allocate(input.dtype(), shape)?;
     if let Some(gpu) = cx.gpu() {
-        copy_on_card(gpu, input, &Layout::broadcast(shape, [input.shape(), shape]), &out)?;
+        copy_on_gpu(gpu, input, &Layout::broadcast(shape, [input.shape(), shape]), &out)?;
         return Ok(out);
     }
     let layout = Layout::broadcast(shape, [input.shape()]);

@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::{Binary, Unary};
 
 use super::cuda::{Function, cuda_functions};
-use super::{CHEAP, DEAR, elementwise_ops, map, zip};
+use super::{CHEAP, EXPENSIVE, elementwise_ops, map, zip};
 use crate::nn::DataFormat;
 use crate::prelude::*;
 
@@ -27,13 +27,13 @@ pub(super) const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 elementwise_ops! {
     Relu REALS, CHEAP, "Raises what is below 0 to 0.", |features| features.greater_of(T::ZERO);
     Relu6 REALS, CHEAP, "Clamps to the range from 0 to 6.", |features| features.greater_of(T::ZERO).lesser_of(6 as T);
-    Elu FLOATS, DEAR, "`exp(x) - 1` below 0, and `x` above.",
+    Elu FLOATS, EXPENSIVE, "`exp(x) - 1` below 0, and `x` above.",
         |features| if features < 0.0 { features.exponential_minus_one() } else { features };
-    Selu FLOATS, DEAR, "`Elu`, scaled so that it normalizes.",
+    Selu FLOATS, EXPENSIVE, "`Elu`, scaled so that it normalizes.",
         |features| SELU_SCALE as T * if features < 0.0 { SELU_ALPHA as T * features.exponential_minus_one() } else { features };
-    Sigmoid INEXACT, DEAR, "`1 / (1 + exp(-x))`.", |x| x.logistic();
-    Tanh INEXACT, DEAR, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
-    Softplus FLOATS, DEAR, "`log(1 + exp(x))`.", |features| features.softplus();
+    Sigmoid INEXACT, EXPENSIVE, "`1 / (1 + exp(-x))`.", |x| x.logistic();
+    Tanh INEXACT, EXPENSIVE, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
+    Softplus FLOATS, EXPENSIVE, "`log(1 + exp(x))`.", |features| features.softplus();
     Softsign FLOATS, CHEAP, "`x / (1 + |x|)`.", |features| features / (1.0 + features.abs());
 }
 

@@ -68,7 +68,7 @@ impl CudaKernel for Cast {
     const CUDA_DTYPES: DTypes = DTypes::REALS.or(DTypes::BOOL);
 
     fn has_cuda_form(&self) -> bool {
-        self.to.on_card().is_some()
+        self.to.on_gpu().is_some()
     }
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {

@@ -1,6 +1,6 @@
 //! Making complex numbers, and taking them apart.
 
-use crate::elementwise::{CHEAP, DEAR, broadcast_type, elementwise_ops, map, zip};
+use crate::elementwise::{CHEAP, EXPENSIVE, broadcast_type, elementwise_ops, map, zip};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
@@ -42,10 +42,10 @@ conversions! {
     Imag(input) DTypes::COMPLEX, "The imaginary part.",
         |cx, args| with_type!(COMPLEX, args[0].dtype(), T => map(cx, args, CHEAP, |z: T| z.im));
     Angle(input) DTypes::COMPLEX, "The angle to the positive real axis.",
-        |cx, args| with_type!(COMPLEX, args[0].dtype(), T => map(cx, args, 8 * DEAR, T::arg));
+        |cx, args| with_type!(COMPLEX, args[0].dtype(), T => map(cx, args, 8 * EXPENSIVE, T::arg));
     ComplexAbs(x) DTypes::COMPLEX, "The distance from 0.", |cx, args| match args[0].dtype() {
-        DType::Complex64 => map(cx, args, DEAR, modulus),
-        _ => map(cx, args, 4 * DEAR, num_complex::Complex::<f64>::norm),
+        DType::Complex64 => map(cx, args, EXPENSIVE, modulus),
+        _ => map(cx, args, 4 * EXPENSIVE, num_complex::Complex::<f64>::norm),
     };
 }
 

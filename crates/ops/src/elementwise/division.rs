@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::{Binary, Unary};
 
 use super::cuda::cuda_functions;
-use super::{CHEAP, DEAR, broadcasting, elementwise_ops, plain_ops, zip};
+use super::{CHEAP, EXPENSIVE, broadcasting, elementwise_ops, plain_ops, zip};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -54,7 +54,7 @@ macro_rules! divide_integers {
             if let Some(index) = $args[1].values::<T>().iter().position(|&divisor| divisor == 0) {
                 bail!("integer division by zero: element {index} of {} is 0", $args.fact(1));
             }
-            zip($cx, $args, DEAR, |$x: T, $y: T| $body)
+            zip($cx, $args, EXPENSIVE, |$x: T, $y: T| $body)
         })
     };
 }
@@ -96,12 +96,12 @@ fn remainder(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     if are_integers(&args) {
         return divide_integers!(cx, args, |x, y| x.wrapping_rem(y));
     }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * DEAR, |x: T, y| x % y))
+    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * EXPENSIVE, |x: T, y| x % y))
 }
 
 fn floored_remainder(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     if are_integers(&args) {
         return divide_integers!(cx, args, |x, y| with_sign_of(x.wrapping_rem(y), y));
     }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * DEAR, |x: T, y| with_sign_of(x % y, y)))
+    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * EXPENSIVE, |x: T, y| with_sign_of(x % y, y)))
 }

@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::Unary;
 
 use super::cuda::cuda_functions;
-use super::{DEAR, elementwise_ops};
+use super::{EXPENSIVE, elementwise_ops};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -21,18 +21,18 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    Sqrt INEXACT, DEAR, "The square root.", |x| x.sqrt();
-    Rsqrt INEXACT, DEAR, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
-    Erf FLOATS, DEAR, "The error function.", |x| x.error_function();
-    Erfc FLOATS, DEAR, "One minus the error function.", |x| x.complementary_error_function();
-    Exp INEXACT, DEAR, "The exponential.", |x| x.exponential();
-    Expm1 INEXACT, DEAR, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
-    Log INEXACT, DEAR, "The natural logarithm.", |x| x.logarithm();
-    Log1p INEXACT, DEAR, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
-    Lgamma FLOATS, 8 * DEAR, "The logarithm of the size of the gamma function.", |x| libm::Libm::<T>::lgamma(x);
-    Xlog1py INEXACT, DEAR, "`x * log(1 + y)`, or 0 where `x` is 0.",
+    Sqrt INEXACT, EXPENSIVE, "The square root.", |x| x.sqrt();
+    Rsqrt INEXACT, EXPENSIVE, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
+    Erf FLOATS, EXPENSIVE, "The error function.", |x| x.error_function();
+    Erfc FLOATS, EXPENSIVE, "One minus the error function.", |x| x.complementary_error_function();
+    Exp INEXACT, EXPENSIVE, "The exponential.", |x| x.exponential();
+    Expm1 INEXACT, EXPENSIVE, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
+    Log INEXACT, EXPENSIVE, "The natural logarithm.", |x| x.logarithm();
+    Log1p INEXACT, EXPENSIVE, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
+    Lgamma FLOATS, 8 * EXPENSIVE, "The logarithm of the size of the gamma function.", |x| libm::Libm::<T>::lgamma(x);
+    Xlog1py INEXACT, EXPENSIVE, "`x * log(1 + y)`, or 0 where `x` is 0.",
         |x, y| if x == T::ZERO { x } else { x * y.logarithm_of_one_plus() };
-    Xlogy INEXACT, DEAR, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
+    Xlogy INEXACT, EXPENSIVE, "`x * log(y)`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x * y.logarithm() };
 }
 
 cuda_functions! {

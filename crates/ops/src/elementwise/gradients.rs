@@ -4,7 +4,7 @@ use chainrt_kernels::cuda::Binary;
 
 use super::activations::{SELU_ALPHA, SELU_SCALE, leak};
 use super::cuda::cuda_functions;
-use super::{CHEAP, DEAR, plain_ops, same_shapes, zip};
+use super::{CHEAP, EXPENSIVE, plain_ops, same_shapes, zip};
 use crate::nn::DataFormat;
 use crate::prelude::*;
 use crate::reductions::Reduction;
@@ -46,7 +46,7 @@ gradients! {
         |gradients, outputs| gradients * if outputs < 0.0 { outputs + 1.0 } else { 1.0 };
     SeluGrad FLOATS, CHEAP, "The gradient of `Selu`, from its result.",
         |gradients, outputs| gradients * if outputs < 0.0 { outputs + (SELU_SCALE * SELU_ALPHA) as T } else { SELU_SCALE as T };
-    SoftplusGrad FLOATS, DEAR, "The gradient of `Softplus`, from its input.",
+    SoftplusGrad FLOATS, EXPENSIVE, "The gradient of `Softplus`, from its input.",
         |gradients, features| gradients * features.logistic();
     SoftsignGrad FLOATS, CHEAP, "The gradient of `Softsign`, from its input.",
         |gradients, features| gradients / ((1.0 + features.abs()) * (1.0 + features.abs()));

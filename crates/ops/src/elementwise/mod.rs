@@ -43,7 +43,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
 
 /// The cost of an arithmetic operation, and of an elementary function, for deciding when threads pay.
 pub(super) const CHEAP: usize = 1;
-pub(super) const DEAR: usize = 4;
+pub(super) const EXPENSIVE: usize = 4;
 
 fn source<'a, T: Element>(args: &'a Args<'_>, index: usize, overwritten: Option<usize>) -> Source<'a, T> {
     if overwritten == Some(index) { Source::Output } else { Source::Slice(args[index].values()) }
@@ -92,7 +92,7 @@ fn zip_strings<O: Element>(
     let mut out = cx.output(0)?;
     let layout = Layout::broadcast(out.shape(), [args[0].shape(), args[1].shape()]);
     let (x, y) = (args[0].values::<ByteString>(), args[1].values::<ByteString>());
-    layout.for_blocks(cx.cpu, out.values_mut::<O>(), 4 * DEAR, &|block, part| {
+    layout.for_blocks(cx.cpu, out.values_mut::<O>(), 4 * EXPENSIVE, &|block, part| {
         for (row, out) in part.chunks_mut(block.len).enumerate() {
             for (column, out) in out.iter_mut().enumerate() {
                 *out = f(&x[block.index(0, row, column)], &y[block.index(1, row, column)]);

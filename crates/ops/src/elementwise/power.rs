@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::Binary;
 
 use super::cuda::cuda_functions;
-use super::{CHEAP, DEAR, broadcasting, map, plain_ops, zip};
+use super::{CHEAP, EXPENSIVE, broadcasting, map, plain_ops, zip};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[cuda_entry::<Pow>()];
@@ -22,7 +22,7 @@ fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {
             if let Some(exponent) = args[1].values::<T>().iter().find(|&&exponent| i128::from(exponent) < 0) {
                 bail!("integers cannot be raised to the negative power {exponent}");
             }
-            zip(cx, args, 4 * DEAR, |x: T, y| by_squaring(x, i128::from(y) as u64))
+            zip(cx, args, 4 * EXPENSIVE, |x: T, y| by_squaring(x, i128::from(y) as u64))
         });
     }
     // The exponents that models use need no logarithm.
@@ -30,9 +30,11 @@ fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Some([2.0]) => map(cx, args, CHEAP, |x: f32| x * x),
         Some([3.0]) => map(cx, args, CHEAP, |x: f32| x * x * x),
         Some([-1.0]) => map(cx, args, CHEAP, |x: f32| 1.0 / x),
-        Some([0.5]) => map(cx, args, DEAR, half_power),
-        Some([-0.5]) => map(cx, args, DEAR, |x: f32| 1.0 / half_power(x)),
-        _ => with_type!(INEXACT, args[0].dtype(), T => zip(cx, args, 4 * DEAR, #[inline(always)] |x: T, y| x.power(y))),
+        Some([0.5]) => map(cx, args, EXPENSIVE, half_power),
+        Some([-0.5]) => map(cx, args, EXPENSIVE, |x: f32| 1.0 / half_power(x)),
+        _ => {
+            with_type!(INEXACT, args[0].dtype(), T => zip(cx, args, 4 * EXPENSIVE, #[inline(always)] |x: T, y| x.power(y)))
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::{Binary, Unary};
 
 use super::cuda::{combine, cuda_functions};
-use super::{CHEAP, DEAR, broadcasting, elementwise_ops, map, plain_ops};
+use super::{CHEAP, EXPENSIVE, broadcasting, elementwise_ops, map, plain_ops};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -43,7 +43,7 @@ fn round(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
 fn sign(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     if DTypes::COMPLEX.contains(args[0].dtype()) {
         return with_type!(COMPLEX, args[0].dtype(), T => {
-            map(cx, args, 4 * DEAR, |z: T| if z == T::ZERO { T::ZERO } else { z / z.norm() })
+            map(cx, args, 4 * EXPENSIVE, |z: T| if z == T::ZERO { T::ZERO } else { z / z.norm() })
         });
     }
     with_type!(REALS, args[0].dtype(), T => map(cx, args, CHEAP, real_sign::<T>))
@@ -71,7 +71,7 @@ fn clip<T: Real>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
     let mut out = cx.writable(args.take(0))?;
     let (lows, highs) = (args[1].values::<T>(), args[2].values::<T>());
     let at = |limits: &[T], index: usize| limits[index.min(limits.len() - 1)];
-    cx.for_rows(out.values_mut::<T>(), 1, DEAR, |first, part| {
+    cx.for_rows(out.values_mut::<T>(), 1, EXPENSIVE, |first, part| {
         for (index, x) in (first..).zip(part) {
             *x = x.lesser_of(at(highs, index)).greater_of(at(lows, index));
         }

@@ -4,7 +4,7 @@ use chainrt_kernels::cuda::{Binary, Unary};
 use chainrt_kernels::math;
 
 use super::cuda::cuda_functions;
-use super::{DEAR, broadcasting, elementwise_ops, map, plain_ops};
+use super::{EXPENSIVE, broadcasting, elementwise_ops, map, plain_ops};
 use crate::analytic::Trigonometric;
 use crate::prelude::*;
 
@@ -24,7 +24,7 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 /// The cost of a function that is a call for each element.
-const SCALAR: usize = 8 * DEAR;
+const SCALAR: usize = 8 * EXPENSIVE;
 
 elementwise_ops! {
     Asin INEXACT, SCALAR, "The inverse sine.", |x| x.inverse_sine();
@@ -43,7 +43,7 @@ macro_rules! circular_ops {
     ($($name:ident $summary:literal, $vectorised:path, $general:ident;)*) => {
         plain_ops! {$(
             $name(x) dtype_set!(INEXACT), $summary, broadcasting, |cx, args| match args[0].as_slice() {
-                Some(angles) if are_moderate(angles) => map(cx, args, 2 * DEAR, $vectorised),
+                Some(angles) if are_moderate(angles) => map(cx, args, 2 * EXPENSIVE, $vectorised),
                 _ => with_type!(INEXACT, args[0].dtype(), T => map(cx, args, SCALAR, T::$general)),
             };
         )*}
@@ -72,5 +72,5 @@ cuda_functions! {
 }
 
 fn are_moderate(angles: &[f32]) -> bool {
-    angles.iter().fold(true, |all, angle| all & (angle.abs() <= math::LARGEST_ANGLE))
+    angles.iter().fold(true, |all, angle| all & (angle.abs() <= math::MAX_ANGLE))
 }

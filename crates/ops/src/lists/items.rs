@@ -1,4 +1,4 @@
-//! Reading and writing one item of a list. These take constant time, since loops do them on every trip.
+//! Reading and writing one item of a list. These take constant time, since loops do them on every iteration.
 
 use super::element::{common_type, full_shape, never_empty, stated_type, type_of};
 use super::list::TensorList;

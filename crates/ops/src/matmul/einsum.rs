@@ -6,7 +6,7 @@ use chainrt_kernels::strided::Layout;
 
 use super::equation::{Equation, Label, Labels};
 use super::view::{Axes, View};
-use crate::arrays::{copy_on_card, zeros};
+use crate::arrays::{copy_on_gpu, zeros};
 use crate::elementwise::cuda::combine;
 use crate::matmul::product::{self, BatchAxis, Products};
 use crate::prelude::*;
@@ -67,7 +67,7 @@ fn on_diagonal(cx: &Context<'_>, values: &Tensor, result: &Axes) -> KernelResult
         let (labels, dense) = (result.labels(), Axes::new(&result.labels(), values.shape()));
         let axes = dense.walk(&labels).rev().zip(result.walk(&labels).rev());
         let layout = Layout::new([0; 2], axes.map(|(from, to)| (to.size, [from.stride as isize, to.stride as isize])));
-        copy_on_card(gpu, values, &layout, &out)?;
+        copy_on_gpu(gpu, values, &layout, &out)?;
         return Ok(out);
     }
     with_slot!(out.dtype(), T => {

@@ -84,7 +84,7 @@ impl Orientation {
         let right_strides = if reads_right { [1, depth] } else { [columns, 1] };
         let products = Products { batch, rows, depth, columns, left_stride: depth, right_strides, out_stride: columns };
         match cx.gpu().filter(|_| reads_left) {
-            Some(gpu) => products.on_card(gpu, [&a, &b], [1, rows], &out)?,
+            Some(gpu) => products.on_gpu(gpu, [&a, &b], [1, rows], &out)?,
             None => products.compute(cx, [&a, &b], epilogue, &mut out)?,
         }
         Ok(out)

@@ -66,7 +66,7 @@ impl Products {
         out: &mut Tensor,
     ) -> KernelResult<()> {
         if let Some(gpu) = cx.gpu() {
-            return self.on_card(gpu, [a, b], [self.left_stride, 1], out);
+            return self.on_gpu(gpu, [a, b], [self.left_stride, 1], out);
         }
         let Self { rows, depth, columns, left_stride, right_strides, out_stride: stride, .. } = self;
         let cost = (rows * columns).saturating_mul(depth);
@@ -97,7 +97,7 @@ impl Products {
     }
 
     /// A GPU reads either operand along its rows or down its columns, so the left one has two strides here.
-    pub fn on_card(
+    pub fn on_gpu(
         &self,
         gpu: Cuda<'_>,
         [a, b]: [&Tensor; 2],

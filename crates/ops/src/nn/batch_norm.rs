@@ -103,19 +103,19 @@ impl BatchNorm {
         Ok(([mean, variance], running))
     }
 
-    fn results_on_card(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> KernelResult<[Tensor; 6]> {
+    fn results_on_gpu(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> KernelResult<[Tensor; 6]> {
         let (y, overwritten) = cx.output_over(&mut args, &[0])?;
         let (shape, given) = (around(y.shape(), self.format.channel_axis(y.rank())), [args.take(3), args.take(4)]);
         let x = if overwritten.is_some() { &y } else { &args[0] };
         let ([mean, variance], [running_mean, running_variance]) =
-            if self.is_training { self.moments_on_card(cx, gpu, x, shape, &given)? } else { (given.clone(), given) };
+            if self.is_training { self.moments_on_gpu(cx, gpu, x, shape, &given)? } else { (given.clone(), given) };
         let vectors = [&args[1], &args[2], &mean, &variance].map(Tensor::array);
         gpu.normalize(shape, x.array(), vectors, self.epsilon, y.array())?;
         Ok([y, running_mean, running_variance, mean, variance, cx.constant(0.0)?])
     }
 
     /// As [`Self::moments`]. The channels are the middle of `shape`.
-    fn moments_on_card(
+    fn moments_on_gpu(
         &self,
         cx: &Context<'_>,
         gpu: Cuda<'_>,
@@ -125,7 +125,7 @@ impl BatchNorm {
     ) -> KernelResult<([Tensor; 2], [Tensor; 2])> {
         let mean_of = |values: &Tensor| {
             let means = cx.allocate(DType::F32, &[channels])?;
-            Reduction::new(cx, values, &[true, false, true])?.on_card(gpu, Fold::Mean, &means).map(|()| means)
+            Reduction::new(cx, values, &[true, false, true])?.on_gpu(gpu, Fold::Mean, &means).map(|()| means)
         };
         let scaled = |vector: &Tensor, factor: f32| {
             let product = cx.allocate(DType::F32, &[channels])?;
@@ -181,7 +181,7 @@ macro_rules! versions {
             const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 
             fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-                Ok(self.0.results_on_card(cx, gpu, args)?.into_iter().take($results).collect())
+                Ok(self.0.results_on_gpu(cx, gpu, args)?.into_iter().take($results).collect())
             }
         }
     )*};

@@ -110,7 +110,7 @@ fn convolve_transposed(
 ) -> KernelResult<()> {
     const ELEMENTS_PER_THREAD: usize = 1 << 16;
     /// Fewer would not repay bringing the weights into the cache.
-    const FEWEST_PIXELS: usize = 144;
+    const MIN_PIXELS: usize = 144;
 
     let (dtype, filters) = (filter.dtype(), filter.shape()[3]);
     let shape @ [_, patch_len] = [filters, filter.len() / filters];
@@ -139,7 +139,7 @@ fn convolve_transposed(
         return contribute(0..line_count, out);
     }
 
-    let band_pixels = FEWEST_PIXELS.max(ELEMENTS_PER_THREAD * cx.cpu.threads() / patch_len);
+    let band_pixels = MIN_PIXELS.max(ELEMENTS_PER_THREAD * cx.cpu.threads() / patch_len);
     let band = line_count.div_ceil(line_count.div_ceil(band_pixels.div_ceil(line_pixels)));
     let mut patches = cx.allocate(dtype, &[band, line_pixels, patch_len])?;
     product::clear(cx, out);

@@ -4,7 +4,7 @@ use chainrt_kernels::strided::{self, Layout};
 
 use super::softmax::log_softmax;
 use crate::arrays::checked_indices;
-use crate::elementwise::{DEAR, broadcast_type, plain_ops};
+use crate::elementwise::{EXPENSIVE, broadcast_type, plain_ops};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
@@ -50,7 +50,7 @@ fn dense<T: Elementary>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
             *loss = T::ZERO.minus(dot(logs, labels));
         }
     });
-    cx.for_rows(logs, classes, DEAR * classes, |first, part| {
+    cx.for_rows(logs, classes, EXPENSIVE * classes, |first, part| {
         cx.cpu.vectorized(
             #[inline(always)]
             || {
@@ -111,7 +111,7 @@ fn sparse<T: Elementary>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
     for ((loss, row), &label) in losses.values_mut::<T>().iter_mut().zip(logs.chunks(classes)).zip(labels) {
         *loss = T::ZERO.minus(row[label as usize]);
     }
-    cx.for_rows(logs, classes, DEAR * classes, |first, part| {
+    cx.for_rows(logs, classes, EXPENSIVE * classes, |first, part| {
         cx.cpu.vectorized(
             #[inline(always)]
             || {

@@ -8,7 +8,7 @@ use chainrt_kernels::math;
 use super::channels::Channels;
 use super::geometry::DataFormat;
 use crate::arrays::around;
-use crate::elementwise::DEAR;
+use crate::elementwise::EXPENSIVE;
 use crate::elementwise::cuda::combine;
 use crate::matmul::product;
 use crate::prelude::*;
@@ -93,7 +93,7 @@ impl Fusion {
     /// Does what [`Self::epilogue`] has left, to a result that has its channels last.
     pub fn finish(&self, cx: &Context<'_>, args: &Args<'_>, out: &mut Tensor) -> KernelResult<()> {
         if let Some(gpu) = cx.gpu() {
-            return self.finish_on_card(cx, gpu, args, out);
+            return self.finish_on_gpu(cx, gpu, args, out);
         }
         let epilogue = self.epilogue(args);
         if epilogue.is_none() {
@@ -105,7 +105,7 @@ impl Fusion {
         }
     }
 
-    fn finish_on_card(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, out: &Tensor) -> KernelResult<()> {
+    fn finish_on_gpu(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, out: &Tensor) -> KernelResult<()> {
         match self.head {
             Head::Bias => combine(gpu, Binary::Add, [out, &args[FIRST_OPERAND]], out)?,
             Head::BatchNorm { epsilon } => {
@@ -174,5 +174,5 @@ impl Activation {
 
 #[inline]
 fn update<T: Element + Plain>(cx: &Context<'_>, tensor: &mut Tensor, f: impl Fn(T) -> T + Copy + Sync) {
-    elementwise::map(cx.cpu, Source::Output, tensor.values_mut(), DEAR, f);
+    elementwise::map(cx.cpu, Source::Output, tensor.values_mut(), EXPENSIVE, f);
 }

@@ -7,7 +7,7 @@ use crate::arrays::transposed;
 use crate::prelude::*;
 
 /// No stride, dilation or padding comes near this, and below it the arithmetic on windows cannot overflow.
-const LARGEST_ATTRIBUTE: usize = i32::MAX as usize;
+const MAX_ATTRIBUTE: usize = i32::MAX as usize;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum DataFormat {
@@ -159,7 +159,7 @@ impl Geometry {
     pub fn per_axis(&self, name: &str, given: &[i64]) -> KernelResult<Shape> {
         let rank = self.rank();
         ensure!(
-            given.len() == rank && given.iter().all(|size| (1..=LARGEST_ATTRIBUTE as i64).contains(size)),
+            given.len() == rank && given.iter().all(|size| (1..=MAX_ATTRIBUTE as i64).contains(size)),
             "{name} is {}, but must be {rank} positive 32-bit numbers",
             Bracketed(given)
         );
@@ -230,7 +230,7 @@ fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelRes
     }
     let count = 2 * (spatial_axes + 2);
     ensure!(
-        explicit.len() == count && explicit.iter().all(|&cells| cells <= LARGEST_ATTRIBUTE),
+        explicit.len() == count && explicit.iter().all(|&cells| cells <= MAX_ATTRIBUTE),
         "explicit_paddings is {}, but must be {count} 32-bit numbers",
         Bracketed(&explicit)
     );

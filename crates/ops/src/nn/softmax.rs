@@ -17,7 +17,7 @@ impl CudaKernel for Softmax {
     const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        on_card(cx, gpu, args, false)
+        on_gpu(cx, gpu, args, false)
     }
 }
 
@@ -25,7 +25,7 @@ impl CudaKernel for LogSoftmax {
     const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        on_card(cx, gpu, args, true)
+        on_gpu(cx, gpu, args, true)
     }
 }
 
@@ -82,7 +82,7 @@ pub(super) fn log_softmax<T: Elementary>(cx: &Context<'_>, rows: &mut [T], len: 
     });
 }
 
-fn on_card(cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>, logarithm: bool) -> Tensors {
+fn on_gpu(cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>, logarithm: bool) -> Tensors {
     let (out, overwritten) = cx.output_over(&mut args, &[0])?;
     let logits = if overwritten.is_some() { &out } else { &args[0] };
     gpu.softmax(out.shape()[out.rank() - 1], logarithm, logits.array(), out.array())?;

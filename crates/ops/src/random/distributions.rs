@@ -16,7 +16,7 @@ const BLOCKS_PER_TRUNCATED_SAMPLE: usize = 64;
 /// In standard deviations.
 const TRUNCATION: f64 = 2.0;
 /// Keeps the logarithm in the Box-Muller transform finite.
-const SMALLEST_UNIFORM: f64 = 1e-7;
+const MIN_UNIFORM: f64 = 1e-7;
 
 #[derive(Clone, Copy)]
 pub(super) enum Distribution {
@@ -139,7 +139,7 @@ pub(super) fn uniform_f64s([a, b, c, d]: [u32; 4]) -> [f64; 2] {
 
 fn normal_f32s(words: [u32; 4]) -> [f32; 4] {
     let box_muller = |length: f32, turn: f32| {
-        let radius = (-2.0 * length.max(SMALLEST_UNIFORM as f32).ln()).sqrt();
+        let radius = (-2.0 * length.max(MIN_UNIFORM as f32).ln()).sqrt();
         let (sine, cosine) = ((TAU * f64::from(turn)) as f32).sin_cos();
         [radius * sine, radius * cosine]
     };
@@ -149,7 +149,7 @@ fn normal_f32s(words: [u32; 4]) -> [f32; 4] {
 
 fn normal_f64s(words: [u32; 4]) -> [f64; 2] {
     let [length, turn] = uniform_f64s(words);
-    let radius = (-2.0 * length.max(SMALLEST_UNIFORM).ln()).sqrt();
+    let radius = (-2.0 * length.max(MIN_UNIFORM).ln()).sqrt();
     let (sine, cosine) = (TAU * turn).sin_cos();
     [radius * sine, radius * cosine]
 }

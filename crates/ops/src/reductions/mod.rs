@@ -69,7 +69,7 @@ impl Reduction {
 
     pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
         if let Some(gpu) = cx.gpu() {
-            return self.on_card(gpu, Fold::Sum, out);
+            return self.on_gpu(gpu, Fold::Sum, out);
         }
         with_type!(NUMBERS, out.dtype(), T => {
             self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out);
@@ -77,7 +77,7 @@ impl Reduction {
         })
     }
 
-    pub fn on_card(&self, gpu: Cuda<'_>, fold: Fold, out: &Tensor) -> KernelResult<()> {
+    pub fn on_gpu(&self, gpu: Cuda<'_>, fold: Fold, out: &Tensor) -> KernelResult<()> {
         let shape = [out.len().checked_div(self.inner).unwrap_or(0), self.reduced, self.inner];
         Ok(gpu.reduce(fold, shape, self.input.array(), out.array())?)
     }
@@ -136,7 +136,7 @@ macro_rules! reductions {
 
             fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
                 let (mask, out) = (reduced_axes(args.fact(0), args.fact(1))?, cx.output(0)?);
-                Reduction::new(cx, &args[0], &mask)?.on_card(gpu, Fold::$fold, &out)?;
+                Reduction::new(cx, &args[0], &mask)?.on_gpu(gpu, Fold::$fold, &out)?;
                 Ok(out.into())
             }
         }

@@ -55,7 +55,7 @@ impl Signature {
         })
     }
 
-    fn apply_on_card(
+    fn apply_on_gpu(
         self,
         cx: &Context<'_>,
         gpu: Cuda<'_>,
@@ -169,7 +169,7 @@ macro_rules! optimizers {
             const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 
             fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-                Self::SIGNATURE.apply_on_card(cx, gpu, &args, Optimizer::$optimizer, false $(|| self.$flag)?)
+                Self::SIGNATURE.apply_on_gpu(cx, gpu, &args, Optimizer::$optimizer, false $(|| self.$flag)?)
             }
         }
     )*};

@@ -3,7 +3,7 @@
 use chainrt_kernels::cuda::{self, Array};
 
 use super::variables::{HANDLE, Variable};
-use crate::arrays::{Gather, checked_indices, checked_on_card};
+use crate::arrays::{Gather, checked_indices, checked_on_gpu};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -128,7 +128,7 @@ impl CudaKernel for ResourceScatterUpdate {
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
         let size = args[2].dtype().size().expect("it is a number or a bool");
-        scatter_on_card(cx, gpu, &args, |rows, indices, table| {
+        scatter_on_gpu(cx, gpu, &args, |rows, indices, table| {
             gpu.scatter(size, rows, indices, args[2].span(), table.span())
         })
     }
@@ -138,14 +138,14 @@ impl CudaKernel for ResourceScatterAdd {
     const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        scatter_on_card(cx, gpu, &args, |rows, indices, table| {
+        scatter_on_gpu(cx, gpu, &args, |rows, indices, table| {
             gpu.scatter_add(rows, indices, args[2].array(), table.array())
         })
     }
 }
 
 /// Checks the operands, and calls `scatter` with the number of rows, the indices and the variable's value.
-fn scatter_on_card(
+fn scatter_on_gpu(
     cx: &Context<'_>,
     gpu: Cuda<'_>,
     args: &Args<'_>,
@@ -153,6 +153,6 @@ fn scatter_on_card(
 ) -> Tensors {
     Variable::of(&args[0])?.update(cx, args[2].dtype(), |value| {
         let (rows, _) = rows_to_update(value, args)?;
-        Ok(scatter(rows, checked_on_card(cx, gpu, &args[1], rows)?.array(), value)?)
+        Ok(scatter(rows, checked_on_gpu(cx, gpu, &args[1], rows)?.array(), value)?)
     })
 }

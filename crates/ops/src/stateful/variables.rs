@@ -54,7 +54,7 @@ impl Variable {
     }
 
     pub fn into_handle(self, device: Device) -> Tensor {
-        Tensor::scalar(Object::new(Arc::new(self))).said_to_be_on(device, false)
+        Tensor::scalar(Object::new(Arc::new(self))).with_residence(device, false)
     }
 
     pub fn of(handle: &Tensor) -> KernelResult<&Self> {
@@ -269,7 +269,7 @@ impl Kernel for AssignVariableOp {
 }
 
 macro_rules! accumulations {
-    ($($name:ident $summary:literal $operation:ident $on_card:ident;)*) => {$(
+    ($($name:ident $summary:literal $operation:ident $on_gpu:ident;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
@@ -292,7 +292,7 @@ macro_rules! accumulations {
                 Variable::of(&args[0])?.update(cx, delta.dtype(), |value| {
                     ensure!(value.shape() == delta.shape(), "{} must have the variable's shape {}", args.fact(1), Bracketed(value.shape()));
                     if let Some(gpu) = cx.gpu() {
-                        return combine(gpu, Binary::$on_card, [value, delta], value);
+                        return combine(gpu, Binary::$on_gpu, [value, delta], value);
                     }
                     let layout = Layout::new([0; 2], [(delta.len(), [1; 2])]);
                     with_type!(STORED_NUMBERS, delta.dtype(), T => {

@@ -10,7 +10,7 @@ use chainrt_core::tensor::{Bracketed, ByteString, DType, DTypes, Tensor, with_sl
 
 use super::control_flow::call;
 use super::devices::host_operand;
-use super::loops::trip;
+use super::loops::iteration;
 use super::tensors::{dense_constant, string_constant};
 use super::{Choice, Subject, constant, scalars, step, waiting_step};
 use crate::lower::Lowering;
@@ -97,17 +97,15 @@ fn test_and_loop(
     if let Some(fault) = Value::last_fault(&carried) {
         return deferred.poison(fault, scheduler);
     }
-    trip(deferred, condition, carried.clone(), scheduler, move |deferred, verdict, scheduler| match Value::last_fault(
-        &verdict,
-    )
-    .map_or_else(|| Ok(truth(verdict[1].tensor())), Err)
-    {
-        Err(fault) => deferred.poison(fault, scheduler),
-        Ok(Err(message)) => deferred.fail(message.as_str(), scheduler),
-        Ok(Ok(false)) => deferred.resolve(carried, scheduler),
-        Ok(Ok(true)) => trip(deferred, body, carried, scheduler, move |deferred, results, scheduler| {
-            test_and_loop(deferred, functions, results, scheduler)
-        }),
+    iteration(deferred, condition, carried.clone(), scheduler, move |deferred, verdict, scheduler| {
+        match Value::last_fault(&verdict).map_or_else(|| Ok(truth(verdict[1].tensor())), Err) {
+            Err(fault) => deferred.poison(fault, scheduler),
+            Ok(Err(message)) => deferred.fail(message.as_str(), scheduler),
+            Ok(Ok(false)) => deferred.resolve(carried, scheduler),
+            Ok(Ok(true)) => iteration(deferred, body, carried, scheduler, move |deferred, results, scheduler| {
+                test_and_loop(deferred, functions, results, scheduler)
+            }),
+        }
     });
 }
 

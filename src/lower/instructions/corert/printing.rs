@@ -8,7 +8,7 @@ use half::{bf16, f16};
 use crate::lower::instructions::tensors::debug_string;
 use crate::runtime::Value;
 
-const MOST_SHOWN: usize = 16;
+const MAX_SHOWN: usize = 16;
 
 pub(crate) fn describe(handle: &Value) -> Vec<u8> {
     let Value::HostTensor(tensor) = handle else { return debug_string(handle.tensor()).into_bytes() };
@@ -17,8 +17,8 @@ pub(crate) fn describe(handle: &Value) -> Vec<u8> {
         DType::String => format!("StringHostTensor shape = {shape:?}, values = ["),
         dtype => format!("DenseHostTensor dtype = {}, shape = {shape:?}, values = [", dtype_name(dtype)),
     };
-    let elements: Vec<Vec<u8>> = (0..tensor.len().min(MOST_SHOWN)).map(|index| element(tensor, index)).collect();
-    [head.as_bytes(), &elements.join(&b", "[..]), if tensor.len() > MOST_SHOWN { b", ... ]" } else { b"]" }].concat()
+    let elements: Vec<Vec<u8>> = (0..tensor.len().min(MAX_SHOWN)).map(|index| element(tensor, index)).collect();
+    [head.as_bytes(), &elements.join(&b", "[..]), if tensor.len() > MAX_SHOWN { b", ... ]" } else { b"]" }].concat()
 }
 
 fn dtype_name(dtype: DType) -> String {
