@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Turns the output of `race.py --json` into the tables and the chart of docs/performance.md.
 
 chart.py race.json docs/race.svg
@@ -66,7 +65,7 @@ def chart(models: dict[str, Any]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-if __name__ == "__main__":
+def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     raced = json.loads(Path(sys.argv[1]).read_text())["models"]

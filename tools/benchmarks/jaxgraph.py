@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from jax import lax
 
-import emit
+from fixtures import emit
 
 # Constants with more elements are passed to the compiled function, as a JAX program passes its weights.
 LARGEST_LITERAL = 16

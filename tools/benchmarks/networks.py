@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Networks of other shapes than the zoo's, to show whether the optimiser's rewrites pay there too.
 
 networks.py build [NAME...]              writes them, as zoo.py does
@@ -8,7 +7,6 @@ race.py --dir ~/.cache/chainrt-networks  races them
 
 from __future__ import annotations
 
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-import zoo
-from zoo import Model
+from benchmarks import zoo
+from benchmarks.zoo import Model
 
 
 def densenet121(rng: Generator) -> Model:
@@ -92,5 +90,6 @@ def minilm_batch_8(rng: Generator) -> Model:
 
 NETWORKS = [densenet121, unet, convnext, audio_encoder, mobilenet_v2_batch_8, minilm_batch_8]
 
-if __name__ == "__main__":
-    sys.exit(zoo.main(NETWORKS, Path.home() / ".cache/chainrt-networks", __doc__))
+
+def main() -> int:
+    return zoo.main(NETWORKS, Path.home() / ".cache/chainrt-networks", __doc__)

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Times twenty common ops at the sizes that models use them, beside TensorFlow with oneDNN.
 
     opbench.py --bin target/release/chainrt [--threads 2] [NAME...]
@@ -22,7 +21,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-import emit
+from fixtures import emit
 
 ROUNDS = 3
 CALLS = 60
@@ -145,7 +144,3 @@ def main() -> None:
             )
         shapes = ", ".join("×".join(map(str, operand.shape)) for operand in operands)
         print(f"| {name} | {shapes} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Races chainrt against other runtimes on the models that `zoo.py build` wrote: same model, input and cores, in f32.
 
 Each runtime has a process of its own, and they take turns over several rounds. A runtime whose first result is not
@@ -34,7 +33,7 @@ from typing import Any
 
 import numpy as np
 
-import zoo
+from benchmarks import zoo
 
 Call = Callable[[], Sequence[Any]]  # one inference; the outputs come in the order of their sorted names
 
@@ -268,7 +267,8 @@ def child(*arguments: Any, peer: str) -> dict[str, Any]:
     """How to start this script as a converter or worker."""
     env = {"TF_ENABLE_ONEDNN_OPTS": str(int(peer == "tf-onednn")), "TF_CPP_MIN_LOG_LEVEL": "2"}
     env |= {"CUDA_VISIBLE_DEVICES": "", "ORT_DISABLE_TELEMETRY": "1"}
-    return {"args": [sys.executable, __file__, *map(str, arguments)], "env": os.environ | env, "text": True}
+    script = str(Path(__file__).parents[1] / "race.py")
+    return {"args": [sys.executable, script, *map(str, arguments)], "env": os.environ | env, "text": True}
 
 
 def ensure_converted(peer: str, folder: Path) -> None:
@@ -472,7 +472,8 @@ def main() -> int:
     return int(bool(args.bin) and any(m["runtimes"]["chainrt"]["median_ms"] is None for m in models.values()))
 
 
-if __name__ == "__main__":
+def start() -> None:
+    """Runs the race, or one of the converters and workers that it starts."""
     # If it is installed, OpenVINO then cannot import it, and uses its silent stub.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     match sys.argv[1:]:

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Tries the RPC ops and `chainrt serve` against TensorFlow's own clients and server, all on 127.0.0.1.
 
 serving.py check   TensorFlow's RPC client calls ours, ours calls TensorFlow's server, and Serving's stubs call `serve`
@@ -30,9 +29,10 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
-import zoo
+from benchmarks import zoo
 
-EXAMPLE = Path(__file__).parent.parent / "examples" / "parameter_server"
+SCRIPT = Path(__file__).parents[1] / "serving.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "parameter_server"
 PATIENCE_MS = 60_000
 rpc = tf.distribute.experimental.rpc
 
@@ -173,7 +173,7 @@ def tensorflow_server(model: Path, port: int) -> None:
 
 def bench(binary: Path, models: Path) -> None:
     model, theirs = models / "tiny_mlp" / "saved_model", free_port()
-    peer = [sys.executable, __file__, "tensorflow-server", "--dir", models, "--port", theirs]
+    peer = [sys.executable, SCRIPT, "tensorflow-server", "--dir", models, "--port", theirs]
     with served(binary, model) as (ours, _, _), running(peer, theirs):
         print("| callers | connections | server | requests/s | p50, ms | p99, ms |\n" + "| --- " * 6 + "|")
         for callers, connections in [(1, 1), (64, 64), (64, 4), (64, 1)]:
@@ -235,7 +235,3 @@ def main() -> None:
         tensorflow_server(arguments.dir / "tiny_mlp" / "saved_model", arguments.port)
     else:
         {"check": check, "bench": bench, "soak": soak}[arguments.job](arguments.bin, arguments.dir)
-
-
-if __name__ == "__main__":
-    main()

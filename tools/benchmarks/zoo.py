@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Real workloads, with TensorFlow's answers to them.
 
   zoo.py build [NAME...]              writes the models (needs requirements-race.txt; weights come from huggingface.co)
@@ -19,7 +18,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -414,7 +412,7 @@ def write_graphs(folder: Path, model: Model, function: Any, input_keys: Sequence
     """Writes model.mlir and frozen.pb where the graph allows. State goes into `_tfrt_resource_init`."""
     import tensorflow as tf
 
-    import emit
+    from fixtures import emit
 
     graph_def = function.graph.as_graph_def() if model.stateful else freeze(function)
     if any(value.HasField("func") or value.list.func for node in graph_def.node for value in node.attr.values()):
@@ -564,5 +562,5 @@ def main(definitions: Sequence[Callable[[Generator], Model]], default_dir: Path,
     return 0
 
 
-if __name__ == "__main__":
-    sys.exit(main(MODELS, DEFAULT_DIR, __doc__))
+def start() -> int:
+    return main(MODELS, DEFAULT_DIR, __doc__)

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Holds the Python package against TensorFlow, with both installed.
 
 eager.py check   gradients of a few networks beside tf.GradientTape
@@ -21,7 +20,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 import chainrt
-import zoo
+from benchmarks import zoo
 
 ONES = [1, 1, 1, 1]
 
@@ -127,7 +126,3 @@ def main() -> None:
         check()
     else:
         bench(arguments.bin, arguments.dir / "tiny_mlp")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Checks and times chainrt on an NVIDIA card, beside JAX and the card's roofline.
 
     pip install -r tools/requirements.txt 'jax[cuda12]'
@@ -39,9 +38,8 @@ try:
     import numpy as np
     import tensorflow as tf
 
-    import emit
-    import jaxgraph
-    import opbench
+    from benchmarks import jaxgraph, opbench
+    from fixtures import emit
 except ModuleNotFoundError as error:
     print(f"gpucheck: error: {error}: run pip install -r tools/requirements.txt 'jax[cuda12]'", file=sys.stderr)
     sys.exit(2)
@@ -205,7 +203,7 @@ def time_everything(args: argparse.Namespace, scratch: Path) -> list[str]:
 
 
 def check_ops(args: argparse.Namespace) -> list[str]:
-    command = [sys.executable, str(Path(__file__).with_name("opdiff.py")), "--bin", args.bin]
+    command = [sys.executable, str(Path(__file__).parents[1] / "opdiff.py"), "--bin", args.bin]
     # The first case that needs a module also waits for NVRTC.
     command += [f"--run-args=--device {DEVICE}", "--timeout", "120"]
     command += ["--ops", ",".join(args.ops)] if args.ops else []
@@ -249,7 +247,3 @@ def main() -> int:
     print(*(f"\nFAIL {failure}" for failure in failures), sep="")
     print(f"{len(failures)} failed" if failures else "Everything passed.", "" if args.models else "No model was given.")
     return 1 if failures else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

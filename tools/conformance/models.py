@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Exports models of many kinds, with TensorFlow's answers, and holds chainrt to them.
 
   models.py fixtures [NAME...]                   rewrites the tiny ones in tests/data/models, for `cargo test`
@@ -22,14 +21,14 @@ from pathlib import Path
 
 import numpy as np
 
-FIXTURES = Path(__file__).resolve().parent.parent / "tests/data/models"
+FIXTURES = Path(__file__).resolve().parents[2] / "tests/data/models"
 # Of the largest expected magnitude in a result, as in tests/models.rs.
 TOLERANCE = 1e-4
 
 
 def export(names: Sequence[str], folder: Path, is_large: bool) -> None:
     os.environ.update(TF_CPP_MIN_LOG_LEVEL="2", TF_ENABLE_ONEDNN_OPTS="0", KERAS_BACKEND="tensorflow")
-    from modelcases import exporting
+    from .modelcases import exporting
 
     if unknown := set(names) - set(exporting.MODELS):
         sys.exit(f"no such model: {', '.join(sorted(unknown))}; there are {', '.join(exporting.MODELS)}")
@@ -106,7 +105,3 @@ def main() -> int:
     verdicts = [check(binary, folder) for folder in folders]
     print(f"{sum(verdicts)} of {len(verdicts)} models match TensorFlow")
     return 0 if verdicts and all(verdicts) else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,4 +1,3 @@
-#!/usr/bin/env python3
 """Picks the cases that `cargo test` replays: for each op, small ones that differ in dtype, and the invalid ones.
 
 opdiff.py --write CASES && sample.py CASES tests/data/tensorflow_answers.zip
@@ -12,7 +11,7 @@ import zipfile
 from dataclasses import asdict
 from pathlib import Path
 
-from opcases.store import Record, Suite, load_arrays
+from .store import Record, Suite, load_arrays
 
 VALID_PER_OP = 5
 LARGEST_CASE = 12_000  # bytes; an op whose cases are all larger keeps its smallest
@@ -57,7 +56,3 @@ def main() -> None:
             archive.writestr(zipfile.ZipInfo(suite.op), content, zipfile.ZIP_DEFLATED, compresslevel=9)
     draft.replace(args.archive)
     print(f"wrote {args.archive.stat().st_size} bytes to {args.archive}")
-
-
-if __name__ == "__main__":
-    main()

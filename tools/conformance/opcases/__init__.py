@@ -1,13 +1,11 @@
-"""The cases of opdiff.py.
+"""The generators of opdiff.py's cases.
 
-`store`, `compare` and `replay` need NumPy alone. `case` (what a generator is given), `oracle` (which runs the
-generators) and the families, one module each, need TensorFlow.
+An op's generator is in the module that is named as its family's folder in crates/ops/src or crates/data-ops/src.
+`graphs` draws whole programs.
 """
 
 import pkgutil
 
-_NOT_FAMILIES = ("case", "compare", "oracle", "replay", "store")
-
-FAMILIES = tuple(found.name for found in pkgutil.iter_modules(__path__) if found.name not in _NOT_FAMILIES)
+FAMILIES = tuple(found.name for found in pkgutil.iter_modules(__path__))
 
 DEFAULT_CASES = 16

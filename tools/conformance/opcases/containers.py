@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from .case import ANY, F32, F64, I32, Case, Results, Shape, f32, invalid, op, summed
+from ..case import ANY, F32, F64, I32, Case, Results, Shape, f32, invalid, op, summed
 from .stateful import element_shape, from_tensor, pairs, stack
 
 

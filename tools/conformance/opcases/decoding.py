@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageFile
 
-from .case import F32, INDICES, U8, U16, Case, Results, i32, invalid, op, text
+from ..case import F32, INDICES, U8, U16, Case, Results, i32, invalid, op, text
 
 ImageFile.MAXBLOCK = 1 << 20  # an optimized JPEG must fit in one block, and noise outgrows the default
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .case import F32, I32, Case, Results, f32, i32, invalid, op
+from ..case import F32, I32, Case, Results, f32, i32, invalid, op
 from .image import boxes
 
 HALF = np.float32(0.5)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import F32, I64, STRING, Case, Results, invalid, op, text
+from ..case import F32, I64, STRING, Case, Results, invalid, op, text
 from .strings import REQUIRED_PAIR, Dense, Features, example
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import F32, F64, Case, Results, Shape, Tol, f32, i64, invalid, op
+from ..case import F32, F64, Case, Results, Shape, Tol, f32, i64, invalid, op
 
 SOLVED = Tol(rel=64, peak=256, abs=16)
 

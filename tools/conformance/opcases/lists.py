@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from .case import BOOL, F32, FLOATS, I32, I64, INDICES, Case, Results, Shape, f32, i32, i64, invalid, op
+from ..case import BOOL, F32, FLOATS, I32, I64, INDICES, Case, Results, Shape, f32, i32, i64, invalid, op
 from .stateful import ELEMENTS, element_shape, from_tensor, pairs, stack
 
 ZEROABLE = (*FLOATS, *INDICES, BOOL)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .case import BF16, C64, F32, F64, HALVES, I8, I32, I64, U8, Case, Results, f32, invalid, op, summed
+from ..case import BF16, C64, F32, F64, HALVES, I8, I32, I64, U8, Case, Results, f32, invalid, op, summed
 from .matmul import matrix, sizes, weights
 
 

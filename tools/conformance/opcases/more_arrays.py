@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import PLAIN, coordinates, replaced
-from .case import (
+from ..case import (
     ANY,
     C64,
     C128,
@@ -31,6 +30,7 @@ from .case import (
     op,
     summed,
 )
+from .arrays import PLAIN, coordinates, replaced
 
 op("Snapshot", PLAIN)(lambda c: c.op(c.payload(c.shape())))
 op("PreventGradient", ANY)(lambda c: c.op(c.payload(c.shape()), **c.pick({}, {"message": "no gradient"})))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .case import EXACT, F32, F64, FLOATS, HALVES, I32, U8, Case, Results, Shape, Tol, f32, i32, invalid, op, summed
+from ..case import EXACT, F32, F64, FLOATS, HALVES, I32, U8, Case, Results, Shape, Tol, f32, i32, invalid, op, summed
 from .matmul import weights
 from .nn import ONES, Window, batch_norm, channels, pool_attrs, window
 

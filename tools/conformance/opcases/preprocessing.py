@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from .case import (
+from ..case import (
     ANY,
     C64,
     EXACT,

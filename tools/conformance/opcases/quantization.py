@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .case import BF16, EXACT, F32, I8, I16, I32, U8, U16, Case, Results, Shape, f32, invalid, op
+from ..case import BF16, EXACT, F32, I8, I16, I32, U8, U16, Case, Results, Shape, f32, invalid, op
 
 QUANTIZED = {tf.quint8: U8, tf.qint8: I8, tf.quint16: U16, tf.qint16: I16, tf.qint32: I32}
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")

@@ -7,7 +7,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-from .case import ANY, F32, F64, I32, INDICES, STRING, WORDS, Case, Results, f32, invalid, op, text
+from ..case import ANY, F32, F64, I32, INDICES, STRING, WORDS, Case, Results, f32, invalid, op, text
 
 
 @op("DecodeCSV", [STRING], weight=2)

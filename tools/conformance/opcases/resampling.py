@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import F16, F32, F64, FLOATS, I32, U8, Case, Results, Shape, Tol, f32, i32, invalid, op, summed
+from ..case import F16, F32, F64, FLOATS, I32, U8, Case, Results, Shape, Tol, f32, i32, invalid, op, summed
 
 FILTERS = ("box", "gaussian", "keyscubic", "lanczos1", "lanczos3", "lanczos5", "mitchellcubic", "triangle")
 

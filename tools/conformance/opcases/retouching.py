@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import F32, F64, I32, U8, Case, Results, Tol, f32, i32, invalid, op
+from ..case import F32, F64, I32, U8, Case, Results, Tol, f32, i32, invalid, op
 
 COLOR = Tol(rel=16, abs=32)
 

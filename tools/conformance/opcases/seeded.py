@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .case import FLOATS, I32, INDICES, SPECIAL, Case, Results, f32, i32, invalid, op
+from ..case import FLOATS, I32, INDICES, SPECIAL, Case, Results, f32, i32, invalid, op
 from .stateless import NORMAL, seed
 
 

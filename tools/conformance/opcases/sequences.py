@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import tensorflow as tf
 
-from .case import F32, F64, I32, I64, INDICES, STRING, Case, Results, f32, i32, i64, invalid, op, summed, text
+from ..case import F32, F64, I32, I64, INDICES, STRING, Case, Results, f32, i32, i64, invalid, op, summed, text
 from .sparse import positions
 from .strings import example
 

@@ -7,7 +7,7 @@ import wave
 
 import numpy as np
 
-from .case import F32, F64, I16, I32, STRING, Case, Results, Tol, f32, i32, i64, invalid, op, summed, text
+from ..case import F32, F64, I16, I32, STRING, Case, Results, Tol, f32, i32, i64, invalid, op, summed, text
 
 
 def wav(samples: np.ndarray, rate: int = 8000) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .case import BOOL, F32, F64, I32, I64, STRING, WORDS, Case, Results, Shape, f32, i64, invalid, op, text
+from ..case import BOOL, F32, F64, I32, I64, STRING, WORDS, Case, Results, Shape, f32, i64, invalid, op, text
 
 VALUE_DTYPES = {STRING: (I64, I32, F32, F64, BOOL), I64: (STRING, I64, I32, F32, F64), I32: (I32, F32, F64)}
 KEY_DTYPES = tuple(VALUE_DTYPES)

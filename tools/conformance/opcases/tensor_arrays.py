@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .case import ANY, F32, Case, Results, f32, i32, invalid, op
+from ..case import ANY, F32, Case, Results, f32, i32, invalid, op
 
 
 @op("TensorArrayCloseV3", ANY)

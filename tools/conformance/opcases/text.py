@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .case import (
+from ..case import (
     ANY,
     BF16,
     BOOL,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..case import ANY, BOOL, EXACT, F32, FLOATS, INDICES, ROUNDED, U8, Case, Results, f32, i32, invalid, op, summed
 from .arrays import coordinates, slicing
-from .case import ANY, BOOL, EXACT, F32, FLOATS, INDICES, ROUNDED, U8, Case, Results, f32, i32, invalid, op, summed
 from .sparse import rows
 from .stateful import ELEMENTS, read, variable
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .case import ANY, F32, I64, INDICES, STRING, Case, Results, f32, invalid, op
+from ..case import ANY, F32, I64, INDICES, STRING, Case, Results, f32, invalid, op
 from .stateful import handle, read, variable
 
 

@@ -1,0 +1,5 @@
+"""Holds chainrt to TensorFlow's answers: single ops, exported models, gradients and the GPU.
+
+For the ops, `opcases` has the generators, `case` what they are written with, and `oracle` runs them: these need
+TensorFlow. `store`, `compare`, `replay` and `placement` need NumPy alone.
+"""
