@@ -1,4 +1,4 @@
-"""Initializing, exporting and removing from lookup tables, tables of vectors, and the TensorFlow 1 spellings."""
+"""Lookup tables."""
 
 from __future__ import annotations
 
@@ -7,7 +7,61 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ..case import BOOL, F32, F64, I32, I64, STRING, WORDS, Case, Results, Shape, f32, i64, invalid, op, text
+from ..case import (
+    BOOL,
+    F32,
+    F64,
+    I32,
+    I64,
+    STRING,
+    WORDS,
+    Case,
+    Results,
+    Shape,
+    f32,
+    i64,
+    invalid,
+    op,
+    text,
+)
+
+
+def scalar_table(c: Case, keys: np.ndarray, values: np.ndarray, kind: str = "HashTableV2") -> tf.Tensor:
+    resource = c.raw(kind, key_dtype=keys.dtype, value_dtype=values.dtype, shared_name="table")
+    c.raw("LookupTableImportV2", resource, keys, values)
+    return resource
+
+
+@op("HashTableV2 LookupTableImportV2 LookupTableFindV2 LookupTableSizeV2", (STRING, I64, I32))
+@op("MutableHashTableV2 LookupTableInsertV2", (STRING, I64))
+def lookup(c: Case) -> Results:
+    count = 3000 if c.large else c.between(2, 30)
+    vocabulary = (
+        text(WORDS + [f"word{n}" for n in range(count)]) if c.dtype == STRING else np.arange(-count, count) * 7919
+    )
+    vocabulary = c.rng.permutation(vocabulary).astype(c.dtype)
+    kind = c.pick(*{STRING: (I64, I64, I32, F32), I64: (STRING, I64, F32), I32: (I32, F32)}[c.dtype])
+    mutable, known = c.name in ("MutableHashTableV2", "LookupTableInsertV2"), len(vocabulary) // 2
+    resource = scalar_table(
+        c, vocabulary[:known], c.data([known], kind), "MutableHashTableV2" if mutable else "HashTableV2"
+    )
+    queries, default = (
+        c.argument(c.choose(vocabulary, c.shape(0, 1 if c.large else 3)), "keys"),
+        c.meta(c.data([], kind), kind),
+    )
+    results = [c.raw("LookupTableFindV2", resource, queries, default)]
+    if mutable:
+        c.raw("LookupTableInsertV2", resource, vocabulary[known // 2 :][:known], c.data([known], kind))
+        results.append(c.raw("LookupTableFindV2", resource, queries, default))
+    return results + ([c.raw("LookupTableSizeV2", resource)] if mutable or c.name == "LookupTableSizeV2" else [])
+
+
+invalid(
+    "LookupTableImportV2",
+    lengths=lambda c: scalar_table(c, text(["a", "b"]), i64([1])).op,
+    conflict=lambda c: scalar_table(c, text(["a", "a"]), i64([1, 2])).op,
+)
+invalid("LookupTableFindV2", key_type=lambda c: c.op(scalar_table(c, text(["a"]), i64([1])), i64([1]), i64(-1)))
 
 VALUE_DTYPES = {STRING: (I64, I32, F32, F64, BOOL), I64: (STRING, I64, I32, F32, F64), I32: (I32, F32, F64)}
 KEY_DTYPES = tuple(VALUE_DTYPES)
