@@ -88,6 +88,24 @@ fn variables_last_from_call_to_call_and_a_refused_call_changes_none() {
 }
 
 #[test]
+fn an_op_that_updates_a_reference_variable_becomes_its_resource_form() {
+    let vector = |name, dtype, size, values: &str| {
+        constant(name, &format!("dtype: {dtype} tensor_shape {{ dim {{ size: {size} }} }} {values}"))
+    };
+    let nodes = [
+        placeholder("x", FLOAT),
+        node("v", "VariableV2", &[], &[("dtype", FLOAT)]),
+        vector("initial", "DT_FLOAT", 3, "float_val: [1, 2, 3]"),
+        node("init", "Assign", &["v", "initial"], &[("T", FLOAT)]),
+        vector("one", "DT_INT32", 1, "int_val: 1"),
+        vector("two", "DT_INT32", 1, "int_val: 2"),
+        node("y", "StridedSliceAssign", &["v", "one", "two", "one", "x"], &[("T", FLOAT)]),
+    ];
+    let model = saved_model(&nodes, "DT_FLOAT");
+    assert_eq!(chainrt_in(model.path(), &["run", ".", "--input", "x=9"], "").success(), "y = f32[3] [1.0, 9.0, 3.0]\n");
+}
+
+#[test]
 fn the_command_saves_and_restores_variables() {
     let model = accumulator();
     let run = |flags: &[&str]| chainrt_in(model.path(), flags, "").success();

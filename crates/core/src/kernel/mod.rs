@@ -3,7 +3,7 @@
 mod attrs;
 pub mod callbacks;
 mod context;
-mod declarations;
+pub mod declarations;
 mod definition;
 mod fact;
 mod instance;

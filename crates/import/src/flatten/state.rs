@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chainrt_core::kernel::declarations::Declaration;
 use chainrt_core::kernel::{ANONYMOUS_RESOURCE, AttrValue, Attrs, Effect};
 use chainrt_core::tensor::{ByteString, DType, Tensor};
 use foldhash::{HashMap, HashSet};
@@ -34,9 +35,8 @@ impl Flattener<'_> {
         inputs: &[Binding],
     ) -> Imported<Vec<Binding>> {
         let (node, kernels) = (site.node, &self.options.kernels);
-        // TensorFlow 1's table ops pass a reference where their successors pass a handle.
-        let successor = node.op.contains("Table").then(|| format!("{}V2", node.op));
-        let op = successor.as_deref().filter(|&op| kernels.find(op).is_some()).unwrap_or(&node.op);
+        let successor = self.successor_with_handles(&node.op);
+        let op = successor.as_deref().unwrap_or(&node.op);
         if matches!(op, "Variable" | "VariableV2") {
             return Ok(vec![Binding::Reference(self.resource(site, "VarHandleOp")?)]);
         }
@@ -44,7 +44,9 @@ impl Flattener<'_> {
         if kernels.find(op).is_some_and(|entry| entry.def.effect == Effect::Names) && !is_anonymous {
             return Ok(values([Operand::Handle(self.resource(site, op)?)]));
         }
-        if let (Some(&Binding::Reference(variable)), Some(op)) = (inputs.first(), self.resource_equivalent(op)) {
+        if let Some(&Binding::Reference(variable)) = inputs.first()
+            && let Some(op) = resource_equivalent(op)
+        {
             return self.on_reference(body, site, &op, variable, inputs);
         }
         let inputs = self.read_all(body, inputs)?;
@@ -72,17 +74,14 @@ impl Flattener<'_> {
         }))
     }
 
-    /// The op that does to a resource variable what `op` does to a reference variable.
-    fn resource_equivalent(&self, op: &str) -> Option<String> {
-        match op {
-            "Assign" | "AssignAdd" | "AssignSub" => Some(format!("{op}VariableOp")),
-            "IsVariableInitialized" => Some("VarIsInitializedOp".to_owned()),
-            "ScatterNd" => None,
-            _ => ["Apply", "SparseApply", "Scatter"]
-                .iter()
-                .any(|kind| op.starts_with(kind))
-                .then(|| format!("Resource{op}")),
+    /// TensorFlow 1's table ops pass a reference where their successors, which have the kernels, pass a handle.
+    fn successor_with_handles(&self, op: &str) -> Option<String> {
+        let declaration = Declaration::of(op)?;
+        if !declaration.operands().chain(declaration.results()).any(|port| port.is_reference) {
+            return None;
         }
+        let successor = format!("{op}V2");
+        self.options.kernels.find(&successor).is_some().then_some(successor)
     }
 
     fn on_reference(
@@ -243,6 +242,19 @@ impl Flattener<'_> {
         self.variables.frozen = frozen;
         !self.variables.frozen.is_empty()
     }
+}
+
+/// The op that does to a resource variable what `op` does to a reference variable.
+fn resource_equivalent(op: &str) -> Option<String> {
+    if op == "IsVariableInitialized" {
+        return Some("VarIsInitializedOp".to_owned());
+    }
+    // An op that updates a reference variable takes it first, and gives it back.
+    let declaration = Declaration::of(op)?;
+    if !(declaration.operands().next()?.is_reference && declaration.results().next()?.is_reference) {
+        return None;
+    }
+    [format!("{op}VariableOp"), format!("Resource{op}")].into_iter().find(|name| Declaration::of(name).is_some())
 }
 
 impl<'a> Site<'a> {

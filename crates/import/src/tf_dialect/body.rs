@@ -7,6 +7,7 @@ use chainrt_core::tensor::DType;
 use chainrt_dialect::{Block, Module, Op, Type, TypeData, Value};
 use foldhash::HashMap;
 
+use super::derived::{OPERAND_SEGMENTS, RESULT_SEGMENTS, TypedOp};
 use super::{Names, Reader, attributes};
 use crate::error::Imported;
 use crate::graph::{ARGUMENT, Function, Node, NodeId, Port};
@@ -185,7 +186,7 @@ impl<'r, 'm> Body<'r, 'm> {
             node = Node { op: "Identity".to_owned(), attrs: Default::default(), ..node };
         }
         let def = self.reader.kernels.find(&node.op).map(|entry| entry.def);
-        self.reader.derivations.apply(self.module, op, def, [&operands, &results], &mut node);
+        TypedOp { module: self.module, op, operands: &operands, results: &results }.derive_attributes(def, &mut node);
         let has_effects = self.has_effects(&node, &operands, &results) && !full_name.starts_with("tf_executor.");
         self.has_switches |= matches!(kind, "Switch" | "_SwitchN");
         let node = self.add(node);
@@ -205,7 +206,7 @@ impl<'r, 'm> Body<'r, 'm> {
                     node.value = Some(attributes::constant(self.reader.module, &node.name, attr));
                 }
                 "callee" => node.attrs.set("f", attributes::value(self.module, attr)),
-                "operandSegmentSizes" | "resultSegmentSizes" | "operand_segment_sizes" | "result_segment_sizes" => {}
+                name if OPERAND_SEGMENTS.contains(&name) || RESULT_SEGMENTS.contains(&name) => {}
                 name => node.attrs.set(name, attributes::value(self.module, attr)),
             }
         }

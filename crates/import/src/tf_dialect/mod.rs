@@ -25,7 +25,6 @@ use super::graph_def::NamedGraph;
 use super::library::Library;
 use super::{Options, frozen};
 use body::Body;
-use derived::Derivations;
 
 pub use sniff::is_tf_dialect;
 
@@ -93,7 +92,6 @@ struct Reader<'m> {
     symbols: HashMap<Name, Op>,
     function_names: Names,
     library: Library,
-    derivations: Derivations,
     kernels: &'m KernelTable,
     /// By the index of a value.
     is_used: Vec<bool>,
@@ -118,7 +116,6 @@ impl<'m> Reader<'m> {
             is_used,
             function_names,
             library: Library::default(),
-            derivations: Derivations::new(),
         }
     }
 

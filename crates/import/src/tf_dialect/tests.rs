@@ -40,3 +40,31 @@ fn what_cannot_be_imported_is_located() {
         assert_eq!(refusal.lines().next(), Some(wanted));
     }
 }
+
+#[test]
+fn attributes_are_derived_from_the_declaration() {
+    use chainrt_core::tensor::DType::{self, F32, I32, I64};
+
+    let text = r#"func.func @f(%x: tensor<2xf32>, %i: tensor<2xi32>, %n: tensor<i64>) {
+      %0 = "tf.ConcatV2"(%x, %x, %x, %n) : (tensor<2xf32>, tensor<2xf32>, tensor<2xf32>, tensor<i64>) -> tensor<6xf32>
+      %1 = "tf.DynamicStitch"(%i, %i, %x, %x)
+          : (tensor<2xi32>, tensor<2xi32>, tensor<2xf32>, tensor<2xf32>) -> tensor<?xf32>
+      %2:3 = "tf.UniqueWithCounts"(%x) : (tensor<2xf32>) -> (tensor<?xf32>, tensor<2xi64>, tensor<?xi64>)
+      %3 = "tf.BatchFunction"(%x, %i, %n) {f = @f, operandSegmentSizes = array<i32: 1, 2>}
+          : (tensor<2xf32>, tensor<2xi32>, tensor<i64>) -> tensor<2xf32>
+      %4 = "tf.EmptyTensorList"(%i, %i) : (tensor<2xi32>, tensor<2xi32>) -> tensor<!tf_type.variant<tensor<2xi64>>>
+      %5 = "tf.DynamicStitch"(%i, %i, %x) : (tensor<2xi32>, tensor<2xi32>, tensor<2xf32>) -> tensor<?xf32>
+      return
+    }"#;
+    let nodes = read_text(text).unwrap().entries.remove(0).function.nodes;
+    let [concat, stitch, unique, batch, list, uneven] = &nodes[3..] else { panic!("{} nodes", nodes.len()) };
+    assert_eq!(concat.attr::<i64>("N").unwrap(), 3);
+    assert_eq!(concat.attr::<DType>("Tidx").unwrap(), I64);
+    assert_eq!(stitch.attr::<i64>("N").unwrap(), 2);
+    assert_eq!(stitch.attr::<DType>("T").unwrap(), F32);
+    assert_eq!(unique.attr::<DType>("out_idx").unwrap(), I64);
+    assert_eq!(batch.attr::<Vec<DType>>("Tin").unwrap(), [F32]);
+    assert_eq!(batch.attr::<Vec<DType>>("Tcaptured").unwrap(), [I32, I64]);
+    assert_eq!(list.attr::<DType>("element_dtype").unwrap(), I64);
+    assert!(uneven.attrs.value("N").is_none());
+}
