@@ -80,7 +80,7 @@ fn read(name: &str, file: ModelFile, options: &Options) -> Imported<Model> {
         }
         ModelFile::GraphDef(bytes) => frozen::read(bytes, options),
         ModelFile::GraphDefText(text) => {
-            frozen::read(text_proto::to_binary(name, &text, text_proto::Root::GraphDef)?, options)
+            frozen::read(text_proto::to_binary::<proto::GraphDef>(name, &text)?, options)
         }
         ModelFile::TfDialect(text) => tf_dialect::read(text, options),
     }

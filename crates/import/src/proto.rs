@@ -1,241 +1,244 @@
 //! TensorFlow's messages for graphs and SavedModels, declared with just the fields that are read.
+//!
+//! These declarations serve both the wire format and the text format.
 
 use std::collections::BTreeMap;
 
+use chainrt_core::protobuf::schema::{FieldType, Kind};
 use chainrt_core::tensor::proto::{ShapeProto, TensorProto};
+use chainrt_core::{messages, oneof_message};
 use prost::bytes::Bytes;
-use prost::{Message, Oneof};
 
-#[derive(Message)]
-pub(super) struct SavedModel {
-    #[prost(message, repeated, tag = "2")]
-    pub meta_graphs: Vec<MetaGraphDef>,
+messages! {
+    pub(super) struct SavedModel {
+        #[prost(tag = 2, message, repeated)]
+        pub meta_graphs: Vec<MetaGraphDef>,
+    }
+
+    pub(super) struct MetaGraphDef {
+        #[prost(tag = 1, message, optional)]
+        pub meta_info_def: Option<MetaInfoDef>,
+        #[prost(tag = 2, message, optional)]
+        pub graph_def: Option<GraphDef>,
+        #[prost(tag = 3, message, optional)]
+        pub saver_def: Option<SaverDef>,
+        #[prost(tag = 4, btree_map = "string, message")]
+        pub collection_def: BTreeMap<String, CollectionDef>,
+        #[prost(tag = 5, btree_map = "string, message")]
+        pub signature_def: BTreeMap<String, SignatureDef>,
+        #[prost(tag = 6, message, repeated)]
+        pub asset_file_def: Vec<AssetFileDef>,
+    }
+
+    pub(super) struct MetaInfoDef {
+        #[prost(tag = 4, string, repeated)]
+        pub tags: Vec<String>,
+    }
+
+    pub(super) struct SaverDef {
+        #[prost(tag = 1, string)]
+        pub filename_tensor_name: String,
+        #[prost(tag = 3, string)]
+        pub restore_op_name: String,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct CollectionDef {
+        #[prost(tag = 1, message, optional)]
+        pub node_list: Option<NodeList>,
+        #[prost(tag = 5, message, optional)]
+        pub any_list: Option<AnyList>,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct NodeList {
+        #[prost(tag = 1, string, repeated)]
+        pub value: Vec<String>,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct AnyList {
+        #[prost(tag = 1, message, repeated)]
+        pub value: Vec<Any>,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct Any {
+        #[prost(tag = 2, bytes = "bytes")]
+        #[text(alias = Some(&Field::of::<AssetFileDef>("tensorflow.AssetFileDef", 2)))]
+        pub value: Bytes,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct SignatureDef {
+        #[prost(tag = 1, btree_map = "string, message")]
+        pub inputs: BTreeMap<String, TensorInfo>,
+        #[prost(tag = 2, btree_map = "string, message")]
+        pub outputs: BTreeMap<String, TensorInfo>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    pub(super) struct TensorInfo {
+        #[prost(tag = 1, string)]
+        pub name: String,
+        #[prost(tag = 2, int32)]
+        #[text(kind = Kind::DataType)]
+        pub dtype: i32,
+        #[prost(tag = 3, message, optional)]
+        pub tensor_shape: Option<ShapeProto>,
+        #[prost(tag = 4, message, optional)]
+        pub coo_sparse: Option<CooSparse>,
+        #[prost(tag = 5, message, optional)]
+        pub composite_tensor: Option<CompositeTensor>,
+    }
+
+    #[derive(Clone, PartialEq)]
+    pub(super) struct CooSparse {
+        #[prost(tag = 1, string)]
+        pub values_tensor_name: String,
+        #[prost(tag = 2, string)]
+        pub indices_tensor_name: String,
+        #[prost(tag = 3, string)]
+        pub dense_shape_tensor_name: String,
+    }
+
+    #[derive(Clone, PartialEq)]
+    pub(super) struct CompositeTensor {
+        #[prost(tag = 2, message, repeated)]
+        pub components: Vec<TensorInfo>,
+    }
+
+    #[derive(Clone)]
+    pub(super) struct AssetFileDef {
+        #[prost(tag = 1, message, optional)]
+        pub tensor_info: Option<TensorInfo>,
+        #[prost(tag = 2, string)]
+        pub filename: String,
+    }
+
+    pub(super) struct GraphDef {
+        #[prost(tag = 1, message, repeated)]
+        pub node: Vec<NodeDef>,
+        #[prost(tag = 2, message, optional)]
+        pub library: Option<FunctionDefLibrary>,
+        #[prost(tag = 4, message, optional)]
+        pub versions: Option<VersionDef>,
+    }
+
+    pub(super) struct VersionDef {
+        #[prost(tag = 1, int32)]
+        pub producer: i32,
+    }
+
+    pub(super) struct FunctionDefLibrary {
+        /// Each is a [`FunctionDef`]. Most are never called, so they are decoded when they are.
+        #[prost(tag = 1, bytes = "bytes", repeated)]
+        #[text(kind = FunctionDef::KIND)]
+        pub function: Vec<Bytes>,
+    }
+
+    /// The start of a [`FunctionDef`].
+    pub(super) struct FunctionHeader {
+        #[prost(tag = 1, message, optional)]
+        pub signature: Option<OpDef>,
+    }
+
+    pub(super) struct FunctionDef {
+        #[prost(tag = 1, message, optional)]
+        pub signature: Option<OpDef>,
+        #[prost(tag = 3, message, repeated)]
+        pub node_def: Vec<NodeDef>,
+        #[prost(tag = 4, btree_map = "string, string")]
+        pub ret: BTreeMap<String, String>,
+        #[prost(tag = 6, btree_map = "string, string")]
+        pub control_ret: BTreeMap<String, String>,
+    }
+
+    pub(super) struct OpDef {
+        #[prost(tag = 1, string)]
+        pub name: String,
+        #[prost(tag = 2, message, repeated)]
+        pub input_arg: Vec<ArgDef>,
+        #[prost(tag = 3, message, repeated)]
+        pub output_arg: Vec<ArgDef>,
+    }
+
+    pub(super) struct ArgDef {
+        #[prost(tag = 1, string)]
+        pub name: String,
+    }
+
+    pub(super) struct NodeDef {
+        #[prost(tag = 1, string)]
+        pub name: String,
+        #[prost(tag = 2, string)]
+        pub op: String,
+        #[prost(tag = 3, string, repeated)]
+        pub input: Vec<String>,
+        #[prost(tag = 4, string)]
+        pub device: String,
+        #[prost(tag = 5, btree_map = "string, message")]
+        pub attr: BTreeMap<String, AttrValue>,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct ListValue {
+        #[prost(tag = 2, bytes = "bytes", repeated)]
+        pub s: Vec<Bytes>,
+        #[prost(tag = 3, int64, repeated)]
+        pub i: Vec<i64>,
+        #[prost(tag = 4, float, repeated)]
+        pub f: Vec<f32>,
+        #[prost(tag = 5, bool, repeated)]
+        pub b: Vec<bool>,
+        #[prost(tag = 6, int32, repeated)]
+        #[text(name = "type", kind = Kind::DataType)]
+        pub r#type: Vec<i32>,
+        #[prost(tag = 7, message, repeated)]
+        pub shape: Vec<ShapeProto>,
+        #[prost(tag = 8, message, repeated)]
+        pub tensor: Vec<TensorProto>,
+        #[prost(tag = 9, message, repeated)]
+        pub func: Vec<NameAttrList>,
+    }
+
+    #[derive(PartialEq)]
+    pub(super) struct NameAttrList {
+        #[prost(tag = 1, string)]
+        pub name: String,
+    }
 }
 
-#[derive(Message)]
-pub(super) struct MetaGraphDef {
-    #[prost(message, optional, tag = "1")]
-    pub meta_info_def: Option<MetaInfoDef>,
-    #[prost(message, optional, tag = "2")]
-    pub graph_def: Option<GraphDef>,
-    #[prost(message, optional, tag = "3")]
-    pub saver_def: Option<SaverDef>,
-    #[prost(btree_map = "string, message", tag = "4")]
-    pub collection_def: BTreeMap<String, CollectionDef>,
-    #[prost(btree_map = "string, message", tag = "5")]
-    pub signature_def: BTreeMap<String, SignatureDef>,
-    #[prost(message, repeated, tag = "6")]
-    pub asset_file_def: Vec<AssetFileDef>,
-}
-
-#[derive(Message)]
-pub(super) struct MetaInfoDef {
-    #[prost(string, repeated, tag = "4")]
-    pub tags: Vec<String>,
-}
-
-#[derive(Message)]
-pub(super) struct SaverDef {
-    #[prost(string, tag = "1")]
-    pub filename_tensor_name: String,
-    #[prost(string, tag = "3")]
-    pub restore_op_name: String,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct CollectionDef {
-    #[prost(message, optional, tag = "1")]
-    pub node_list: Option<NodeList>,
-    #[prost(message, optional, tag = "5")]
-    pub any_list: Option<AnyList>,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct NodeList {
-    #[prost(string, repeated, tag = "1")]
-    pub value: Vec<String>,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct AnyList {
-    #[prost(message, repeated, tag = "1")]
-    pub value: Vec<Any>,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct Any {
-    #[prost(bytes = "bytes", tag = "2")]
-    pub value: Bytes,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct SignatureDef {
-    #[prost(btree_map = "string, message", tag = "1")]
-    pub inputs: BTreeMap<String, TensorInfo>,
-    #[prost(btree_map = "string, message", tag = "2")]
-    pub outputs: BTreeMap<String, TensorInfo>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct TensorInfo {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(int32, tag = "2")]
-    pub dtype: i32,
-    #[prost(message, optional, tag = "3")]
-    pub tensor_shape: Option<ShapeProto>,
-    #[prost(message, optional, tag = "4")]
-    pub coo_sparse: Option<CooSparse>,
-    #[prost(message, optional, tag = "5")]
-    pub composite_tensor: Option<CompositeTensor>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct CooSparse {
-    #[prost(string, tag = "1")]
-    pub values_tensor_name: String,
-    #[prost(string, tag = "2")]
-    pub indices_tensor_name: String,
-    #[prost(string, tag = "3")]
-    pub dense_shape_tensor_name: String,
-}
-
-#[derive(Clone, PartialEq, Message)]
-pub(super) struct CompositeTensor {
-    #[prost(message, repeated, tag = "2")]
-    pub components: Vec<TensorInfo>,
-}
-
-#[derive(Clone, Message)]
-pub(super) struct AssetFileDef {
-    #[prost(message, optional, tag = "1")]
-    pub tensor_info: Option<TensorInfo>,
-    #[prost(string, tag = "2")]
-    pub filename: String,
-}
-
-#[derive(Message)]
-pub(super) struct GraphDef {
-    #[prost(message, repeated, tag = "1")]
-    pub node: Vec<NodeDef>,
-    #[prost(message, optional, tag = "2")]
-    pub library: Option<FunctionDefLibrary>,
-    #[prost(message, optional, tag = "4")]
-    pub versions: Option<VersionDef>,
-}
-
-#[derive(Message)]
-pub(super) struct VersionDef {
-    #[prost(int32, tag = "1")]
-    pub producer: i32,
-}
-
-#[derive(Message)]
-pub(super) struct FunctionDefLibrary {
-    /// Each is a [`FunctionDef`]. Most are never called, so they are decoded when they are.
-    #[prost(bytes = "bytes", repeated, tag = "1")]
-    pub function: Vec<Bytes>,
-}
-
-/// The start of a [`FunctionDef`].
-#[derive(Message)]
-pub(super) struct FunctionHeader {
-    #[prost(message, optional, tag = "1")]
-    pub signature: Option<OpDef>,
-}
-
-#[derive(Message)]
-pub(super) struct FunctionDef {
-    #[prost(message, optional, tag = "1")]
-    pub signature: Option<OpDef>,
-    #[prost(message, repeated, tag = "3")]
-    pub node_def: Vec<NodeDef>,
-    #[prost(btree_map = "string, string", tag = "4")]
-    pub ret: BTreeMap<String, String>,
-    #[prost(btree_map = "string, string", tag = "6")]
-    pub control_ret: BTreeMap<String, String>,
-}
-
-#[derive(Message)]
-pub(super) struct OpDef {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(message, repeated, tag = "2")]
-    pub input_arg: Vec<ArgDef>,
-    #[prost(message, repeated, tag = "3")]
-    pub output_arg: Vec<ArgDef>,
-}
-
-#[derive(Message)]
-pub(super) struct ArgDef {
-    #[prost(string, tag = "1")]
-    pub name: String,
-}
-
-#[derive(Message)]
-pub(super) struct NodeDef {
-    #[prost(string, tag = "1")]
-    pub name: String,
-    #[prost(string, tag = "2")]
-    pub op: String,
-    #[prost(string, repeated, tag = "3")]
-    pub input: Vec<String>,
-    #[prost(string, tag = "4")]
-    pub device: String,
-    #[prost(btree_map = "string, message", tag = "5")]
-    pub attr: BTreeMap<String, AttrValue>,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct AttrValue {
-    #[prost(oneof = "AttrKind", tags = "1, 2, 3, 4, 5, 6, 7, 8, 10")]
-    pub value: Option<AttrKind>,
-}
-
-#[derive(PartialEq, Oneof)]
-pub(super) enum AttrKind {
-    #[prost(message, tag = "1")]
-    List(Box<ListValue>),
-    #[prost(bytes = "bytes", tag = "2")]
-    S(Bytes),
-    #[prost(int64, tag = "3")]
-    I(i64),
-    #[prost(float, tag = "4")]
-    F(f32),
-    #[prost(bool, tag = "5")]
-    B(bool),
-    #[prost(int32, tag = "6")]
-    Type(i32),
-    #[prost(message, tag = "7")]
-    Shape(ShapeProto),
-    #[prost(message, tag = "8")]
-    Tensor(Box<TensorProto>),
-    #[prost(message, tag = "10")]
-    Func(NameAttrList),
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct ListValue {
-    #[prost(bytes = "bytes", repeated, tag = "2")]
-    pub s: Vec<Bytes>,
-    #[prost(int64, repeated, tag = "3")]
-    pub i: Vec<i64>,
-    #[prost(float, repeated, tag = "4")]
-    pub f: Vec<f32>,
-    #[prost(bool, repeated, tag = "5")]
-    pub b: Vec<bool>,
-    #[prost(int32, repeated, tag = "6")]
-    pub r#type: Vec<i32>,
-    #[prost(message, repeated, tag = "7")]
-    pub shape: Vec<ShapeProto>,
-    #[prost(message, repeated, tag = "8")]
-    pub tensor: Vec<TensorProto>,
-    #[prost(message, repeated, tag = "9")]
-    pub func: Vec<NameAttrList>,
-}
-
-#[derive(PartialEq, Message)]
-pub(super) struct NameAttrList {
-    #[prost(string, tag = "1")]
-    pub name: String,
+oneof_message! {
+    pub(super) struct AttrValue {
+        value: enum AttrKind {
+            #[prost(tag = 1, message)]
+            #[text(name = "list")]
+            List(Box<ListValue>),
+            #[prost(tag = 2, bytes = "bytes")]
+            #[text(name = "s")]
+            S(Bytes),
+            #[prost(tag = 3, int64)]
+            #[text(name = "i")]
+            I(i64),
+            #[prost(tag = 4, float)]
+            #[text(name = "f")]
+            F(f32),
+            #[prost(tag = 5, bool)]
+            #[text(name = "b")]
+            B(bool),
+            #[prost(tag = 6, int32)]
+            #[text(name = "type", kind = Kind::DataType)]
+            Type(i32),
+            #[prost(tag = 7, message)]
+            #[text(name = "shape")]
+            Shape(ShapeProto),
+            #[prost(tag = 8, message)]
+            #[text(name = "tensor")]
+            Tensor(Box<TensorProto>),
+            #[prost(tag = 10, message)]
+            #[text(name = "func")]
+            Func(NameAttrList),
+        }
+    }
 }

@@ -16,7 +16,7 @@ use super::graph::{
 };
 use super::graph_def::{NamedGraph, decode, dtype};
 use super::proto::{AssetFileDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
-use super::text_proto::{self, Root};
+use super::text_proto;
 
 /// Signatures that only point at an op.
 const INIT_SIGNATURE: &str = "__saved_model_init_op";
@@ -27,7 +27,7 @@ pub(super) fn read(file: &Path, options: &Options, may_map: bool) -> Imported<Mo
     let folder = file.parent().unwrap_or(file);
     let mut bytes = Bytes::from(chainrt_core::files::read(file)?);
     if file.extension().is_some_and(|extension| extension == "pbtxt") {
-        bytes = text_proto::to_binary(&file.display().to_string(), &bytes, Root::SavedModel)?;
+        bytes = text_proto::to_binary::<SavedModel>(&file.display().to_string(), &bytes)?;
     }
     let saved: SavedModel = decode(bytes, &format!("file {}", file.file_name().unwrap_or_default().display()))?;
     let mut meta = choose(saved.meta_graphs, &options.tags)?;

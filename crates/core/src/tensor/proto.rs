@@ -7,46 +7,70 @@ use prost::bytes::Bytes;
 
 use super::{AllocationError, ByteString, DType, Dim, Dims, Element, Tensor};
 use crate::memory::{Metered, OutOfMemory, Reservation, STRING_OVERHEAD, check_room};
-use crate::{Code, protobuf};
+use crate::protobuf::schema::Kind;
+use crate::{Code, messages, protobuf};
 
-#[derive(Clone, PartialEq, Message)]
-pub struct TensorProto {
-    #[prost(int32, tag = "1")]
-    dtype: i32,
-    #[prost(message, optional, tag = "2")]
-    shape: Option<ShapeProto>,
-    #[prost(bytes = "bytes", tag = "4")]
-    content: Bytes,
-    #[prost(float, repeated, tag = "5")]
-    floats: Vec<f32>,
-    #[prost(double, repeated, tag = "6")]
-    doubles: Vec<f64>,
-    #[prost(int32, repeated, tag = "7")]
-    ints: Vec<i32>,
-    #[prost(bytes = "vec", repeated, tag = "8")]
-    strings: Vec<Vec<u8>>,
-    #[prost(float, repeated, tag = "9")]
-    complex_floats: Vec<f32>,
-    #[prost(int64, repeated, tag = "10")]
-    int64s: Vec<i64>,
-    #[prost(bool, repeated, tag = "11")]
-    bools: Vec<bool>,
-    #[prost(double, repeated, tag = "12")]
-    complex_doubles: Vec<f64>,
-    #[prost(int32, repeated, tag = "13")]
-    half_bits: Vec<i32>,
-    #[prost(uint32, repeated, tag = "16")]
-    uint32s: Vec<u32>,
-    #[prost(uint64, repeated, tag = "17")]
-    uint64s: Vec<u64>,
-}
+messages! {
+    #[derive(Clone, PartialEq)]
+    pub struct TensorProto {
+        #[prost(tag = 1, int32)]
+        #[text(kind = Kind::DataType)]
+        dtype: i32,
+        #[prost(tag = 2, message, optional)]
+        #[text(name = "tensor_shape")]
+        shape: Option<ShapeProto>,
+        #[prost(tag = 4, bytes = "bytes")]
+        #[text(name = "tensor_content")]
+        content: Bytes,
+        #[prost(tag = 5, float, repeated)]
+        #[text(name = "float_val")]
+        floats: Vec<f32>,
+        #[prost(tag = 6, double, repeated)]
+        #[text(name = "double_val")]
+        doubles: Vec<f64>,
+        #[prost(tag = 7, int32, repeated)]
+        #[text(name = "int_val")]
+        ints: Vec<i32>,
+        #[prost(tag = 8, bytes = "vec", repeated)]
+        #[text(name = "string_val")]
+        strings: Vec<Vec<u8>>,
+        #[prost(tag = 9, float, repeated)]
+        #[text(name = "scomplex_val")]
+        complex_floats: Vec<f32>,
+        #[prost(tag = 10, int64, repeated)]
+        #[text(name = "int64_val")]
+        int64s: Vec<i64>,
+        #[prost(tag = 11, bool, repeated)]
+        #[text(name = "bool_val")]
+        bools: Vec<bool>,
+        #[prost(tag = 12, double, repeated)]
+        #[text(name = "dcomplex_val")]
+        complex_doubles: Vec<f64>,
+        #[prost(tag = 13, int32, repeated)]
+        #[text(name = "half_val")]
+        half_bits: Vec<i32>,
+        #[prost(tag = 16, uint32, repeated)]
+        #[text(name = "uint32_val")]
+        uint32s: Vec<u32>,
+        #[prost(tag = 17, uint64, repeated)]
+        #[text(name = "uint64_val")]
+        uint64s: Vec<u64>,
+    }
 
-#[derive(Clone, PartialEq, Message)]
-pub struct ShapeProto {
-    #[prost(message, repeated, tag = "2")]
-    dims: Vec<DimProto>,
-    #[prost(bool, tag = "3")]
-    unknown_rank: bool,
+    #[derive(Clone, PartialEq)]
+    pub struct ShapeProto {
+        #[prost(tag = 2, message, repeated)]
+        #[text(name = "dim")]
+        dims: Vec<DimProto>,
+        #[prost(tag = 3, bool)]
+        unknown_rank: bool,
+    }
+
+    #[derive(Clone, PartialEq)]
+    struct DimProto {
+        #[prost(tag = 1, int64)]
+        size: i64,
+    }
 }
 
 impl ShapeProto {
@@ -59,12 +83,6 @@ impl ShapeProto {
     pub fn to_dims(&self) -> Option<Dims> {
         (!self.unknown_rank).then(|| self.dims.iter().map(|dim| Dim::from_signed(dim.size)).collect())
     }
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct DimProto {
-    #[prost(int64, tag = "1")]
-    size: i64,
 }
 
 #[derive(Debug, thiserror::Error)]

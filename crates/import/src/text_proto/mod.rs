@@ -1,14 +1,19 @@
 //! `.pbtxt` files: from the text format of protocol buffers to the wire format, which is then read as a `.pb` is.
+//!
+//! The names of fields come from the same declarations as the prost structs, through [`chainrt_core::messages`].
+//! `prost-reflect` would not do in place of this reader. It refuses unknown fields, so it needs all of TensorFlow's
+//! messages and refuses the files of a later TensorFlow; and it recurses without a limit on nesting.
 
 mod reader;
 mod scalars;
-mod schema;
 #[cfg(test)]
 mod tests;
 
 use std::borrow::Cow;
 
 use chainrt_core::error::{Diagnostic, Error};
+use chainrt_core::protobuf::schema::HasSchema;
+use chainrt_core::tensor::proto::TensorProto;
 use chainrt_dialect::Position;
 use chainrt_dialect::diagnostic::Excerpt;
 use chainrt_syntax::encoding;
@@ -17,30 +22,19 @@ use prost::bytes::Bytes;
 use super::error::{ImportError, Imported};
 use reader::Fault;
 
-/// The message that a file holds.
-#[derive(Clone, Copy)]
-pub(super) enum Root {
-    SavedModel,
-    GraphDef,
-}
-
-/// Fields that the importer does not read are left out. `name` is the file's, for diagnostics.
-pub(super) fn to_binary(name: &str, text: &[u8], root: Root) -> Imported<Bytes> {
+/// Encodes a file that holds a `T`, without the fields that `T` does not declare. `name` is the file's, for diagnostics.
+pub(super) fn to_binary<T: HasSchema>(name: &str, text: &[u8]) -> Imported<Bytes> {
     if let Some(message) = encoding::foreign_format(text) {
         return Err(located(name, "", Fault { offset: 0, message: message.to_owned() }));
     }
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     let text = str::from_utf8(text).map_or_else(|_| Cow::Owned(encoding::escape_invalid(text, "\\x")), Cow::Borrowed);
-    let schema = match root {
-        Root::SavedModel => schema::SAVED_MODEL,
-        Root::GraphDef => schema::GRAPH,
-    };
-    reader::read(&text, schema).map(Bytes::from).map_err(|fault| located(name, &text, fault))
+    reader::read(&text, T::schema()).map(Bytes::from).map_err(|fault| located(name, &text, fault))
 }
 
-/// The same for a `TensorProto` that is not a file of its own.
+/// Encodes a `TensorProto` that is not a file of its own.
 pub(super) fn tensor_to_binary(text: &[u8]) -> Option<Vec<u8>> {
-    reader::read(str::from_utf8(text).ok()?, schema::TENSOR).ok()
+    reader::read(str::from_utf8(text).ok()?, TensorProto::schema()).ok()
 }
 
 fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> ImportError {

@@ -1,5 +1,6 @@
 //! Follows the text a field at a time, and writes the wire format as it goes.
 
+use chainrt_core::protobuf::schema::{Field, Kind, Schema};
 use chainrt_dialect::limits::MAX_NESTING;
 use pest::Parser as _;
 use pest::error::{ErrorVariant, InputLocation};
@@ -7,7 +8,6 @@ use pest::iterators::{Pair, Pairs};
 use prost::encoding::{WireType, encode_key};
 
 use super::scalars;
-use super::schema::{Field, Kind, Schema};
 
 #[derive(pest_derive::Parser)]
 #[grammar = "text_proto.pest"]
@@ -78,7 +78,8 @@ impl<'t> Reader<'t> {
             let name = tokens.next().expect("a field has a token").as_str();
             let Some(value) = tokens.next_back() else { return self.close(opening, name) };
             let type_name = name.strip_suffix(']').and_then(|url| url.rsplit_once('/')).map(|url| url.1.trim());
-            let field = schema.iter().find(|field| field.name == type_name.unwrap_or(name));
+            let mut fields = schema.iter().flat_map(|field| std::iter::once(field).chain(field.alias));
+            let field = fields.find(|field| field.name == type_name.unwrap_or(name));
             let is_list = value.as_rule() == Rule::list_start;
             if let Some(field) = field.filter(|field| !field.is_repeated) {
                 if is_list || seen_tags >> field.tag & 1 == 1 {
@@ -127,14 +128,14 @@ impl<'t> Reader<'t> {
             (Rule::quote, Kind::Bytes) => self.delimited(field, Self::strings).map(|_| true)?,
             (Rule::quote, Kind::Text) => str::from_utf8(self.delimited(field, Self::strings)?).is_ok(),
             (Rule::message_start, Kind::Message(schema)) => {
-                self.delimited(field, |reader| reader.nested(schema, text)).map(|_| true)?
+                self.delimited(field, |reader| reader.nested(schema(), text)).map(|_| true)?
             }
             _ => false,
         };
         if fits {
             return Ok(());
         }
-        Err(self.fault(text, format!("expected {} for '{}'", field.kind.description(), field.name)))
+        Err(self.fault(text, format!("expected {} for '{}'", scalars::describe(field.kind), field.name)))
     }
 
     /// Writes a field whose content, which it gives, is what `write` appends.

@@ -2,10 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use chainrt_core::protobuf::schema::{Field, Kind};
 use chainrt_core::tensor::DType;
 use prost::encoding::{double, float, uint64};
-
-use super::schema::{Field, Kind};
 
 /// The values of `DataType` that no tensor here can have. A graph may still hold them where nothing reaches.
 const OTHER_DTYPES: [(&str, i32); 10] = [
@@ -21,20 +20,19 @@ const OTHER_DTYPES: [(&str, i32); 10] = [
     ("UINT2", 32),
 ];
 
-impl Kind {
-    pub fn description(self) -> &'static str {
-        match self {
-            Self::Int32 => "an integer of 32 bits",
-            Self::Int64 => "an integer of 64 bits",
-            Self::UInt32 => "an unsigned integer of 32 bits",
-            Self::UInt64 => "an unsigned integer of 64 bits",
-            Self::Bool => "true or false",
-            Self::Float | Self::Double => "a number",
-            Self::DataType => "a dtype such as DT_FLOAT",
-            Self::Text => "a string of UTF-8",
-            Self::Bytes => "a string",
-            Self::Message(_) => "'{'",
-        }
+/// What an error says was expected for a field of this kind.
+pub(super) fn describe(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Int32 => "an integer of 32 bits",
+        Kind::Int64 => "an integer of 64 bits",
+        Kind::UInt32 => "an unsigned integer of 32 bits",
+        Kind::UInt64 => "an unsigned integer of 64 bits",
+        Kind::Bool => "true or false",
+        Kind::Float | Kind::Double => "a number",
+        Kind::DataType => "a dtype such as DT_FLOAT",
+        Kind::Text => "a string of UTF-8",
+        Kind::Bytes => "a string",
+        Kind::Message(_) => "'{'",
     }
 }
 

@@ -29,14 +29,14 @@ fn a_model_reads_as_its_binary_form_does() {
     for name in ["model.pbtxt", "model_on_one_line.pbtxt"] {
         let text = String::from_utf8(fixture(name)).unwrap();
         for text in [format!("\u{feff}{}", text.replace('\n', "\r\n")), text] {
-            assert!(canonical(to_binary(name, text.as_bytes(), Root::SavedModel).unwrap()) == wanted, "{name}");
+            assert!(canonical(to_binary::<SavedModel>(name, text.as_bytes()).unwrap()) == wanted, "{name}");
         }
     }
 }
 
 fn list(fields: &[u8]) -> ListValue {
     let text = [b"node { attr { key: 'a' value { list { ", fields, b" } } } }"].concat();
-    let mut graph = GraphDef::decode(to_binary("g", &text, Root::GraphDef).unwrap()).unwrap();
+    let mut graph = GraphDef::decode(to_binary::<GraphDef>("g", &text).unwrap()).unwrap();
     let Some(AttrKind::List(list)) = graph.node[0].attr.remove("a").unwrap().value else { panic!("no list") };
     *list
 }
@@ -66,7 +66,7 @@ fn unknown_fields_are_skipped_whatever_their_form() {
 
 #[test]
 fn a_fault_is_located() {
-    let refusal = |text: &str| to_binary("g", text.as_bytes(), Root::GraphDef).unwrap_err().to_string();
+    let refusal = |text: &str| to_binary::<GraphDef>("g", text.as_bytes()).unwrap_err().to_string();
     assert_eq!(
         refusal("node {\r\n  op: 3\r\n}"),
         "g:2:7: error: expected a string of UTF-8 for 'op'\n  op: 3\n      ^"

@@ -1,4 +1,8 @@
-//! Looking at an encoded protobuf message, to learn what decoding it would take. Two bytes can decode to a hundred.
+//! What prost lacks: a [`schema`] for the text format, and a look at the fields of an encoded message.
+//!
+//! Two bytes can decode to a hundred, so a server looks at the fields to learn what decoding a request would take.
+
+pub mod schema;
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
