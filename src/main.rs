@@ -3,5 +3,6 @@
 mod cli;
 
 fn main() -> std::process::ExitCode {
+    chainrt::act_as_mlir_worker();
     cli::main()
 }

@@ -12,6 +12,7 @@ mod source;
 pub use expectations::Expectations;
 pub use import_options::ImportOptions;
 pub use kernels::Kernels;
+pub use mlir::{act_as_mlir_worker, set_mlir_worker};
 pub use module::{Module, ParseOptions};
 pub use source::Source;
 

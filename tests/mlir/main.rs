@@ -12,7 +12,9 @@ use std::process::Command;
 
 use chainrt::{Module, ParseOptions, PrintOptions, Source};
 
+/// Every test parses with these options before it needs MLIR, so this is also where the worker is named.
 fn lenient() -> ParseOptions {
+    chainrt::set_mlir_worker(env!("CARGO_BIN_EXE_chainrt"));
     let mut options = ParseOptions::default();
     options.allow_unregistered_dialects = true;
     options
@@ -32,7 +34,8 @@ fn valid_programs() -> Vec<PathBuf> {
 }
 
 fn from_bytes(bytes: Vec<u8>) -> chainrt::Result<Module> {
-    Module::parse(Source::from_bytes("test.mlir", bytes)?, &lenient())
+    let options = lenient();
+    Module::parse(Source::from_bytes("test.mlir", bytes)?, &options)
 }
 
 fn generic(module: &Module, locations: bool) -> String {

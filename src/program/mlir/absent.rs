@@ -1,9 +1,16 @@
 //! A build without MLIR: each request says how to get one with it.
 
+use std::path::PathBuf;
+
 use chainrt_core::error::{Error, Result};
 use chainrt_dialect::Module;
 
 use super::Refuse;
+
+/// No worker is ever started, so there is none to be.
+pub(crate) fn act_as_worker() {}
+
+pub(crate) fn set_worker(_: PathBuf) {}
 
 pub(crate) fn text_of_bytecode(name: &str, _: &[u8]) -> Result<Vec<u8>> {
     Err(needs_mlir(&format!("{name} is MLIR bytecode; reading it")))

@@ -1,4 +1,4 @@
-//! Every call into MLIR. They run only inside [`isolated`](super::isolation::isolated).
+//! Every call into MLIR. They run only in a [`worker`](super::worker) process.
 
 use std::cell::RefCell;
 use std::fmt::Write as _;
@@ -15,7 +15,7 @@ use melior::ir::{BlockLike, Location, Module, RegionLike};
 use melior::pass::PassManager;
 use melior::{Context, utility};
 
-use super::{Fault, Message, Reply, unlocated};
+use super::protocol::{Fault, Message, Reply, unlocated};
 
 pub(super) fn text_of_bytecode(bytecode: &[u8]) -> Reply {
     let mlir = Mlir::new(None);
@@ -74,7 +74,8 @@ impl Mlir {
         let context = Context::new_with_registry(&registry, false);
         context.set_allow_unregistered_dialects(true);
         let faults = Rc::new(RefCell::new(Vec::new()));
-        let (collected, file) = (Rc::clone(&faults), file.map(str::to_owned));
+        let collected = Rc::clone(&faults);
+        let file = file.map(str::to_owned);
         context.attach_diagnostic_handler(move |diagnostic| {
             if matches!(diagnostic.severity(), DiagnosticSeverity::Error) {
                 collected.borrow_mut().push(fault(&diagnostic, file.as_deref()));
@@ -119,7 +120,8 @@ impl Mlir {
 fn fault(diagnostic: &Diagnostic<'_>, file: Option<&str>) -> Fault {
     let notes = (0..diagnostic.note_count()).flat_map(|index| diagnostic.note(index)).map(|note| message(&note, file));
     // That note prints the op as MLIR got it. The excerpt shows it as it was written.
-    (message(diagnostic, file), notes.filter(|(_, _, text)| !text.starts_with("see current operation")).collect())
+    let notes = notes.filter(|note| !note.text.starts_with("see current operation"));
+    Fault { error: message(diagnostic, file), notes: notes.collect() }
 }
 
 fn message(diagnostic: &Diagnostic<'_>, file: Option<&str>) -> Message {
@@ -132,10 +134,12 @@ fn message(diagnostic: &Diagnostic<'_>, file: Option<&str>) -> Message {
             && file.is_some_and(|file| place.file_line_col_range_filename().as_string_ref().as_str() == Ok(file))
     };
     match successors(Some(diagnostic.location()), inner_location).find(is_in_file) {
-        Some(place) => {
-            (place.file_line_col_range_start_line() as u32, place.file_line_col_range_start_column() as u32, text)
-        }
-        None => (0, 0, text),
+        Some(place) => Message {
+            line: place.file_line_col_range_start_line() as u32,
+            column: place.file_line_col_range_start_column() as u32,
+            text,
+        },
+        None => Message { line: 0, column: 0, text },
     }
 }
 

@@ -1,122 +1,129 @@
-//! Runs a job in a forked process, since MLIR crashes on some damaged bytecode and a pass may abort.
+//! Runs each task in a worker process, since MLIR crashes on some damaged bytecode and a pass may abort.
+//!
+//! A worker is a freshly executed program and never a bare fork: a fork of a process that has other threads may find
+//! any lock held for ever, and so cannot soundly run LLVM or even allocate.
 
-use std::io::{self, PipeWriter, Read, Write};
-use std::os::unix::process::ExitStatusExt;
-use std::panic::{self, AssertUnwindSafe};
-use std::process::ExitStatus;
+use std::io::{self, Read};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{self, Child, Command};
 
-use super::{Reply, unlocated};
+use parking_lot::Mutex;
 
-/// The last byte of a reply says what the rest is.
-const OUTPUT: u8 = 0;
-const FAULTS: u8 = 1;
+use super::protocol::{self, Reply, Task, unlocated};
+use super::worker;
 
-/// What a job may use.
-#[derive(Clone, Copy)]
-pub(super) struct Budget {
-    /// In bytes, beyond what the process has already.
-    pub memory: u64,
-    /// Of processor time.
-    pub seconds: u64,
+/// The argument that starts a worker. It holds the version, so that a program of another version is no worker.
+const WORKER_ARGUMENT: &str = concat!("--mlir-worker=", env!("CARGO_PKG_VERSION"));
+
+/// The program that is run as the worker, unless another has been chosen. It is looked for on `PATH`.
+const DEFAULT_WORKER: &str = "chainrt";
+
+static CHOSEN_WORKER: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+pub(crate) fn set_worker(program: PathBuf) {
+    *CHOSEN_WORKER.lock() = Some(program);
 }
 
-pub(super) fn isolated(budget: Option<Budget>, job: impl FnOnce() -> Reply) -> Reply {
-    let (status, mut reply) =
-        fork_and_wait(budget, job).map_err(|error| unlocated(format!("cannot start a process for MLIR: {error}")))?;
-    match reply.pop().filter(|_| status.success()) {
-        Some(OUTPUT) => Ok(reply),
-        Some(_) => Err(serde_json::from_slice(&reply).unwrap_or_else(unlocated)),
-        None => Err(unlocated(format!("MLIR stopped without an answer ({status})"))),
-    }
-}
-
-fn fork_and_wait(budget: Option<Budget>, job: impl FnOnce() -> Reply) -> io::Result<(ExitStatus, Vec<u8>)> {
-    // The child would wait for ever on a table that another thread was building at the fork.
-    chainrt_dialect::ops::all();
-    let (mut reader, writer) = io::pipe()?;
-    // SAFETY: the child has only this thread, so it must take no lock that another may hold. The C library frees the
-    // allocator's at a fork, and MLIR's are never taken in this process. The child never returns from `serve`.
-    let child = match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        0 => {
-            drop(reader);
-            serve(budget, job, writer)
+pub(crate) fn act_as_worker() {
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == WORKER_ARGUMENT) {
+        if let Err(error) = worker::answer() {
+            eprintln!("error: the MLIR worker cannot answer: {error}");
+            process::exit(1);
         }
-        child => child,
-    };
-    drop(writer);
-    let mut reply = Vec::new();
-    let read = reader.read_to_end(&mut reply);
-    drop(reader);
-    let status = wait_for(child)?;
-    read.map(|_| (status, reply))
-}
-
-fn wait_for(child: libc::pid_t) -> io::Result<ExitStatus> {
-    let mut status = 0;
-    // SAFETY: `status` is valid for the write.
-    while unsafe { libc::waitpid(child, &raw mut status, 0) } == -1 {
-        let error = io::Error::last_os_error();
-        if error.kind() != io::ErrorKind::Interrupted {
-            return Err(error);
-        }
+        process::exit(0);
     }
-    Ok(ExitStatus::from_raw(status))
-}
-
-/// The life of the child.
-fn serve(budget: Option<Budget>, job: impl FnOnce() -> Reply, mut writer: PipeWriter) -> ! {
-    let sent = panic::catch_unwind(AssertUnwindSafe(|| {
-        restrict(budget);
-        let (bytes, kind) = match job() {
-            Ok(output) => (output, OUTPUT),
-            Err(faults) => (serde_json::to_vec(&faults)?, FAULTS),
-        };
-        writer.write_all(&bytes).and_then(|()| writer.write_all(&[kind]))
-    }));
-    // SAFETY: it ends the process at once, without the exit handlers and the buffers that are the parent's.
-    unsafe { libc::_exit(i32::from(!matches!(sent, Ok(Ok(()))))) }
-}
-
-fn restrict(budget: Option<Budget>) {
-    let lower = |resource, most: u64| {
-        let limit = libc::rlimit { rlim_cur: most as libc::rlim_t, rlim_max: most as libc::rlim_t };
-        // SAFETY: `limit` is valid for the read. If the hard limit is lower already, the call fails and that stays.
-        unsafe { libc::setrlimit(resource, &raw const limit) };
-    };
-    lower(libc::RLIMIT_CORE, 0);
-    let Some(budget) = budget else { return };
-    lower(libc::RLIMIT_CPU, budget.seconds);
-    if let Some(used) = data_size() {
-        lower(libc::RLIMIT_DATA, used + budget.memory);
+    if let Ok(program) = std::env::current_exe() {
+        set_worker(program);
     }
 }
 
-/// How much of `RLIMIT_DATA` the process uses, where the system tells.
-fn data_size() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmData:"))?.trim().strip_suffix(" kB")?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
+/// Has a new worker do `task` on `input`.
+pub(super) fn isolated(task: &Task, input: &[u8]) -> Reply {
+    let mut command = Command::new(CHOSEN_WORKER.lock().clone().unwrap_or_else(|| DEFAULT_WORKER.into()));
+    command.arg(WORKER_ARGUMENT);
+    ask(command, task, input)
+}
+
+fn ask(command: Command, task: &Task, input: &[u8]) -> Reply {
+    let program = PathBuf::from(command.get_program());
+    let no_worker = |reason: String| {
+        unlocated(format!(
+            "cannot use {program:?} as the MLIR worker: {reason}; call `chainrt::act_as_mlir_worker` at the start of \
+             `main`, or install this version of the chainrt command with `--features mlir` (see docs/mlir.md)"
+        ))
+    };
+    let (mut child, socket) = start(command).map_err(|error| no_worker(error.to_string()))?;
+    // A worker that dies breaks the exchange, and then its status says more than the broken socket does.
+    let answer = exchange(socket, task, input);
+    let status = child.wait().map_err(|error| unlocated(format!("cannot wait for the MLIR worker: {error}")))?;
+    if status.success()
+        && let Some(reply) = answer.ok().and_then(protocol::decode_reply)
+    {
+        return reply;
+    }
+    Err(match status.code() {
+        // The program has ignored the argument, or refused it as wrong usage.
+        Some(0 | 2) => no_worker(format!("it gave no answer ({status})")),
+        _ => unlocated(format!("MLIR stopped without an answer ({status})")),
+    })
+}
+
+/// Gives the worker and the socket that is its stdin. The command is dropped, as it holds the worker's end open.
+fn start(mut command: Command) -> io::Result<(Child, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    Ok((command.stdin(OwnedFd::from(theirs)).spawn()?, ours))
+}
+
+fn exchange(mut socket: UnixStream, task: &Task, input: &[u8]) -> io::Result<Vec<u8>> {
+    protocol::write_request(&mut socket, task, input)?;
+    socket.shutdown(Shutdown::Write)?;
+    let mut answer = Vec::new();
+    socket.read_to_end(&mut answer)?;
+    Ok(answer)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn reason(reply: Reply) -> String {
-        reply.unwrap_err().remove(0).0.2
+    /// The input is more than a socket holds, so a worker that does not read it breaks the write.
+    fn refusal(command: Command) -> String {
+        ask(command, &Task::ReadBytecode, &vec![0; 1 << 22]).unwrap_err().remove(0).error.text
+    }
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
     }
 
     #[test]
     fn a_crash_is_an_error() {
-        assert!(reason(isolated(None, || std::process::abort())).contains("SIGABRT"));
+        assert!(refusal(shell("ulimit -c 0; kill -ABRT $$")).contains("SIGABRT"));
     }
 
     #[test]
-    fn an_endless_job_is_stopped() {
-        let spin = || loop {
-            std::hint::spin_loop();
-        };
-        assert!(reason(isolated(Some(Budget { memory: 1 << 30, seconds: 1 }), spin)).contains("without an answer"));
+    fn a_program_that_is_no_worker_is_an_error_that_says_what_to_do() {
+        for command in [Command::new("/nonexistent/chainrt"), shell("exit 2"), shell("cat >/dev/null")] {
+            assert!(refusal(command).contains("act_as_mlir_worker"));
+        }
+    }
+
+    /// The test runs itself again as the worker.
+    #[test]
+    fn an_endless_task_is_stopped() {
+        const IS_WORKER: &str = "CHAINRT_TEST_ENDLESS_WORKER";
+        if std::env::var_os(IS_WORKER).is_some() {
+            worker::Budget { memory: 1 << 30, seconds: 1 }.impose();
+            loop {
+                std::hint::spin_loop();
+            }
+        }
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        command.arg("an_endless_task_is_stopped").env(IS_WORKER, "1").stdout(process::Stdio::null());
+        assert!(refusal(command).contains("without an answer (signal"));
     }
 }

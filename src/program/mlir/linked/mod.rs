@@ -1,56 +1,49 @@
-//! A build with MLIR. A program goes to it as generic text, and comes back as text or bytecode.
+//! A build with MLIR. A program goes to a worker process as generic text, and comes back as text or bytecode.
 
 mod calls;
 mod export;
 mod isolation;
+mod protocol;
+mod worker;
 
 use chainrt_core::error::{Diagnostic, Error, Result};
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{Module, Position};
 
-use self::isolation::{Budget, isolated};
+use self::isolation::isolated;
+pub(crate) use self::isolation::{act_as_worker, set_worker};
+use self::protocol::{Fault, Message, Task};
 use super::Refuse;
 
-/// The line, the column and the text of a message. Line 0 stands for the whole file.
-type Message = (u32, u32, String);
-/// An error and its notes.
-type Fault = (Message, Vec<Message>);
-/// What a job in MLIR gives.
-type Reply = Result<Vec<u8>, Vec<Fault>>;
-
-fn unlocated(message: impl ToString) -> Vec<Fault> {
-    vec![((0, 0, message.to_string()), Vec::new())]
-}
-
 pub(crate) fn text_of_bytecode(name: &str, bytecode: &[u8]) -> Result<Vec<u8>> {
-    // A damaged count can make MLIR allocate or loop without end.
-    let budget = Budget { memory: (1 << 30) + 64 * bytecode.len() as u64, seconds: 10 + (bytecode.len() >> 20) as u64 };
-    isolated(Some(budget), || calls::text_of_bytecode(bytecode))
+    isolated(&Task::ReadBytecode, bytecode)
         .map_err(|faults| Error::Program(diagnostics(name, "cannot read the bytecode", faults).into_iter().collect()))
 }
 
 pub(crate) fn bytecode_of(module: Module, refuse: Refuse<'_>) -> Result<Vec<u8>> {
-    let (name, text) = (module.source_name.clone(), export::as_unregistered(module));
-    isolated(None, || calls::bytecode_of(&name, &text))
+    let name = module.source_name.clone();
+    isolated(&Task::WriteBytecode { file: name.clone() }, &export::as_unregistered(module))
         .map_err(|faults| refuse(diagnostics(&name, "cannot write bytecode", faults)))
 }
 
 pub(crate) fn run_pipeline(module: Module, pipeline: &str, refuse: Refuse<'_>) -> Result<Vec<u8>> {
-    let (name, text) = (module.source_name.clone(), export::as_unregistered(module));
-    isolated(None, || calls::run_pipeline(&name, &text, pipeline))
+    let name = module.source_name.clone();
+    let task = Task::RunPipeline { file: name.clone(), pipeline: pipeline.to_owned() };
+    isolated(&task, &export::as_unregistered(module))
         .map_err(|faults| refuse(diagnostics(&name, "cannot run the MLIR pipeline", faults)))
 }
 
 pub(crate) fn verify(module: Module, refuse: Refuse<'_>) -> Result<()> {
-    let (name, text) = (module.source_name.clone(), export::for_irdl(module));
-    isolated(None, || calls::verify(&name, &text))
+    let name = module.source_name.clone();
+    isolated(&Task::Verify { file: name.clone() }, &export::for_irdl(module))
         .map(drop)
         .map_err(|faults| refuse(diagnostics(&name, "MLIR's verifier", faults)))
 }
 
+/// Turns MLIR's faults into diagnostics in `file`, each of which starts with `lead`.
 fn diagnostics(file: &str, lead: &str, faults: Vec<Fault>) -> Vec<Diagnostic> {
-    let located = |(line, column, text): Message| (Position { line, column }, text.replace(export::UNCHECKED, ""));
-    let diagnostic = |(error, notes): Fault| {
+    let located = |Message { line, column, text }| (Position { line, column }, text.replace(export::UNCHECKED, ""));
+    let diagnostic = |Fault { error, notes }| {
         let (position, text) = located(error);
         Diagnostic::error(file, position, format!("{lead}: {text}")).with_notes(notes.into_iter().map(located))
     };
