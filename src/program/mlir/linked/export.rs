@@ -15,7 +15,9 @@ pub(super) fn as_unregistered(mut module: Module) -> Vec<u8> {
     for op in module.walk(module.root).collect::<Vec<_>>() {
         module[op].def = module[op].def.filter(|def| !irdl::defines_dialect(ops::dialect_of(&def.name)));
     }
-    let options = PrintOptions { generic: true, locations: true, ..PrintOptions::default() };
+    let mut options = PrintOptions::default();
+    options.generic = true;
+    options.locations = true;
     let mut text = Vec::new();
     chainrt_syntax::print(&module, &options, &mut text).expect("writing to a vector does not fail");
     text
