@@ -100,7 +100,8 @@ impl Parts {
         self.parts.iter().any(|part| Stamp::of(&part.path) != Some(part.stamp))
     }
 
-    /// Whether they all still hold what they held, as after a `touch` or a second copy. If so, that is noted.
+    /// Whether the files still hold what they held, as after a `touch` or a second copy. If so, their new stamps are
+    /// kept.
     pub fn confirm_unchanged(&mut self) -> bool {
         self.parts.iter_mut().all(|part| {
             let Some(stamp) = Stamp::of(&part.path).filter(|stamp| stamp.len == part.stamp.len) else { return false };

@@ -129,12 +129,12 @@ impl Server {
         self.shared.model().version
     }
 
-    /// With the port that the system chose, if that was left to it.
+    /// The address of the gRPC listener, with the port that the system chose if that was left to it.
     pub fn grpc_address(&self) -> SocketAddr {
         self.grpc.address
     }
 
-    /// As [`Self::grpc_address`].
+    /// The address of the REST listener, with the port that the system chose if that was left to it.
     pub fn rest_address(&self) -> SocketAddr {
         self.rest.address
     }

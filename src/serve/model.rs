@@ -34,7 +34,8 @@ pub(super) struct Entry {
 }
 
 impl Model {
-    /// It has threads of its own, so that the version which is being served keeps its own for requests.
+    /// Loads one version with threads of its own, so that the version which is being served keeps its threads for
+    /// requests.
     pub fn load(path: &Path, version: i64, options: &ServerOptions) -> Result<Self> {
         let mut module = Module::import(Source::read(path)?, &options.import)?;
         for warning in module.unknown_attributes(&options.load.kernels).iter() {

@@ -25,11 +25,11 @@ pub struct ServerOptions {
     pub grpc_port: u16,
     /// The default is 8501, and 0 takes any that is free.
     pub rest_port: u16,
-    /// By default each request runs by itself.
+    /// How requests are gathered into batches. By default each request runs by itself.
     pub batching: Option<Batching>,
     /// What a request may take.
     pub limits: Limits,
-    /// For both ports.
+    /// The certificate and key with which both ports speak TLS.
     pub tls: Option<Tls>,
     /// What the header `Authorization: Bearer` must give. Health, readiness and metrics do not need it.
     pub token: Option<String>,
@@ -39,11 +39,11 @@ pub struct ServerOptions {
     pub drain_delay: Duration,
     /// How long it then waits for those in progress. The default is 30 seconds.
     pub drain_timeout: Duration,
-    /// For each version.
+    /// How each version is imported.
     pub import: ImportOptions,
-    /// For each version.
+    /// How each version is lowered to a program.
     pub load: LoadOptions,
-    /// For each version. Its log gets the server's messages too.
+    /// The options of each version's session. Its log gets the server's messages too.
     pub session: SessionOptions,
 }
 
@@ -99,7 +99,7 @@ impl ServerOptions {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Batching {
-    /// In rows. The default is 32.
+    /// The most rows in a batch. The default is 32.
     pub max_batch_size: usize,
     /// How long the first request of a batch waits for others. The default is a millisecond.
     pub timeout: Duration,
@@ -113,10 +113,10 @@ pub struct Batching {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IndependentRows {
-    /// Only those for which it is proved, which so far is none.
+    /// Only the entries for which independence is proved, which so far is none.
     #[default]
     Proved,
-    /// Also the entries of these names, on the caller's word.
+    /// The proved entries, and on the caller's word the entries of these names.
     AssumedOf(Vec<String>),
     /// Every entry, on the caller's word.
     AssumedOfAll,
@@ -128,7 +128,7 @@ impl Default for Batching {
     }
 }
 
-/// A server's identity.
+/// The certificate and the private key that identify a server.
 #[derive(Clone, Debug)]
 pub struct Tls {
     certificates: PathBuf,
@@ -136,7 +136,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    /// From two PEM files: the certificate with its chain, and the private key.
+    /// Names two PEM files: the certificate with its chain, and the private key.
     pub fn from_files(certificates: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         Self { certificates: certificates.into(), key: key.into() }
     }

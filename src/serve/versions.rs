@@ -15,7 +15,7 @@ use crate::{Diagnostic, Error, Result};
 
 #[derive(Default)]
 pub(super) struct Versions {
-    /// `None` for a single model.
+    /// The folder of numbered versions, or `None` for a single model.
     folder: Option<PathBuf>,
     /// The files of the version that is served.
     served: Parts,
@@ -76,7 +76,7 @@ fn warn_of_defects(model: &Model, options: &ServerOptions) {
 }
 
 impl Versions {
-    /// Also gives the first model to serve.
+    /// Finds the versions at `path`, and loads the first model to serve.
     pub fn open(path: &Path, options: &ServerOptions, metrics: &Metrics) -> Result<(Self, Model)> {
         let mut versions = Self::default();
         let model = if path.is_dir() && files::graph_file(path).is_none() {

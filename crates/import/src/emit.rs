@@ -76,9 +76,9 @@ fn hoisted(flat: &Flat, live: &Liveness) -> Imported<HashSet<Operand>> {
 struct Job<'a> {
     name: String,
     body: BodyId,
-    /// Those of the body's arguments that it has, with their names.
+    /// The index and the name of each argument of the body that the function takes.
     arguments: Vec<(usize, &'a str)>,
-    /// Those of the body's results that it has.
+    /// The index of each result of the body that the function gives.
     results: Vec<usize>,
     is_loop: bool,
 }
@@ -89,7 +89,7 @@ struct Emitter<'a> {
     live: &'a Liveness,
     hoisted: HashSet<Operand>,
     slots: IndexSet<Operand>,
-    /// Of functions.
+    /// The names of functions that are taken.
     names: HashSet<String>,
     callees: Vec<Job<'a>>,
 }

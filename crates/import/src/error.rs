@@ -9,7 +9,7 @@ pub(super) enum ImportError {
     /// The caller adds the model's path.
     #[error("{0}")]
     Model(String),
-    /// It names its own file.
+    /// An error that already names its file.
     #[error(transparent)]
     File(#[from] chainrt_core::Error),
 }

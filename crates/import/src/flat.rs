@@ -13,14 +13,14 @@ pub(super) type ResourceId = usize;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operand {
     Argument(usize),
-    /// Of an earlier step of the same body.
+    /// A result of an earlier step of the same body.
     Result(Port),
     Constant(ConstantId),
     Handle(ResourceId),
 }
 
 impl Operand {
-    /// Whether it means the same in every body.
+    /// Whether the operand means the same in every body.
     pub fn is_global(self) -> bool {
         matches!(self, Self::Constant(_) | Self::Handle(_))
     }
@@ -33,7 +33,7 @@ pub(super) struct Step {
     pub inputs: Vec<Operand>,
     pub result_count: usize,
     pub footprint: Footprint,
-    /// It stays, whether or not anything needs it.
+    /// Whether the step stays even if nothing needs it.
     pub is_kept: bool,
 }
 
@@ -59,7 +59,7 @@ impl Action {
 
 #[derive(Clone)]
 pub(super) struct Kernel {
-    /// Without `tf.`, unless it is of another dialect.
+    /// The op's name, without `tf.` unless it is of another dialect.
     pub op: String,
     pub attrs: Attrs,
     pub effect: Effect,
@@ -101,7 +101,7 @@ impl Body {
 pub(super) struct NamedConstant {
     pub name: String,
     pub value: Constant,
-    /// Whether it is the value of a variable that nothing writes.
+    /// Whether the constant is the value of a variable that nothing writes.
     pub is_variable: bool,
 }
 
@@ -119,6 +119,6 @@ pub(super) struct Flat {
     pub resources: Vec<Resource>,
     /// The bodies up to this one run only while a session starts.
     pub initializer: BodyId,
-    /// In the order of the model's entries.
+    /// The body of each of the model's entries, in their order.
     pub entries: Vec<BodyId>,
 }

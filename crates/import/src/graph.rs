@@ -35,7 +35,7 @@ pub(super) struct Port {
 #[derive(Clone, Default)]
 pub(super) struct Node {
     pub name: String,
-    /// Without `tf.`.
+    /// The op's name, without `tf.`.
     pub op: String,
     pub inputs: Vec<Port>,
     /// The nodes that must have run before.
@@ -43,7 +43,7 @@ pub(super) struct Node {
     pub device: String,
     /// An attribute that names a function is a string.
     pub attrs: Attrs,
-    /// Of a `Const`, in place of its `value` attribute.
+    /// The tensor of a `Const`, which is kept here in place of its `value` attribute.
     pub value: Option<Constant>,
 }
 
@@ -111,7 +111,7 @@ impl Constant {
         Ok(self.0.made.get_or_init(|| made))
     }
 
-    /// The same for clones, and for nothing else that is alive.
+    /// A number that the constant shares with its clones, and with no other constant that is alive.
     pub fn identity(&self) -> usize {
         Rc::as_ptr(&self.0).addr()
     }
@@ -125,16 +125,16 @@ impl From<Tensor> for Constant {
 
 #[derive(Clone, Default)]
 pub(super) struct Function {
-    /// Empty for a part of a model's main graph.
+    /// The function's name, which is empty for a part of a model's main graph.
     pub name: String,
-    /// In the order in which they were made, which need not be one in which they can run.
+    /// The nodes in the order in which they were made, which need not be one in which they can run.
     pub nodes: Vec<Node>,
     /// Nodes of the op [`ARGUMENT`].
     pub arguments: Vec<NodeId>,
     pub results: Vec<Port>,
     /// The nodes that run although no result needs them.
     pub effects: Vec<NodeId>,
-    /// Whether it is a branch or a loop that was cut out of a graph, whose nodes it still shares.
+    /// Whether the function is a branch or a loop that was cut out of a graph, whose nodes it still shares.
     pub is_outlined: bool,
 }
 
@@ -223,7 +223,7 @@ impl Function {
 pub(super) struct Parameter {
     pub name: String,
     pub ty: Option<TensorType>,
-    /// Whether it is an input that has a default.
+    /// Whether the parameter is an input that has a default.
     pub is_optional: bool,
 }
 

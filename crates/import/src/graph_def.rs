@@ -43,7 +43,7 @@ impl NamedGraph {
         Self { ids: function.nodes.iter().map(|node| node.name.clone()).zip(0..).collect(), function }
     }
 
-    /// With the names of each node's inputs.
+    /// Makes a graph whose nodes have no edges yet, and gives the names of each node's inputs with it.
     fn unconnected(mut nodes: Vec<Node>, definitions: Vec<NodeDef>) -> Imported<(Self, Vec<Vec<String>>)> {
         let mut inputs = vec![Vec::new(); nodes.len()];
         for mut definition in definitions {
@@ -91,7 +91,7 @@ impl NamedGraph {
         })
     }
 
-    /// `node` or `node:1`
+    /// The output that is named as `node` or `node:1`.
     pub fn port(&self, name: &str) -> Imported<Port> {
         let (node, index) = name.rsplit_once(':').unwrap_or((name, "0"));
         Ok(Port { node: self.node(node)?, index: output_index(name, index)? })

@@ -41,7 +41,7 @@ pub use bundle::fuzzing::read_bundle;
 pub use recognize::ModelFile;
 pub use tf_dialect::is_tf_dialect;
 
-/// Is told how many of how many constants have been read.
+/// A callback that is told how many constants have been read, and how many there are.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
 
 /// What to take from a model. `chainrt::ImportOptions` describes the fields.

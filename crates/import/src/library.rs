@@ -38,7 +38,7 @@ impl Library {
         self.definitions.insert(name, Definition::Unreadable(error));
     }
 
-    /// By these, a function refers to the results of a node whose op is another function.
+    /// The names of a function's results, by which its callers refer to them.
     pub fn result_names(&self, function: &str) -> Option<&[String]> {
         self.result_names.get(function).map(Vec::as_slice)
     }

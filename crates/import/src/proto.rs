@@ -131,7 +131,7 @@ messages! {
     }
 
     pub(super) struct FunctionDefLibrary {
-        /// Each is a [`FunctionDef`]. Most are never called, so they are decoded when they are.
+        /// The encoded [`FunctionDef`]s. Most are never called, so each is decoded at its first call.
         #[prost(tag = 1, bytes = "bytes", repeated)]
         #[text(kind = FunctionDef::KIND)]
         pub function: Vec<Bytes>,

@@ -12,7 +12,7 @@ pub const GRAPH_FILES: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
 #[derive(Clone, Debug)]
 pub enum ModelFile {
     SavedModel {
-        /// One of the [`GRAPH_FILES`].
+        /// The path of the model's graph, which is one of the [`GRAPH_FILES`].
         file: PathBuf,
         /// Whether the weights may stay in their files.
         may_map: bool,

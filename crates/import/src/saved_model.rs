@@ -58,7 +58,7 @@ pub(super) fn read(file: &Path, options: &Options, may_map: bool) -> Imported<Mo
     Ok(Model { entries, initializers: initializers.iter().map(run).collect(), library, files })
 }
 
-/// With no tags: the only graph, or else the one for serving.
+/// The graph that has these tags. With no tags, it is the only graph, or else the one for serving.
 fn choose(mut graphs: Vec<MetaGraphDef>, tags: &[String]) -> Imported<MetaGraphDef> {
     let sorted = |tags: &[String]| tags.iter().cloned().collect::<std::collections::BTreeSet<_>>();
     let tags_of = |graph: &MetaGraphDef| sorted(graph.meta_info_def.as_ref().map_or(&[], |info| &info.tags));
@@ -122,7 +122,7 @@ fn assign_from_saved_copies(graph: &mut Function, restore: NodeId) -> Option<Nod
     Some(graph.add(Node { controls: assignments, ..Node::new("restore_originals", "NoOp", Vec::new()) }))
 }
 
-/// It is opened when the first variable is needed: a model without any need not have one.
+/// A checkpoint that is opened when the first variable is needed, since a model without variables need not have one.
 fn checkpoint(prefix: PathBuf, may_map: bool) -> Checkpoint {
     let opened = OnceCell::new();
     Rc::new(move |key, slice| {

@@ -90,7 +90,7 @@ struct Inputs<'a> {
     signature: &'a Signature,
     columns: Vec<Option<Column<'a>>>,
     ticket: &'a mut Ticket,
-    /// In the format of rows, how many came before this one.
+    /// How many rows came before the current one, if the request is in the row format.
     row: Option<usize>,
 }
 
@@ -147,7 +147,7 @@ impl Inputs<'_> {
 /// One input, as it is being read.
 struct Column<'a> {
     input: &'a Parameter,
-    /// If the signature does not say, the first element does. Numbers are then kept as `f64` until the end.
+    /// The input's dtype. If the signature has none, the first element decides, and numbers are `f64` until the end.
     dtype: Option<DType>,
     has_fractions: bool,
     /// The length of the lists at each depth, from the first that has ended.
@@ -190,7 +190,7 @@ impl<'a> Column<'a> {
         if is_regular { Ok(()) } else { Err(self.fault(RAGGED)) }
     }
 
-    /// In pieces, since the ticket's counter is shared between threads.
+    /// Charges `bytes` to the ticket. It takes credit in larger pieces, since threads share the ticket's counter.
     fn pay(&mut self, bytes: usize, ticket: &mut Ticket) -> Parsed {
         if self.credit < bytes {
             let more = bytes.max(256);

@@ -11,7 +11,7 @@ use chainrt_net::rpc::{Refusal, Ticket};
 use super::Format;
 use crate::{ByteString, Code, DType, DTypes, Parameter, Tensor};
 
-/// Empty lists cost a response bytes, but the model none.
+/// The most empty lists that a tensor may be written as. They cost a response bytes, but the model none.
 const MAX_EMPTY_LISTS: usize = 1 << 24;
 /// The most bytes of a number, or of the punctuation between two elements.
 const MAX_TOKEN: usize = 32;

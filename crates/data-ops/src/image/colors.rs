@@ -39,7 +39,7 @@ fn to_rgb([hue, saturation, value]: Pixel) -> Pixel {
     pure_color(hue).map(|strength| (1.0 - saturation + saturation * strength) * value)
 }
 
-/// It keeps the least and the greatest channel, so it also serves values below 0.
+/// Turns a pixel's hue. The least and the greatest channel keep their values, so values below 0 work too.
 fn turn_hue(pixel: Pixel, turns: f64) -> Pixel {
     let ([hue, _, high], low) = (to_hsv(pixel), pixel[0].min(pixel[1]).min(pixel[2]));
     pure_color((hue + turns).rem_euclid(1.0)).map(|strength| low + strength * (high - low))

@@ -118,7 +118,7 @@ impl Grid {
         }
     }
 
-    /// `None` if it is outside the image.
+    /// Where sample `index` lies in the image, or `None` if it is outside.
     fn position(self, index: usize) -> Option<f32> {
         Some(self.start + index as f32 * self.step).filter(|position| (0.0..=self.last as f32).contains(position))
     }

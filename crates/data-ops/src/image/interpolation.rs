@@ -19,7 +19,7 @@ pub(super) enum Alignment {
     Origin,
     /// The centres of the corner pixels.
     Corners,
-    /// The outer edges.
+    /// The outer edges of the images.
     Edges,
 }
 
@@ -39,7 +39,7 @@ impl Alignment {
         Axis { alignment: self, scale: (input - inset) as f32 / (output - inset) as f32, last: input - 1 }
     }
 
-    /// The same, as a GPU is told it.
+    /// Describes the resizing of `images` into `out` for a GPU kernel.
     pub fn resizing(self, images: &Tensor, out: &Tensor) -> Resizing {
         let (shape, [_, rows, columns, _]) = (axes(images.shape()), axes(out.shape()));
         Resizing {

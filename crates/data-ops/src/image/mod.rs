@@ -47,7 +47,7 @@ fn requested_size(size: Fact<'_>) -> KernelResult<[Dim; 2]> {
     Ok([sizes[0], sizes[1]].map(|size| Dim::from(size as usize)))
 }
 
-/// Of images, which come first, in the size that comes second.
+/// The type of the images `args[0]` once they are resized to the size `args[1]`.
 fn resized_type(args: &[Fact<'_>], dtype: DType) -> Types {
     let ([batch, _, _, channels], [rows, columns]) = (sampled_dims(args[0])?, requested_size(args[1])?);
     ensure!(channels.get() != Some(0), "{} must have at least one channel", args[0]);

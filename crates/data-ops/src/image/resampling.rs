@@ -83,7 +83,7 @@ impl Band {
     }
 }
 
-/// With another size along one axis.
+/// Zeros of the shape of `images`, but with `size` along `axis`.
 fn zeros_like(cx: &Context<'_>, images: &Tensor, axis: usize, size: usize) -> KernelResult<Tensor> {
     let mut shape = axes(images.shape());
     shape[axis] = size;

@@ -19,7 +19,7 @@ impl Rectangle {
         Self { low, high, area: (high[0] - low[0]) * (high[1] - low[1]) }
     }
 
-    /// Intersection over union.
+    /// The intersection over union of two boxes.
     fn overlap(&self, other: &Self) -> f32 {
         if self.area <= 0.0 || other.area <= 0.0 {
             return 0.0;
@@ -63,7 +63,7 @@ pub(super) struct Criteria {
     limit: usize,
     iou_threshold: f32,
     score_threshold: f32,
-    /// If it is positive, overlaps lower a box's score and do not remove it.
+    /// The sigma of soft suppression. If it is positive, overlaps lower a box's score and do not remove the box.
     sigma: f32,
 }
 

@@ -27,7 +27,7 @@ struct NonMaxSuppression<const VERSION: u8> {
 }
 
 impl<const VERSION: u8> NonMaxSuppression<VERSION> {
-    /// Those that this version returns.
+    /// Picks the results that this version of the op returns.
     fn results<T>(indices: T, scores: T, count: T) -> List<T> {
         match VERSION {
             2 | 3 => indices.into(),

@@ -37,7 +37,7 @@ pub(super) struct Coordinates<'a> {
 }
 
 impl<'a> Coordinates<'a> {
-    /// From a matrix of `i64`. A vector or a scalar holds indices into one axis.
+    /// Views a matrix of `i64` as indices. A vector or a scalar holds indices into one axis.
     pub fn of(indices: &'a Tensor) -> Self {
         let size = |axis| indices.shape().get(axis).copied().unwrap_or(1);
         Self { flat: indices.values(), count: size(0), rank: size(1) }

@@ -11,7 +11,7 @@ use super::splits::{row_ranges, splits_of_sorted};
 /// Positions in groups: group `g` is the `members` from `splits[g]` up to `splits[g + 1]`.
 pub(super) struct Groups {
     pub splits: Tensor,
-    /// `None` if the members are 0, 1, 2 and so on.
+    /// The positions, group after group, or `None` if they are 0, 1, 2 and so on.
     pub members: Option<Tensor>,
 }
 

@@ -12,9 +12,9 @@ use super::splits::{check_covering, narrowed, row_count, splits_of_lengths};
 
 pub(super) const KERNELS: &[Entry] = &[entry::<RaggedTensorFromVariant>(), entry::<RaggedTensorToVariant>()];
 
-/// Without splits it is a dense tensor.
+/// A ragged tensor, which is a dense one if it has no splits.
 struct Ragged {
-    /// Of `i64`, outermost first. Each covers all the rows of the next, and the last those of the values.
+    /// The `i64` row splits, outermost first. Each covers all the rows of the next, and the last those of the values.
     splits: Vec<Tensor>,
     values: Tensor,
 }
@@ -27,7 +27,7 @@ impl Ragged {
             .map_or_else(|| self.values.shape().first().copied().unwrap_or(0), |splits| splits.len() - 1)
     }
 
-    /// It has a ragged axis fewer.
+    /// One row of the tensor, which has one ragged axis fewer.
     fn row(&self, cx: &Context<'_>, row: usize) -> KernelResult<Self> {
         let within = |splits: &Tensor, rows: &Range<usize>| {
             splits.values::<i64>()[rows.start] as usize..splits.values::<i64>()[rows.end] as usize
@@ -93,7 +93,7 @@ impl Kernel for RaggedTensorToVariant {
 }
 
 struct RaggedTensorFromVariant {
-    /// Of each wrapped tensor; `None` for whatever the result leaves.
+    /// The ragged rank of each wrapped tensor, or `None` to infer it from the result's.
     input_rank: Option<usize>,
     output_rank: usize,
     values: DType,

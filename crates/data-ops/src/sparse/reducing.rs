@@ -15,7 +15,7 @@ const INPUTS: &[Input] = &[
     Input::of("reduction_axes", I32),
 ];
 
-/// Only the values that are there count: the greatest of some negative ones is not 0.
+/// Reduces a sparse tensor. Only the values that are there count: the greatest of some negative ones is not 0.
 struct SparseReduce<const IS_MAX: bool> {
     keeps_dims: bool,
 }

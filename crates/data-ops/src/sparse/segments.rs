@@ -17,10 +17,10 @@ enum Combiner {
     /// The sum over the square root of the number of rows.
     SqrtN,
     Prod,
-    /// These two give 0 for an empty segment.
+    /// `Max` and `Min` give 0 for an empty segment.
     Max,
     Min,
-    /// These two start from the dtype's extreme finite value.
+    /// `FiniteMax` and `FiniteMin` start from the dtype's extreme finite value.
     FiniteMax,
     FiniteMin,
 }
@@ -123,7 +123,7 @@ fn finite_range<T: Real + Castable>(dtype: DType) -> [T; 2] {
     [highest.negated(), highest]
 }
 
-/// Without a `count`, the last id is that of the last segment.
+/// Groups rows by their sorted segment ids. Without a `count`, the last id is that of the last segment.
 fn sorted_groups(cx: &Context<'_>, ids: &Tensor, count: Option<usize>, rows: Option<Tensor>) -> KernelResult<Groups> {
     let ids = cx.cast(ids, DType::I64)?;
     let ids = ids.values::<i64>();
@@ -191,7 +191,7 @@ mod picked {
     }
 }
 
-/// As [`picked`], with the number of segments given.
+/// The segment ops that pick rows as those of [`picked`] do, and are also given the number of segments.
 mod counted {
     pub(super) use super::picked::{segments, shapes};
     use super::*;

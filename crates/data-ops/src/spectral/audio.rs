@@ -103,7 +103,7 @@ impl Kernel for AudioSpectrogram {
 }
 
 struct Mfcc {
-    /// In hertz.
+    /// The lowest and the highest frequency, in hertz.
     limits: [f64; 2],
     bands: usize,
     coefficients: usize,

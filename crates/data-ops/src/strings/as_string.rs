@@ -58,7 +58,7 @@ impl AsString {
         }
     }
 
-    /// Only digits are ever padded with zeros.
+    /// Appends the sign and the body, padded to the width. Only digits are ever padded with zeros.
     fn push_field(&self, out: &mut Vec<u8>, sign: &str, body: &[u8], has_digits: bool) {
         let padding = self.width.saturating_sub(sign.len() + body.len());
         let [before, zeros, after] = match self.flag {
@@ -91,7 +91,7 @@ impl AsString {
     }
 }
 
-/// As [`general`], but with every one of the digits.
+/// Formats a number as [`general`] does, but keeps its trailing zeros.
 fn general_with_zeros(value: f64, digits: usize) -> String {
     let scientific = exponential(value, digits - 1);
     match scientific.split_once('e').and_then(|(_, power)| power.parse::<i64>().ok()) {

@@ -136,7 +136,7 @@ type StringLower = ChangeCase<false>;
 type StringUpper = ChangeCase<true>;
 
 struct ChangeCase<const UPPER: bool> {
-    /// If not, only ASCII letters change.
+    /// Whether all of Unicode's letters change, and not only those of ASCII.
     is_unicode: bool,
 }
 

@@ -14,7 +14,7 @@ struct DecodeCsv {
     has_quotes: bool,
     /// Besides the empty one, the field that stands for the default.
     missing: ByteString,
-    /// Empty for all the columns.
+    /// The columns to keep, or none to keep them all.
     selected: Vec<usize>,
     dtypes: Vec<DType>,
 }

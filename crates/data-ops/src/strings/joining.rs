@@ -58,7 +58,7 @@ struct ReduceJoin {
     keep_dims: bool,
 }
 
-/// In the order given.
+/// The axes to join, in the order in which `indices` gives them.
 fn joined_axes(input: Fact<'_>, indices: Fact<'_>) -> KernelResult<Shape> {
     let (listed, mut axes) = (indices.ints()?, Shape::new());
     for &axis in &listed {

@@ -44,7 +44,7 @@ const READ: usize = 32;
 const WRITE: usize = 128;
 const SEARCH: usize = 512;
 
-/// Where a string is built. What can dwarf the operands is added with `try_extend`.
+/// A buffer in which a string is built. What can dwarf the operands is added with `try_extend`.
 type Buffer = CountedVec<u8>;
 
 /// Gives the element at an index. It is lent an empty buffer to build a string in.
@@ -70,7 +70,7 @@ fn generate<T: Element>(cx: &Context<'_>, shape: &[usize], cost: usize, make: &M
     failures.into_inner().into_iter().min_by_key(|failure| failure.0).map_or(Ok(out), |failure| Err(failure.1))
 }
 
-/// As [`generate`], with an element for each string of `input`.
+/// Makes a tensor as [`generate`] does, with an element for each string of `input`.
 fn map<T: Element>(
     cx: &Context<'_>,
     input: &Tensor,

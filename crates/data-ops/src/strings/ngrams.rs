@@ -12,7 +12,7 @@ struct StringNGrams {
     separator: ByteString,
     left_pad: ByteString,
     right_pad: ByteString,
-    /// `None` for as many pads as leave one token in a gram.
+    /// How many pads go on each side, or `None` for as many as leave one token in a gram.
     pad_width: Option<usize>,
     preserves_short_rows: bool,
 }
@@ -27,7 +27,7 @@ struct Window {
 }
 
 impl StringNGrams {
-    /// Those of a row of `len` tokens.
+    /// The windows that slide over a row of `len` tokens.
     fn windows(&self, len: usize) -> impl Iterator<Item = Window> {
         let sliding = self.widths.iter().map(move |&width| {
             let pads = self.pad_width.unwrap_or(width).min(width - 1);

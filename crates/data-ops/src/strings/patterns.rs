@@ -89,7 +89,7 @@ enum Piece {
 
 /// What a match is replaced with: bytes, in which `\0` to `\9` are groups and `\\` is a backslash.
 struct Rewrite {
-    /// They stop short at any other escape.
+    /// The pieces of the replacement, which stop short at any other escape.
     pieces: Vec<Piece>,
     is_complete: bool,
     highest_group: usize,

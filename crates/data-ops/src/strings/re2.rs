@@ -8,7 +8,7 @@ use chainrt_ops::prelude::*;
 use regex::bytes::{Regex, RegexBuilder};
 
 const MAX_REPEAT: u32 = 1000;
-/// In bytes. It admits what RE2's own limit does, although the crate's programs are larger.
+/// The most bytes of a compiled pattern. It admits what RE2's limit does, although the crate's programs are larger.
 const MAX_COMPILED_SIZE: usize = 1 << 26;
 
 const NOTHING: &str = r"\P{Any}";

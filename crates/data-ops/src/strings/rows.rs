@@ -8,7 +8,7 @@ use chainrt_ops::prelude::*;
 pub(super) struct Splits(Tensor);
 
 impl Splits {
-    /// From an integer vector, which must cover `total` values.
+    /// Reads row splits from an integer vector, which must cover `total` values.
     pub(super) fn read(cx: &Context<'_>, operand: Fact<'_>, total: usize) -> KernelResult<Self> {
         let tensor = cx.cast(operand.value()?, DType::I64)?;
         let splits = tensor.values::<i64>();

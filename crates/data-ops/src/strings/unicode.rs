@@ -34,7 +34,7 @@ impl ByteOrder {
 }
 
 impl Encoding {
-    /// As in ICU, case and punctuation do not matter.
+    /// The encoding of this name. As in ICU, case and punctuation do not matter.
     fn named(name: &str) -> KernelResult<Self> {
         Ok(match name.replace(['-', '_', ' '], "").to_ascii_lowercase().as_str() {
             "ascii" | "usascii" => Self::Ascii,
@@ -79,7 +79,7 @@ impl Encoding {
 #[derive(Clone, Copy)]
 struct Repair {
     is_strict: bool,
-    /// `None` to leave it out.
+    /// The code point that replaces malformed input, or `None` to leave that input out.
     replacement: Option<u32>,
 }
 

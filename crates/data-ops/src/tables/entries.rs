@@ -96,7 +96,7 @@ fn widened(cx: &Context<'_>, keys: &Tensor) -> KernelResult<Tensor> {
 pub struct Entries {
     schema: Schema,
     index: Index,
-    /// With rows to spare. It outlives the call, and so does not come from the op's allocator.
+    /// The values, with rows to spare. The tensor outlives the call, and so does not come from the op's allocator.
     values: Tensor,
 }
 
@@ -155,7 +155,7 @@ impl Entries {
         Ok(out)
     }
 
-    /// Of two values for one key, the later stays. Gives the row of each key.
+    /// Inserts the pairs and gives the row of each key. Of two values for one key, the later stays.
     pub fn insert(&mut self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<Vec<usize>> {
         let (keys, row_len) = (widened(cx, keys)?, self.schema.row_len());
         // Room comes first, so that running out of memory leaves no key without a value.
@@ -170,7 +170,7 @@ impl Entries {
         Ok(rows)
     }
 
-    /// As [`Self::insert`] for scalar values, but a key that is given twice must have the same value both times.
+    /// Inserts scalar values as [`Self::insert`] does, but a key that is given twice must have one value.
     pub fn insert_consistent(&mut self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
         let rows = self.insert(cx, keys, values)?;
         let differs = |&position: &usize| bytes_of(values, position) != bytes_of(&self.values, rows[position]);

@@ -136,7 +136,7 @@ impl Table {
         }
     }
 
-    /// Whether it may hold something that it would not in a new session.
+    /// Whether the table may hold something that it would not in a new session.
     pub fn needs_saving(&self) -> bool {
         self.is_mutable() || self.size().is_some() && self.was_filled_by_call.load(Relaxed)
     }
@@ -146,7 +146,7 @@ impl Table {
         Ok(entries)
     }
 
-    /// As in TensorFlow, doing so again changes nothing, and is an error only if the number of keys differs.
+    /// Fills the table. As in TensorFlow, a second fill changes nothing, and fails only if the number of keys differs.
     pub fn initialize(&self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<()> {
         let slot = self.check_immutable()?;
         self.check_pairs(keys, values)?;

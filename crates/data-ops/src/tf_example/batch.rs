@@ -20,7 +20,7 @@ pub(super) struct Wanted<'a> {
 /// The wanted features of some examples.
 pub(super) struct Batch<'a> {
     serialized: &'a Tensor,
-    /// For messages. It may be empty.
+    /// The names of the examples, for error messages. There may be none.
     names: &'a [ByteString],
     wanted: &'a [Wanted<'a>],
     /// A row for each example, and a column for each wanted feature.

@@ -12,7 +12,7 @@ struct Example {
     features: Option<Features>,
 }
 
-/// Its context is field 1, and so reads as an `Example`.
+/// The feature lists of a `SequenceExample`. Its context is field 1, and so reads as an `Example`.
 #[derive(Message)]
 struct SequenceExample {
     /// Here each entry holds a `FeatureList`.
@@ -121,19 +121,19 @@ pub(super) fn features_of(serialized: &[u8]) -> Result<Vec<NamedFeature>, Decode
     Ok(example.features.unwrap_or_default().entries)
 }
 
-/// As [`features_of`], for the feature lists of a serialized sequence.
+/// The feature lists of a serialized sequence, as [`features_of`] gives the features of an example.
 pub(super) fn feature_lists_of(serialized: &[u8]) -> Result<Vec<NamedFeature>, DecodeError> {
     let sequence = SequenceExample::decode(Bytes::copy_from_slice(serialized))?;
     Ok(sequence.feature_lists.unwrap_or_default().entries)
 }
 
 impl NamedFeature {
-    /// Of a feature list.
+    /// Decodes a feature list into the values of each step.
     pub fn into_steps(self) -> Result<Vec<Option<Values>>, DecodeError> {
         Ok(FeatureList::decode(self.encoded)?.steps.into_iter().map(|step| step.values).collect())
     }
 
-    /// `None` for a feature of no kind, which counts as absent.
+    /// Decodes a feature. It gives `None` for a feature of no kind, which counts as absent.
     pub fn into_values(self) -> Result<Option<Values>, DecodeError> {
         Ok(Feature::decode(self.encoded)?.values)
     }
@@ -156,7 +156,7 @@ impl Values {
         }
     }
 
-    /// Into a tensor of the same dtype, from element `start` on.
+    /// Copies the values into a tensor of the same dtype, from element `start` on.
     pub fn copy_to(&self, out: &mut Tensor, start: usize) {
         let range = start..start + self.len();
         match self {

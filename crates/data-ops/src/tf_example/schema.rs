@@ -58,7 +58,7 @@ impl Schema {
         Self::read_named(attrs, "", sparse_count, "Tdense")
     }
 
-    /// For an op with several schemas, whose other attributes start with `prefix`.
+    /// Reads one of an op's several schemas, whose other attributes start with `prefix`.
     pub fn read_named(attrs: &Attrs, prefix: &str, sparse_count: &str, dense_types: &str) -> KernelResult<Self> {
         let [sparse_types, dense_shapes] = ["sparse_types", "dense_shapes"].map(|name| format!("{prefix}{name}"));
         let sparse = dtype_list(attrs, &sparse_types, FEATURE_DTYPES)?;
@@ -79,7 +79,7 @@ impl Schema {
         Ok(Self { ragged: ragged.collect(), ..self })
     }
 
-    /// Of the sparse features, then the dense, then the ragged.
+    /// The dtypes of the sparse features, then of the dense, then of the ragged.
     pub fn dtypes(&self) -> impl Iterator<Item = DType> {
         (self.sparse.iter().copied())
             .chain(self.dense.iter().map(|dense| dense.dtype))

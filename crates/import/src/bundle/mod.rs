@@ -36,7 +36,7 @@ const VERSION: i32 = 1;
 pub(super) struct Bundle {
     prefix: PathBuf,
     shard_count: i32,
-    /// Each is an [`Entry`].
+    /// The encoded [`Entry`] of each key.
     entries: HashMap<Vec<u8>, Bytes>,
     /// Whether tensors may be views of the mapped shards.
     may_map: bool,

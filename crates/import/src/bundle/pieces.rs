@@ -25,7 +25,7 @@ pub(super) enum DataError {
 /// Checked elements, in row-major order.
 #[derive(Clone)]
 pub(super) enum Elements {
-    /// With the size of one.
+    /// The bytes of the elements, and the size of one element.
     Plain(Blob, usize),
     Strings(Tensor),
 }

@@ -8,7 +8,7 @@ use prost::Message;
 pub(super) struct Header {
     #[prost(int32, tag = "1")]
     pub num_shards: i32,
-    /// 0 is little-endian.
+    /// The byte order of the data, where 0 is little-endian.
     #[prost(int32, tag = "2")]
     pub endianness: i32,
     #[prost(message, optional, tag = "3")]
@@ -35,7 +35,7 @@ pub(super) struct Entry {
     pub size: u64,
     #[prost(fixed32, tag = "6")]
     pub crc32c: u32,
-    /// If there are any, the tensor has no data of its own, and each of these has an entry.
+    /// The parts of a partitioned tensor. Such a tensor has no data of its own, and each part has an entry.
     #[prost(message, repeated, tag = "7")]
     pub slices: Vec<Slice>,
 }

@@ -13,7 +13,7 @@ impl Window {
         Self(shape.iter().map(|&size| 0..size).collect())
     }
 
-    /// `None` if the slice does not lie inside the shape.
+    /// The cells that `slice` covers, or `None` if it does not lie inside `shape`.
     pub fn of(slice: &Slice, shape: &[usize]) -> Option<Self> {
         let range = |(extent, &size): (&Extent, &usize)| {
             let start = usize::try_from(extent.start).ok()?;

@@ -6,7 +6,7 @@ use super::super::graph::{Function, Port, RUNS_AS_SWITCHES};
 use super::{Binding, Flattener, IDENTITIES, Site, values};
 
 impl Flattener<'_> {
-    /// `If` or `Case`.
+    /// Flattens an `If` or a `Case`. If a constant chooses the branch, that branch is inlined.
     pub(super) fn branch(&mut self, body: &mut Body, site: &Site<'_>, inputs: &[Binding]) -> Imported<Vec<Binding>> {
         let (node, is_if) = (site.node, site.node.op.ends_with("If"));
         let names: Vec<String> =

@@ -9,7 +9,7 @@ use super::super::graph::Constant;
 use super::{Flattener, Site};
 
 impl Flattener<'_> {
-    /// `None` for any other op.
+    /// Flattens an op that reads a file, and gives its results. Gives `None` for any other op.
     pub(super) fn reading_files(
         &mut self,
         body: &mut Body,

@@ -18,11 +18,11 @@ const FOLDED_READS: [&str; 5] =
 
 #[derive(Default)]
 pub(super) struct Variables {
-    /// By whether it is a variable, its container and its name.
+    /// Each resource, by whether it is a variable, by its container and by its name.
     ids: HashMap<(bool, ByteString, ByteString), ResourceId>,
     /// The constants that the initializers have assigned, as long as no step has had to see the assignment.
     initial: BTreeMap<ResourceId, ConstantId>,
-    /// Those of the above that no entry writes.
+    /// The variables that have an initial constant and that no entry writes.
     frozen: HashSet<ResourceId>,
 }
 
@@ -139,7 +139,7 @@ impl Flattener<'_> {
         self.is_initializing && self.control_depth == 0
     }
 
-    /// As [`Self::kernel`], but with no step on a variable whose value is known.
+    /// Adds a step as [`Self::kernel`] does, unless it assigns or reads a variable whose value is known.
     fn access(
         &mut self,
         body: &mut Body,
@@ -165,7 +165,7 @@ impl Flattener<'_> {
         }
     }
 
-    /// One of the [`FOLDED_READS`]. The first input is the variable's value.
+    /// Replaces one of the [`FOLDED_READS`] by its pure equivalent. The first input is the variable's value.
     fn read_of_known(
         &mut self,
         body: &mut Body,
@@ -225,7 +225,7 @@ impl Flattener<'_> {
         self.kernel(body, &Site::added(&node), (&node.op, node.attrs.clone()), inputs.into()).map(drop)
     }
 
-    /// Whether there are any.
+    /// Marks as frozen the variables that the entries only read, and gives whether there are any.
     pub(super) fn freeze_unwritten_variables(&mut self) -> bool {
         let mut frozen: HashSet<ResourceId> = std::mem::take(&mut self.variables.initial).into_keys().collect();
         for body in &self.flat.bodies[self.flat.initializer + 1..] {
@@ -258,7 +258,7 @@ fn resource_equivalent(op: &str) -> Option<String> {
 }
 
 impl<'a> Site<'a> {
-    /// For a node that the model does not have.
+    /// The site of a node that the importer adds, and that the model does not have.
     fn added(node: &'a Node) -> Self {
         Self { node, scope: "", used_outputs: 1, is_demanded: false }
     }

@@ -38,7 +38,7 @@ struct Call {
     place: Place,
     depth: usize,
     parts: std::ops::Range<FunctionId>,
-    /// In the original graph, a `Switch` that leads in or the `LoopCond`.
+    /// The node of the original graph that gives the predicate: a `Switch` that leads in, or the `LoopCond`.
     steering: Option<NodeId>,
 }
 
@@ -81,7 +81,7 @@ struct Outliner<'a> {
     callers: Vec<Option<CallId>>,
     calls: Vec<Call>,
     call_ids: HashMap<StatementId, CallId>,
-    /// For each node of the original graph.
+    /// Where each node of the original graph has been copied to.
     places: Vec<Place>,
     /// Which argument of a call's functions a value is: a loop variable, or one that comes from outside.
     arguments: HashMap<(CallId, Port), usize>,
@@ -165,7 +165,7 @@ impl Outliner<'_> {
         self.statements.served(id).map(|statement| self.call(statement, id)).transpose()
     }
 
-    /// Without its edges.
+    /// Copies a node into its function, without its edges.
     fn copy(&mut self, id: NodeId) -> Imported<()> {
         self.served(id)?;
         let function = match self.statements.home(id).zip(self.scopes.homes[id]) {

@@ -20,7 +20,7 @@ pub(super) struct Part {
     pub number: usize,
 }
 
-/// `None` for what always runs, once.
+/// The innermost part that a node lies in, or `None` for what always runs, once.
 pub(super) type Scope = Option<Part>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -40,7 +40,7 @@ impl Kind {
 pub(super) struct Construct {
     pub kind: Kind,
     pub outer: Scope,
-    /// Of its parts.
+    /// How many constructs lie around the nodes inside this one, itself included.
     pub depth: usize,
 }
 
@@ -222,7 +222,7 @@ impl<'a> Scopes<'a> {
         self.constructs[part.construct].kind == Kind::While
     }
 
-    /// Where the value exists.
+    /// The scope in which the value at `port` exists.
     pub fn of_output(&self, port: Port) -> Imported<Scope> {
         let node = &self.graph.nodes[port.node];
         match (self.roles[port.node], self.served[port.node], port.index) {
@@ -237,7 +237,7 @@ impl<'a> Scopes<'a> {
         }
     }
 
-    /// Where the node can be waited for.
+    /// The scope in which a control edge can wait for the node.
     fn of_completion(&self, id: NodeId) -> Scope {
         match (self.roles[id], self.served[id]) {
             (Role::Enter | Role::Invariant | Role::LoopSwitch, Some(construct)) => {

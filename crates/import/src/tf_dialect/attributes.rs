@@ -32,7 +32,7 @@ pub(super) fn referent(module: &Module, ty: Type) -> Option<&str> {
     after_dialect(text)?.strip_suffix("ref")
 }
 
-/// Of a tensor, or of an element.
+/// The dtype of a tensor type, or of an element type.
 pub(super) fn dtype(module: &Module, ty: Type) -> Option<DType> {
     match referent(module, ty) {
         Some(name) => DType::ALL.iter().copied().find(|dtype| [dtype.name(), dtype.tensorflow_name()].contains(&name)),

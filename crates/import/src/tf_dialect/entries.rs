@@ -17,7 +17,7 @@ const GLOBAL_TENSOR: &str = "tf_saved_model.global_tensor";
 #[derive(Clone, Copy)]
 pub(super) struct Side {
     dictionaries: &'static str,
-    /// In `tf.entry_function`.
+    /// The key in `tf.entry_function` that lists the names.
     listing: &'static str,
     fallback: &'static str,
 }
@@ -45,7 +45,7 @@ impl Side {
         (0..count).map(name).collect()
     }
 
-    /// Of those that `is_kept` accepts.
+    /// Describes the arguments or results whose index `is_kept` accepts.
     fn parameters(self, module: &Module, op: Op, types: &[Type], is_kept: impl Fn(usize) -> bool) -> Vec<Parameter> {
         let mut taken = Names::default();
         let all = self.names(module, op, types.len()).into_iter().zip(types).enumerate();

@@ -93,7 +93,7 @@ struct Reader<'m> {
     function_names: Names,
     library: Library,
     kernels: &'m KernelTable,
-    /// By the index of a value.
+    /// Whether each value has a use, by the value's index.
     is_used: Vec<bool>,
     /// The version of the `GraphDef` that the text was converted from, if it says so.
     producer_version: Option<i64>,
@@ -159,7 +159,7 @@ impl<'m> Reader<'m> {
 struct Names(HashMap<String, usize>);
 
 impl Names {
-    /// As in TensorFlow: `name`, then `name_1`.
+    /// Takes a name that is free, numbered as in TensorFlow: `name`, then `name_1`.
     fn unique(&mut self, name: String) -> String {
         let mut unique = name.clone();
         while self.0.contains_key(&unique) {

@@ -11,9 +11,9 @@ use crate::graph::{Node, Port};
 /// What the regions of one op use from outside.
 #[derive(Default)]
 struct Captures {
-    /// They become further arguments of each function.
+    /// The values that become further arguments of each function.
     passed: Vec<Value>,
-    /// They are made again inside, where shapes may depend on them.
+    /// The constants, which are made again inside each function, where shapes may depend on them.
     constants: Vec<(Value, Node)>,
 }
 

@@ -95,7 +95,7 @@ impl<const KIND: usize> WaitingKernel for HostCall<KIND> {
     }
 }
 
-/// So that no pointer into one device's memory is taken for another's.
+/// Checks that a callback's result is on `device`, so that no pointer into one device's memory is taken for another's.
 fn check_device(value: &Tensor, device: Device) -> KernelResult<()> {
     const WANTED: &str = "the py_func to return a Tensor backed by memory in";
     let message = match value.device() {

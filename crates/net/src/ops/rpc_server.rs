@@ -72,7 +72,7 @@ impl Kernel for RpcServer {
 
 struct RpcServerRegister {
     function: String,
-    /// Where one is empty, the function's signature gives it.
+    /// The specs of the inputs and of the outputs. The function's signature stands in for one that is empty.
     specs: [ByteString; 2],
 }
 
@@ -137,7 +137,7 @@ impl Kernel for RpcServerStart {
     }
 
     fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
-        /// For calls that are in progress when the session ends.
+        /// How long the calls that are in progress get to finish when the session ends.
         const GRACE: Duration = Duration::from_secs(1);
         let Server { address, state } = resource(&args[0], "an RPC server")?;
         if let (methods, listener @ None) = &mut *state.lock() {

@@ -57,7 +57,7 @@ type Observer = Box<dyn Fn(&'static str, Option<Code>, Duration) + Send + Sync>;
 pub struct Gate {
     pub(super) limits: Limits,
     token: Option<String>,
-    /// It is told of each request: its API, how it ended, and how long it took.
+    /// A callback that is told of each request: its API, how it ended, and how long it took.
     observer: Option<Observer>,
     pub(super) requests: AtomicUsize,
     pub(super) bytes: AtomicUsize,

@@ -21,7 +21,7 @@ use tonic_prost::ProstCodec;
 use super::wire::{CALL, CallRequest, CallResponse, LIST, ListResponse};
 use super::{Method, encoding_work, off_the_reactor, to_proto};
 
-/// It connects at its first call, and again whenever it has to. Its futures need the reactor.
+/// An RPC client, which connects at its first call and again whenever it has to. Its futures need the reactor.
 pub struct Client {
     address: String,
     endpoint: Endpoint,
@@ -95,7 +95,7 @@ impl Client {
         }
     }
 
-    /// Only a status that arose on this side has a source.
+    /// The error of a failed call. A status that has a source arose on this side, so the connection broke.
     fn failure(&self, status: &Status) -> KernelError {
         match std::iter::successors(status.source(), |&error| error.source()).last() {
             Some(cause) => KernelError::new(format!("the connection to {} broke: {cause}", self.address))
@@ -114,7 +114,7 @@ impl Client {
     }
 }
 
-/// As TensorFlow's client does, it waits for the server to come up.
+/// Connects to `address`, and waits for the server to come up as TensorFlow's client does.
 async fn connect(address: String) -> Result<TokioIo<TcpStream>, Infallible> {
     let mut pause = Duration::from_millis(5);
     loop {

@@ -17,7 +17,7 @@ pub type Answer = BoxFuture<'static, Result<Vec<Tensor>, Refusal>>;
 pub trait Methods: Send + Sync + 'static {
     fn list(&self) -> Vec<Method>;
 
-    /// `None` if there is no such method. Dropping the future cancels the call.
+    /// Starts a call, or gives `None` if there is no such method. Dropping the future cancels the call.
     fn call(&self, method: &str, inputs: Vec<Tensor>) -> Option<Answer>;
 }
 

@@ -210,7 +210,7 @@ pub fn encoding_work(tensors: &[Tensor]) -> usize {
     tensors.iter().map(work).fold(0, usize::saturating_add)
 }
 
-/// As [`Ticket::offload`], for work that belongs to no request.
+/// Runs work that belongs to no request, off the reactor if it is large, as [`Ticket::offload`] does.
 pub fn off_the_reactor<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     if bytes > MAX_INLINE_BYTES { block_in_place(work) } else { work() }
 }

@@ -45,7 +45,7 @@ pub struct Method {
     pub output_specs: Vec<u8>,
 }
 
-/// One of its fields is set.
+/// TensorFlow's description of a nested value. Exactly one field is set.
 #[derive(Clone, PartialEq, Message)]
 struct StructuredValue {
     #[prost(message, optional, tag = "1")]
@@ -86,7 +86,7 @@ impl StructuredValue {
 }
 
 impl Method {
-    /// As TensorFlow's Python server describes a function, whose last inputs are `captured` and not sent.
+    /// Describes a function as TensorFlow's Python server does. Its last `captured` inputs are not sent.
     pub fn describing(name: &str, function: &Signature, captured: usize) -> Self {
         let inputs = StructuredValue::tuple(&function.inputs()[..function.inputs().len() - captured]);
         let outputs = match function.outputs() {

@@ -4,7 +4,7 @@ use chainrt_ops::prelude::*;
 
 use super::check_size;
 
-/// Where the header keeps what is needed of it.
+/// The offsets of the header's fields that are read.
 const PIXELS_AT: usize = 10;
 const WIDTH_AT: usize = 18;
 const HEIGHT_AT: usize = 22;

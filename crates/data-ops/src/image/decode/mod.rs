@@ -42,18 +42,18 @@ fn invalid(format: &str, reason: impl Display) -> KernelError {
 /// Whether the result has an axis for the frames of an animation.
 #[derive(Clone, Copy, PartialEq)]
 enum Frames {
-    /// It has none, and an animation is an error.
+    /// The result has no such axis, and an animation is an error.
     Single,
-    /// It has none, and an animation gives its first frame.
+    /// The result has no such axis, and an animation gives its first frame.
     First,
-    /// It has one if the file is a GIF.
+    /// The result has the axis if the file is a GIF.
     OfGif,
     Always,
 }
 
 /// What the decoding ops share.
 struct Decoder {
-    /// `None` for as many as the file has.
+    /// The number of channels to give, or `None` for as many as the file has.
     channels: Option<usize>,
     dtype: DType,
     frames: Frames,

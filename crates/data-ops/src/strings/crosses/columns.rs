@@ -81,7 +81,7 @@ fn sparse_rows(cx: &Context<'_>, indices: &Tensor, batch_size: usize) -> KernelR
 }
 
 impl Sources {
-    /// From a letter for each column: `R`, `S` or `D`. The operands are grouped otherwise: all the ragged values, all
+    /// Reads a letter for each column: `R`, `S` or `D`. The operands are grouped otherwise: all the ragged values, all
     /// their splits, then the sparse indices, values and shapes likewise, and then the dense matrices.
     pub(super) fn in_order(order: &str) -> KernelResult<Self> {
         let [ragged, sparse, dense] = ['R', 'S', 'D'].map(|kind| order.matches(kind).count());

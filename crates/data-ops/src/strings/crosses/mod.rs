@@ -24,7 +24,8 @@ struct Fixed {
 }
 
 impl Fixed {
-    /// As in TensorFlow, the dtype of the result decides whether to hash, and `hashed_output` does not.
+    /// Reads the attributes. As in TensorFlow, the result's dtype decides whether to hash, and `hashed_output` does
+    /// not.
     fn read(attrs: &Attrs, sources: Sources, dtype_attribute: &str) -> KernelResult<Self> {
         let hashing = match attrs.get(dtype_attribute)? {
             DType::String => None,

@@ -9,18 +9,18 @@ use crate::strings::{READ, WRITE, check_room_for_strings, generate, join, string
 
 pub(super) struct Product {
     columns: Vec<Column>,
-    /// Those of the result.
+    /// The row splits of the result.
     pub(super) rows: Splits,
 }
 
 pub(super) struct Hashing {
     pub(super) strings: Hash,
-    /// `None` if an integer is its own hash. Otherwise only its low four bytes count, as in TensorFlow.
+    /// The hash of a sparse integer's low four bytes, as in TensorFlow, or `None` if the integer is its own hash.
     pub(super) sparse_integers: Option<Hash>,
     pub(super) dense_integers: Option<Hash>,
     /// Goes before the first feature.
     pub(super) seed: Option<u64>,
-    /// As many as there can be, unless this is positive.
+    /// The number of buckets. If it is not positive, there are as many as there can be.
     pub(super) buckets: i64,
 }
 
