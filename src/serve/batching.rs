@@ -15,15 +15,18 @@ use crate::{Parameter, Signature};
 pub(super) type Wrapper = Result<String, &'static str>;
 
 pub(super) fn add_wrappers(module: Module, entries: &[Signature], batching: &Batching) -> (Module, Vec<Wrapper>) {
-    let (mut builder, mut functions) = (Builder::extending(module), Vec::new());
+    let mut builder = Builder::extending(module);
+    let mut functions = Vec::new();
     let mut wrap = |entry: &Signature| {
         check_types(entry)?;
         check_independence(entry, batching)?;
         let [inner, outer] = ["rows", "batched"].map(|part| format!("chainrt.{part}.{}", entry.name()));
-        let (names, outputs) = (|| entry.inputs().iter().map(Parameter::name), entry.outputs().len());
+        let names = || entry.inputs().iter().map(Parameter::name);
+        let outputs = entry.outputs().len();
         // What `batch_function` calls must take and give exactly one chain, and that first.
         let (chain, inputs) = builder.begin(&inner, names());
-        let (mut inputs, callee) = (inputs.into_iter(), [("callee", builder.symbol(entry.name()))]);
+        let mut inputs = inputs.into_iter();
+        let callee = [("callee", builder.symbol(entry.name()))];
         let argument = |role: &Role| if *role == Role::Chain { Some(chain) } else { inputs.next() };
         let arguments: Vec<_> = entry.argument_roles.iter().filter_map(argument).collect();
         let ty = |role: &Role| if *role == Role::Chain { Type::CHAIN } else { Type::TENSOR };

@@ -123,7 +123,8 @@ struct VersionStatus {
 }
 
 pub(super) fn routes(shared: &Arc<Shared>) -> Router {
-    let ([a, b, c], gate) = ([(); 3].map(|()| Arc::clone(shared)), &shared.gate);
+    let [a, b, c] = [(); 3].map(|()| Arc::clone(shared));
+    let gate = &shared.gate;
     let predict = unary(gate, "grpc_predict", move |request, ticket| predict(Arc::clone(&a), request, ticket));
     let metadata = unary(gate, "grpc_metadata", move |request, ticket| reply_with(ticket, metadata(&b, request)));
     let status = unary(gate, "grpc_status", move |request, ticket| reply_with(ticket, status(&c, request)));
@@ -196,9 +197,10 @@ fn metadata(shared: &Shared, request: MetadataRequest) -> Result<MetadataRespons
     }
     let (model, spec) = find(shared, request.model_spec)?;
     let info = |parameter: &Parameter| {
-        let (name, ty) = (parameter.name().to_owned(), parameter.ty());
-        let (dtype, shape) =
-            (ty.map_or(0, |ty| ty.dtype().number()), Some(ShapeProto::of(ty.and_then(TensorType::dims))));
+        let name = parameter.name().to_owned();
+        let ty = parameter.ty();
+        let dtype = ty.map_or(0, |ty| ty.dtype().number());
+        let shape = Some(ShapeProto::of(ty.and_then(TensorType::dims)));
         (name.clone(), TensorInfo { name: format!("{name}:0"), dtype, shape })
     };
     let signatures = model.entries().map(|entry| {

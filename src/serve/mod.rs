@@ -92,8 +92,10 @@ impl Server {
         options.check()?;
         let tls = options.tls.as_ref().map(Tls::acceptor).transpose()?;
         let bind = |port| rpc::bind((&*options.host, port), &format!("{}:{port}", options.host));
-        let (grpc, rest) = (bind(options.grpc_port)?, bind(options.rest_port)?);
-        let (path, metrics) = (path.as_ref(), Arc::new(Metrics::new()));
+        let grpc = bind(options.grpc_port)?;
+        let rest = bind(options.rest_port)?;
+        let path = path.as_ref();
+        let metrics = Arc::new(Metrics::new());
         let (versions, model) = Versions::open(path, &options, &metrics)?;
         let observed = Arc::clone(&metrics);
         let observer = Box::new(move |kind, code, time| observed.count_request(kind, code, time));
@@ -144,7 +146,8 @@ impl Server {
     pub fn drain(self) {
         self.report(ServingStatus::NotServing);
         std::thread::sleep(self.shared.options.drain_delay);
-        let (ended, mut health) = ([self.grpc.stop(), self.rest.stop()], self.health);
+        let ended = [self.grpc.stop(), self.rest.stop()];
+        let mut health = self.health;
         wait_for(async move {
             // That ends the streams of those who watch the health, which would keep their connections open.
             for service in grpc::SERVICES {

@@ -125,8 +125,8 @@ impl Model {
 
     /// The index of the entry that a request means. No name means the only one, or `serving_default`.
     pub fn choose(&self, name: &str) -> Result<usize, Refusal> {
-        let (is_only, name) =
-            (name.is_empty() && self.entries.len() == 1, if name.is_empty() { DEFAULT_SIGNATURE } else { name });
+        let is_only = name.is_empty() && self.entries.len() == 1;
+        let name = if name.is_empty() { DEFAULT_SIGNATURE } else { name };
         is_only.then_some(0).or_else(|| self.index_of(name)).ok_or_else(|| {
             let known: Vec<_> = self.entries.keys().take(20).collect();
             Refusal::new(

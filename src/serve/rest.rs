@@ -57,7 +57,8 @@ async fn model_route(
         (_, Some(target)) => ("rest_metadata", target, Method::GET),
         _ => ("rest_status", &*path, Method::GET),
     };
-    let (shared, is_right_method) = (&*shared, request.method() == method);
+    let shared = &*shared;
+    let is_right_method = request.method() == method;
     let answer = |body, ticket| async move {
         if !is_right_method {
             return Err(Refusal::invalid("Malformed request: POST to NAME:predict, or GET NAME or NAME/metadata"));

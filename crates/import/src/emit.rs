@@ -58,7 +58,8 @@ pub(super) fn emit(source_name: &str, flat: &Flat, live: &Liveness, entries: &[E
 
 /// The constants and handles that requests find in the session's slots, and do not make themselves.
 fn hoisted(flat: &Flat, live: &Liveness) -> Imported<HashSet<Operand>> {
-    let (mut seen, mut hoisted) = (HashSet::default(), HashSet::default());
+    let mut seen = HashSet::default();
+    let mut hoisted = HashSet::default();
     for (_, operand) in live.globals().filter(|&(body, _)| body > flat.initializer) {
         let is_hoisted = match operand {
             Operand::Constant(id) if !flat.constants[id].is_variable => {
@@ -66,7 +67,9 @@ fn hoisted(flat: &Flat, live: &Liveness) -> Imported<HashSet<Operand>> {
             }
             _ => true,
         };
-        hoisted.extend(is_hoisted.then_some(operand));
+        if is_hoisted {
+            hoisted.insert(operand);
+        }
     }
     Ok(hoisted)
 }
@@ -107,7 +110,8 @@ impl<'a> Emitter<'a> {
     }
 
     fn function(&mut self, job: Job<'a>, attrs: &[(&str, Attr)]) -> Imported<Op> {
-        let (body, live) = (&self.flat.bodies[job.body], self.live);
+        let body = &self.flat.bodies[job.body];
+        let live = self.live;
         let (start, arguments) = self.builder.begin(&job.name, job.arguments.iter().map(|argument| argument.1));
         let mut values: Values =
             job.arguments.iter().map(|argument| Operand::Argument(argument.0)).zip(arguments).collect();
@@ -148,7 +152,8 @@ impl<'a> Emitter<'a> {
     fn fill_slots(&mut self) -> Imported<Op> {
         let (mut chain, _) = self.builder.begin(RESOURCE_INIT, [].into_iter());
         for (index, operand) in std::mem::take(&mut self.slots).into_iter().enumerate() {
-            let (value, index) = (self.global(operand)?, self.builder.integer(index));
+            let value = self.global(operand)?;
+            let index = self.builder.integer(index);
             chain = self.builder.placed_op("set_resource", &[chain, value], &[Type::CHAIN], &[("index", index)])[0];
         }
         Ok(self.builder.end(RESOURCE_INIT, &[chain], &[]))
@@ -158,7 +163,8 @@ impl<'a> Emitter<'a> {
         match operand {
             Operand::Constant(id) => {
                 let constant = &self.flat.constants[id];
-                let (name, tensor) = (&constant.name, constant.value.get()?);
+                let name = &constant.name;
+                let tensor = constant.value.get()?;
                 match self.builder.at(name).constant(tensor) {
                     Some(value) => Ok(value),
                     None => refuse!("the constant {name:?} is a {}, which a program cannot hold", tensor.dtype()),
@@ -203,7 +209,8 @@ impl<'a> Emitter<'a> {
         };
         let passed: Vec<usize> = (0..step.inputs.len()).filter(is_passed).collect();
         let inputs = self.values(passed.iter().map(|&index| step.inputs[index]), values)?;
-        let (cost, builder) = (self.cost(step)?, self.builder.at(&step.name));
+        let cost = self.cost(step)?;
+        let builder = self.builder.at(&step.name);
         if let Action::Kernel(kernel) = &step.action
             && !kernel.effect.needs_chain()
         {
@@ -218,7 +225,7 @@ impl<'a> Emitter<'a> {
                 }
                 results
             }
-            _ => self.control(step, chain, (&passed[1..], &inputs), wanted),
+            _ => self.control(step, chain, &passed[1..], &inputs, wanted),
         };
         chains.after(&step.footprint, results.remove(0));
         Ok(results)
@@ -241,7 +248,8 @@ impl<'a> Emitter<'a> {
         &mut self,
         step: &'a Step,
         chain: Value,
-        (passed, inputs): (&[usize], &[Value]),
+        passed: &[usize],
+        inputs: &[Value],
         wanted: &[usize],
     ) -> Vec<Value> {
         let mut callee = |&body: &BodyId| {
@@ -249,7 +257,8 @@ impl<'a> Emitter<'a> {
             while !self.names.insert(name.clone()) {
                 name = format!("{name}_{}", self.names.len());
             }
-            let (symbol, is_loop) = (self.builder.symbol(&name), matches!(step.action, Action::While(_)));
+            let symbol = self.builder.symbol(&name);
+            let is_loop = matches!(step.action, Action::While(_));
             let arguments = passed.iter().map(|&index| (index - 1, &*step.name)).collect();
             self.callees.push(Job { name, body, arguments, results: wanted.to_vec(), is_loop });
             symbol

@@ -3,12 +3,18 @@
 use chainrt_core::kernel::{Attrs, Effect};
 
 use super::graph::{Constant, Port};
+use super::id::typed_index;
 pub(super) use chainrt_core::ir::chains::{Footprint, State};
 
-/// Indices into the lists of a [`Flat`].
+/// An index into [`Flat::bodies`].
 pub(super) type BodyId = usize;
-pub(super) type ConstantId = usize;
+/// An index into [`Flat::resources`], as [`State::Resource`] holds it.
 pub(super) type ResourceId = usize;
+
+typed_index! {
+    /// An index into [`Flat::constants`].
+    pub(super) struct ConstantId for NamedConstant
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Operand {
@@ -27,7 +33,7 @@ impl Operand {
 }
 
 pub(super) struct Step {
-    /// The node's, after those of the calls that led to it.
+    /// The node's name, after the names of the calls that led to it.
     pub name: String,
     pub action: Action,
     pub inputs: Vec<Operand>,

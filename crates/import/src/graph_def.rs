@@ -104,12 +104,14 @@ impl NamedGraph {
     /// `argument`, or `node:output:1`, where the number counts within that one of the op's named outputs.
     fn port_in_function(&self, name: &str, kernels: &KernelTable, library: &Library) -> Imported<Port> {
         let mut parts = name.splitn(3, ':');
-        let (node, output) = (parts.next().unwrap_or_default(), parts.next());
+        let node = parts.next().unwrap_or_default();
+        let output = parts.next();
         let Some(output) = output else {
             let argument = self.ids.get(&format!("{node}:")).copied();
             return Ok(Port { node: argument.map_or_else(|| self.node(node), Ok)?, index: 0 });
         };
-        let (id, index) = (self.node(node)?, output_index(name, parts.next().unwrap_or("0"))?);
+        let id = self.node(node)?;
+        let index = output_index(name, parts.next().unwrap_or("0"))?;
         let node = &self.function.nodes[id];
         let start = match (&*node.op, output) {
             ("Switch" | "RefSwitch", "output_true") | ("Merge" | "RefMerge", "value_index") => 1,

@@ -16,6 +16,7 @@ mod frozen;
 mod functionalize;
 mod graph;
 mod graph_def;
+mod id;
 mod library;
 mod liveness;
 mod proto;
@@ -79,9 +80,7 @@ fn read(name: &str, file: ModelFile, options: &Options) -> Imported<Model> {
             saved_model::read(&file, options, may_map)
         }
         ModelFile::GraphDef(bytes) => frozen::read(bytes, options),
-        ModelFile::GraphDefText(text) => {
-            frozen::read(text_proto::to_binary::<proto::GraphDef>(name, &text)?, options)
-        }
+        ModelFile::GraphDefText(text) => frozen::read(text_proto::to_binary::<proto::GraphDef>(name, &text)?, options),
         ModelFile::TfDialect(text) => tf_dialect::read(text, options),
     }
 }
@@ -93,7 +92,9 @@ fn convert(name: &str, mut model: Model, options: &Options) -> Imported<Module> 
     let constants: BTreeSet<_> = live.globals().filter_map(constant).collect();
     for (done, &id) in (1..).zip(&constants) {
         flat.constants[id].value.get()?;
-        options.progress.iter().for_each(|report| report(done, constants.len()));
+        if let Some(report) = &options.progress {
+            report(done, constants.len());
+        }
     }
     emit::emit(name, &flat, &live, &model.entries)
 }

@@ -77,7 +77,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn visit(&mut self, item: Item) {
-        let (bodies, work) = (&self.flat.bodies, &mut self.work);
+        let bodies = &self.flat.bodies;
+        let work = &mut self.work;
         match item {
             Item::Body(id) => {
                 let has_effect = |step: &Step| step.footprint.may_write || step.footprint.has_checks;

@@ -55,7 +55,8 @@ pub fn when_over(
 
 /// Waits on this thread.
 pub fn block_on(wait: Wait, is_cancelled: impl Fn() -> bool) -> Values {
-    let ((sender, receiver), given_up) = (mpsc::channel(), CancellationToken::new());
+    let (sender, receiver) = mpsc::channel();
+    let given_up = CancellationToken::new();
     let _give_up = given_up.clone().drop_guard();
     when_over(wait, move || given_up.is_cancelled(), move |values| drop(sender.send(values)));
     loop {

@@ -54,8 +54,9 @@ pub(in crate::serve) fn read_request(
     // A string may be unescaped into a buffer that doubles, and then decoded from Base64.
     let _room = Reservation::new(3 * body.len())?;
     // The signature says how to read the tensors, and may come after them.
-    let (mut json, mut name, mut found) =
-        (reader(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body)), String::new(), Vec::new());
+    let mut json = reader(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body));
+    let mut name = String::new();
+    let mut found = Vec::new();
     let mut key = json.next_object()?.map(str::to_owned);
     while let Some(current) = key {
         let start = json.current_index();
@@ -96,11 +97,13 @@ struct Inputs<'a> {
 
 impl Inputs<'_> {
     fn rows(&mut self) -> Parsed {
-        let (mut next, mut count) = (self.json.next_array()?, 0);
+        let mut next = self.json.next_array()?;
+        let mut count = 0;
         while next.is_some() {
             self.row = Some(count);
             self.values()?;
-            (next, count) = (self.json.array_step()?, count + 1);
+            next = self.json.array_step()?;
+            count += 1;
             // An optional input is in every instance or in none.
             let present = self.columns.iter().zip(self.signature.inputs()).map(|(column, input)| {
                 column.as_ref().map_or(input.is_optional(), |column| column.rows == count).then_some(())
@@ -162,7 +165,9 @@ struct Column<'a> {
 
 impl<'a> Column<'a> {
     fn new(input: &'a Parameter) -> Self {
-        let (dtype, bytes, strings) = (input.ty().map(|ty| ty.dtype()), CountedVec::default(), CountedVec::default());
+        let dtype = input.ty().map(|ty| ty.dtype());
+        let bytes = CountedVec::default();
+        let strings = CountedVec::default();
         Self { input, dtype, has_fractions: false, shape: Vec::new(), rank: None, rows: 0, bytes, strings, credit: 0 }
     }
 
@@ -181,10 +186,12 @@ impl<'a> Column<'a> {
             return Err(self.fault(format_args!("its lists are nested deeper than the limit of {MAX_JSON_DEPTH}")));
         }
         self.shape.resize(self.shape.len().max(depth + 1), None);
-        let (mut next, mut len) = (json.known_array()?, 0);
+        let mut next = json.known_array()?;
+        let mut len = 0;
         while next.is_some() {
             self.read(json, depth + 1, ticket)?;
-            (next, len) = (json.array_step()?, len + 1);
+            next = json.array_step()?;
+            len += 1;
         }
         let is_regular = *self.shape[depth].get_or_insert(len) == len && self.rank.is_none_or(|rank| depth < rank);
         if is_regular { Ok(()) } else { Err(self.fault(RAGGED)) }

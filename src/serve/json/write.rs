@@ -157,7 +157,8 @@ impl<'a> Output<'a> {
         match tensor.dtype().stored_as() {
             DType::F32 => {
                 // Clients read a double and round that, which for a few floats is not what their shortest text means.
-                let (value, start) = (tensor.values::<f32>()[index], out.len());
+                let value = tensor.values::<f32>()[index];
+                let start = out.len();
                 let _ = write!(out, "{value:?}");
                 let read = str::from_utf8(&out[start..]).ok().and_then(|text| text.parse::<f64>().ok());
                 if !value.is_finite() || read.map(|read| read as f32) != Some(value) {

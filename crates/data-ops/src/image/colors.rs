@@ -41,7 +41,8 @@ fn to_rgb([hue, saturation, value]: Pixel) -> Pixel {
 
 /// Turns a pixel's hue. The least and the greatest channel keep their values, so values below 0 work too.
 fn turn_hue(pixel: Pixel, turns: f64) -> Pixel {
-    let ([hue, _, high], low) = (to_hsv(pixel), pixel[0].min(pixel[1]).min(pixel[2]));
+    let [hue, _, high] = to_hsv(pixel);
+    let low = pixel[0].min(pixel[1]).min(pixel[2]);
     pure_color((hue + turns).rem_euclid(1.0)).map(|strength| low + strength * (high - low))
 }
 
@@ -78,7 +79,8 @@ macro_rules! pixel_ops {
             }
 
             fn shapes(&self, args: &[Fact<'_>]) -> Types {
-                let (images, dims) = (args[0], args[0].of_rank_at_least($rank)?);
+                let images = args[0];
+                let dims = args[0].of_rank_at_least($rank)?;
                 ensure!(dims[dims.len() - 1].may_be(3), "{images} must have 3 channels");
                 args[1..].iter().try_for_each(|amount| amount.of_rank::<0>().map(drop))?;
                 Ok(images.to_type().into())
@@ -117,9 +119,12 @@ impl Kernel for AdjustContrast {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (images, factor, mut out) = (args[0].values::<f32>(), args[1].values::<f32>()[0], cx.output(0)?);
+        let images = args[0].values::<f32>();
+        let factor = args[1].values::<f32>()[0];
+        let mut out = cx.output(0)?;
         let shape = &args[0].shape()[args[0].rank() - 3..];
-        let (len, channels) = (shape.iter().product(), shape[2]);
+        let len = shape.iter().product();
+        let channels = shape[2];
         cx.for_rows(out.values_mut::<f32>(), len, 4 * len, |first, part| {
             for (out, image) in part.chunks_exact_mut(len).zip(images[first * len..].chunks_exact(len)) {
                 for channel in 0..channels {

@@ -30,27 +30,33 @@ impl Kernel for CropAndResize {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([.., channels], boxes, owners) = (sampled_dims(args[0])?, args[1], args[2]);
-        let ([count, corners], [owner_count], [rows, columns]) =
-            (boxes.of_rank()?, owners.of_rank()?, requested_size(args[3])?);
+        let [.., channels] = sampled_dims(args[0])?;
+        let boxes = args[1];
+        let owners = args[2];
+        let [count, corners] = boxes.of_rank()?;
+        let [owner_count] = owners.of_rank()?;
+        let [rows, columns] = requested_size(args[3])?;
         ensure!(corners.may_be(4), "{boxes} must have 4 columns");
         let Some(count) = count.merge(owner_count) else { bail!("{owners} must have an index for each of {boxes}") };
         Ok(TensorType::new(DType::F32, [count, rows, columns, channels]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (boxes, owners) = (args[1].values::<f32>().as_chunks::<4>().0, args[2].values::<i32>());
+        let boxes = args[1].values::<f32>().as_chunks::<4>().0;
+        let owners = args[2].values::<i32>();
         let [batch, height, width, channels] = axes(args[0].shape());
         for (index, (corners, &owner)) in boxes.iter().zip(owners).enumerate() {
             ensure!((0..batch as i64).contains(&owner.into()), "box_ind[{index}] is {owner}, not in [0, {batch})");
             ensure!(corners.iter().all(|at| at.is_finite()), "box {index} is {corners:?}, but must be finite");
         }
-        let (mut out, images) = (cx.output(0)?, bytes_or_floats(cx, &args[0])?);
+        let mut out = cx.output(0)?;
+        let images = bytes_or_floats(cx, &args[0])?;
         let [_, rows, columns, _] = axes(out.shape());
         let line_len = columns * channels;
         cx.for_rows(out.values_mut::<f32>(), line_len, 4 * line_len, |first, lines| {
             for (line, out) in (first..).zip(lines.chunks_exact_mut(line_len)) {
-                let ([top, left, bottom, right], owner) = (boxes[line / rows], owners[line / rows] as usize);
+                let [top, left, bottom, right] = boxes[line / rows];
+                let owner = owners[line / rows] as usize;
                 let Some(y) = Grid::new([top, bottom], height, rows).position(line % rows) else {
                     out.fill(self.extrapolation_value);
                     continue;
@@ -111,7 +117,8 @@ struct Grid {
 impl Grid {
     /// `count` positions between two fractions of an axis of `size`. A single one is halfway.
     fn new([from, to]: [f32; 2], size: usize, count: usize) -> Self {
-        let (last, extent) = (size - 1, (size - 1) as f32);
+        let last = size - 1;
+        let extent = (size - 1) as f32;
         match count {
             1 => Self { start: 0.5 * (from + to) * extent, step: 0.0, last },
             _ => Self { start: from * extent, step: (to - from) * extent / (count - 1) as f32, last },

@@ -41,9 +41,10 @@ impl Kernel for CombinedNonMaxSuppression {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (boxes, scores) = (args[0], args[1]);
-        let ([batch, count, variants, corners], [score_batch, score_count, classes]) =
-            (boxes.of_rank()?, scores.of_rank()?);
+        let boxes = args[0];
+        let scores = args[1];
+        let [batch, count, variants, corners] = boxes.of_rank()?;
+        let [score_batch, score_count, classes] = scores.of_rank()?;
         ensure!(corners.may_be(4), "the last size of {boxes} must be 4");
         ensure!(variants.may_be(1) || variants.may_be(classes), "axis 2 of {boxes} must be 1 or as that of {scores}");
         let (Some(batch), true) = (batch.merge(score_batch), count.may_be(score_count)) else {
@@ -51,7 +52,8 @@ impl Kernel for CombinedNonMaxSuppression {
         };
         args[4].of_rank::<0>()?;
         args[5].of_rank::<0>()?;
-        let (per_class, total) = (box_limit(args[2], 1)?, box_limit(args[3], 1)?);
+        let per_class = box_limit(args[2], 1)?;
+        let total = box_limit(args[3], 1)?;
         let len = match total.get() {
             Some(total) if self.pad_per_class => (per_class * classes).map(|len| len.min(total)),
             _ => total,
@@ -64,8 +66,10 @@ impl Kernel for CombinedNonMaxSuppression {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let criteria =
             Criteria::new(args[2].values::<i32>()[0] as usize, args[4].values()[0], args[5].values()[0], 0.0)?;
-        let (mut boxes, mut scores, mut classes, mut counts) =
-            (cx.output(0)?, cx.output(1)?, cx.output(2)?, cx.output(3)?);
+        let mut boxes = cx.output(0)?;
+        let mut scores = cx.output(1)?;
+        let mut classes = cx.output(2)?;
+        let mut counts = cx.output(3)?;
         for padded in [&mut boxes, &mut scores, &mut classes] {
             padded.values_mut::<f32>().fill(0.0);
         }
@@ -95,7 +99,8 @@ fn detections(cx: &Context<'_>, boxes: &Tensor, scores: &Tensor, image: usize, c
     if scores.is_empty() {
         return Vec::new();
     }
-    let ([_, count, variants, _], classes) = (axes(boxes.shape()), scores.shape()[2]);
+    let [_, count, variants, _] = axes(boxes.shape());
+    let classes = scores.shape()[2];
     let boxes = &boxes.values::<f32>().as_chunks::<4>().0[image * count * variants..];
     let scores = &scores.values::<f32>()[image * count * classes..][..count * classes];
     let corners = |index: usize, class: usize| boxes[index * variants + class.min(variants - 1)];

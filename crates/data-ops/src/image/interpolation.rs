@@ -41,7 +41,8 @@ impl Alignment {
 
     /// Describes the resizing of `images` into `out` for a GPU kernel.
     pub fn resizing(self, images: &Tensor, out: &Tensor) -> Resizing {
-        let (shape, [_, rows, columns, _]) = (axes(images.shape()), axes(out.shape()));
+        let shape = axes(images.shape());
+        let [_, rows, columns, _] = axes(out.shape());
         Resizing {
             shape,
             size: [rows, columns],
@@ -117,7 +118,8 @@ impl Filter<4> for Cubic {
     fn at(axis: Axis, index: usize) -> ([usize; 4], Self) {
         // TensorFlow looks the weights up in a table with this many steps to a pixel.
         const STEPS: f32 = 1024.0;
-        let (position, drops_outside) = (axis.position(index), axis.alignment == Alignment::Edges);
+        let position = axis.position(index);
+        let drops_outside = axis.alignment == Alignment::Edges;
         let fraction = f64::from(((position - position.floor()) * STEPS).round_ties_even() / STEPS);
         let slope = if drops_outside { -0.5 } else { -0.75 };
         let near = |distance: f64| ((slope + 2.0) * distance - (slope + 3.0)) * distance * distance + 1.0;
@@ -125,7 +127,8 @@ impl Filter<4> for Cubic {
         let mut weights = [far(1.0 + fraction), near(fraction), near(1.0 - fraction), far(2.0 - fraction)]
             .map(|weight| weight as f32);
 
-        let (before, last) = ((position.floor() as isize).min(axis.last as isize), axis.last as isize);
+        let before = (position.floor() as isize).min(axis.last as isize);
+        let last = axis.last as isize;
         let cells = [-1, 0, 1, 2].map(|offset| before + offset);
         if drops_outside {
             weights = array::from_fn(|tap| if (0..=last).contains(&cells[tap]) { weights[tap] } else { 0.0 });
@@ -147,10 +150,14 @@ pub(super) fn resized<F: Filter<N>, const N: usize>(
     images: &Tensor,
     alignment: Alignment,
 ) -> KernelResult<Tensor> {
-    let (mut out, images) = (cx.output(0)?, bytes_or_floats(cx, images)?);
-    let ([_, input_rows, input_columns, channels], [_, rows, columns, _]) = (axes(images.shape()), axes(out.shape()));
-    let (down, across) = (alignment.axis(input_rows, rows), alignment.axis(input_columns, columns));
-    let (line_len, input_line_len) = (columns * channels, input_columns * channels);
+    let mut out = cx.output(0)?;
+    let images = bytes_or_floats(cx, images)?;
+    let [_, input_rows, input_columns, channels] = axes(images.shape());
+    let [_, rows, columns, _] = axes(out.shape());
+    let down = alignment.axis(input_rows, rows);
+    let across = alignment.axis(input_columns, columns);
+    let line_len = columns * channels;
+    let input_line_len = input_columns * channels;
     let strip_columns = (STRIP_LEN / channels).clamp(1, columns);
 
     let stretch_line = |line: usize, taps: &[([usize; N], F)], out: &mut [f32]| match images.as_slice::<u8>() {
@@ -162,7 +169,8 @@ pub(super) fn resized<F: Filter<N>, const N: usize>(
         let mut stretched: [Vec<f32>; N] = array::from_fn(|_| vec![0.0; strip_columns * channels]);
         for left in (0..columns).step_by(strip_columns) {
             let taps: Vec<_> = (left..columns).take(strip_columns).map(|column| F::at(across, column)).collect();
-            let (strip_len, mut held) = (taps.len() * channels, [None; N]);
+            let strip_len = taps.len() * channels;
+            let mut held = [None; N];
             for (line, out) in (first_line..).zip(lines.chunks_exact_mut(line_len)) {
                 let (cells, filter) = F::at(down, line % rows);
                 let sources = cells.map(|row| line / rows * input_rows + row);
@@ -171,7 +179,8 @@ pub(super) fn resized<F: Filter<N>, const N: usize>(
                         stretch_line(source, &taps, &mut stretched[source % N][..strip_len]);
                     }
                 }
-                let (sources, out) = (sources.map(|n| &stretched[n % N][..]), &mut out[left * channels..][..strip_len]);
+                let sources = sources.map(|n| &stretched[n % N][..]);
+                let out = &mut out[left * channels..][..strip_len];
                 cx.cpu.vectorized(
                     #[inline(always)]
                     || blend_runs(filter, sources, [0; N], out),

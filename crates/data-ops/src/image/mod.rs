@@ -49,7 +49,8 @@ fn requested_size(size: Fact<'_>) -> KernelResult<[Dim; 2]> {
 
 /// The type of the images `args[0]` once they are resized to the size `args[1]`.
 fn resized_type(args: &[Fact<'_>], dtype: DType) -> Types {
-    let ([batch, _, _, channels], [rows, columns]) = (sampled_dims(args[0])?, requested_size(args[1])?);
+    let [batch, _, _, channels] = sampled_dims(args[0])?;
+    let [rows, columns] = requested_size(args[1])?;
     ensure!(channels.get() != Some(0), "{} must have at least one channel", args[0]);
     Ok(TensorType::new(dtype, [batch, rows, columns, channels]).into())
 }

@@ -22,7 +22,8 @@ fn spatial_pair(attrs: &Attrs, name: &str) -> KernelResult<[usize; 2]> {
 }
 
 fn motions(attrs: &Attrs) -> KernelResult<[Motion; 2]> {
-    let (strides, rates) = (spatial_pair(attrs, "strides")?, spatial_pair(attrs, "rates")?);
+    let strides = spatial_pair(attrs, "strides")?;
+    let rates = spatial_pair(attrs, "rates")?;
     Ok([Motion::new(attrs, strides[0], rates[0])?, Motion::new(attrs, strides[1], rates[1])?])
 }
 
@@ -37,16 +38,20 @@ impl Kernel for ExtractImagePatches {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (images, [batch, rows, columns, channels]) = (args[0], args[0].of_rank()?);
+        let images = args[0];
+        let [batch, rows, columns, channels] = args[0].of_rank()?;
         let output = |axis: usize, size| self.motions[axis].output(size, self.taps[axis].into());
         Ok(images.shaped([batch, output(0, rows)?, output(1, columns)?, channels * self.taps[0] * self.taps[1]]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (images, mut out) = (&args[0], cx.output(0)?);
-        let ([_, height, width, channels], [.., depth]) = (axes(images.shape()), axes(out.shape()));
+        let images = &args[0];
+        let mut out = cx.output(0)?;
+        let [_, height, width, channels] = axes(images.shape());
+        let [.., depth] = axes(out.shape());
         let slide = |axis: usize, size| self.motions[axis].slide(size, self.taps[axis]).expect("the rule checked it");
-        let (rows, columns) = (slide(0, height), slide(1, width));
+        let rows = slide(0, height);
+        let columns = slide(1, width);
         with_slot!(images.dtype(), T => cx.for_rows(out.slots_mut::<T>(), depth, depth, |first, patches| {
             for (index, patch) in (first..).zip(patches.chunks_exact_mut(depth)) {
                 copy_patch(images.slots(), [&rows, &columns], channels, index, patch);
@@ -64,9 +69,12 @@ fn copy_patch<T: Clone + Default>(
     index: usize,
     patch: &mut [T],
 ) {
-    let (line, x) = (index / columns.output, index % columns.output);
-    let (image, y) = (line / rows.output, line % rows.output);
-    let (row_taps, taps) = (rows.real_taps(y), columns.real_taps(x));
+    let line = index / columns.output;
+    let x = index % columns.output;
+    let image = line / rows.output;
+    let y = line % rows.output;
+    let row_taps = rows.real_taps(y);
+    let taps = columns.real_taps(x);
     if row_taps.len() < rows.taps || taps.len() < columns.taps {
         patch.fill(T::default());
     }
@@ -93,23 +101,29 @@ impl Kernel for Dilation2D {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (input, filter) = (args[0], args[1]);
-        let ([batch, rows, columns, channels], [height, width, depth]) = (input.of_rank()?, filter.of_rank()?);
+        let input = args[0];
+        let filter = args[1];
+        let [batch, rows, columns, channels] = input.of_rank()?;
+        let [height, width, depth] = filter.of_rank()?;
         ensure!((height * width).get() != Some(0), "{filter} must have at least one row and one column");
         let Some(channels) = channels.merge(depth) else { bail!("{filter} must have the channels of {input}") };
         Ok(input.shaped([batch, self.0[0].output(rows, height)?, self.0[1].output(columns, width)?, channels]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (input, filter, mut out) = (&args[0], &args[1], cx.output(0)?);
+        let input = &args[0];
+        let filter = &args[1];
+        let mut out = cx.output(0)?;
         let slide = |axis: usize| self.0[axis].slide(input.shape()[axis + 1], filter.shape()[axis]);
-        let ([rows, columns], channels) =
-            ([0, 1].map(|axis| slide(axis).expect("the rule checked it")), out.shape()[3]);
+        let [rows, columns] = [0, 1].map(|axis| slide(axis).expect("the rule checked it"));
+        let channels = out.shape()[3];
         with_type!(FLOATS, input.dtype(), T => {
             cx.for_rows(out.values_mut::<T>(), channels, filter.len(), |first, pixels| {
                 for (index, pixel) in (first..).zip(pixels.chunks_exact_mut(channels)) {
-                    let (line, x) = (index / columns.output, index % columns.output);
-                    let (image, y) = (line / rows.output, line % rows.output);
+                    let line = index / columns.output;
+                    let x = index % columns.output;
+                    let image = line / rows.output;
+                    let y = line % rows.output;
                     pixel.fill(T::MIN);
                     for (i, j) in rows.real_taps(y).flat_map(|i| columns.real_taps(x).map(move |j| (i, j))) {
                         let cell = (image * rows.input + rows.cell(y, i)) * columns.input + columns.cell(x, j);

@@ -32,7 +32,8 @@ impl Band {
         [count, width]: [usize; 2],
         run: impl Fn(usize, &mut [f32]) -> Range<usize>,
     ) -> KernelResult<Self> {
-        let (mut runs, mut weights) = (cx.allocate(DType::U64, &[count, 2])?, zeros(cx, DType::F32, &[count, width])?);
+        let mut runs = cx.allocate(DType::U64, &[count, 2])?;
+        let mut weights = zeros(cx, DType::F32, &[count, width])?;
         let rows = runs.values_mut::<u64>().chunks_mut(2).zip(weights.values_mut().chunks_mut(width));
         for (index, (ends, weights)) in rows.enumerate() {
             let cells = run(index, weights);
@@ -42,8 +43,8 @@ impl Band {
     }
 
     fn taps(&self, index: usize) -> impl Iterator<Item = (usize, f32)> {
-        let (ends, weights) =
-            (&self.runs.values::<u64>()[2 * index..], &self.weights.values()[index * self.weights.shape()[1]..]);
+        let ends = &self.runs.values::<u64>()[2 * index..];
+        let weights = &self.weights.values()[index * self.weights.shape()[1]..];
         (ends[0] as usize..ends[1] as usize).zip(weights.iter().copied())
     }
 
@@ -52,7 +53,8 @@ impl Band {
         let (&[count, width], [_, cells, inner]) = (self.weights.shape(), around(images.shape(), axis)) else {
             unreachable!("it is a matrix")
         };
-        let (mut out, images) = (zeros_like(cx, images, axis, count)?, images.values::<f32>());
+        let mut out = zeros_like(cx, images, axis, count)?;
+        let images = images.values::<f32>();
         cx.for_rows(out.values_mut::<f32>(), inner, inner * width, |first, rows| {
             for (row, sums) in (first..).zip(rows.chunks_mut(inner)) {
                 for (cell, weight) in self.taps(row % count) {
@@ -66,7 +68,8 @@ impl Band {
 
     /// The transpose of that, which gives the axis `cells` again.
     fn spread(&self, cx: &Context<'_>, gradient: &Tensor, axis: usize, cells: usize) -> KernelResult<Tensor> {
-        let (mut out, [_, count, inner]) = (zeros_like(cx, gradient, axis, cells)?, around(gradient.shape(), axis));
+        let mut out = zeros_like(cx, gradient, axis, cells)?;
+        let [_, count, inner] = around(gradient.shape(), axis);
         with_type!(FLOATS, out.dtype(), T => {
             cx.for_rows(out.values_mut::<T>(), cells * inner, 2 * count * inner, |first, slabs| {
                 for (slab, out) in (first..).zip(slabs.chunks_mut(cells * inner)) {
@@ -92,7 +95,8 @@ fn zeros_like(cx: &Context<'_>, images: &Tensor, axis: usize, size: usize) -> Ke
 
 /// Result 0. `band` is given 0 for the rows or 1 for the columns, and their number before and after.
 fn resampled(cx: &Context<'_>, images: &Tensor, band: impl Fn(usize, [usize; 2]) -> KernelResult<Band>) -> Tensors {
-    let (shape, mut images) = (cx.output_shape(0)?, cx.cast(images, DType::F32)?);
+    let shape = cx.output_shape(0)?;
+    let mut images = cx.cast(images, DType::F32)?;
     for axis in [1, 2] {
         images = band(axis - 1, [images.shape()[axis], shape[axis]])?.apply(cx, &images, axis)?;
     }
@@ -106,9 +110,11 @@ fn spread(
     alignment: Alignment,
     run: fn(Axis, usize, &mut [f32]) -> Range<usize>,
 ) -> KernelResult<Tensor> {
-    let (shape, mut gradient) = (cx.output_shape(0)?, gradient.clone());
+    let shape = cx.output_shape(0)?;
+    let mut gradient = gradient.clone();
     for axis in [2, 1] {
-        let (count, along) = (gradient.shape()[axis], alignment.axis(shape[axis], gradient.shape()[axis]));
+        let count = gradient.shape()[axis];
+        let along = alignment.axis(shape[axis], gradient.shape()[axis]);
         gradient = Band::new(cx, [count, 2], |index, weights| run(along, index, weights))?.spread(
             cx,
             &gradient,
@@ -139,13 +145,15 @@ impl Kernel for ResizeArea {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let alignment = if self.aligns_corners { Alignment::Corners } else { Alignment::Origin };
         resampled(cx, &args[0], |_, [cells, count]| {
-            let (scale, last) = (alignment.axis(cells, count).scale, cells - 1);
+            let scale = alignment.axis(cells, count).scale;
+            let last = cells - 1;
             // Rounding can add a cell to those that the two ends cut.
             let width = scale as usize + 3;
             Band::new(cx, [count, width], |index, weights| {
-                let (from, to) = (index as f32 * scale, (index + 1) as f32 * scale);
-                let (first, end) =
-                    (from as usize, (to.ceil() as usize).clamp(from as usize + 1, from as usize + width));
+                let from = index as f32 * scale;
+                let to = (index + 1) as f32 * scale;
+                let first = from as usize;
+                let end = (to.ceil() as usize).clamp(from as usize + 1, from as usize + width);
                 for cell in first..end {
                     weights[cell.min(last) - first.min(last)] +=
                         (to.min((cell + 1) as f32) - from.max(cell as f32)) / scale;
@@ -197,9 +205,11 @@ impl ScaleAndTranslate {
             scale > 0.0 && scale.is_normal() && shift.is_finite(),
             "the scale {scale} must be positive, and it and the translation {shift} finite"
         );
-        let ((radius, weight_at), step) = (self.profile, scale.recip());
+        let (radius, weight_at) = self.profile;
+        let step = scale.recip();
         let stretch = if self.antialias { step.max(1.0) } else { 1.0 };
-        let (reach, width) = (radius * stretch, ((2.0 * radius * stretch).min(cells as f32) as usize + 2).min(cells));
+        let reach = radius * stretch;
+        let width = ((2.0 * radius * stretch).min(cells as f32) as usize + 2).min(cells);
         Band::new(cx, [count, width], |index, weights| {
             let centre = (index as f32 + 0.5) * step + -step * shift;
             if !(0.0..=cells as f32).contains(&centre) {
@@ -261,7 +271,8 @@ impl Kernel for ResizeBilinearGrad {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([batch, _, _, channels], [_, rows, columns, _]) = (sampled_dims(args[0])?, sampled_dims(args[1])?);
+        let [batch, _, _, channels] = sampled_dims(args[0])?;
+        let [_, rows, columns, _] = sampled_dims(args[1])?;
         Ok(args[1].shaped([batch, rows, columns, channels]).into())
     }
 

@@ -80,15 +80,17 @@ impl Kernel for ResizeNearestNeighbor {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (images, mut out) = (&args[0], cx.output(0)?);
+        let images = &args[0];
+        let mut out = cx.output(0)?;
         if let Some((gpu, size)) = cx.gpu().zip(images.dtype().size()) {
             gpu.resize_nearest(self.0.resizing(images, &out), size, images.span(), out.span())?;
             return Ok(out.into());
         }
-        let ([_, input_rows, input_columns, channels], [_, rows, columns, _]) =
-            (axes(images.shape()), axes(out.shape()));
+        let [_, input_rows, input_columns, channels] = axes(images.shape());
+        let [_, rows, columns, _] = axes(out.shape());
         let starts = pixel_starts(cx, self.0.axis(input_columns, columns), columns, channels)?;
-        let (down, line_len) = (self.0.axis(input_rows, rows), columns * channels);
+        let down = self.0.axis(input_rows, rows);
+        let line_len = columns * channels;
         let line_start = |line| (line / rows * input_rows + down.nearest(line % rows)) * input_columns * channels;
         with_slot!(images.dtype(), T => cx.for_rows(out.slots_mut::<T>(), line_len, line_len, |first, lines| {
             let mut previous: Option<(usize, &[T])> = None;

@@ -15,7 +15,8 @@ struct Rectangle {
 
 impl Rectangle {
     fn new([y1, x1, y2, x2]: [f32; 4]) -> Self {
-        let (low, high) = ([y1.min(y2), x1.min(x2)], [y1.max(y2), x1.max(x2)]);
+        let low = [y1.min(y2), x1.min(x2)];
+        let high = [y1.max(y2), x1.max(x2)];
         Self { low, high, area: (high[0] - low[0]) * (high[1] - low[1]) }
     }
 
@@ -87,7 +88,8 @@ impl Criteria {
             .filter(|&(_, score)| score > self.score_threshold)
             .map(|(index, score)| Candidate { index, score, compared: 0 })
             .collect();
-        let (mut selected, mut rectangles) = (Vec::new(), Vec::new());
+        let mut selected = Vec::new();
+        let mut rectangles = Vec::new();
         while selected.len() < self.limit
             && let Some(best) = queue.pop()
         {

@@ -73,8 +73,10 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
 
 /// Checks all the operands' shapes, and gives `max_output_size`.
 fn checked_limit(args: &[Fact<'_>]) -> KernelResult<Dim> {
-    let (boxes, scores) = (args[0], args[1]);
-    let ([count, corners], [score_count]) = (boxes.of_rank()?, scores.of_rank()?);
+    let boxes = args[0];
+    let scores = args[1];
+    let [count, corners] = boxes.of_rank()?;
+    let [score_count] = scores.of_rank()?;
     ensure!(corners.may_be(4), "{boxes} must have 4 columns");
     ensure!(count.may_be(score_count), "{scores} must have a score for each of {boxes}");
     for threshold in &args[3..] {
@@ -86,12 +88,14 @@ fn checked_limit(args: &[Fact<'_>]) -> KernelResult<Dim> {
 /// The indices of the boxes that are kept, their scores and their number.
 fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tensor, Tensor, Tensor)> {
     let scalar = |index| args.iter().nth(index).map(|operand| operand.values::<f32>()[0]);
-    let (boxes, limit) = (args[0].values::<f32>().as_chunks().0, args[2].values::<i32>()[0] as usize);
+    let boxes = args[0].values::<f32>().as_chunks().0;
+    let limit = args[2].values::<i32>()[0] as usize;
     let criteria = Criteria::new(limit, args[3].values()[0], scalar(4).unwrap_or(f32::MIN), scalar(5).unwrap_or(0.0))?;
     let selected = criteria.select(cx, args[1].values().iter().copied(), &|index| boxes[index]);
 
     let shape = [if pads { limit } else { selected.len() }];
-    let (mut indices, mut scores) = (cx.allocate(DType::I32, &shape)?, cx.allocate(DType::F32, &shape)?);
+    let mut indices = cx.allocate(DType::I32, &shape)?;
+    let mut scores = cx.allocate(DType::F32, &shape)?;
     for (rank, (index, score)) in indices.values_mut::<i32>().iter_mut().zip(scores.values_mut::<f32>()).enumerate() {
         (*index, *score) = selected.get(rank).map_or((0, 0.0), |kept| (kept.index as i32, kept.score));
     }

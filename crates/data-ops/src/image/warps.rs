@@ -18,7 +18,8 @@ enum Fill {
 impl Fill {
     /// Brings a position into an axis of `size`, with TensorFlow's roundings.
     fn inside(self, at: f32, size: usize) -> f32 {
-        let (size, last) = (size as f32, (size - 1) as f32);
+        let last = (size - 1) as f32;
+        let size = size as f32;
         let periods = |distance: f32, period: f32| period * (distance / period).trunc();
         let moved = match self {
             Self::Constant => return at,
@@ -74,8 +75,10 @@ impl<const HAS_FILL_VALUE: bool> Kernel for ProjectiveTransform<HAS_FILL_VALUE> 
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (images, transforms) = (args[0], args[1]);
-        let ([batch, .., channels], [count, len]) = (sampled_dims(images)?, transforms.of_rank()?);
+        let images = args[0];
+        let transforms = args[1];
+        let [batch, .., channels] = sampled_dims(images)?;
+        let [count, len] = transforms.of_rank()?;
         let fits = len.may_be(8) && (count.may_be(1) || count.may_be(batch));
         ensure!(fits, "{transforms} must have 8 columns, and one row or a row for each of {images}");
         args[3..].iter().try_for_each(|fill_value| fill_value.of_rank::<0>().map(drop))?;
@@ -84,16 +87,20 @@ impl<const HAS_FILL_VALUE: bool> Kernel for ProjectiveTransform<HAS_FILL_VALUE> 
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (images, transforms) = (cx.cast(&args[0], DType::F32)?, args[1].values::<f32>().as_chunks::<8>().0);
+        let images = cx.cast(&args[0], DType::F32)?;
+        let transforms = args[1].values::<f32>().as_chunks::<8>().0;
         let filler = match HAS_FILL_VALUE {
             true => cx.cast(&cx.cast(&args[3], args[0].dtype())?, DType::F32)?.values()[0],
             false => 0.0,
         };
         let mut out = cx.allocate(DType::F32, cx.output_shape(0)?)?;
-        let ([_, height, width, channels], [_, rows, columns, _]) = (axes(images.shape()), axes(out.shape()));
+        let [_, height, width, channels] = axes(images.shape());
+        let [_, rows, columns, _] = axes(out.shape());
         cx.for_rows(out.values_mut::<f32>(), channels, 32 + 8 * channels, |first, pixels| {
             for (index, pixel) in (first..).zip(pixels.chunks_exact_mut(channels)) {
-                let (image, y, x) = (index / columns / rows, (index / columns % rows) as f32, (index % columns) as f32);
+                let image = index / columns / rows;
+                let y = (index / columns % rows) as f32;
+                let x = (index % columns) as f32;
                 let t = transforms[image % transforms.len()];
                 let scale = t[6] * x + t[7] * y + 1.0;
                 if scale == 0.0 {

@@ -17,7 +17,8 @@ const WEIGHTS: Input = Input::main("weights");
 
 /// The type of the bins, from the last two operands, which are the size and the weights.
 fn bins_type(args: &[Fact<'_>], values: Fact<'_>, rows: Option<Dim>) -> Types {
-    let (size, weights) = (args[args.len() - 2], args[args.len() - 1]);
+    let size = args[args.len() - 2];
+    let weights = args[args.len() - 1];
     if let (Ok(given), Ok(wanted)) = (weights.dims(), values.dims()) {
         let fits = Dim::product(given).may_be(0) || Dim::merge_all(given, wanted).is_some();
         ensure!(fits, "{weights} must be empty or have the shape of {values}");
@@ -61,7 +62,8 @@ impl Tally {
         let weights = &args[args.len() - 1];
         let mut out = zeros(cx, weights.dtype(), cx.output_shape(0)?)?;
         with_type!([F32 f32, F64 f64, I32 i32, I64 i64], weights.dtype(), T => {
-            let (totals, weights) = (out.values_mut::<T>(), weights.values::<T>());
+            let totals = out.values_mut::<T>();
+            let weights = weights.values::<T>();
             for (at, &bin) in bins.values::<i64>().iter().enumerate() {
                 if let Some(total) = totals.get_mut(bin as usize) {
                     *total = if self.is_binary { T::ONE } else { total.plus(*weights.get(at).unwrap_or(&T::ONE)) };
@@ -139,7 +141,8 @@ impl Kernel for RaggedBincount {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (splits, values) = (args[0].values(), checked_values(cx, &args[1])?);
+        let splits = args[0].values();
+        let values = checked_values(cx, &args[1])?;
         check_covering(splits, values.len())?;
         let rows = row_ranges(splits).enumerate().flat_map(|(row, range)| repeat_n(row, range.len()));
         self.0.count(cx, &bins_in_rows(cx, &values, rows)?, &args)
@@ -158,7 +161,8 @@ impl Kernel for SparseBincount {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([_, rank], rows) = (sparse_dims(args[0], args[1], args[2])?, dense_size(args[2], 0)?);
+        let [_, rank] = sparse_dims(args[0], args[1], args[2])?;
+        let rows = dense_size(args[2], 0)?;
         bins_type(args, args[1], (rank.known()? > 1).then_some(rows))
     }
 

@@ -4,14 +4,16 @@ use chainrt_ops::prelude::*;
 
 /// The number of values and the rank of a sparse tensor.
 pub(super) fn sparse_dims(indices: Fact<'_>, values: Fact<'_>, shape: Fact<'_>) -> KernelResult<[Dim; 2]> {
-    let ([count, _], [len]) = (indices.of_rank()?, values.of_rank()?);
+    let [count, _] = indices.of_rank()?;
+    let [len] = values.of_rank()?;
     let Some(count) = count.merge(len) else { bail!("{indices} must have a row for each of {values}") };
     Ok([count, sparse_rank(indices, shape)?])
 }
 
 /// The rank of a sparse tensor, from its indices and a vector with an entry for each axis.
 pub(super) fn sparse_rank(indices: Fact<'_>, shape: Fact<'_>) -> KernelResult<Dim> {
-    let ([_, columns], [len]) = (indices.of_rank()?, shape.of_rank()?);
+    let [_, columns] = indices.of_rank()?;
+    let [len] = shape.of_rank()?;
     columns.merge(len).ok_or_else(|| KernelError::new(format!("{indices} must have a column for each of {shape}")))
 }
 

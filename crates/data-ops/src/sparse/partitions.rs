@@ -32,7 +32,8 @@ impl Kernel for DynamicPartition {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (data, ids) = (merge_leading(&args[0], args[1].rank())?, checked_indices(cx, &args[1], self.count)?);
+        let data = merge_leading(&args[0], args[1].rank())?;
+        let ids = checked_indices(cx, &args[1], self.count)?;
         Groups::by_key(cx, ids.values(), self.count)?.to_tensors(cx).map(|rows| take_rows(cx, &data, &rows?)).collect()
     }
 }
@@ -56,7 +57,8 @@ impl Kernel for DynamicStitch {
         let first = args[count].named("data");
         let mut row = Dims::from_slice(row_dims(first, args[0].named("indices"))?);
         for (indices, data) in args.iter().zip(&args[count..]) {
-            let (indices, data) = (indices.named("indices"), data.named("data"));
+            let indices = indices.named("indices");
+            let data = data.named("data");
             ensure!(indices.dtype() == DType::I32, "{indices} must be i32");
             ensure!(data.dtype() == first.dtype(), "{first} and {data} must have the same dtype");
             let Some(merged) = Dim::merge_all(&row, row_dims(data, indices)?) else {
@@ -70,7 +72,8 @@ impl Kernel for DynamicStitch {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let count = args.len() / 2;
         let last = args.iter().take(count).flat_map(Tensor::values::<i32>).max();
-        let (rows, row) = (last.map_or(0, |&last| last.max(0) as usize + 1), &args[count].shape()[args[0].rank()..]);
+        let rows = last.map_or(0, |&last| last.max(0) as usize + 1);
+        let row = &args[count].shape()[args[0].rank()..];
         let mut out = zeros(cx, args[count].dtype(), &[&[rows], row].concat())?;
         for (indices, data) in args.iter().zip(args.iter().skip(count)) {
             put_rows(data, row.iter().product(), checked_indices(cx, indices, rows)?.values(), &mut out);

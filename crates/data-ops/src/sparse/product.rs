@@ -29,20 +29,24 @@ impl Kernel for SparseTensorDenseMatMul {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([_, rank], b) = (sparse_dims(args[0], args[1], args[2])?, args[3].of_rank::<2>()?);
+        let [_, rank] = sparse_dims(args[0], args[1], args[2])?;
+        let b = args[3].of_rank::<2>()?;
         ensure!(rank.may_be(2), "the sparse operand has rank {rank}, but must be a matrix");
         let a = [dense_size(args[2], 0)?, dense_size(args[2], 1)?];
-        let ([rows, depth], [b_depth, columns]) =
-            (axes(self.adjoint_a).map(|axis| a[axis]), axes(self.adjoint_b).map(|axis| b[axis]));
+        let [rows, depth] = axes(self.adjoint_a).map(|axis| a[axis]);
+        let [b_depth, columns] = axes(self.adjoint_b).map(|axis| b[axis]);
         ensure!(depth.may_be(b_depth), "a {} has the depth {depth}, but {} has {b_depth}", Bracketed(&a), args[3]);
         Ok(args[3].shaped([rows, columns]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (mut out, indices) = (cx.output(0)?, cx.cast(&args[0], DType::I64)?);
-        let (indices, [row_axis, depth_axis]) = (Coordinates::of(&indices), axes(self.adjoint_a));
+        let mut out = cx.output(0)?;
+        let indices = cx.cast(&args[0], DType::I64)?;
+        let indices = Coordinates::of(&indices);
+        let [row_axis, depth_axis] = axes(self.adjoint_a);
         indices.check_bounds(args[2].values())?;
-        let (rows, row_len) = (out.shape()[0], out.shape()[1]);
+        let rows = out.shape()[0];
+        let row_len = out.shape()[1];
         let entries = Groups::by_key(cx, indices.column(cx, row_axis)?.values(), rows)?;
         let b = match self.adjoint_b {
             true => cx.derived(&args[3], "transposed", args[3].shape(), |cx| transposed(cx, &args[3], &[1, 0]))?,
@@ -50,7 +54,8 @@ impl Kernel for SparseTensorDenseMatMul {
         };
         let cost = row_len.saturating_mul(indices.count / rows + 1);
         with_type!(complex [F32 f32, F64 f64, I32 i32], out.dtype(), T => {
-            let (a, b) = (args[1].values::<T>(), b.values::<T>());
+            let a = args[1].values::<T>();
+            let b = b.values::<T>();
             let adjusted = |value: T, is_adjoint: bool| if is_adjoint { value.conjugate() } else { value };
             cx.for_rows(out.values_mut::<T>(), row_len, cost, |first, out| {
                 out.fill(<T as Number>::ZERO);

@@ -76,13 +76,15 @@ impl RaggedRange {
             bail!("the range from {start} to {limit} in steps of {delta} has no end");
         }
         let (splits, total) = splits_of_lengths(cx, (0..count).map(|row| length(bounds(row)).unwrap_or(0)))?;
-        let (result_splits, mut out) = (narrowed(cx, &splits, self.splits_dtype)?, cx.allocate(T::DTYPE, &[total])?);
+        let result_splits = narrowed(cx, &splits, self.splits_dtype)?;
+        let mut out = cx.allocate(T::DTYPE, &[total])?;
         let values = out.values_mut::<T>();
         for (row, range) in row_ranges(splits.values()).enumerate() {
             // Unlike `Range`, this is a running sum in TensorFlow, which floats round differently.
             let [mut next, _, delta] = bounds(row);
             for value in &mut values[range] {
-                (*value, next) = (next, next.plus(delta));
+                *value = next;
+                next = next.plus(delta);
             }
         }
         Ok([result_splits, out].into())
@@ -104,7 +106,8 @@ impl Kernel for RaggedRange {
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let mut count: Option<Dim> = None;
         for &arg in args.iter().filter(|arg| !matches!(arg.rank(), Ok(0))) {
-            let ([len], known) = (arg.of_rank()?, count.unwrap_or(Dim::UNKNOWN));
+            let [len] = arg.of_rank()?;
+            let known = count.unwrap_or(Dim::UNKNOWN);
             count = known.merge(len);
             ensure!(count.is_some(), "{arg} must be a scalar or have the length {known}");
         }
@@ -139,7 +142,9 @@ impl Kernel for RaggedGather {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let depth = args.len() - 2;
-        let (dtype, values, indices) = (splits_dtype(&args[..depth])?, args[depth], args[depth + 1]);
+        let dtype = splits_dtype(&args[..depth])?;
+        let values = args[depth];
+        let indices = args[depth + 1];
         if let Ok(wanted) = indices.rank().map(|rank| depth + rank - 1) {
             ensure!(self.result_depth == wanted, "OUTPUT_RAGGED_RANK must be {wanted} for {indices}");
         }
@@ -150,7 +155,8 @@ impl Kernel for RaggedGather {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let depth = args.len() - 2;
         let nested = nested_splits(cx, &args, depth, |splits, len| checked_span(splits, len).map(drop))?;
-        let (shape, mut levels) = (args[depth + 1].shape(), Vec::new());
+        let shape = args[depth + 1].shape();
+        let mut levels = Vec::new();
         // The inner axes of the indices become ragged axes whose rows are all alike.
         for axis in 1..shape.len() {
             levels.push(splits_of_lengths(cx, std::iter::repeat_n(shape[axis], shape[..axis].iter().product()))?.0);
@@ -172,7 +178,8 @@ struct RaggedTensorToSparse;
 
 /// Writes the coordinates of every element. `row_shape` is that of one row of the values.
 fn write_coordinates(nested: &[&[i64]], row_shape: &[usize], out: &mut [i64]) {
-    let (rank, row_len) = (nested.len() + 1 + row_shape.len(), row_shape.iter().product::<usize>());
+    let rank = nested.len() + 1 + row_shape.len();
+    let row_len = row_shape.iter().product::<usize>();
     // The items of one row of an axis count up from 0, and the elements under each item are contiguous.
     let mut number = |axis: usize, items: Range<usize>| {
         let start = |item| nested[axis..].iter().fold(item, |item: usize, splits| splits[item] as usize) * row_len;
@@ -209,9 +216,11 @@ impl Kernel for RaggedTensorToSparse {
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let depth = args.len() - 1;
-        let (nested, values) = (nested_splits(cx, &args, depth, check_covering)?, args.take(depth));
+        let nested = nested_splits(cx, &args, depth, check_covering)?;
+        let values = args.take(depth);
         let nested: Vec<&[i64]> = nested.iter().map(Tensor::values).collect();
-        let (mut indices, row_shape) = (cx.output(0)?, &values.shape()[1..]);
+        let mut indices = cx.output(0)?;
+        let row_shape = &values.shape()[1..];
         if !values.is_empty() {
             write_coordinates(&nested, row_shape, indices.values_mut());
         }

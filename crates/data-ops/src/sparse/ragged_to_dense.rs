@@ -59,7 +59,8 @@ impl RaggedTensorToTensor {
                 check_sorted_ids(splits.values(), rows)?;
                 splits = splits_of_sorted(cx, splits.values(), rows)?;
             }
-            let (given, span) = (splits.len() - 1, checked_span(splits.values(), usize::MAX)?);
+            let given = splits.len() - 1;
+            let span = checked_span(splits.values(), usize::MAX)?;
             ensure!(given <= rows, "there are splits for {given} rows, but only {rows} rows");
             ensure!(span.start == 0, "the splits must start at 0, but start at {}", span.start);
             rows = span.end;
@@ -94,8 +95,11 @@ impl Kernel for RaggedTensorToTensor {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (values, default, depth) = (args[1], args[2], self.partitions.len());
-        let (given, wanted) = (args.len() - FIRST_PARTITION, depth + usize::from(self.has_row_count));
+        let values = args[1];
+        let default = args[2];
+        let depth = self.partitions.len();
+        let given = args.len() - FIRST_PARTITION;
+        let wanted = depth + usize::from(self.has_row_count);
         ensure!(given == wanted, "there are {wanted} row_partition_types, but {given} operands for them");
         self.outer_rows(args[FIRST_PARTITION])?;
         for (partition, &operand) in self.partitions.iter().zip(&args[args.len() - depth..]) {
@@ -118,7 +122,8 @@ impl Kernel for RaggedTensorToTensor {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (rows, row_shape) = (self.outer_rows(args.fact(FIRST_PARTITION))?.known()?, &args[1].shape()[1..]);
+        let rows = self.outer_rows(args.fact(FIRST_PARTITION))?.known()?;
+        let row_shape = &args[1].shape()[1..];
         let nested = self.nested_splits(cx, &args, rows)?;
         let widths = nested.iter().map(|splits| longest_row(splits.values()));
         let natural = std::iter::once(rows).chain(widths).chain(row_shape.iter().copied());

@@ -42,7 +42,8 @@ impl Ragged {
         let inner = &self.values.shape()[1..];
         let shape: Shape = self.splits.first().map(|_| rows.len()).into_iter().chain(inner.iter().copied()).collect();
         let mut values = cx.allocate(self.values.dtype(), &shape)?;
-        let (start, len) = (rows.start * (self.values.len() / self.values.shape()[0].max(1)), values.len());
+        let start = rows.start * (self.values.len() / self.values.shape()[0].max(1));
+        let len = values.len();
         with_slot!(values.dtype(), T => values.slots_mut::<T>().clone_from_slice(&self.values.slots()[start..][..len]));
         Ok(Self { splits, values })
     }
@@ -63,7 +64,8 @@ impl Kernel for RaggedTensorToVariant {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (splits, values) = (&args[..args.len() - 1], args[args.len() - 1]);
+        let splits = &args[..args.len() - 1];
+        let values = args[args.len() - 1];
         let mut rows = (self.is_batched || !splits.is_empty())
             .then(|| values.of_rank_at_least(1))
             .transpose()?
@@ -103,7 +105,8 @@ struct RaggedTensorFromVariant {
 impl RaggedTensorFromVariant {
     fn unwrap<'a>(&self, variant: &'a Object, rank: usize) -> KernelResult<&'a Ragged> {
         let Some(part) = variant.get::<Ragged>() else { bail!("an element of encoded_ragged is not a ragged tensor") };
-        let (found, dtype) = (part.splits.len(), part.values.dtype());
+        let found = part.splits.len();
+        let dtype = part.values.dtype();
         ensure!(found == rank, "an element of encoded_ragged has {found} ragged axes, but must have {rank}");
         ensure!(dtype == self.values, "an element of encoded_ragged holds {dtype}, but Tvalues is {}", self.values);
         Ok(part)
@@ -139,7 +142,8 @@ impl Kernel for RaggedTensorFromVariant {
         .outputs(&[Output::list("output_nested_splits", "output_ragged_rank"), Output::one("output_dense_values")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        let (output_rank, splits) = (attrs.get("output_ragged_rank")?, attrs.get_or("Tsplits", DType::I64)?);
+        let output_rank = attrs.get("output_ragged_rank")?;
+        let splits = attrs.get_or("Tsplits", DType::I64)?;
         ensure!(output_rank <= MAX_RANK, "output_ragged_rank is {output_rank}, but must be at most {MAX_RANK}");
         ensure!(DTypes::INDICES.contains(splits), "Tsplits is {splits}, but must be one of: {}", DTypes::INDICES);
         let input_rank = attrs.get::<i64>("input_ragged_rank")?.try_into().ok();
@@ -147,7 +151,8 @@ impl Kernel for RaggedTensorFromVariant {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (encoded, wanted) = (args[0], self.output_rank);
+        let encoded = args[0];
+        let wanted = self.output_rank;
         let left = wanted.checked_sub(encoded.rank()?);
         let fits = left.is_some_and(|left| self.input_rank.is_none_or(|rank| rank == left));
         ensure!(fits, "the axes of {encoded} and the ragged axes of its elements must add up to {wanted}");
@@ -156,7 +161,8 @@ impl Kernel for RaggedTensorFromVariant {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (shape, rank) = (args[0].shape(), self.output_rank - args[0].rank());
+        let shape = args[0].shape();
+        let rank = self.output_rank - args[0].rank();
         let parts =
             args[0].values().iter().map(|variant| self.unwrap(variant, rank)).collect::<KernelResult<Vec<_>>>()?;
         let mut splits = Vec::new();

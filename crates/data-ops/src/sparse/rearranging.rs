@@ -63,7 +63,8 @@ fn complete_shape(shape: &mut [i64], from: &[i64]) -> KernelResult<i64> {
         "new_shape {} may have one -1, and no other negative size",
         Bracketed(shape)
     );
-    let (total, given) = (product(from)?, product(shape)?);
+    let total = product(from)?;
+    let given = product(shape)?;
     match shape.iter_mut().find(|size| **size == -1) {
         Some(missing) if given > 0 && total % given == 0 => *missing = total / given,
         None if given == total => {}
@@ -83,14 +84,17 @@ impl Kernel for SparseReshape {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         sparse_rank(args[0], args[1])?;
-        let ([count, _], [rank]) = (args[0].of_rank()?, args[2].of_rank()?);
+        let [count, _] = args[0].of_rank()?;
+        let [rank] = args[2].of_rank()?;
         Ok([args[0].shaped([count, rank]), args[2].shaped([rank])].into())
     }
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
-        let (from, mut shape) = (checked_shape(&args[1])?, cx.copy(&args[2])?);
+        let from = checked_shape(&args[1])?;
+        let mut shape = cx.copy(&args[2])?;
         let total = complete_shape(shape.values_mut(), from)?;
-        let (given, to) = (Coordinates::of(&args[0]), shape.values::<i64>());
+        let given = Coordinates::of(&args[0]);
+        let to = shape.values::<i64>();
         if from == to {
             return Ok([args.take(0), shape].into());
         }
@@ -100,7 +104,8 @@ impl Kernel for SparseReshape {
             for (index, entry) in out.chunks_exact_mut(to.len()).zip(first..) {
                 let mut rest = offset(given.get(entry), from);
                 for axis in (1..to.len()).rev() {
-                    (index[axis], rest) = (rest % to[axis], rest / to[axis]);
+                    index[axis] = rest % to[axis];
+                    rest /= to[axis];
                 }
                 index[0] = rest;
             }
@@ -134,8 +139,10 @@ impl Kernel for SparseSlice {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (given, start) = (Coordinates::of(&args[0]), args[3].values::<i64>());
-        let (shape, size) = (checked_shape(&args[2])?, checked_shape(&args[4])?);
+        let given = Coordinates::of(&args[0]);
+        let start = args[3].values::<i64>();
+        let shape = checked_shape(&args[2])?;
+        let size = checked_shape(&args[4])?;
         let is_inside = |&entry: &usize| {
             let mut axes = given.get(entry).iter().zip(start).zip(size);
             axes.all(|((at, &start), &size)| (start..start.saturating_add(size)).contains(at))
@@ -155,7 +162,8 @@ struct SparseConcat {
 
 impl SparseConcat {
     fn axis(&self, rank: usize) -> KernelResult<usize> {
-        let (axis, rank) = (self.axis, rank as i64);
+        let axis = self.axis;
+        let rank = rank as i64;
         ensure!((-rank..rank).contains(&axis), "concat_dim is {axis}, but must be in [{}, {rank})", -rank);
         Ok(axis.rem_euclid(rank) as usize)
     }
@@ -173,15 +181,19 @@ impl Kernel for SparseConcat {
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let parts = args.len() / 3;
         ensure!(parts > 0 && args.len() == 3 * parts, "{} operands are not three for each sparse tensor", args.len());
-        let (first, mut total, mut rank) = (args[parts].named("values"), Dim::from(0), Dim::UNKNOWN);
+        let first = args[parts].named("values");
+        let mut total = Dim::from(0);
+        let mut rank = Dim::UNKNOWN;
         for part in 0..parts {
-            let (indices, values) = (args[part].named("indices"), args[parts + part].named("values"));
+            let indices = args[part].named("indices");
+            let values = args[parts + part].named("values");
             let shape = args[2 * parts + part].named("shape");
             ensure!([indices.dtype(), shape.dtype()] == [DType::I64; 2], "{indices} and {shape} must be i64");
             ensure!(values.dtype() == first.dtype(), "{first} and {values} must have the same dtype");
             let [count, own_rank] = sparse_dims(indices, values, shape)?;
             let Some(merged) = rank.merge(own_rank) else { bail!("the ranks {rank} and {own_rank} must be equal") };
-            (total, rank) = (total + count, merged);
+            total = total + count;
+            rank = merged;
         }
         rank.get().map(|rank| self.axis(rank)).transpose()?;
         sparse_types(first, total, rank)
@@ -189,12 +201,17 @@ impl Kernel for SparseConcat {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let parts = args.len() / 3;
-        let (mut indices, mut values, mut shape) = (cx.output(0)?, cx.output(1)?, cx.copy(&args[2 * parts])?);
-        let (rank, joined) = (shape.len(), shape.values_mut::<i64>());
-        let (axis, mut next) = (self.axis(rank)?, 0);
+        let mut indices = cx.output(0)?;
+        let mut values = cx.output(1)?;
+        let mut shape = cx.copy(&args[2 * parts])?;
+        let rank = shape.len();
+        let joined = shape.values_mut::<i64>();
+        let axis = self.axis(rank)?;
+        let mut next = 0;
         joined[axis] = 0;
         for part in 0..parts {
-            let (own_indices, own_values) = (args[part].values::<i64>(), &args[parts + part]);
+            let own_indices = args[part].values::<i64>();
+            let own_values = &args[parts + part];
             let own_shape = checked_shape(&args[2 * parts + part])?;
             ensure!(
                 (0..rank).all(|other| other == axis || own_shape[other] == joined[other]),
@@ -211,7 +228,8 @@ impl Kernel for SparseConcat {
             let Some(size) = joined[axis].checked_add(own_shape[axis]) else {
                 bail!("the sizes {} and {} are too large to add", joined[axis], own_shape[axis])
             };
-            (joined[axis], next) = (size, next + own_values.len());
+            joined[axis] = size;
+            next += own_values.len();
         }
         let [indices, values] = ordered(cx, indices, values)?;
         Ok([indices, values, shape].into())

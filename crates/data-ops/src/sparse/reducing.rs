@@ -56,13 +56,15 @@ impl<const IS_MAX: bool> Kernel for SparseReduce<IS_MAX> {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (coordinates, shape) = (Coordinates::of(&args[0]), args[2].values::<i64>());
+        let coordinates = Coordinates::of(&args[0]);
+        let shape = args[2].values::<i64>();
         coordinates.check_bounds(shape)?;
         let is_reduced = reduced_axes(args.fact(3), shape.len())?;
         let mut out = zeros(cx, args[1].dtype(), cx.output_shape(0)?)?;
         let mut is_started = zeros(cx, DType::Bool, out.shape())?;
         with_type!(REALS, out.dtype(), T => {
-            let (slots, is_started) = (out.values_mut::<T>(), is_started.values_mut::<bool>());
+            let slots = out.values_mut::<T>();
+            let is_started = is_started.values_mut::<bool>();
             for (index, &value) in coordinates.iter().zip(args[1].values::<T>()) {
                 let kept = (0..shape.len()).filter(|&axis| !is_reduced[axis]);
                 let at = kept.fold(0, |at, axis| at * shape[axis] + index[axis]) as usize;

@@ -16,7 +16,8 @@ pub(super) fn merge_leading(tensor: &Tensor, count: usize) -> KernelResult<Tenso
 
 /// The rows of `source` that `rows` names.
 pub(super) fn take_rows(cx: &Context<'_>, source: &Tensor, rows: &Tensor) -> KernelResult<Tensor> {
-    let (params, indices) = (Fact::of(source), Fact::of(rows));
+    let params = Fact::of(source);
+    let indices = Fact::of(rows);
     let gather = Gather::new(params, indices, None, 0)?;
     let mut out = cx.allocate(source.dtype(), gather.result(params, indices)?.sizes()?)?;
     gather.fill(cx, source, rows, &mut out)?;
@@ -27,7 +28,8 @@ pub(super) fn take_rows(cx: &Context<'_>, source: &Tensor, rows: &Tensor) -> Ker
 pub(super) fn put_rows(source: &Tensor, row_len: usize, targets: &[i64], out: &mut Tensor) {
     let moves = targets.iter().enumerate().filter(|pair| *pair.1 != DROPPED).map(|(from, &to)| (from, to as usize));
     with_slot!(source.dtype(), T => {
-        let (source, out) = (source.slots::<T>(), out.slots_mut::<T>());
+        let source = source.slots::<T>();
+        let out = out.slots_mut::<T>();
         if row_len == 1 {
             moves.for_each(|(from, to)| out[to].clone_from(&source[from]));
         } else {

@@ -12,11 +12,13 @@ pub(super) const KERNELS: &[Entry] = &[entry::<Bucketize>(), entry::<Bound<false
 /// Places each of `values` in its row of the matrix `sorted`: after its equals if `is_upper`, else before them. A NaN
 /// counts as equal to everything. `values` is not empty, and has as many rows as `sorted` when read flat.
 fn search(cx: &Context<'_>, sorted: &Tensor, values: &Tensor, is_upper: bool) -> KernelResult<Tensor> {
-    let (len, per_row) = (sorted.shape()[1], values.len() / sorted.shape()[0]);
+    let len = sorted.shape()[1];
+    let per_row = values.len() / sorted.shape()[0];
     check_countable(len, DType::I32)?;
     let mut out = cx.allocate(DType::I32, values.shape())?;
     with_type!(REALS, values.dtype(), T => {
-        let (sorted, values) = (sorted.values::<T>(), values.values::<T>());
+        let sorted = sorted.values::<T>();
+        let values = values.values::<T>();
         cx.for_rows(out.values_mut::<i32>(), 1, 4 * (len + 2).ilog2() as usize, |mut at, mut rest| {
             while !rest.is_empty() {
                 let part;
@@ -82,7 +84,8 @@ impl<const IS_UPPER: bool> Kernel for Bound<IS_UPPER> {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([sorted_rows, _], [rows, per_row]) = (args[0].of_rank()?, args[1].of_rank()?);
+        let [sorted_rows, _] = args[0].of_rank()?;
+        let [rows, per_row] = args[1].of_rank()?;
         let Some(rows) = rows.merge(sorted_rows) else {
             bail!("{} and {} must have the same number of rows", args[0], args[1])
         };

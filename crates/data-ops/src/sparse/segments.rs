@@ -80,7 +80,8 @@ impl Segments {
         combine: impl Fn(T, T) -> T + Sync,
         mut out: Tensor,
     ) -> Tensor {
-        let (data, count) = (self.data.values::<T>(), out.shape()[0]);
+        let data = self.data.values::<T>();
+        let count = out.shape()[0];
         let row_len = out.len() / count;
         let cost = row_len.saturating_mul(self.groups.total() / count + 1);
         cx.for_rows(out.values_mut::<T>(), row_len, cost, |first, out| {
@@ -163,7 +164,8 @@ mod unsorted {
     }
 
     pub(super) fn segments(cx: &Context<'_>, args: &Args<'_>) -> KernelResult<Segments> {
-        let (ids, count) = (cx.cast(&args[1], DType::I64)?, cx.output_shape(0)?[0]);
+        let ids = cx.cast(&args[1], DType::I64)?;
+        let count = cx.output_shape(0)?[0];
         if let Some(id) = ids.values::<i64>().iter().find(|&&id| id >= count as i64) {
             bail!("the id {id} is not below num_segments, which is {count}");
         }
@@ -178,7 +180,8 @@ mod picked {
     pub(super) const INPUTS: &[Input] = &[Input::main("data"), Input::index("indices"), Input::index("segment_ids")];
 
     pub(super) fn shapes(args: &[Fact<'_>]) -> Types {
-        let ([picks], [ids]) = (args[1].of_rank()?, args[2].of_rank()?);
+        let [picks] = args[1].of_rank()?;
+        let [ids] = args[2].of_rank()?;
         ensure!(picks.may_be(ids), "{} and {} must have the same length", args[1], args[2]);
         let count = args.get(3).map_or(Ok(Dim::UNKNOWN), |&count| given_size(count))?;
         Ok(with_rows(args[0], count, &args[0].of_rank_at_least(1)?[1..]).into())

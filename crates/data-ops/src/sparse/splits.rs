@@ -24,7 +24,8 @@ pub(super) fn row_count(splits: Fact<'_>) -> KernelResult<Dim> {
 
 /// The part of `len` items that the rows lie in. `splits` is not empty.
 pub(super) fn checked_span(splits: &[i64], len: usize) -> KernelResult<Range<usize>> {
-    let (first, last) = (splits[0], splits[splits.len() - 1]);
+    let first = splits[0];
+    let last = splits[splits.len() - 1];
     ensure!(first >= 0 && splits.is_sorted(), "the splits {} must be sorted and not negative", Bracketed(splits));
     ensure!(last as usize <= len, "the splits end at {last}, but there are only {len} items");
     Ok(first as usize..last as usize)
@@ -42,7 +43,8 @@ pub(super) fn splits_of_lengths(
     cx: &Context<'_>,
     lengths: impl ExactSizeIterator<Item = usize>,
 ) -> KernelResult<(Tensor, usize)> {
-    let (count, mut total) = (lengths.len(), 0_i64);
+    let count = lengths.len();
+    let mut total = 0_i64;
     let ends = lengths.map(|length| {
         total = total.saturating_add_unsigned(length as u64);
         total

@@ -27,7 +27,9 @@ impl Kernel for SparseToDense {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (indices, shape, values) = (args[0], args[1], args[2]);
+        let indices = args[0];
+        let shape = args[1];
+        let values = args[2];
         let [count, rank] = match indices.dims() {
             Err(_) => [Dim::UNKNOWN; 2],
             Ok(dims @ ([] | [_] | [_, _])) => [0, 1].map(|axis| dims.get(axis).copied().unwrap_or(1.into())),
@@ -45,7 +47,8 @@ impl Kernel for SparseToDense {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (indices, shape) = (cx.cast(&args[0], DType::I64)?, args.fact(1).ints()?);
+        let indices = cx.cast(&args[0], DType::I64)?;
+        let shape = args.fact(1).ints()?;
         let indices = Coordinates::of(&indices);
         let offsets = collect_ints(cx, &[indices.count], indices.iter().map(|index| offset(index, &shape)))?;
         let offsets = offsets.values::<i64>();
@@ -100,12 +103,15 @@ impl Kernel for SparseFillEmptyRows {
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let given = Coordinates::of(&args[0]);
         given.check_bounds(&args[2].values()[..1])?;
-        let (mut is_empty, mut places) = (cx.output(2)?, cx.output(3)?);
+        let mut is_empty = cx.output(2)?;
+        let mut places = cx.output(3)?;
         let rows = Groups::by_key(cx, given.column(cx, 0)?.values(), is_empty.len())?;
         let total = rows.iter_from(0).map(|entries| entries.len().max(1)).sum();
         let mut indices = zeros(cx, DType::I64, &[total, given.rank])?;
 
-        let (flags, targets, coordinates) = (is_empty.values_mut(), places.values_mut(), indices.values_mut());
+        let flags = is_empty.values_mut();
+        let targets = places.values_mut();
+        let coordinates = indices.values_mut();
         let mut next = 0;
         for (row, entries) in rows.iter_from(0).enumerate() {
             let len = entries.len();

@@ -18,7 +18,8 @@ const COMPARABLE: DTypes = DTypes::REALS.or(DTypes::BOOL).or(DTypes::STRING);
 fn number<K: Hash + Eq>(keys: impl Iterator<Item = Option<K>>, ids: &mut [i64]) -> KernelResult<Vec<i64>> {
     /// A long vector often has few distinct elements, and a small table stays in the cache.
     const MAX_RESERVED: usize = 1 << 14;
-    let (mut seen, mut firsts) = (HashMap::with_capacity(ids.len().min(MAX_RESERVED)), Vec::new());
+    let mut seen = HashMap::with_capacity(ids.len().min(MAX_RESERVED));
+    let mut firsts = Vec::new();
     for ((key, id), at) in keys.zip(ids).zip(0..) {
         if seen.len() == seen.capacity() || firsts.len() == firsts.capacity() {
             // The table and the list each double, and the table keeps some of its places free.

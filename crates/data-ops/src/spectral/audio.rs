@@ -37,14 +37,16 @@ impl Kernel for DecodeWav {
         let mut reader = hound::WavReader::new(&args[0].values::<ByteString>()[0][..]).map_err(damaged)?;
         let hound::WavSpec { channels, sample_rate, bits_per_sample: bits, .. } = reader.spec();
         ensure!(bits == 16, "the WAV file has samples of {bits} bits, but only 16 are supported");
-        let (mut samples, channels) = (Vec::new(), usize::from(channels));
+        let mut samples = Vec::new();
+        let channels = usize::from(channels);
         // The header's count is not trusted with memory.
         for sample in reader.samples::<i16>() {
             samples.push(sample.map_err(damaged)?);
         }
         let shape =
             [self.wanted[0].get().unwrap_or(samples.len() / channels), self.wanted[1].get().unwrap_or(channels)];
-        let (mut audio, mut rate) = (cx.allocate(DType::F32, &shape)?, cx.output(1)?);
+        let mut audio = cx.allocate(DType::F32, &shape)?;
+        let mut rate = cx.output(1)?;
         for (index, slot) in audio.values_mut::<f32>().iter_mut().enumerate() {
             // The last channel is repeated, and silence follows the end.
             let sample = samples.get(index / shape[1] * channels + (index % shape[1]).min(channels - 1));
@@ -66,7 +68,8 @@ impl Kernel for AudioSpectrogram {
         .inputs(&[Input::of("input", F32)]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        let (window, stride) = (attrs.get("window_size")?, attrs.get("stride")?);
+        let window = attrs.get("window_size")?;
+        let stride = attrs.get("stride")?;
         ensure!((2..1 << 31).contains(&window), "window_size is {window}, but must be a 32-bit number above 1");
         ensure!(stride > 0, "stride must be positive");
         Ok(Self { window, stride, is_squared: attrs.get_or("magnitude_squared", false)? })
@@ -79,13 +82,15 @@ impl Kernel for AudioSpectrogram {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (input, mut out) = (args[0].values::<f32>(), cx.output(0)?);
+        let input = args[0].values::<f32>();
+        let mut out = cx.output(0)?;
         let [channels, frames, bins] = [0, 1, 2].map(|axis| out.shape()[axis]);
         let fft = RealFftPlanner::<f64>::new().plan_fft_forward(self.window.next_power_of_two());
         let hann: Vec<f64> =
             (0..self.window).map(|n| 0.5 - 0.5 * (TAU * n as f64 / self.window as f64).cos()).collect();
         cx.for_rows(out.values_mut::<f32>(), bins, 64 * bins, |first, rows| {
-            let (mut frame, mut spectrum) = (fft.make_input_vec(), fft.make_output_vec());
+            let mut frame = fft.make_input_vec();
+            let mut spectrum = fft.make_output_vec();
             for (index, row) in (first..).zip(rows.chunks_exact_mut(bins)) {
                 let samples =
                     input[index % frames * self.stride * channels + index / frames..].iter().step_by(channels);
@@ -117,8 +122,10 @@ impl Mfcc {
     /// corner below it and how far it is on the way to the next.
     fn positions(&self, bins: usize, rate: f64) -> KernelResult<Vec<(usize, usize, f64)>> {
         let mel = |hertz: f64| 1127.0 * (hertz / 700.0).ln_1p();
-        let ([lower, upper], bin_width) = (self.limits, 0.5 * rate / (bins - 1) as f64);
-        let (first, last) = ((1.5 + lower / bin_width) as usize, (upper / bin_width) as usize);
+        let [lower, upper] = self.limits;
+        let bin_width = 0.5 * rate / (bins - 1) as f64;
+        let first = (1.5 + lower / bin_width) as usize;
+        let last = (upper / bin_width) as usize;
         ensure!(last < bins, "upper_frequency_limit is {upper}, which is above half the sample rate of {rate}");
         let spacing = (mel(upper) - mel(lower)) / (self.bands + 1) as f64;
         let position = |bin: usize| {
@@ -147,16 +154,21 @@ impl Kernel for Mfcc {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (spectrogram, [channels, frames, bins]) = (args[0], args[0].of_rank()?);
+        let spectrogram = args[0];
+        let [channels, frames, bins] = args[0].of_rank()?;
         args[1].of_rank::<0>()?;
         ensure!(bins.get().is_none_or(|bins| bins > 1), "{spectrogram} must have at least 2 frequencies");
         Ok(spectrogram.shaped([channels, frames, self.coefficients.into()]).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (power, bins, rate) = (args[0].values::<f32>(), args[0].shape()[2], args[1].values::<i32>()[0]);
+        let power = args[0].values::<f32>();
+        let bins = args[0].shape()[2];
+        let rate = args[1].values::<i32>()[0];
         ensure!(rate > 0, "sample_rate is {rate}, but must be positive");
-        let (positions, bands, mut out) = (self.positions(bins, rate.into())?, self.bands, cx.output(0)?);
+        let positions = self.positions(bins, rate.into())?;
+        let bands = self.bands;
+        let mut out = cx.output(0)?;
         let cosine = |at: usize| ((at / bands) as f64 * PI / bands as f64 * ((at % bands) as f64 + 0.5)).cos();
         let basis: Vec<f64> =
             (0..self.coefficients * bands).map(|at| (2.0 / bands as f64).sqrt() * cosine(at)).collect();

@@ -57,7 +57,8 @@ impl RealTransform {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (dtype, (read, written)) = (self.result.given(args[0])?, self.extents(args[1])?);
+        let dtype = self.result.given(args[0])?;
+        let (read, written) = self.extents(args[1])?;
         let dims = args[0].of_rank_at_least(self.rank)?;
         let (batch, given) = dims.split_at(dims.len() - self.rank);
         let suffices = |(given, read): (&Dim, &Dim)| {
@@ -74,7 +75,8 @@ impl RealTransform {
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let (read, _) = self.extents(args.fact(1))?;
-        let (input, mut out) = (args.take(0), cx.output(0)?);
+        let input = args.take(0);
+        let mut out = cx.output(0)?;
         if input.is_empty() {
             out.bytes_mut().fill(0);
             return Ok(out.into());

@@ -63,7 +63,8 @@ fn cropped(cx: &Context<'_>, input: Tensor, sizes: &[usize]) -> KernelResult<Ten
         return Ok(input);
     }
     let shape = [&input.shape()[..input.rank() - sizes.len()], sizes].concat();
-    let (mut out, strides) = (cx.allocate(input.dtype(), &shape)?, strides(input.shape()));
+    let mut out = cx.allocate(input.dtype(), &shape)?;
+    let strides = strides(input.shape());
     copy_strided(cx, &input, 0, shape.iter().zip(&strides).map(|(&size, &stride)| (size, stride as isize)), &mut out)?;
     Ok(out)
 }
@@ -121,10 +122,13 @@ where
     Complex<T>: Element,
 {
     let input = cropped(cx, input, sizes)?;
-    let (len, bins, signals) = (row_len(&input), row_len(&out), input.values::<T>());
+    let len = row_len(&input);
+    let bins = row_len(&out);
+    let signals = input.values::<T>();
     let plan = planned(cx, RealFftPlanner::<T>::new, len, |planner| planner.plan_fft_forward(len))?;
     cx.for_rows(out.values_mut::<Complex<T>>(), bins, cost(len), |first, part| {
-        let (mut clobbered, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
+        let mut clobbered = plan.make_input_vec();
+        let mut scratch = plan.make_scratch_vec();
         for (spectrum, signal) in part.chunks_mut(bins).zip(signals[first * len..].chunks(len)) {
             clobbered.copy_from_slice(signal);
             plan.process_with_scratch(&mut clobbered, spectrum, &mut scratch).expect(SIZED_BY_THE_PLAN);
@@ -145,11 +149,14 @@ where
 {
     let outer_axes = input.rank() - sizes.len()..input.rank() - 1;
     let input = complex_transform::<T>(cx, cropped(cx, input, sizes)?, outer_axes, FftDirection::Inverse)?;
-    let (len, bins, spectra) = (row_len(&out), row_len(&input), input.values::<Complex<T>>());
+    let len = row_len(&out);
+    let bins = row_len(&input);
+    let spectra = input.values::<Complex<T>>();
     let plan = planned(cx, RealFftPlanner::<T>::new, len, |planner| planner.plan_fft_inverse(len))?;
     let scale = reciprocal::<T>(len);
     cx.for_rows(out.values_mut::<T>(), len, cost(len), |first, part| {
-        let (mut scaled, mut scratch) = (plan.make_input_vec(), plan.make_scratch_vec());
+        let mut scaled = plan.make_input_vec();
+        let mut scratch = plan.make_scratch_vec();
         for (signal, spectrum) in part.chunks_mut(len).zip(spectra[first * bins..].chunks(bins)) {
             scaled.iter_mut().zip(spectrum).for_each(|(scaled, z)| *scaled = z.scale(scale));
             // No real signal has these imaginary parts. TensorFlow ignores them; the plan would refuse them.

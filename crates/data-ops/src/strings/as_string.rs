@@ -76,7 +76,8 @@ impl AsString {
     }
 
     fn push_float(&self, out: &mut Vec<u8>, value: f64) {
-        let (magnitude, precision) = (value.abs(), self.precision.unwrap_or(DEFAULT_PRECISION));
+        let magnitude = value.abs();
+        let precision = self.precision.unwrap_or(DEFAULT_PRECISION);
         let shows_point = self.flag == Flag::ShowPoint && value.is_finite();
         let mut body = match self.notation {
             Notation::Fixed => fixed(magnitude, precision),
@@ -124,7 +125,8 @@ impl Kernel for AsString {
             (true, true) => bail!("scientific and shortest cannot both be true"),
         };
         let unless_negative = |name| attrs.get_or(name, -1_i64).map(|value| usize::try_from(value).ok());
-        let (precision, width) = (unless_negative("precision")?, unless_negative("width")?.unwrap_or(0));
+        let precision = unless_negative("precision")?;
+        let width = unless_negative("width")?.unwrap_or(0);
         if let Some(precision) = precision {
             ensure!(precision <= MAX_PRECISION, "precision is {precision}, but must be at most {MAX_PRECISION}");
         }

@@ -72,10 +72,12 @@ struct Substr(Unit);
 
 /// The element of `operand` that broadcasting puts at `index` of a tensor of `shape`.
 fn broadcast_element<'a, T: Element>(operand: &'a Tensor, shape: &[usize], mut index: usize) -> &'a T {
-    let (mut source, mut stride) = (0, 1);
+    let mut source = 0;
+    let mut stride = 1;
     for (&own, &full) in operand.shape().iter().rev().zip(shape.iter().rev()) {
         source += if own == 1 { 0 } else { index % full * stride };
-        (index, stride) = (index / full, stride * own);
+        index /= full;
+        stride *= own;
     }
     &operand.values()[source]
 }
@@ -97,8 +99,10 @@ impl Kernel for Substr {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (input, shape) = (&args[0], cx.output_shape(0)?);
-        let (positions, lengths) = (cx.cast(&args[1], DType::I64)?, cx.cast(&args[2], DType::I64)?);
+        let input = &args[0];
+        let shape = cx.output_shape(0)?;
+        let positions = cx.cast(&args[1], DType::I64)?;
+        let lengths = cx.cast(&args[2], DType::I64)?;
         let cut = |index, _: &mut Buffer| {
             let text: &ByteString = broadcast_element(input, shape, index);
             let [position, length] = [&positions, &lengths].map(|operand| *broadcast_element(operand, shape, index));

@@ -48,7 +48,8 @@ impl DecodeCsv {
     /// selected one are not looked at.
     fn read_record(&self, record: &[u8], index: usize, columns: &mut [Tensor]) -> Result<usize, &'static str> {
         let mut rest = Some(record).filter(|record| !record.is_empty());
-        let (mut count, mut column) = (0, 0);
+        let mut count = 0;
+        let mut column = 0;
         while let Some(text) = rest.filter(|_| self.selected.last().is_none_or(|&last| column <= last)) {
             let (field, after) = self.field(text)?;
             if self.selected.is_empty() || self.selected[count] == column {
@@ -57,7 +58,8 @@ impl DecodeCsv {
                 }
                 count += 1;
             }
-            (rest, column) = (after, column + 1);
+            rest = after;
+            column += 1;
         }
         Ok(count)
     }
@@ -96,8 +98,8 @@ impl Kernel for DecodeCsv {
             "select_cols is {}, but must increase, and have an entry for each result",
             Bracketed(&selected)
         );
-        let (has_quotes, missing) =
-            (attrs.get_or("use_quote_delim", true)?, attrs.get_or("na_value", ByteString::default())?);
+        let has_quotes = attrs.get_or("use_quote_delim", true)?;
+        let missing = attrs.get_or("na_value", ByteString::default())?;
         Ok(Self { delimiter, has_quotes, missing, selected, dtypes })
     }
 

@@ -10,7 +10,8 @@ const K2: Word = Wrapping(0x9AE1_6A3B_2F90_404F);
 const BLOCK: usize = 64;
 
 pub(super) fn fingerprint(bytes: &[u8]) -> u64 {
-    let (len, at) = (bytes.len(), |offset| load::<8>(bytes, offset));
+    let len = bytes.len();
+    let at = |offset| load::<8>(bytes, offset);
     let size = Wrapping(len as u64);
     let factor = K2 + size + size;
     let hash = match len {
@@ -21,7 +22,8 @@ pub(super) fn fingerprint(bytes: &[u8]) -> u64 {
         }
         4..8 => mix(size + (load::<4>(bytes, 0) << 3), load::<4>(bytes, len - 4), factor),
         8..=16 => {
-            let (first, last) = (at(0) + K2, at(len - 8));
+            let first = at(0) + K2;
+            let last = at(len - 8);
             mix(rotate(last, 37) * factor + first, (rotate(first, 25) + last) * factor, factor)
         }
         17..=BLOCK => {
@@ -64,7 +66,8 @@ fn mix_four([a, b, c, d]: [Word; 4], salt: Word, factor: Word) -> (Word, Word) {
 
 fn mix_half_block(bytes: &[u8], seed: Word, other_seed: Word) -> [Word; 2] {
     let [a, b, c, d] = [0, 8, 16, 24].map(|offset| load::<8>(bytes, offset));
-    let (start, sum) = (seed + a, seed + a + b + c);
+    let start = seed + a;
+    let sum = seed + a + b + c;
     [sum + d, rotate(other_seed + start + d, 21) + rotate(sum, 44) + start]
 }
 
@@ -80,19 +83,22 @@ struct State {
 
 impl State {
     fn after(self, block: &[u8], factor: Word, weight: Word) -> Self {
-        let (Self { x, y, z, v, w }, at) = (self, |offset| load::<8>(block, offset));
+        let Self { x, y, z, v, w } = self;
+        let at = |offset| load::<8>(block, offset);
         let x = (rotate(x + y + v[0] + at(8), 37) * factor) ^ (w[1] * weight);
         let y = rotate(y + v[1] + at(48), 42) * factor + v[0] * weight + at(40);
         let z = rotate(z + w[0], 33) * factor;
-        let (v, w) =
-            (mix_half_block(block, v[1] * factor, x + w[0]), mix_half_block(&block[32..], z + w[1], y + at(16)));
+        let v = mix_half_block(block, v[1] * factor, x + w[0]);
+        let w = mix_half_block(&block[32..], z + w[1], y + at(16));
         Self { x: z, y, z: x, v, w }
     }
 }
 
 /// The last block ends with the bytes, and so may overlap the one before.
 fn of_blocks(bytes: &[u8]) -> Word {
-    let (seed, offset, last) = (Wrapping(81), Wrapping(113), bytes.len() - 1);
+    let seed = Wrapping(81);
+    let offset = Wrapping(113);
+    let last = bytes.len() - 1;
     let y = seed * K1 + offset;
     let start = State { x: seed * K2 + load::<8>(bytes, 0), y, z: fold(y * K2 + offset) * K2, ..State::default() };
     let mut state = bytes[..last].chunks_exact(BLOCK).fold(start, |state, block| state.after(block, K1, Wrapping(1)));

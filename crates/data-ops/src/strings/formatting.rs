@@ -31,7 +31,8 @@ impl Listing<'_> {
         let Some(&size) = self.tensor.shape().get(axis) else {
             return if self.edge == 0 { Ok(self.out.try_extend(b"...")?) } else { self.push_element(block) };
         };
-        let (head, inner_axes) = (self.edge.min(size), self.tensor.rank() - axis - 1);
+        let head = self.edge.min(size);
+        let inner_axes = self.tensor.rank() - axis - 1;
         let tail = head.max(size - head);
         let entries = (0..head).map(Some).chain((head < tail).then_some(None)).chain((tail..size).map(Some));
         self.out.push(b'[');
@@ -70,7 +71,8 @@ impl Listing<'_> {
 
     /// TensorFlow shows no complex number: only a flat list of question marks.
     fn push_unknowns(&mut self) {
-        let (marks, rest) = (vec!["?"; self.edge].join(" "), if self.edge < self.tensor.len() { "..." } else { "" });
+        let marks = vec!["?"; self.edge].join(" ");
+        let rest = if self.edge < self.tensor.len() { "..." } else { "" };
         let (open, close) = if self.tensor.rank() > 0 { ("[", "]") } else { ("", "") };
         self.out.extend([open, &marks, rest, close].concat().bytes());
     }
@@ -84,7 +86,8 @@ impl Kernel for StringFormat {
         let template = attrs.get_or("template", ByteString::from("%s"))?;
         let placeholder = attrs.get_or("placeholder", ByteString::from("%s"))?;
         ensure!(!placeholder.is_empty(), "the placeholder must not be empty");
-        let (mut literals, mut start) = (Vec::new(), 0);
+        let mut literals = Vec::new();
+        let mut start = 0;
         for end in memchr::memmem::find_iter(&template, &*placeholder).chain([template.len()]) {
             literals.push(template[start..end].into());
             start = end + placeholder.len();

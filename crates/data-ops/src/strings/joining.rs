@@ -60,7 +60,8 @@ struct ReduceJoin {
 
 /// The axes to join, in the order in which `indices` gives them.
 fn joined_axes(input: Fact<'_>, indices: Fact<'_>) -> KernelResult<Shape> {
-    let (listed, mut axes) = (indices.ints()?, Shape::new());
+    let listed = indices.ints()?;
+    let mut axes = Shape::new();
     for &axis in &listed {
         let axis = input.axis(axis)?;
         ensure!(!axes.contains(&axis), "the axes {} name axis {axis} twice", Bracketed(&listed));
@@ -82,20 +83,23 @@ impl Kernel for ReduceJoin {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (axes, joined) = (joined_axes(args[0], args[1])?, self.keep_dims.then_some(Dim::from(1)));
+        let axes = joined_axes(args[0], args[1])?;
+        let joined = self.keep_dims.then_some(Dim::from(1));
         let dims = args[0].dims()?.iter().enumerate();
         Ok(args[0].shaped(dims.filter_map(|(axis, &dim)| if axes.contains(&axis) { joined } else { Some(dim) })).into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (input, axes) = (&args[0], joined_axes(args.fact(0), args.fact(1))?);
+        let input = &args[0];
+        let axes = joined_axes(args.fact(0), args.fact(1))?;
         if input.is_empty() {
             return Ok(cx.output(0)?.into());
         }
         let kept = (0..input.rank()).filter(|axis| !axes.contains(axis));
         let order: Shape = kept.chain(axes.iter().rev().copied()).collect();
         let ordered = if order.is_sorted() { input.clone() } else { transposed(cx, input, &order)? };
-        let (strings, run) = (ordered.values(), axes.iter().map(|&axis| input.shape()[axis]).product::<usize>());
+        let strings = ordered.values();
+        let run = axes.iter().map(|&axis| input.shape()[axis]).product::<usize>();
         let separators = self.separator.len().saturating_mul(strings.len());
         check_room_for_strings(strings.len() / run, total_bytes(strings).saturating_add(separators))?;
         let joined =

@@ -52,7 +52,8 @@ type Maker<'a, T> = dyn Fn(usize, &mut Buffer) -> KernelResult<T> + Sync + 'a;
 
 /// A tensor of the elements that `make` gives, or the error of the first one that fails.
 fn generate<T: Element>(cx: &Context<'_>, shape: &[usize], cost: usize, make: &Maker<'_, T>) -> KernelResult<Tensor> {
-    let (mut out, failures) = (cx.allocate(T::DTYPE, shape)?, Mutex::new(Vec::new()));
+    let mut out = cx.allocate(T::DTYPE, shape)?;
+    let failures = Mutex::new(Vec::new());
     cx.for_rows(out.values_mut::<T>(), 1, cost, |first, part| {
         let mut buffer = Buffer::default();
         for (index, element) in (first..).zip(part) {

@@ -127,7 +127,9 @@ impl Rewrite {
 
     /// The crate's own loop would not do: after an empty match it steps by a byte, and so splits characters.
     fn apply(&self, cx: &Context<'_>, text: &ByteString, regex: &Regex, out: &mut Buffer) -> KernelResult<ByteString> {
-        let (mut groups, mut from, mut last_end) = (None, 0, None);
+        let mut groups = None;
+        let mut from = 0;
+        let mut last_end = None;
         while let Some(found) = regex.find_at(text, from) {
             // Each search may read all the rest of the text, so together they can take quadratic time.
             cx.cpu.check_interrupt();
@@ -153,7 +155,8 @@ impl Rewrite {
                     }
                 }
             }
-            (from, last_end) = (found.end(), Some(found.end()));
+            from = found.end();
+            last_end = Some(from);
             if !self.is_global {
                 break;
             }

@@ -249,7 +249,8 @@ fn counts(text: &str) -> Option<(usize, u32, u32)> {
     let (inside, after) = rest.split_at(rest.find(|next: char| next != ',' && !next.is_ascii_digit())?);
     let number = |digits: &str| digits.parse().ok().filter(|_| digits == "0" || !digits.starts_with('0'));
     let (least, most) = inside.split_once(',').unwrap_or((inside, ""));
-    let (least, most) = (number(least)?, number(if most.is_empty() { least } else { most })?);
+    let least = number(least)?;
+    let most = if most.is_empty() { least } else { number(most)? };
     after.starts_with('}').then_some((inside.len() + 2, least, most))
 }
 

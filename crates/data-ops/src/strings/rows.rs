@@ -74,8 +74,10 @@ impl Splits {
 
     /// The indices, values and shape of a sparse matrix with these rows.
     pub(super) fn to_sparse(&self, cx: &Context<'_>, values: Tensor) -> Tensors {
-        let (mut indices, mut shape) = (cx.allocate(DType::I64, &[self.total(), 2])?, cx.allocate(DType::I64, &[2])?);
-        let (pairs, mut width) = (indices.values_mut::<i64>().as_chunks_mut().0, 0);
+        let mut indices = cx.allocate(DType::I64, &[self.total(), 2])?;
+        let mut shape = cx.allocate(DType::I64, &[2])?;
+        let pairs = indices.values_mut::<i64>().as_chunks_mut().0;
+        let mut width = 0;
         for (row, range) in (0..).zip(self.rows()) {
             width = width.max(range.len());
             (0..).zip(&mut pairs[range]).for_each(|(column, pair)| *pair = [row, column]);

@@ -37,7 +37,8 @@ fn split_each(cx: &Context<'_>, input: &Tensor, split: &Splitter<'_>) -> Tensors
     // Each piece also has two indices.
     check_room_for_strings(splits.total(), bytes.saturating_add(splits.total().saturating_mul(size_of::<[i64; 2]>())))?;
     let mut values = cx.allocate(DType::String, &[splits.total()])?;
-    let (pieces, mut next) = (values.values_mut::<ByteString>(), 0);
+    let pieces = values.values_mut::<ByteString>();
+    let mut next = 0;
     for text in strings {
         split(text, &mut |piece| {
             if next % PIECES_BETWEEN_CHECKS == 0 {
@@ -70,7 +71,8 @@ impl Kernel for StringSplit {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (delimiters, mut is_delimiter) = (only(&args[1]), [false; 256]);
+        let delimiters = only(&args[1]);
+        let mut is_delimiter = [false; 256];
         delimiters.iter().for_each(|&byte| is_delimiter[usize::from(byte)] = true);
         split_each(cx, &args[0], &|text, sink| {
             if delimiters.is_empty() {

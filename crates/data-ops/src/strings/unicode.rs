@@ -132,8 +132,8 @@ impl Decoder {
         })?;
         let mut codes = cx.allocate(DType::I32, &[splits.total()])?;
         let mut offsets = with_offsets.then(|| cx.allocate(DType::I64, &[splits.total()])).transpose()?;
-        let (code_slots, mut offset_slots) =
-            (codes.values_mut::<i32>(), offsets.as_mut().map(Tensor::values_mut::<i64>));
+        let code_slots = codes.values_mut::<i32>();
+        let mut offset_slots = offsets.as_mut().map(Tensor::values_mut::<i64>);
         let mut next = 0;
         for text in strings {
             cx.cpu.check_interrupt();

@@ -48,7 +48,9 @@ impl<const V2: bool> Kernel for LookupTableFind<V2> {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (table, keys, defaults) = (Table::of(&args[0])?, &args[1], &args[2]);
+        let table = Table::of(&args[0])?;
+        let keys = &args[1];
+        let defaults = &args[2];
         table.check_dtypes(keys.dtype(), defaults.dtype())?;
         let [for_all, for_each] = [&[], keys.shape()].map(|keys| table.schema.values_shape(keys));
         ensure!(
@@ -129,7 +131,8 @@ impl<const V2: bool> Kernel for InitializeTable<V2> {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let ([key_count], [value_count]) = (args[1].of_rank()?, args[2].of_rank()?);
+        let [key_count] = args[1].of_rank()?;
+        let [value_count] = args[2].of_rank()?;
         ensure!(key_count.may_be(value_count), "{} and {} must have the same length", args[1], args[2]);
         Ok(List::default())
     }

@@ -121,7 +121,8 @@ impl Entries {
         defaults: &Tensor,
         has_default_per_key: bool,
     ) -> KernelResult<Tensor> {
-        let (keys, mut found) = (widened(cx, keys)?, cx.allocate(DType::U64, keys.shape())?);
+        let keys = widened(cx, keys)?;
+        let mut found = cx.allocate(DType::U64, keys.shape())?;
         with_rows!(&self.index, rows => rows.find(cx, keys.values(), found.values_mut()));
         let default_stride = if has_default_per_key { self.schema.row_len() } else { 0 };
         self.gather(cx, keys.shape(), found.values(), defaults, default_stride)
@@ -138,7 +139,8 @@ impl Entries {
         let mut out = cx.allocate(self.schema.value, &self.schema.values_shape(keys_shape))?;
         let row_len = self.schema.row_len();
         with_slot!(out.dtype(), T => {
-            let (values, defaults) = (self.values.slots::<T>(), defaults.slots::<T>());
+            let values = self.values.slots::<T>();
+            let defaults = defaults.slots::<T>();
             cx.for_rows(out.slots_mut::<T>(), row_len, row_len + 4, |first, part| {
                 for (position, target) in (first..).zip(part.chunks_mut(row_len)) {
                     let source = match rows[position] {
@@ -157,12 +159,14 @@ impl Entries {
 
     /// Inserts the pairs and gives the row of each key. Of two values for one key, the later stays.
     pub fn insert(&mut self, cx: &Context<'_>, keys: &Tensor, values: &Tensor) -> KernelResult<Vec<usize>> {
-        let (keys, row_len) = (widened(cx, keys)?, self.schema.row_len());
+        let keys = widened(cx, keys)?;
+        let row_len = self.schema.row_len();
         // Room comes first, so that running out of memory leaves no key without a value.
         self.reserve(self.len() + keys.len())?;
         let rows = with_rows!(&mut self.index, rows => rows.find_or_add(keys.values()));
         with_slot!(values.dtype(), T => {
-            let (stored, given) = (self.values.slots_mut::<T>(), values.slots::<T>());
+            let stored = self.values.slots_mut::<T>();
+            let given = values.slots::<T>();
             for (position, &row) in rows.iter().enumerate() {
                 stored[row * row_len..][..row_len].clone_from_slice(&given[position * row_len..][..row_len]);
             }

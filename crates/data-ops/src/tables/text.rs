@@ -50,8 +50,8 @@ struct Format {
 
 impl Format {
     fn new(attrs: &Attrs) -> KernelResult<Self> {
-        let (vocab_size, delimiter) =
-            (attrs.get_or("vocab_size", -1_i64)?, attrs.get_or("delimiter", ByteString::from("\t"))?);
+        let vocab_size = attrs.get_or("vocab_size", -1_i64)?;
+        let delimiter = attrs.get_or("delimiter", ByteString::from("\t"))?;
         ensure!(vocab_size >= -1, "vocab_size is {vocab_size}, but must be a number of lines, or -1 for all");
         let [delimiter] = *delimiter else { bail!("the delimiter is {delimiter:?}, but must be one byte") };
         Ok(Self {
@@ -153,7 +153,8 @@ impl Kernel for InitializeTableFromTextFileV2 {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (table, name) = (Table::of(&args[0])?, &args[1].values::<ByteString>()[0]);
+        let table = Table::of(&args[0])?;
+        let name = &args[1].values::<ByteString>()[0];
         let text = cx.resources.read_asset(name)?;
         self.0.initialize(cx, table, &text).map_err(|error| KernelError::new(format!("in {name:?}: {error}")))?;
         Ok(List::default())

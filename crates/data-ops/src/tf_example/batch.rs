@@ -40,7 +40,8 @@ impl<'a> Batch<'a> {
         for (column, Wanted { key, .. }) in wanted.iter().enumerate() {
             ensure!(columns.insert(&key[..], column).is_none(), "the key {key:?} is given twice");
         }
-        let (examples, width) = (serialized.values::<ByteString>(), wanted.len());
+        let examples = serialized.values::<ByteString>();
+        let width = wanted.len();
         let cells = examples.len().saturating_mul(width);
         let mut table = CountedVec::with_capacity(cells)?;
         table.resize_with(cells, || None);
@@ -82,7 +83,8 @@ impl<'a> Batch<'a> {
                 continue;
             };
             let Some(values) = feature.into_values().map_err(malformed)? else { continue };
-            let (found, dtype) = (values.dtype(), self.wanted[column].dtype);
+            let found = values.dtype();
+            let dtype = self.wanted[column].dtype;
             ensure!(found == dtype, "{} is {found}, but must be {dtype}", self.describe_feature(example, column));
             row[column] = Some(values);
         }

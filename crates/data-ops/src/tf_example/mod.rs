@@ -56,7 +56,8 @@ impl Kernel for ParseExampleV2 {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (Self(schema), batch) = (self, batch_shape(args[0])?);
+        let Self(schema) = self;
+        let batch = batch_shape(args[0])?;
         check_names(args[1], args[0])?;
         for (keys, count) in args[2..5].iter().zip([schema.sparse.len(), schema.dense.len(), schema.ragged.len()]) {
             ensure!(Dim::product(keys.dims()?).may_be(count), "{keys} must have {count} elements, one for each dtype");

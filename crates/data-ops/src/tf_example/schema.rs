@@ -30,7 +30,8 @@ impl Dense {
 
     fn check_default(&self, default: Fact<'_>) -> KernelResult<()> {
         ensure!(default.dtype() == self.dtype, "{default} must be {}, as the attribute Tdense says", self.dtype);
-        let (len, shape) = (Dim::product(default.dims()?), Bracketed(&self.dims));
+        let len = Dim::product(default.dims()?);
+        let shape = Bracketed(&self.dims);
         if self.is_padded() {
             ensure!(len.may_be(1), "{default} must have one element, with which to pad to the shape {shape}");
         } else {
@@ -90,8 +91,10 @@ impl Schema {
     pub fn result_types(&self, batch: &[Dim], defaults: &[Fact<'_>]) -> Types {
         check_count("dense_defaults", defaults.len(), "Tdense", self.dense.len())?;
         self.dense.iter().zip(defaults).try_for_each(|(dense, &default)| dense.check_default(default))?;
-        let (rank, splits) = (Dim::from(batch.len() + 1), batch.first().map_or(0.into(), |&count| count + 1));
-        let (sparse, ragged) = (self.sparse.iter(), self.ragged.iter());
+        let rank = Dim::from(batch.len() + 1);
+        let splits = batch.first().map_or(0.into(), |&count| count + 1);
+        let sparse = self.sparse.iter();
+        let ragged = self.ragged.iter();
         let batched = |dense: &Dense| TensorType::new(dense.dtype, batch.iter().chain(&dense.dims).copied());
         Ok((sparse.clone().map(|_| TensorType::new(DType::I64, [Dim::UNKNOWN, rank])))
             .chain(sparse.clone().map(|&dtype| TensorType::new(dtype, [Dim::UNKNOWN])))

@@ -49,7 +49,8 @@ impl Column<'_> {
     }
 
     fn values(&self, cx: &Context<'_>) -> KernelResult<Tensor> {
-        let (mut out, mut start) = (cx.allocate(self.dtype, &[self.lengths().sum()])?, 0);
+        let mut out = cx.allocate(self.dtype, &[self.lengths().sum()])?;
+        let mut start = 0;
         for values in self.steps().filter_map(|step| step.1) {
             values.copy_to(&mut out, start);
             start += values.len();
@@ -101,7 +102,8 @@ fn decode(examples: &[ByteString], columns: &mut [Column<'_>]) -> KernelResult<(
         columns.iter_mut().for_each(|column| column.lists.push(None));
         for list in feature_lists_of(serialized).map_err(malformed)? {
             let Some(&position) = positions.get(&list.key[..]) else { continue };
-            let (Column { key, dtype, lists }, steps) = (&mut columns[position], list.into_steps().map_err(malformed)?);
+            let Column { key, dtype, lists } = &mut columns[position];
+            let steps = list.into_steps().map_err(malformed)?;
             if let Some(found) = steps.iter().flatten().map(Values::dtype).find(|found| found != dtype) {
                 bail!("the feature list {key:?} of example {example} is {found}, but must be {dtype}");
             }
@@ -160,7 +162,8 @@ impl Kernel for ParseSequenceExampleV2 {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        let (Self { context, lists }, batch) = (self, batch_shape(args[0])?);
+        let Self { context, lists } = self;
+        let batch = batch_shape(args[0])?;
         check_names(args[1], args[0])?;
         let counts = [context, lists].map(|schema| [schema.sparse.len(), schema.dense.len(), schema.ragged.len()]);
         for (operand, &count) in args[2..9].iter().zip(counts.as_flattened().iter().chain([&lists.dense.len()])) {
@@ -170,12 +173,15 @@ impl Kernel for ParseSequenceExampleV2 {
             );
         }
         // Without a batch, the splits of the examples are scalars that mean nothing.
-        let (rank, outer) = (Dim::from(batch.len() + 2), batch.first().map(|&count| count + 1));
+        let rank = Dim::from(batch.len() + 2);
+        let outer = batch.first().map(|&count| count + 1);
         let mut types = context.result_types(batch, &args[9..])?;
         for splits in types.0.iter_mut().rev().take(context.ragged.len()) {
             *splits = TensorType::new(splits.dtype(), outer);
         }
-        let (sparse, dense, ragged) = (lists.sparse.iter(), lists.dense.iter(), lists.ragged.iter());
+        let sparse = lists.sparse.iter();
+        let dense = lists.dense.iter();
+        let ragged = lists.ragged.iter();
         let padded = |dense: &Dense| TensorType::new(dense.dtype, [batch, &[Dim::UNKNOWN], &dense.dims].concat());
         Ok((types.0.into_iter())
             .chain(sparse.clone().map(|_| TensorType::new(DType::I64, [Dim::UNKNOWN, rank])))
@@ -191,7 +197,8 @@ impl Kernel for ParseSequenceExampleV2 {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let keys = |first: usize| (first..first + 3).flat_map(|index| args[index].values::<ByteString>());
-        let (lists, batch) = (&self.lists, args[0].shape());
+        let lists = &self.lists;
+        let batch = args[0].shape();
         let mut context = self.context.parse(cx, &args, args[1].values(), keys(2))?;
         let mut columns: Vec<_> =
             keys(5).zip(lists.dtypes()).map(|(key, dtype)| Column { key, dtype, lists: Vec::new() }).collect();

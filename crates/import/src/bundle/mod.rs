@@ -77,8 +77,14 @@ impl Bundle {
         if let Some(needed) = header.version.map(|version| version.min_consumer).filter(|&needed| needed > VERSION) {
             return Err(refusal(&format!("the checkpoint needs version {needed} of its format; {VERSION} is known")));
         }
-        let (shards, checked) = Default::default();
-        Ok(Self { prefix: prefix.to_owned(), shard_count: header.num_shards, entries, may_map: false, shards, checked })
+        Ok(Self {
+            prefix: prefix.to_owned(),
+            shard_count: header.num_shards,
+            entries,
+            may_map: false,
+            shards: Default::default(),
+            checked: Default::default(),
+        })
     }
 
     pub fn contains(&self, key: &str) -> bool {

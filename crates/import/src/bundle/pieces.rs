@@ -48,7 +48,8 @@ impl Elements {
 /// All the lengths as varints, a checksum of those, and all the bytes. The checksums take the lengths as 32-bit
 /// numbers where they fit.
 fn strings(count: usize, data: &[u8], checksum: u32) -> Result<Tensor, DataError> {
-    let (misfit, mut rest) = (|| DataError::Size(data.len()), data);
+    let misfit = || DataError::Size(data.len());
+    let mut rest = data;
     let lengths: Vec<usize> = (0..count).map(|_| take_size(&mut rest)).collect::<Option<_>>().ok_or_else(misfit)?;
     let of_lengths = lengths.iter().fold(0, |crc, &length| match u32::try_from(length) {
         Ok(length) => crc32c::crc32c_append(crc, &length.to_le_bytes()),
@@ -74,7 +75,8 @@ pub(super) struct Piece {
 
 /// The `wanted` part of a tensor, from the pieces that have elements in it. It shares their memory if it can.
 pub(super) fn assemble(dtype: DType, wanted: &Window, pieces: &[Piece]) -> Result<Tensor, DataError> {
-    let (shape, overlap) = (wanted.shape(), |piece: &Piece| piece.window.intersection(wanted));
+    let shape = wanted.shape();
+    let overlap = |piece: &Piece| piece.window.intersection(wanted);
     // This comes first, so that no more is allocated than the files hold.
     if pieces.iter().try_fold(0_usize, |sum, piece| sum.checked_add(overlap(piece).len())) != Some(wanted.len()) {
         return Err(DataError::Coverage);

@@ -43,10 +43,12 @@ impl Window {
 
     /// The place among the elements of `outer` of this window's element number `element`.
     fn position(&self, mut element: usize, outer: &Self) -> usize {
-        let (mut position, mut stride) = (0, 1);
+        let mut position = 0;
+        let mut stride = 1;
         for (inner, outer) in self.0.iter().zip(&outer.0).rev() {
             position += (inner.start + element % inner.len() - outer.start) * stride;
-            (element, stride) = (element / inner.len(), stride * outer.len());
+            element /= inner.len();
+            stride *= outer.len();
         }
         position
     }

@@ -91,9 +91,13 @@ fn decompress(compressed: &[u8]) -> Option<Bytes> {
 fn entries(block: &Bytes) -> Option<Entries> {
     let (rest, &restarts) = block.split_last_chunk()?;
     let mut rest = &rest[..rest.len().checked_sub((u32::from_le_bytes(restarts) as usize).checked_mul(4)?)?];
-    let (mut entries, mut key, mut budget) = (Vec::new(), Vec::new(), block.len().saturating_mul(RESTART_INTERVAL));
+    let mut entries = Vec::new();
+    let mut key = Vec::new();
+    let mut budget = block.len().saturating_mul(RESTART_INTERVAL);
     while !rest.is_empty() {
-        let (shared, added, value_len) = (take_size(&mut rest)?, take_size(&mut rest)?, take_size(&mut rest)?);
+        let shared = take_size(&mut rest)?;
+        let added = take_size(&mut rest)?;
+        let value_len = take_size(&mut rest)?;
         key.get(..shared)?;
         key.truncate(shared);
         key.extend(rest.split_off(..added)?);

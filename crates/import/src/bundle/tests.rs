@@ -197,7 +197,8 @@ fn long_numbers_in_a_key_are_written_as_tensorflow_does() {
 #[test]
 fn no_change_to_one_byte_of_an_index_panics() {
     for (prefix, shard, readable) in [("dtypes", SHARD, 23), ("sharded", "sharded.data-00000-of-00002", 1)] {
-        let (block, shard) = (block_of(&bytes_of(&format!("{prefix}.index"))), bytes_of(shard));
+        let block = block_of(&bytes_of(&format!("{prefix}.index")));
+        let shard = bytes_of(shard);
         assert_eq!(fuzzing::read_bundle(&index_of(&block, 0), &shard), readable);
         for (at, byte) in (0..block.len()).flat_map(|at| [(at, 0), (at, 0x7F), (at, 0xFF)]) {
             let mut block = block.clone();

@@ -8,7 +8,8 @@ use super::{Binding, Flattener, IDENTITIES, Site, values};
 impl Flattener<'_> {
     /// Flattens an `If` or a `Case`. If a constant chooses the branch, that branch is inlined.
     pub(super) fn branch(&mut self, body: &mut Body, site: &Site<'_>, inputs: &[Binding]) -> Imported<Vec<Binding>> {
-        let (node, is_if) = (site.node, site.node.op.ends_with("If"));
+        let node = site.node;
+        let is_if = site.node.op.ends_with("If");
         let names: Vec<String> =
             if is_if { vec![node.attr("then_branch")?, node.attr("else_branch")?] } else { node.attr("branches")? };
         let Some((&selector, arguments)) = inputs.split_first().filter(|_| !names.is_empty()) else {
@@ -19,7 +20,8 @@ impl Flattener<'_> {
             return self.call(body, site, &names[index.min(names.len() - 1)], arguments);
         }
         let fixed: Vec<_> = arguments.iter().map(|argument| argument.is_global().then_some(*argument)).collect();
-        let (first, mut branches) = (self.flat.bodies.len(), Vec::new());
+        let first = self.flat.bodies.len();
+        let mut branches = Vec::new();
         for name in &names {
             branches.push(self.nested(site, name, &fixed, |this, inner, arguments| {
                 let results = this.call(inner, site, name, &arguments)?;
@@ -38,10 +40,11 @@ impl Flattener<'_> {
         let agreed: Vec<_> = first_results.iter().enumerate().map(agreed).collect();
         let action = if is_if { Action::If([branches[0], branches[1]]) } else { Action::Case(branches) };
         let inputs = [vec![selector], self.read_all(body, &varying(arguments, &fixed))?].concat();
-        let results = self.control_step(body, site, (action, first), inputs, agreed.len())?;
+        let results = self.control_step(body, site, action, first, inputs, agreed.len())?;
         Ok(values(agreed.into_iter().zip(results).map(|(agreed, result)| agreed.unwrap_or(result))))
     }
 
+    /// The index of the branch that runs, if `selector` is a constant.
     fn known_branch(&self, selector: Operand, is_if: bool) -> Imported<Option<usize>> {
         let Operand::Constant(id) = selector else { return Ok(None) };
         let tensor = self.flat.constants[id].value.get()?;
@@ -52,9 +55,10 @@ impl Flattener<'_> {
         })
     }
 
-    /// `While`, with its condition inlined before the loop and at the end of the body.
+    /// Flattens a `While`, with its condition inlined before the loop and at the end of the body.
     pub(super) fn repeat(&mut self, body: &mut Body, site: &Site<'_>, inputs: &[Binding]) -> Imported<Vec<Binding>> {
-        let (condition, name): (String, String) = (site.node.attr("cond")?, site.node.attr("body")?);
+        let condition: String = site.node.attr("cond")?;
+        let name: String = site.node.attr("body")?;
         let iteration = self.callee(&name)?;
         if iteration.function.results.len() != inputs.len() {
             return Err(site.node.error("its body does not give one result for each input"));
@@ -70,7 +74,11 @@ impl Flattener<'_> {
             let mut confirmed = fixed.clone();
             let id = self.nested(site, &name, &fixed, |this, inner, arguments| {
                 let results = this.call(inner, site, &name, &arguments)?;
-                confirmed.iter_mut().zip(&results).for_each(|(fixed, result)| *fixed = fixed.filter(|it| it == result));
+                for (fixed, &result) in confirmed.iter_mut().zip(&results) {
+                    if *fixed != Some(result) {
+                        *fixed = None;
+                    }
+                }
                 inner.results = this.read_all(inner, &varying(&results, &confirmed))?;
                 let again = this.test(inner, site, &condition, &merged(&confirmed, inner.results.clone()))?;
                 inner.results.push(again);
@@ -84,10 +92,12 @@ impl Flattener<'_> {
         };
         let carried = self.read_all(body, &varying(inputs, &fixed))?;
         let starts = self.test(body, site, &condition, &merged(&fixed, carried.clone()))?;
-        let (count, inputs) = (carried.len(), [vec![starts], carried].concat());
-        Ok(merged(&fixed, self.control_step(body, site, (Action::While(repeated), first), inputs, count)?))
+        let count = carried.len();
+        let inputs = [vec![starts], carried].concat();
+        Ok(merged(&fixed, self.control_step(body, site, Action::While(repeated), first, inputs, count)?))
     }
 
+    /// Inlines a loop's condition, and gives its verdict.
     fn test(&mut self, body: &mut Body, site: &Site<'_>, condition: &str, arguments: &[Binding]) -> Imported<Operand> {
         match self.call(body, site, condition, arguments)?[..] {
             [verdict] => self.read(body, verdict),
@@ -119,7 +129,8 @@ impl Flattener<'_> {
         &mut self,
         body: &mut Body,
         site: &Site<'_>,
-        (action, first): (Action, BodyId),
+        action: Action,
+        first: BodyId,
         inputs: Vec<Operand>,
         result_count: usize,
     ) -> Imported<Vec<Operand>> {
@@ -135,6 +146,7 @@ impl Flattener<'_> {
     }
 }
 
+/// The bindings that are not `fixed`, and so are passed as arguments.
 fn varying(bindings: &[Binding], fixed: &[Option<Binding>]) -> Vec<Binding> {
     bindings.iter().zip(fixed).filter(|pair| pair.1.is_none()).map(|pair| *pair.0).collect()
 }

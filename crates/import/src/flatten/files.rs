@@ -29,7 +29,7 @@ impl Flattener<'_> {
             ("ReadFile", &[name]) => vec![self.asset(site, name)?],
             ("InitializeTableFromTextFileV2", &[table, name]) => {
                 let inputs = vec![table, self.asset(site, name)?];
-                self.kernel(body, site, ("chainrt.InitializeTableFromText", site.node.attrs.clone()), inputs)?
+                self.kernel(body, site, "chainrt.InitializeTableFromText", site.node.attrs.clone(), inputs)?
             }
             _ => return Ok(None),
         }))
@@ -47,15 +47,18 @@ impl Flattener<'_> {
     }
 
     fn restore(&mut self, site: &Site<'_>, keys: Operand, slices: Operand) -> Imported<Vec<Operand>> {
-        let (keys, slices) = (self.strings(site, keys)?, self.strings(site, slices)?);
-        let (dtypes, Some(checkpoint)) = (site.node.attr::<Vec<DType>>("dtypes"), &self.files.checkpoint) else {
+        let keys = self.strings(site, keys)?;
+        let slices = self.strings(site, slices)?;
+        let Some(checkpoint) = &self.files.checkpoint else {
             return Err(site.node.error("only a SavedModel has a checkpoint to restore"));
         };
         // A checkpoint may hold dtypes that are unknown here, for state that no signature reads.
-        let dtypes = dtypes.unwrap_or_default();
+        let dtypes = site.node.attr::<Vec<DType>>("dtypes").unwrap_or_default();
         let restored = |(index, (key, slice)): (usize, (&ByteString, &ByteString))| {
             let [key, slice] = [key, slice].map(|text| String::from_utf8_lossy(text).into_owned());
-            let (name, checkpoint, wanted) = (key.clone(), checkpoint.clone(), dtypes.get(index).copied());
+            let name = key.clone();
+            let checkpoint = checkpoint.clone();
+            let wanted = dtypes.get(index).copied();
             let value = Constant::lazy(move || match (checkpoint(&key, &slice)?, wanted) {
                 (tensor, Some(wanted)) if tensor.dtype() != wanted => {
                     refuse!("the checkpoint holds {key:?} as {}, but the graph restores it as {wanted}", tensor.dtype())
@@ -71,7 +74,8 @@ impl Flattener<'_> {
         let Ok([name]) = <[ByteString; 1]>::try_from(self.strings(site, name)?) else {
             return Err(site.node.error("it must be given the name of one file"));
         };
-        let (folder, label) = (self.files.assets.clone(), format!("assets/{}", String::from_utf8_lossy(&name)));
+        let folder = self.files.assets.clone();
+        let label = format!("assets/{}", String::from_utf8_lossy(&name));
         let content = Constant::lazy(move || match &folder {
             Some(folder) => Ok(Tensor::scalar(ByteString::from(read_within(folder, &name)?))),
             None => refuse!("the graph reads the file {name:?}; export it as a SavedModel, with that file as an asset"),

@@ -196,7 +196,8 @@ impl Flattener<'_> {
     /// Inlines the function `name` for the node at `site`.
     fn call(&mut self, body: &mut Body, site: &Site<'_>, name: &str, arguments: &[Binding]) -> Imported<Vec<Binding>> {
         let callee = self.callee(name)?;
-        let (wanted, given) = (callee.function.arguments.len(), arguments.len());
+        let wanted = callee.function.arguments.len();
+        let given = arguments.len();
         if wanted != given {
             return Err(site.node.error(format_args!("the function {name:?} takes {wanted} arguments, not {given}")));
         }
@@ -234,7 +235,9 @@ impl Flattener<'_> {
             refuse!("with its calls inlined, the model has more than the limit of {MAX_IMPORTED_NODES} nodes");
         }
         let mut outputs: Vec<Vec<Binding>> = vec![Vec::new(); nodes.len()];
-        callee.function.arguments.iter().zip(arguments).for_each(|(&id, &argument)| outputs[id].push(argument));
+        for (&id, &argument) in callee.function.arguments.iter().zip(arguments) {
+            outputs[id].push(argument);
+        }
         let gather = |outputs: &[Vec<Binding>], ports: &[Port]| {
             let output = |port: &Port| {
                 let missing = || nodes[port.node].error(format_args!("it has no output {}", port.index));
@@ -243,7 +246,8 @@ impl Flattener<'_> {
             ports.iter().map(output).collect::<Result<Vec<_>, ImportError>>()
         };
         for &id in callee.order.iter().filter(|&&id| nodes[id].op != ARGUMENT) {
-            let (node, is_demanded) = (&nodes[id], callee.demanded.contains(&id));
+            let node = &nodes[id];
+            let is_demanded = callee.demanded.contains(&id);
             let site = Site { node, scope, used_outputs: callee.used_outputs[id], is_demanded };
             let step_count = body.steps.len();
             outputs[id] = self.node(body, &site, &gather(&outputs, &node.inputs)?)?;
@@ -287,18 +291,21 @@ impl Flattener<'_> {
         {
             let inputs = self.read_all(body, outputs)?;
             let kernel = Kernel::new("IdentityN", Attrs::default(), Effect::None);
-            let (action, footprint, result_count) = (Action::Kernel(kernel), Footprint::default(), inputs.len());
+            let action = Action::Kernel(kernel);
+            let footprint = Footprint::default();
+            let result_count = inputs.len();
             body.push(Step { name, action, inputs, result_count, footprint, is_kept: true });
         }
-        body.steps.last_mut().into_iter().for_each(|step| step.is_kept = true);
+        if let Some(step) = body.steps.last_mut() {
+            step.is_kept = true;
+        }
         Ok(())
     }
 
     fn constant(&mut self, name: String, value: &Constant) -> Operand {
         let constants = &mut self.flat.constants;
         Operand::Constant(*self.constant_ids.entry(value.identity()).or_insert_with(|| {
-            constants.push(NamedConstant { name, value: value.clone(), is_variable: false });
-            constants.len() - 1
+            ConstantId::push(constants, NamedConstant { name, value: value.clone(), is_variable: false })
         }))
     }
 
@@ -307,7 +314,8 @@ impl Flattener<'_> {
         &mut self,
         body: &mut Body,
         site: &Site<'_>,
-        (op, attrs): (&str, Attrs),
+        op: &str,
+        attrs: Attrs,
         inputs: Vec<Operand>,
     ) -> Imported<Vec<Operand>> {
         let def = self.options.kernels.find(op).map(|entry| entry.def);
@@ -327,7 +335,9 @@ impl Flattener<'_> {
             Effect::Reads => Footprint { reads: touched, is_unbounded, ..Footprint::default() },
             Effect::Writes | Effect::Prints | Effect::Reaches => {
                 let is_outside = effect == Effect::Reaches || (touched.is_empty() && !is_unbounded);
-                touched.extend(is_outside.then_some(State::World));
+                if is_outside {
+                    touched.insert(State::World);
+                }
                 Footprint { writes: touched, is_unbounded, may_write: true, ..Footprint::default() }
             }
             _ => Footprint { has_checks: effect == Effect::Checks, ..Footprint::default() },

@@ -34,7 +34,8 @@ impl Flattener<'_> {
         site: &Site<'_>,
         inputs: &[Binding],
     ) -> Imported<Vec<Binding>> {
-        let (node, kernels) = (site.node, &self.options.kernels);
+        let node = site.node;
+        let kernels = &self.options.kernels;
         let successor = self.successor_with_handles(&node.op);
         let op = successor.as_deref().unwrap_or(&node.op);
         if matches!(op, "Variable" | "VariableV2") {
@@ -52,12 +53,13 @@ impl Flattener<'_> {
         let inputs = self.read_all(body, inputs)?;
         match self.reading_files(body, site, op, &inputs)? {
             Some(results) => Ok(values(results)),
-            None => self.access(body, site, (op, node.attrs.clone()), inputs).map(values),
+            None => self.access(body, site, op, node.attrs.clone(), inputs).map(values),
         }
     }
 
     fn resource(&mut self, site: &Site<'_>, op: &str) -> Imported<ResourceId> {
-        let (node, is_variable) = (site.node, op == "VarHandleOp");
+        let node = site.node;
+        let is_variable = op == "VarHandleOp";
         let text = |name| node.attrs.get_or(name, ByteString::default()).map_err(|error| node.error(error));
         let is_named_by_node = is_variable || node.attrs.get_or("use_node_name_sharing", false)?;
         let name = match (text("shared_name")?, self.calls.last()) {
@@ -92,7 +94,8 @@ impl Flattener<'_> {
         variable: ResourceId,
         inputs: &[Binding],
     ) -> Imported<Vec<Binding>> {
-        let (def, mut operands) = (self.options.kernels.find(op).map(|entry| entry.def), Vec::new());
+        let def = self.options.kernels.find(op).map(|entry| entry.def);
+        let mut operands = Vec::new();
         for (index, &input) in inputs.iter().enumerate() {
             let dtype = def.and_then(|def| def.required_dtype(index, inputs.len(), None));
             operands.push(match input {
@@ -101,13 +104,15 @@ impl Flattener<'_> {
             });
         }
         let mut attrs = site.node.attrs.clone();
-        if let Some(dtype) = def.filter(|def| def.dtype_attribute == "dtype").and_then(|_| attrs.remove("T")) {
+        if def.is_some_and(|def| def.dtype_attribute == "dtype")
+            && let Some(dtype) = attrs.remove("T")
+        {
             attrs.set("dtype", dtype);
         }
         if let Some(declared) = def.and_then(|def| def.declared_attributes()) {
             attrs.retain(|name| name.starts_with('_') || declared.contains(&name));
         }
-        let results = self.access(body, site, (op, attrs), operands)?;
+        let results = self.access(body, site, op, attrs, operands)?;
         Ok(if op == "VarIsInitializedOp" { values(results) } else { vec![Binding::Reference(variable)] })
     }
 
@@ -123,14 +128,16 @@ impl Flattener<'_> {
         };
         let node = self.node_on_variable(id, "ReadVariableOp");
         let results =
-            self.access(body, &Site::added(&node), (&node.op, node.attrs.clone()), vec![Operand::Handle(id)])?;
+            self.access(body, &Site::added(&node), &node.op, node.attrs.clone(), vec![Operand::Handle(id)])?;
         results.first().copied().ok_or_else(|| node.error("its kernel has no result"))
     }
 
     fn node_on_variable(&self, id: ResourceId, op: &str) -> Node {
         let variable = &self.flat.resources[id];
         let mut node = Node::new(format!("{}/{op}", variable.name), op, Vec::new());
-        variable.kernel.attrs.value("dtype").into_iter().for_each(|dtype| node.attrs.set("dtype", dtype.clone()));
+        if let Some(dtype) = variable.kernel.attrs.value("dtype") {
+            node.attrs.set("dtype", dtype.clone());
+        }
         node
     }
 
@@ -144,14 +151,16 @@ impl Flattener<'_> {
         &mut self,
         body: &mut Body,
         site: &Site<'_>,
-        (op, attrs): (&str, Attrs),
+        op: &str,
+        attrs: Attrs,
         inputs: Vec<Operand>,
     ) -> Imported<Vec<Operand>> {
         match inputs[..] {
             [Operand::Handle(id), Operand::Constant(value)] if op == "AssignVariableOp" && self.knows_variables() => {
                 self.variables.initial.insert(id, value);
                 let constant = &mut self.flat.constants[value];
-                (constant.name, constant.is_variable) = (self.flat.resources[id].name.clone(), true);
+                constant.name = self.flat.resources[id].name.clone();
+                constant.is_variable = true;
                 Ok(Vec::new())
             }
             [Operand::Handle(id), ..]
@@ -159,9 +168,9 @@ impl Flattener<'_> {
                     && (self.knows_variables() || !self.is_initializing && self.variables.frozen.contains(&id))
                     && let Some(&value) = self.variables.initial.get(&id) =>
             {
-                self.read_of_known(body, site, (op, attrs), [&[Operand::Constant(value)], &inputs[1..]].concat())
+                self.read_of_known(body, site, op, attrs, [&[Operand::Constant(value)], &inputs[1..]].concat())
             }
-            _ => self.kernel(body, site, (op, attrs), inputs),
+            _ => self.kernel(body, site, op, attrs, inputs),
         }
     }
 
@@ -170,11 +179,14 @@ impl Flattener<'_> {
         &mut self,
         body: &mut Body,
         site: &Site<'_>,
-        (op, mut attrs): (&str, Attrs),
+        op: &str,
+        mut attrs: Attrs,
         mut inputs: Vec<Operand>,
     ) -> Imported<Vec<Operand>> {
         let mut scalar = |value: Tensor| self.constant(site.name(), &Constant::from(value));
-        attrs.remove("dtype").into_iter().for_each(|dtype| attrs.set("Tparams", dtype));
+        if let Some(dtype) = attrs.remove("dtype") {
+            attrs.set("Tparams", dtype);
+        }
         let pure = match op {
             "ReadVariableOp" => return Ok(inputs),
             "VarIsInitializedOp" => return Ok(vec![scalar(Tensor::scalar(true))]),
@@ -190,7 +202,7 @@ impl Flattener<'_> {
                 "GatherV2"
             }
         };
-        self.kernel(body, site, (pure, attrs), inputs)
+        self.kernel(body, site, pure, attrs, inputs)
     }
 
     /// Makes the assignments that were put off, for the variables among `operands`.
@@ -220,9 +232,9 @@ impl Flattener<'_> {
     }
 
     fn assign(&mut self, body: &mut Body, id: ResourceId, value: ConstantId) -> Imported<()> {
-        let (node, inputs) =
-            (self.node_on_variable(id, "AssignVariableOp"), [Operand::Handle(id), Operand::Constant(value)]);
-        self.kernel(body, &Site::added(&node), (&node.op, node.attrs.clone()), inputs.into()).map(drop)
+        let node = self.node_on_variable(id, "AssignVariableOp");
+        let inputs = [Operand::Handle(id), Operand::Constant(value)];
+        self.kernel(body, &Site::added(&node), &node.op, node.attrs.clone(), inputs.into()).map(drop)
     }
 
     /// Marks as frozen the variables that the entries only read, and gives whether there are any.

@@ -11,12 +11,16 @@ use super::scopes::{BODY, Kind, Scopes, TEST};
 use super::statements::{StatementId, Statements};
 use crate::error::{Imported, refuse};
 use crate::graph::{ARGUMENT, Function, Node, NodeId, Port, RUNS_AS_SWITCHES};
+use crate::id::typed_index;
 use crate::library::Library;
 
 /// An index into [`Outlined::functions`], whose first is the outermost.
 type FunctionId = usize;
-/// An index into [`Outlined::calls`].
-type CallId = usize;
+
+typed_index! {
+    /// An index into [`Outlined::calls`].
+    struct CallId for Call
+}
 
 /// A node of one of the new functions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +46,7 @@ struct Call {
     steering: Option<NodeId>,
 }
 
-/// Calls come after those around them.
+/// The functions that a graph has been cut into. A call comes after the calls around it.
 pub(super) struct Outlined {
     functions: Vec<Function>,
     calls: Vec<Call>,
@@ -63,7 +67,9 @@ impl Outlined {
                     continue;
                 }
             };
-            keys.into_iter().zip(names).for_each(|(key, name)| attrs.set(key, name));
+            for (key, name) in keys.into_iter().zip(names) {
+                attrs.set(key, name);
+            }
         }
         self.functions.swap_remove(0)
     }
@@ -139,7 +145,9 @@ impl Outliner<'_> {
             Some((outer, part)) => self.call(outer, id).map(|call| self.calls[call].parts.start + part.number)?,
             None => 0,
         };
-        let (kind, depth, first) = (construct.kind, construct.depth, self.functions.len());
+        let kind = construct.kind;
+        let depth = construct.depth;
+        let first = self.functions.len();
         self.spend(kind.parts(), id)?;
         let name = &self.graph.nodes[id].name;
         let name = name.rsplit_once('/').map_or(&**name, |(scope, _)| scope);
@@ -151,14 +159,15 @@ impl Outliner<'_> {
         for number in 0..kind.parts() {
             let name = labels.get(number).map_or(format!("{name}/branch{number}"), |label| format!("{name}/{label}"));
             self.functions.push(Function { name, is_outlined: true, ..Function::default() });
-            self.callers.push(Some(self.calls.len()));
+            self.callers.push(Some(CallId(self.calls.len())));
         }
         let mut node = Node::new(name, op, Vec::new());
         node.attrs.set(RUNS_AS_SWITCHES, AttrValue::Bool(true));
         let place = self.add(function, node);
-        self.call_ids.insert(statement, self.calls.len());
-        self.calls.push(Call { kind, place, depth, parts: first..self.functions.len(), steering: None });
-        Ok(self.calls.len() - 1)
+        let parts = first..self.functions.len();
+        let call = CallId::push(&mut self.calls, Call { kind, place, depth, parts, steering: None });
+        self.call_ids.insert(statement, call);
+        Ok(call)
     }
 
     fn served(&mut self, id: NodeId) -> Imported<Option<CallId>> {
@@ -200,7 +209,8 @@ impl Outliner<'_> {
     fn add_variable(&mut self, id: NodeId) -> Imported<()> {
         let node = &self.graph.nodes[id];
         let find = |role| node.inputs.iter().find(|input| self.scopes.roles[input.node] == role && input.index == 0);
-        let (first, next) = (find(Role::Enter), find(Role::NextIteration));
+        let first = find(Role::Enter);
+        let next = find(Role::NextIteration);
         let next = next.filter(|next| self.scopes.served[next.node] == self.scopes.served[id]);
         let (Some(first), Some(next), Some(call)) = (first, next, self.served(id)?) else {
             return Err(node.error("its Enter and its NextIteration belong to different loops"));
@@ -213,7 +223,8 @@ impl Outliner<'_> {
 
     /// A value of the original graph, as `function` has it.
     fn value(&mut self, port: Port, function: FunctionId) -> Imported<Port> {
-        let (place, role) = (self.places[port.node], self.scopes.roles[port.node]);
+        let place = self.places[port.node];
+        let role = self.scopes.roles[port.node];
         if place.function == function && role != Role::Variable {
             return match (role, port.index) {
                 (Role::Plain, index) => Ok(place.output(index)),
@@ -265,7 +276,9 @@ impl Outliner<'_> {
     }
 
     fn connect(&mut self, id: NodeId) -> Imported<()> {
-        let (node, place, role) = (&self.graph.nodes[id], self.places[id], self.scopes.roles[id]);
+        let node = &self.graph.nodes[id];
+        let place = self.places[id];
+        let role = self.scopes.roles[id];
         let inputs = match (role, self.served(id)?) {
             (Role::Plain, _) => {
                 node.inputs.iter().map(|&input| self.value(input, place.function)).collect::<Imported<_>>()?
@@ -342,7 +355,7 @@ impl Outliner<'_> {
             }
         }
         // Inner calls first, since a predicate may become an argument of the calls around.
-        for call in (0..self.calls.len()).rev() {
+        for call in (0..self.calls.len()).rev().map(CallId) {
             self.steer(call)?;
         }
         for function in &mut self.functions {

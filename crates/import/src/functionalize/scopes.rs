@@ -6,8 +6,12 @@ use foldhash::HashMap;
 use super::Role;
 use crate::error::Imported;
 use crate::graph::{Function, Node, NodeId, Port};
+use crate::id::typed_index;
 
-pub(super) type ConstructId = usize;
+typed_index! {
+    /// An index into [`Scopes::constructs`].
+    pub(super) struct ConstructId for Construct
+}
 
 /// The parts of a loop.
 pub(super) const TEST: usize = 0;
@@ -122,8 +126,7 @@ impl<'a> Scopes<'a> {
         if depth > MAX_NESTING {
             return Err(node.error(format_args!("conditions and loops are nested more than {MAX_NESTING} deep")));
         }
-        self.constructs.push(Construct { kind, outer, depth });
-        Ok(self.constructs.len() - 1)
+        Ok(ConstructId::push(&mut self.constructs, Construct { kind, outer, depth }))
     }
 
     fn open_loop(&mut self, enters: &[NodeId]) -> Imported<()> {
@@ -131,13 +134,15 @@ impl<'a> Scopes<'a> {
         let outer = enters.iter().try_fold(None, |scope, &id| self.narrowed(scope, &graph.nodes[id]))?;
         let construct = self.add_construct(Kind::While, outer, &graph.nodes[enters[0]])?;
         for &id in enters {
-            (self.homes[id], self.served[id]) = (outer, Some(construct));
+            self.homes[id] = outer;
+            self.served[id] = Some(construct);
         }
         Ok(())
     }
 
     fn place(&mut self, id: NodeId) -> Imported<()> {
-        let (node, role) = (&self.graph.nodes[id], self.roles[id]);
+        let node = &self.graph.nodes[id];
+        let role = self.roles[id];
         // `tf.cond` reads a predicate that is a variable once for each use.
         if let Some(&input) = node.inputs.first()
             && (matches!(role, Role::Switch | Role::Invariant) || matches!(&*node.op, "Identity" | "ReadVariableOp"))

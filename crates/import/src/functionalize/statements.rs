@@ -16,7 +16,7 @@ pub(super) struct Statements<'a> {
     scopes: &'a Scopes<'a>,
     sets: UnionFind<StatementId>,
     constructs: Vec<ConstructId>,
-    /// Made when they are first asked for.
+    /// The statement around each statement, which is made when it is first asked for.
     outers: Vec<Option<StatementId>>,
     homes: Vec<Option<StatementId>>,
     served: Vec<Option<StatementId>>,
@@ -28,7 +28,7 @@ impl<'a> Statements<'a> {
         let mut statements = Self {
             scopes,
             sets: UnionFind::new(count),
-            constructs: (0..count).collect(),
+            constructs: (0..count).map(ConstructId).collect(),
             outers: vec![None; count],
             homes: Vec::new(),
             served: Vec::new(),
@@ -58,7 +58,7 @@ impl<'a> Statements<'a> {
     /// A loop is one statement, which has the construct's number.
     fn add(&mut self, construct: ConstructId) -> StatementId {
         if self.scopes.constructs[construct].kind == Kind::While {
-            return construct;
+            return construct.0;
         }
         self.constructs.push(construct);
         self.outers.push(None);
@@ -109,7 +109,8 @@ impl<'a> Statements<'a> {
     }
 
     fn unite(&mut self, a: StatementId, b: StatementId) {
-        let (a, b) = (self.sets.find_mut(a), self.sets.find_mut(b));
+        let a = self.sets.find_mut(a);
+        let b = self.sets.find_mut(b);
         if self.sets.union(a, b) {
             let outers = (self.outers[a], self.outers[b]);
             self.outers[self.sets.find_mut(a)] = outers.0.or(outers.1);

@@ -170,13 +170,15 @@ fn what_cannot_be_converted_is_named() {
 
 #[test]
 fn rewired_graphs_are_converted_or_refused() {
-    let (mut random, originals) = (fastrand::Rng::with_seed(1), [graph(NESTED), graph(LOOPS)]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let originals = [graph(NESTED), graph(LOOPS)];
     let mut converted = 0;
     for round in 0..4000 {
         let mut graph = originals[round % 2].clone();
         let count = graph.nodes.len();
         for _ in 0..random.usize(1..4) {
-            let (other, node) = (random.usize(..count), &mut graph.nodes[random.usize(..count)]);
+            let other = random.usize(..count);
+            let node = &mut graph.nodes[random.usize(..count)];
             match (random.u8(..4), node.inputs.get_mut(random.usize(..2))) {
                 (0, _) => node.op.clone_from(&originals[round % 2].nodes[other].op),
                 (1, _) | (_, None) => node.controls.push(other),

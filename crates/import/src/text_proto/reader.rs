@@ -72,7 +72,8 @@ impl<'t> Reader<'t> {
 
     /// The fields after the bracket `opening`, which is empty for the file as a whole.
     fn message(&mut self, schema: Schema, opening: &str) -> Read<()> {
-        let (mut rule, mut seen_tags) = (Rule::first_field, 0_u32);
+        let mut rule = Rule::first_field;
+        let mut seen_tags = 0_u32;
         loop {
             let mut tokens = self.read(std::mem::replace(&mut rule, Rule::next_field))?;
             let name = tokens.next().expect("a field has a token").as_str();
@@ -113,7 +114,8 @@ impl<'t> Reader<'t> {
 
     /// The value that begins with `token`. That of an unknown field is only passed over.
     fn value(&mut self, field: Option<&Field>, token: &Pair<'t, Rule>) -> Read<()> {
-        let (text, start) = (token.as_str(), self.out.len());
+        let text = token.as_str();
+        let start = self.out.len();
         let Some(field) = field else {
             match token.as_rule() {
                 Rule::quote => self.strings()?,

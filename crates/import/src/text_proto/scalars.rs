@@ -88,7 +88,8 @@ fn data_type(word: &str) -> Option<i32> {
 
 /// Appends the bytes of the literal whose opening quote starts `text`, and gives its length. An error has its offset.
 pub(super) fn unquote(text: &[u8], out: &mut Vec<u8>) -> Result<usize, (usize, &'static str)> {
-    let (quote, mut rest) = (text[0], &text[1..]);
+    let quote = text[0];
+    let mut rest = &text[1..];
     loop {
         let offset = text.len() - rest.len();
         match rest.split_off_first() {

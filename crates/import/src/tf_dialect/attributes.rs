@@ -110,7 +110,8 @@ fn serialized_tensor(text: &str) -> Option<Result<Tensor, String>> {
 }
 
 pub(super) fn constant(module: &Rc<super::Parsed>, name: &str, attr: Attr) -> Constant {
-    let (module, name) = (Rc::clone(module), name.to_owned());
+    let module = Rc::clone(module);
+    let name = name.to_owned();
     Constant::lazy(move || -> Imported<Tensor> {
         let serialized = match &module.ir[attr] {
             AttrData::Dialect { text, .. } => serialized_tensor(text),

@@ -31,9 +31,18 @@ pub(super) struct Body<'r, 'm> {
 
 impl<'r, 'm> Body<'r, 'm> {
     pub fn new(reader: &'r mut Reader<'m>, name: String) -> Self {
-        let (module, function) = (&reader.module.ir, Function { name, ..Function::default() });
-        let (tensors, tokens, island_controls, names) = Default::default();
-        Self { reader, module, function, tensors, tokens, island_controls, has_switches: false, names }
+        let module = &reader.module.ir;
+        let function = Function { name, ..Function::default() };
+        Self {
+            reader,
+            module,
+            function,
+            tensors: HashMap::default(),
+            tokens: HashMap::default(),
+            island_controls: Vec::new(),
+            has_switches: false,
+            names: Names::default(),
+        }
     }
 
     pub fn add(&mut self, mut node: Node) -> NodeId {
@@ -54,7 +63,8 @@ impl<'r, 'm> Body<'r, 'm> {
 
     /// An op's operands: the tensors, and the nodes of the tokens.
     pub fn operands(&self, op: Op) -> Imported<(Vec<Port>, Vec<NodeId>)> {
-        let (mut inputs, mut controls) = (Vec::new(), Vec::new());
+        let mut inputs = Vec::new();
+        let mut controls = Vec::new();
         for operand in &self.module[op].operands {
             match (self.tensors.get(operand), self.tokens.get(operand)) {
                 (Some(&input), _) => inputs.push(input),
@@ -70,7 +80,9 @@ impl<'r, 'm> Body<'r, 'm> {
         let mut tensors = tensors.into_iter();
         for result in self.module[op].results.iter() {
             if self.is_token(result) {
-                self.tokens.extend(tokens.map(|node| (result, node)));
+                if let Some(node) = tokens {
+                    self.tokens.insert(result, node);
+                }
                 continue;
             }
             let port =
@@ -108,11 +120,13 @@ impl<'r, 'm> Body<'r, 'm> {
     }
 
     fn island(&mut self, op: Op) -> Imported<()> {
-        let ([block], (_, mut controls)) = (self.reader.blocks(op)?, self.operands(op)?);
+        let [block] = self.reader.blocks(op)?;
+        let (_, mut controls) = self.operands(op)?;
         if controls.len() > 1 && self.module[block].ops.len() > 2 {
             controls = vec![self.join(controls)];
         }
-        let (start, outer) = (self.function.nodes.len(), std::mem::replace(&mut self.island_controls, controls));
+        let start = self.function.nodes.len();
+        let outer = std::mem::replace(&mut self.island_controls, controls);
         let (mut results, _) = self.block(block)?;
         let controls = std::mem::replace(&mut self.island_controls, outer);
         // What only passes through must wait as well: in TensorFlow 1 that is what puts it inside a branch.
@@ -143,7 +157,9 @@ impl<'r, 'm> Body<'r, 'm> {
         let arrivals =
             outside.into_iter().map(|input| self.add(Node::new("island", "Identity", vec![input]))).collect();
         let gate = self.join(arrivals);
-        sources.into_iter().for_each(|id| self.function.nodes[id].controls.push(gate));
+        for id in sources {
+            self.function.nodes[id].controls.push(gate);
+        }
     }
 
     /// MLIR has no cycles, so it splits a `NextIteration` into a source, which has made the node, and this.
@@ -176,7 +192,9 @@ impl<'r, 'm> Body<'r, 'm> {
         let mut node = self.node(op, kind)?;
         if !self.module[op].regions.is_empty() {
             let captured = self.outline(op, &mut node)?;
-            results.extend(captured.iter().filter(|_| node.op == "While"));
+            if node.op == "While" {
+                results.extend(&captured);
+            }
             operands.extend(captured);
         }
         // Such a cast only changes what is known of a shape, or of what a resource holds.
@@ -190,7 +208,9 @@ impl<'r, 'm> Body<'r, 'm> {
         let has_effects = self.has_effects(&node, &operands, &results) && !full_name.starts_with("tf_executor.");
         self.has_switches |= matches!(kind, "Switch" | "_SwitchN");
         let node = self.add(node);
-        self.function.effects.extend(has_effects.then_some(node));
+        if has_effects {
+            self.function.effects.push(node);
+        }
         self.bind(op, (0..).map(|index| Port { node, index }), Some(node))
     }
 

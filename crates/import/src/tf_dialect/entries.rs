@@ -91,7 +91,8 @@ impl Reader<'_> {
 
     /// The node that takes the place of an argument of the type `ty`.
     fn bound_input(&self, function: Op, symbol: Option<Name>, ty: Type) -> Imported<Node> {
-        let (module, op) = (&self.module.ir, symbol.and_then(|symbol| self.symbols.get(&symbol).copied()));
+        let module = &self.module.ir;
+        let op = symbol.and_then(|symbol| self.symbols.get(&symbol).copied());
         let is_handle = attributes::dtype(module, ty) == Some(DType::Resource);
         let node = op.and_then(|op| match module.is(op, GLOBAL_TENSOR) {
             true if is_handle => Some(self.handle(op)),
@@ -106,7 +107,8 @@ impl Reader<'_> {
     }
 
     fn handle(&self, global: Op) -> Node {
-        let (module, name) = (&self.module.ir, self.symbol(global));
+        let module = &self.module.ir;
+        let name = self.symbol(global);
         let mut handle = Node::new(&name, "VarHandleOp", Vec::new());
         handle.attrs.set("shared_name", AttrValue::String(name.as_str().into()));
         let ty = attributes::find(module, global, "type").and_then(|ty| module.as_type(ty));
@@ -122,11 +124,15 @@ impl Reader<'_> {
 
     /// Gives each global tensor its value.
     pub fn globals_initializer(&self) -> Option<Function> {
-        let (module, mut function) = (&self.module.ir, Function::default());
+        let module = &self.module.ir;
+        let mut function = Function::default();
         for global in module.children(module.root).filter(|&op| module.is(op, GLOBAL_TENSOR)) {
-            let (handle, Some(value)) = (self.handle(global), self.initial_value(global)) else { continue };
+            let Some(value) = self.initial_value(global) else { continue };
+            let handle = self.handle(global);
             let mut assignment = Node::new(format!("{}/assign", handle.name), "AssignVariableOp", Vec::new());
-            handle.attrs.value("dtype").into_iter().for_each(|dtype| assignment.attrs.set("dtype", dtype.clone()));
+            if let Some(dtype) = handle.attrs.value("dtype") {
+                assignment.attrs.set("dtype", dtype.clone());
+            }
             assignment.inputs = [handle, value].map(|node| Port { node: function.add(node), index: 0 }).into();
             let assignment = function.add(assignment);
             function.effects.push(assignment);
@@ -136,7 +142,8 @@ impl Reader<'_> {
 
     /// The functions that `session_initializer` lists, in order.
     pub fn session_initializers(&self) -> Imported<Vec<Op>> {
-        let (module, mut functions) = (&self.module.ir, Vec::new());
+        let module = &self.module.ir;
+        let mut functions = Vec::new();
         for op in module.children(module.root).filter(|&op| module.is(op, "tf_saved_model.session_initializer")) {
             let listed = attributes::find(module, op, "initializers").and_then(|all| module.as_array(all));
             for &symbol in listed.unwrap_or_default() {

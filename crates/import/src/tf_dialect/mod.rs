@@ -31,7 +31,8 @@ pub use sniff::is_tf_dialect;
 pub(super) fn read(text: Text, options: &Options) -> Imported<Model> {
     let assets = Path::new(text.name()).parent().map(|folder| folder.join(entries::ASSET_FOLDER));
     let module = Rc::new(Parsed::of(text)?);
-    let (mut reader, ir) = (Reader::new(&module, &options.kernels), &module.ir);
+    let mut reader = Reader::new(&module, &options.kernels);
+    let ir = &module.ir;
     let initializers = reader.session_initializers()?;
     let mut model = Model { initializers: Vec::from_iter(reader.globals_initializer()), ..Model::default() };
     for op in ir.children(ir.root).filter(|&op| ir.is(op, ops::FUNC) && ir.body(op).is_some()) {
@@ -144,8 +145,11 @@ impl<'m> Reader<'m> {
     }
 
     fn function(&mut self, op: Op) -> Imported<Function> {
-        let ([block], name, ir) = (self.blocks(op)?, self.symbol(op), &self.module.ir);
-        let (mut body, arguments) = (Body::new(self, name), &ir[block].arguments);
+        let [block] = self.blocks(op)?;
+        let name = self.symbol(op);
+        let ir = &self.module.ir;
+        let mut body = Body::new(self, name);
+        let arguments = &ir[block].arguments;
         for (name, &value) in entries::ARGUMENTS.names(ir, op, arguments.len()).into_iter().zip(arguments) {
             body.add_argument(name, value);
         }

@@ -50,7 +50,9 @@ impl Body<'_, '_> {
             }
             other => return Err(self.reader.error(op, format!("the regions of '{other}' cannot be imported"))),
         };
-        functions.into_iter().for_each(|(attribute, function)| node.attrs.set(attribute, function));
+        for (attribute, function) in functions {
+            node.attrs.set(attribute, function);
+        }
         node.op.truncate(node.op.len() - "Region".len());
         node.inputs.extend(captures.passed.iter().map(|value| self.tensors[value]));
         Ok(captures.passed.iter().map(|&value| self.module[value].ty).collect())

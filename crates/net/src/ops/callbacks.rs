@@ -40,7 +40,8 @@ impl<const KIND: usize> HostCall<KIND> {
 
     fn callback<'a>(&self, cx: &Context<'a>) -> KernelResult<&'a Callback> {
         cx.resources.access.callbacks.get(&self.token).ok_or_else(|| {
-            let (name, token) = (self.name(), &self.token);
+            let name = self.name();
+            let token = &self.token;
             KernelError::new(format!(
                 "ValueError: Could not find callback with key={name} in the registry. Register one with \
                  chainrt.load(..., callbacks={{{token:?}: function}}) in Python, or with SessionOptions::callbacks in Rust"
@@ -62,7 +63,8 @@ impl<const KIND: usize> WaitingKernel for HostCall<KIND> {
     }
 
     fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
-        let (function, levels) = (self.callback(cx)?.function.clone(), cx.transfers.levels);
+        let function = self.callback(cx)?.function.clone();
+        let levels = cx.transfers.levels;
         let invocation =
             Invocation::new(args.iter().cloned().collect(), self.dtypes.clone(), cx.device(), KIND == EAGER);
         let thread = THREADS.try_acquire().map_err(|_| {
@@ -84,10 +86,13 @@ impl<const KIND: usize> WaitingKernel for HostCall<KIND> {
             }
         }
         values.iter().try_for_each(|value| check_device(value, cx.device()))?;
-        let (name, found, wanted) = (self.name(), values.len(), self.dtypes.len());
+        let name = self.name();
+        let found = values.len();
+        let wanted = self.dtypes.len();
         ensure!(found == wanted, "{name} returns {found} values, but expects to see {wanted} values.");
         for (index, (value, dtype)) in values.iter().zip(&self.dtypes).enumerate() {
-            let (found, wanted) = (value.dtype().tensorflow_name(), dtype.tensorflow_name());
+            let found = value.dtype().tensorflow_name();
+            let wanted = dtype.tensorflow_name();
             ensure!(found == wanted, "{index}-th value returned by {name} is {found}, but expects {wanted}");
         }
         // What the callback has lent may change once it is gone.

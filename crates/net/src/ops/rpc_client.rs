@@ -92,7 +92,8 @@ impl WaitingKernel for RpcClient {
 
     fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
         check_network(cx)?;
-        let (address, timeout) = (text(args.fact(0))?, timeout(args.fact(1))?);
+        let address = text(args.fact(0))?;
+        let timeout = timeout(args.fact(1))?;
         let new = rpc::Client::new(&address)?;
         let connection = cx.resources.get_or_create(&ByteString::default(), &address.as_str().into(), || new);
         let handle = cx.scalar(Object::new(Arc::new(Client { connection: Arc::clone(&connection), timeout })))?;
@@ -133,11 +134,13 @@ impl WaitingKernel for RpcCall {
     }
 
     fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &CancellationToken) -> KernelResult<Wait> {
-        let (client, method) = (resource::<Client>(&args[0], "an RPC client")?, text(args.fact(1))?);
-        let (connection, timeout) =
-            (Arc::clone(&client.connection), timeout(args.fact(args.len() - 1))?.or(client.timeout));
+        let client = resource::<Client>(&args[0], "an RPC client")?;
+        let method = text(args.fact(1))?;
+        let connection = Arc::clone(&client.connection);
+        let timeout = timeout(args.fact(args.len() - 1))?.or(client.timeout);
         let inputs = (2..args.len() - 1).map(|index| args[index].clone().into_owned()).collect::<Result<_, _>>()?;
-        let ((sender, receiver), abandonment) = (watch::channel(None), abandonment.clone());
+        let (sender, receiver) = watch::channel(None);
+        let abandonment = abandonment.clone();
         // The call goes on even if its future is dropped, as in TensorFlow.
         reactor::handle()?.spawn(async move {
             sender.send_replace(abandonment.run_until_cancelled(connection.call(method, inputs, timeout)).await);

@@ -98,7 +98,8 @@ impl Kernel for RpcServerRegister {
         let Some(session) = cx.resources.all::<Arc<dyn Functions>>().pop().map(|found| Arc::clone(&*found.2)) else {
             bail!("it needs a program, whose function `f` names")
         };
-        let (name, signature) = (text(args.fact(1))?, session.signature(&self.function)?);
+        let name = text(args.fact(1))?;
+        let signature = session.signature(&self.function)?;
         let captured: Vec<Tensor> = args.iter().skip(2).cloned().map(Tensor::into_owned).collect::<Result<_, _>>()?;
         ensure!(
             captured.len() <= signature.inputs().len(),
@@ -141,8 +142,9 @@ impl Kernel for RpcServerStart {
         const GRACE: Duration = Duration::from_secs(1);
         let Server { address, state } = resource(&args[0], "an RPC server")?;
         if let (methods, listener @ None) = &mut *state.lock() {
-            let (message_bytes, tensor_bytes, queue_bytes) =
-                (MAX_RPC_BYTES, MAX_RPC_BYTES, MAX_RPC_BYTES.saturating_mul(4));
+            let message_bytes = MAX_RPC_BYTES;
+            let tensor_bytes = MAX_RPC_BYTES;
+            let queue_bytes = MAX_RPC_BYTES.saturating_mul(4);
             let limits = Limits { message_bytes, tensor_bytes, queue_bytes, timeout: None, ..Limits::default() };
             let gate = Gate::new(limits, None, None);
             let site = Site { router: rpc::routes(&gate, Arc::new(methods.clone())), gate, tls: None, grace: GRACE };

@@ -55,7 +55,8 @@ impl Client {
         drop(inputs);
         let outputs =
             self.ask::<_, CallResponse>(CALL, CallRequest { method, input_tensors }, timeout).await?.output_tensors;
-        let (size, mut total) = (outputs.iter().map(|bytes| bytes.len()).sum(), 0_usize);
+        let size = outputs.iter().map(|bytes| bytes.len()).sum();
+        let mut total = 0_usize;
         let malformed = |error: ProtoError| {
             KernelError::new(format!("the response has a malformed tensor: {error}"))
                 .with_code(error.code(Code::Internal))
@@ -77,9 +78,12 @@ impl Client {
     ) -> KernelResult<A> {
         /// The most that gRPC's header can say, in seconds.
         const MAX_TIMEOUT: Duration = Duration::from_secs(99_999_999);
-        let (start, mut request, timeout) =
-            (Instant::now(), Request::new(message), timeout.map(|it| it.min(MAX_TIMEOUT)));
-        timeout.into_iter().for_each(|timeout| request.set_timeout(timeout));
+        let start = Instant::now();
+        let mut request = Request::new(message);
+        let timeout = timeout.map(|it| it.min(MAX_TIMEOUT));
+        if let Some(timeout) = timeout {
+            request.set_timeout(timeout);
+        }
         let exchange = async {
             let mut grpc = Grpc::new(self.channel()).max_decoding_message_size(MAX_RPC_BYTES);
             grpc.ready().await.map_err(|error| Status::from_error(error.into()))?;

@@ -59,12 +59,13 @@ pub struct Listener {
 
 impl Listener {
     pub fn start(socket: std::net::TcpListener, site: Site) -> KernelResult<Self> {
-        let (handle, stop) = (reactor::handle()?, CancellationToken::new());
+        let handle = reactor::handle()?;
+        let stop = CancellationToken::new();
         let _context = handle.enter();
         let failure =
             |error: io::Error| KernelError::new(format!("cannot listen: {error}")).with_code(Code::Unavailable);
-        let (address, socket) =
-            (socket.local_addr().map_err(failure)?, TcpListener::from_std(socket).map_err(failure)?);
+        let address = socket.local_addr().map_err(failure)?;
+        let socket = TcpListener::from_std(socket).map_err(failure)?;
         let task = handle.spawn(accept(socket, Arc::new(site), stop.clone()));
         Ok(Self { address, stop: stop.drop_guard(), task })
     }

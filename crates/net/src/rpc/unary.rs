@@ -96,7 +96,9 @@ mod tests {
         let read = |body: &'static [u8]| decode::<u32>(Bytes::from_static(body)).map_err(|refusal| refusal.code);
         assert_eq!(read(&[0, 0, 0, 0, 2, 8, 7]), Ok(7));
         assert_eq!(read(&[0, 0, 0, 0, 0]), Ok(0));
-        let (compressed, cut, two) = (&[1, 0, 0, 0, 2, 8, 7], &[0, 0, 0, 0, 3, 8, 7], &[0; 10]);
+        let compressed = &[1, 0, 0, 0, 2, 8, 7];
+        let cut = &[0, 0, 0, 0, 3, 8, 7];
+        let two = &[0; 10];
         for body in [&[][..], &[0, 0, 0, 0], compressed, cut, two, &[0, 0, 0, 0, 1, 8]] {
             assert_eq!(read(body), Err(Code::InvalidArgument), "{body:?}");
         }

@@ -20,15 +20,18 @@ fn field<const N: usize>(file: &[u8], at: usize) -> KernelResult<[u8; N]> {
 
 pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Option<usize>) -> KernelResult<Tensor> {
     ensure!(channels != Some(1), "a BMP file cannot be asked for 1 channel");
-    let (start, columns) = (field(file, PIXELS_AT)?, field(file, WIDTH_AT)?);
+    let start = field(file, PIXELS_AT)?;
+    let columns = field(file, WIDTH_AT)?;
     let [start, columns] = [start, columns].map(|bytes| u32::from_le_bytes(bytes) as usize);
-    let (height, bits) = (i32::from_le_bytes(field(file, HEIGHT_AT)?), u16::from_le_bytes(field(file, BITS_AT)?));
+    let height = i32::from_le_bytes(field(file, HEIGHT_AT)?);
+    let bits = u16::from_le_bytes(field(file, BITS_AT)?);
     ensure!(matches!(bits, 8 | 24 | 32), "the BMP file has {bits} bits to a pixel, but must have 8, 24 or 32");
     // The method 3 only adds masks, which files with alpha have.
     let method = u32::from_le_bytes(field(file, COMPRESSION_AT)?);
     ensure!(matches!(method, 0 | 3), "the BMP file is compressed by the method {method}, which is not supported");
 
-    let (rows, pixel_len) = (height.unsigned_abs() as usize, usize::from(bits / 8));
+    let rows = height.unsigned_abs() as usize;
+    let pixel_len = usize::from(bits / 8);
     let channels = channels.unwrap_or(pixel_len);
     check_size(&[rows, columns, channels])?;
     let stride = (columns * pixel_len).next_multiple_of(4);

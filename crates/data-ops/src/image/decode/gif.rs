@@ -18,10 +18,13 @@ pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Option<usize>, onl
         ensure!(channels == 3, "a GIF file cannot give {channels} channels");
     }
     let [count, rows, columns] = measure(file, only_first)?;
-    let (shape, frame_len) = ([count, rows, columns, 3], rows * columns * 3);
+    let shape = [count, rows, columns, 3];
+    let frame_len = rows * columns * 3;
     check_size(&shape)?;
-    let (mut frames, mut indices) = (cx.allocate(DType::U8, &shape)?, cx.allocate(DType::U8, &[rows, columns])?);
-    let (pixels, mut decoder) = (frames.values_mut::<u8>(), Decoder::new(file).map_err(refusal)?);
+    let mut frames = cx.allocate(DType::U8, &shape)?;
+    let mut indices = cx.allocate(DType::U8, &[rows, columns])?;
+    let pixels = frames.values_mut::<u8>();
+    let mut decoder = Decoder::new(file).map_err(refusal)?;
     for start in (0..pixels.len()).step_by(frame_len) {
         match start.checked_sub(frame_len) {
             Some(previous) => pixels.copy_within(previous..start, start),
@@ -37,11 +40,14 @@ pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Option<usize>, onl
 fn measure(file: &[u8], only_first: bool) -> KernelResult<[usize; 3]> {
     let mut options = DecodeOptions::new();
     options.skip_frame_decoding(true);
-    let (mut decoder, [mut count, mut rows, mut columns]) = (options.read_info(file).map_err(refusal)?, [0; 3]);
+    let mut decoder = options.read_info(file).map_err(refusal)?;
+    let [mut count, mut rows, mut columns] = [0; 3];
     while count == 0 || !only_first {
         match decoder.next_frame_info() {
             Ok(Some(frame)) => {
-                (count, rows, columns) = (count + 1, rows.max(frame.height.into()), columns.max(frame.width.into()));
+                count += 1;
+                rows = rows.max(frame.height.into());
+                columns = columns.max(frame.width.into());
             }
             // Many files lack the closing byte. A frame that is cut short is refused when it is drawn.
             Err(DecodingError::UnexpectedEof) if count > 0 => break,
@@ -59,8 +65,8 @@ fn draw_next_frame(
     columns: usize,
 ) -> KernelResult<()> {
     let frame = decoder.next_frame_info().map_err(refusal)?.ok_or_else(|| invalid("GIF", "a frame is missing"))?;
-    let ([top, left, height, width], transparent) =
-        ([frame.top, frame.left, frame.height, frame.width].map(usize::from), frame.transparent);
+    let [top, left, height, width] = [frame.top, frame.left, frame.height, frame.width].map(usize::from);
+    let transparent = frame.transparent;
     ensure!(height > 0 && width > 0, "the GIF file has a frame of {height} by {width} pixels");
     let indices = &mut indices[..height * width];
     decoder.read_into_buffer(indices).map_err(refusal)?;

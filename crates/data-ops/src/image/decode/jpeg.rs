@@ -66,7 +66,8 @@ pub(super) fn decode(
     decoder.set_dct_method(options.transform);
     decoder.set_block_smoothing(true);
 
-    let (rows, columns) = (decoder.output_height(), decoder.output_width());
+    let rows = decoder.output_height();
+    let columns = decoder.output_width();
     let mut image = cx.allocate(DType::U8, &[rows, columns, format.bytes_per_pixel()])?;
     decoder.decode_image_into(image.values_mut()).map_err(refusal)?;
     if format != PixelFormat::Cmyk {

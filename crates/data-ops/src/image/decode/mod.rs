@@ -84,7 +84,8 @@ impl Decoder {
 
     fn result_type(&self, contents: Fact<'_>) -> Types {
         contents.of_rank::<0>()?;
-        let (any, channels) = (Dim::UNKNOWN, self.channels.map_or(Dim::UNKNOWN, Dim::from));
+        let any = Dim::UNKNOWN;
+        let channels = self.channels.map_or(Dim::UNKNOWN, Dim::from);
         let result = match self.frames {
             Frames::Single | Frames::First => TensorType::new(self.dtype, [any, any, channels]),
             Frames::OfGif => TensorType::unranked(self.dtype),
@@ -189,7 +190,8 @@ impl Kernel for DecodeAndCropJpeg {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let image = jpeg::decode(cx, &args[0].values::<ByteString>()[0], self.0.channels, &self.0.jpeg)?;
-        let (window, shape) = (args.fact(1).sizes()?, image.shape());
+        let window = args.fact(1).sizes()?;
+        let shape = image.shape();
         let (corner, size) = Dim::to_sizes(&window)?.split_at(2);
         ensure!(
             (0..2).all(|axis| size[axis] > 0 && corner[axis] + size[axis] <= shape[axis]),

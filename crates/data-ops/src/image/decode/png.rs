@@ -18,8 +18,10 @@ pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Option<usize>, is_
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let mut reader = decoder.read_info().map_err(refusal)?;
-    let ((colour, depth), info) = (reader.output_color_type(), reader.info());
-    let (rows, columns) = (info.height as usize, info.width as usize);
+    let (colour, depth) = reader.output_color_type();
+    let info = reader.info();
+    let rows = info.height as usize;
+    let columns = info.width as usize;
     check_size(&[rows, columns, colour.samples()])?;
     // A transparent colour adds a channel unasked only if it is in a palette.
     let channels =
@@ -33,7 +35,8 @@ pub(super) fn decode(cx: &Context<'_>, file: &[u8], channels: Option<usize>, is_
         return Ok(stored);
     }
     let mut image = cx.allocate(if is_wide { DType::U16 } else { DType::U8 }, &[rows, columns, channels])?;
-    let (stored, widening) = (stored.values(), if layout.is_wide { 1 } else { 0x0101 });
+    let stored = stored.values();
+    let widening = if layout.is_wide { 1 } else { 0x0101 };
     if is_wide {
         layout.convert(stored, channels, image.values_mut(), |sample| sample * widening);
     } else {

@@ -42,9 +42,12 @@ impl Source {
                 row_count(typed(args[splits], "row splits", DTypes::INDICES)?)
             }
             Self::Sparse { indices, values, shape } => {
-                let (indices, shape) = (typed(args[indices], "indices", I64)?, typed(args[shape], "a shape", I64)?);
+                let indices = typed(args[indices], "indices", I64)?;
+                let shape = typed(args[shape], "a shape", I64)?;
                 let values = typed(args[values], "sparse values", FEATURES)?;
-                let ([count, width], [len], [rank]) = (indices.of_rank()?, values.of_rank()?, shape.of_rank()?);
+                let [count, width] = indices.of_rank()?;
+                let [len] = values.of_rank()?;
+                let [rank] = shape.of_rank()?;
                 ensure!(width.may_be(2) && rank.may_be(2), "{indices} and {shape} must be those of a matrix");
                 ensure!(count.may_be(len), "{indices} must have a row for each of {values}");
                 Ok(if shape.value().is_ok() { shape.sizes()?[0] } else { Dim::UNKNOWN })
@@ -85,7 +88,8 @@ impl Sources {
     /// their splits, then the sparse indices, values and shapes likewise, and then the dense matrices.
     pub(super) fn in_order(order: &str) -> KernelResult<Self> {
         let [ragged, sparse, dense] = ['R', 'S', 'D'].map(|kind| order.matches(kind).count());
-        let (first_sparse, first_dense) = (2 * ragged, 2 * ragged + 3 * sparse);
+        let first_sparse = 2 * ragged;
+        let first_dense = 2 * ragged + 3 * sparse;
         let mut raggeds = (0..ragged).map(|values| Source::Ragged { values, splits: values + ragged });
         let mut sparses = (first_sparse..).map(|indices| Source::Sparse {
             indices,
@@ -113,7 +117,8 @@ impl Sources {
 
     /// Checks the operands of all the columns, and gives what is known of the number of rows, which they share.
     pub(super) fn batch_size(&self, args: &[Fact<'_>]) -> KernelResult<Dim> {
-        let (wanted, given) = (self.operand_count, args.len());
+        let wanted = self.operand_count;
+        let given = args.len();
         ensure!(wanted == given, "the attributes describe {wanted} operands of columns, but there are {given}");
         let mut shared = if self.list.is_empty() { Dim::from(0) } else { Dim::UNKNOWN };
         for (index, source) in self.list.iter().enumerate() {

@@ -159,7 +159,8 @@ impl Kernel for SparseCrossHashed {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let [buckets, is_strong, salt] = [3, 2, 1].map(|from_end| &args[args.len() - from_end]);
-        let (is_strong, salt) = (is_strong.values::<bool>()[0], salt.values::<i64>());
+        let is_strong = is_strong.values::<bool>()[0];
+        let salt = salt.values::<i64>();
         let hash = if is_strong { Hash::Keyed([salt[0], salt[1]]) } else { Hash::Fingerprint };
         let hashing = Hashing {
             strings: hash,
