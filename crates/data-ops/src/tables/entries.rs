@@ -113,6 +113,10 @@ impl Entries {
         with_rows!(&self.index, rows => rows.by_key.len())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// `defaults` holds one value for all the absent keys, unless `has_default_per_key`.
     pub fn find(
         &self,
