@@ -11,6 +11,7 @@ pub mod conventions;
 pub mod diagnostic;
 pub mod generate;
 mod ids;
+pub mod keys;
 pub mod limits;
 mod location;
 mod module;
@@ -19,6 +20,7 @@ pub mod ops;
 pub mod suggest;
 mod types;
 pub mod verify;
+pub mod views;
 
 pub use attributes::{AttrData, NamedAttr};
 pub use blob::{AlignedBytes, Backing, Blob};

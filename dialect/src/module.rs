@@ -229,6 +229,16 @@ impl Module {
         self.find_entry(self.attrs(op), name)
     }
 
+    /// The operation's attribute `name`, if it is an integer.
+    pub fn integer(&self, op: Op, name: &str) -> Option<i64> {
+        self.as_integer(self.attr(op, name)?)
+    }
+
+    /// The items of the operation's attribute `name`. There are none unless it is an array.
+    pub fn array_items(&self, op: Op, name: &str) -> &[Attr] {
+        self.attr(op, name).and_then(|attr| self.as_array(attr)).unwrap_or_default()
+    }
+
     /// The entries of an operation's dictionary.
     pub fn attrs(&self, op: Op) -> &[NamedAttr] {
         &self[op].attributes

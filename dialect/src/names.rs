@@ -1,6 +1,22 @@
 //! The names by which messages, profiles and callers refer to ops and values.
 
-use crate::{AttrData, LocationData, Module, Op, Value};
+use std::borrow::Cow;
+
+use crate::views::KernelOp;
+use crate::{AttrData, LocationData, Module, Op, Value, ops};
+
+/// What the name of a TensorFlow op starts with in a program. As in TensorFlow's runtime, it may be left out.
+pub const TF_PREFIX: &str = "tf.";
+
+/// A kernel's name without its `tf.`, such as `AddV2`.
+pub fn bare_name(kernel: &str) -> &str {
+    kernel.strip_prefix(TF_PREFIX).unwrap_or(kernel)
+}
+
+/// A kernel's name as a program writes it. A name that has no dialect is TensorFlow's.
+pub fn qualified_name(kernel: &str) -> String {
+    if kernel.contains('.') { kernel.to_owned() } else { format!("{TF_PREFIX}{kernel}") }
+}
 
 /// `node:1` as the node and the output.
 pub fn split_output(name: &str) -> (&str, usize) {
@@ -12,12 +28,11 @@ pub fn names_node(wanted: &str, node: &str) -> bool {
     node.strip_suffix(split_output(wanted).0).is_some_and(|scope| scope.is_empty() || scope.ends_with('/'))
 }
 
-/// The kernel that an op names, such as `tf.AddV2`, or else the op's own name.
-pub fn kernel_name(module: &Module, op: Op) -> std::borrow::Cow<'_, str> {
-    let named = module.attr(op, "op_name").filter(|_| !module.is(op, "tfrt_fallback_async.createop"));
-    match named.and_then(|name| module.as_name(name)) {
-        Some(name) => module.text(name),
-        None => module.text(module[op].name).trim_start_matches("tfrt_fallback_async.").to_owned().into(),
+/// The kernel that an op runs, such as `tf.AddV2`, or else the op's own name.
+pub fn kernel_name(module: &Module, op: Op) -> Cow<'_, str> {
+    match KernelOp::of(module, op) {
+        Some(kernel) if !module.is(op, ops::CREATE_OP) => kernel.name(),
+        _ => module.text(module[op].name).trim_start_matches("tfrt_fallback_async.").to_owned().into(),
     }
 }
 

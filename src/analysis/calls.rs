@@ -1,6 +1,6 @@
 //! Which symbols of a module refer to which.
 
-use chainrt_dialect::{Attr, AttrData, Module, Name, Op};
+use chainrt_dialect::{Attr, AttrData, Module, Name, Op, views};
 use foldhash::{HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -74,12 +74,8 @@ impl CallGraph {
 
 /// The functions of a TensorFlow op. A kernel reads both lists of attributes as one, so it finds `f` in either.
 fn named_by_strings(module: &Module, op: Op) -> impl Iterator<Item = Name> {
-    let pairs = |name| {
-        let list = module.attr(op, name).and_then(|list| module.as_array(list)).unwrap_or_default();
-        list.iter().filter_map(|&pair| module.as_pair(pair))
-    };
-    let misplaced = pairs("op_attrs").filter(|pair| &module[pair.0] == b"f");
-    pairs("op_func_attrs").chain(misplaced).filter_map(|pair| module.as_name(pair.1))
+    let misplaced = views::op_attrs(module, op).filter(|&(attribute, _)| &module[attribute] == b"f");
+    views::op_func_attrs(module, op).chain(misplaced).filter_map(|(_, function)| module.as_name(function))
 }
 
 /// The outermost name of each symbol reference in an attribute. `known` remembers the answers for containers.

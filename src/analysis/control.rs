@@ -1,5 +1,6 @@
 //! The ops that run other blocks, in the few kinds that an analysis has to tell apart.
 
+use chainrt_dialect::views::FuncOp;
 use chainrt_dialect::{Attr, Block, Module, Name, Op, ops};
 use foldhash::HashMap;
 use smallvec::SmallVec;
@@ -32,7 +33,7 @@ pub(crate) struct Functions {
 
 impl Functions {
     pub fn of(module: &Module, scope: Op) -> Self {
-        let body = |op: Op| Some((module.symbol_name(op)?, Self::body(module, op)?));
+        let body = |op: Op| Some((module.symbol_name(op)?, FuncOp::of(module, op)?.runnable_body()?));
         let mut once_counts = HashMap::default();
         for function in
             module.walk(scope).filter(|&op| module.is(op, "tfrt.once")).filter_map(|op| module.attr(op, "function"))
@@ -40,14 +41,6 @@ impl Functions {
             *once_counts.entry(function).or_default() += 1;
         }
         Self { bodies: module.children(scope).filter_map(body).collect(), once_counts }
-    }
-
-    /// Of a function that has one block, which ends in a `tfrt.return`.
-    pub fn body(module: &Module, function: Op) -> Option<Block> {
-        let [body] = module[*module[function].regions.first().filter(|_| module.is(function, ops::FUNC))?][..] else {
-            return None;
-        };
-        module[body].ops.last().is_some_and(|&last| module.is(last, ops::RETURN)).then_some(body)
     }
 
     /// `None` also if a body is missing.

@@ -1,33 +1,23 @@
 //! What each op does besides giving its results, as the definitions of the op and of its kernel say.
 
 use chainrt_core::kernel::{ArrayUse, Effect};
+use chainrt_dialect::keys::KeyTable;
 use chainrt_dialect::ops::{Effects, Syntax};
+use chainrt_dialect::views::KernelOp;
 use chainrt_dialect::{Module, Op};
-use foldhash::HashMap;
 
 use super::calls::CallGraph;
-use super::keys::{self, CREATE_OP};
 use crate::program::Kernels;
 
 /// The effects of the ops of one module. It does not borrow the module, so a pass can ask it while it rewrites.
 pub(crate) struct EffectTable<'a> {
     kernels: &'a Kernels,
-    /// For each key that has `createop`s: what they all say, or `None` if they disagree.
-    created: HashMap<i64, Option<keys::Spelling>>,
+    keys: KeyTable,
 }
 
 impl<'a> EffectTable<'a> {
     pub fn new(module: &Module, kernels: &'a Kernels) -> Self {
-        let mut created = HashMap::default();
-        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE_OP)) {
-            let Some(key) = keys::key(module, op) else { continue };
-            let spelling = Some(keys::spelling(module, op));
-            let agreed = created.entry(key).or_insert(spelling);
-            if *agreed != spelling {
-                *agreed = None;
-            }
-        }
-        Self { kernels, created }
+        Self { kernels, keys: KeyTable::of(module, module.root) }
     }
 
     /// The effect of the op itself, without those of the functions and regions that it runs.
@@ -49,13 +39,12 @@ impl<'a> EffectTable<'a> {
     }
 
     fn of_kernel(&self, module: &Module, op: Op) -> Effect {
+        let Some(kernel) = KernelOp::of(module, op) else { return Effect::Unknown };
         // If a `createop` says something else, the kernel that runs depends on which of the two ops comes first.
-        let created = keys::key(module, op).and_then(|key| self.created.get(&key));
-        if created.is_some_and(|created| *created != Some(keys::spelling(module, op))) {
+        if !self.keys.is_settled(&kernel) {
             return Effect::Unknown;
         }
-        let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
-        match name.and_then(|name| self.kernels.get(&module.text(name))) {
+        match self.kernels.get(&kernel.name()) {
             Some(def) if def.is_pure() && def.waits => Effect::Reaches,
             Some(def) => def.effect,
             None => Effect::Unknown,

@@ -6,7 +6,6 @@ pub(crate) mod dependencies;
 pub(crate) mod draw;
 pub(crate) mod effects;
 pub(crate) mod flow;
-pub(crate) mod keys;
 pub(crate) mod lint;
 pub(crate) mod order;
 pub(crate) mod reach;

@@ -6,12 +6,12 @@ use chainrt_core::error::{Code, Diagnostic, Diagnostics, KernelError};
 use chainrt_dialect::conventions::{KERNEL_INIT, defined_functions};
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::names::node_name;
+use chainrt_dialect::ops::CREATE_OP;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::analysis::calls::CallGraph;
-use crate::analysis::keys::CREATE_OP;
 use crate::program::fetch::function_named;
 use crate::runtime::code::FunctionId;
 

@@ -1,6 +1,7 @@
 //! Canonicalization: upstream's patterns, wherever they lose no order.
 
 use chainrt_dialect::ops::Effects;
+use chainrt_dialect::views::{self, ExecuteOp};
 use chainrt_dialect::{Attr, AttrData, Module, NamedAttr, NewOp, Op, Type, Value};
 
 use super::cse;
@@ -127,9 +128,8 @@ impl Rewriter<'_> {
     /// The value of a `corert.executeop` of `tf.Const`.
     fn const_value(&self, op: Op) -> Option<Attr> {
         let module = &*self.module;
-        let is_const = module.as_bytes(module.attr(op, "op_name")?)? == b"tf.Const" && module[op].results.len() == 1;
-        let mut pairs = module.as_array(module.attr(op, "op_attrs")?)?.iter().filter_map(|&pair| module.as_pair(pair));
-        let (_, value) = pairs.find(|pair| &module[pair.0] == b"value")?;
+        let is_const = ExecuteOp::of(module, op)?.name() == "tf.Const" && module[op].results.len() == 1;
+        let value = views::op_attr(module, op, "value")?;
         (is_const && matches!(module[value], AttrData::Dense { .. })).then_some(value)
     }
 

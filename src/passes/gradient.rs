@@ -7,7 +7,8 @@ use chainrt_core::ir::builder::Builder as IrBuilder;
 use chainrt_core::ir::signature::{Role, Signature};
 use chainrt_core::kernel::{Attrs, Fact, Instance, KernelError, KernelResult, TensorType};
 use chainrt_core::tensor::attribute::tensor_of;
-use chainrt_dialect::ops::{self, Syntax};
+use chainrt_dialect::ops;
+use chainrt_dialect::views::ExecuteOp;
 use chainrt_dialect::{Attr, Module, NewOp, Op, Type, Value};
 use foldhash::HashMap;
 
@@ -114,8 +115,8 @@ impl Writer<'_> {
         let inputs: Vec<Value> = module[op].operands.iter().copied().filter(is_data).collect();
         let outputs: Vec<Value> = module[op].results.iter().filter(is_data).collect();
         let name = chainrt_dialect::names::kernel_name(module, op).into_owned();
-        let kernel = module[op].def.filter(|def| def.syntax == Syntax::Execute).and_then(|_| {
-            let attrs = Attrs::from_ir(module, module.attr(op, "op_attrs"));
+        let kernel = ExecuteOp::of(module, op).filter(|execute| !execute.is_corert()).and_then(|execute| {
+            let attrs = Attrs::from_ir(module, [execute.spec().attrs]);
             self.kernels.find(&name)?.instantiate(&attrs).ok()
         });
         let is_copy =

@@ -10,6 +10,7 @@ mod repair_chains;
 mod rewrite;
 
 use chainrt_dialect::conventions::initialization_rank;
+use chainrt_dialect::views::is_private;
 use chainrt_dialect::{Module, Op, ops};
 
 use crate::analysis::calls::CallGraph;
@@ -58,10 +59,6 @@ impl Pass {
 /// Each `builtin.module`, which is the scope of the symbols in it.
 pub(crate) fn scopes(module: &Module) -> Vec<Op> {
     module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
-}
-
-fn is_private(module: &Module, symbol: Op) -> bool {
-    module.attr(symbol, "sym_visibility").and_then(|attr| module.as_bytes(attr)) == Some(b"private")
 }
 
 fn drop_unused_symbols(module: &mut Module, scope: Op) {

@@ -11,6 +11,7 @@
 use chainrt_core::ir::chains::{Chains, Footprint, State};
 use chainrt_core::kernel::Effect;
 use chainrt_dialect::ops::Effects;
+use chainrt_dialect::views::is_private;
 use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
@@ -40,7 +41,7 @@ pub(super) fn run(module: &mut Module, scope: Op) {
 
 /// The footprints of each block, over all the ways in which it can be called.
 fn footprints(module: &Module, scope: Op) -> IndexMap<Block, Footprints> {
-    let is_public = |function: Op| !super::is_private(module, function);
+    let is_public = |function: Op| !is_private(module, function);
     let analysis = Analysis::from_entries(module, scope, Kernels::built_in(), Device::HOST, is_public);
     let racing = racing_resources(&analysis);
     let mut blocks = IndexMap::<Block, Footprints>::new();

@@ -28,7 +28,7 @@ use chainrt_core::tensor::DTypes;
 use chainrt_core::tensor::attribute::tensor_type;
 use chainrt_dialect::conventions::{DEFAULT_SIGNATURE, defined_functions, initialization_rank};
 use chainrt_dialect::names::node_name;
-use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::views::{ExecuteOp, FuncOp};
 use chainrt_dialect::{AttrData, Op, suggest};
 use chainrt_syntax::{crt, verify};
 use foldhash::HashSet;
@@ -50,7 +50,7 @@ pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> 
 }
 
 fn is_public(module: &chainrt_dialect::Module, function: Op) -> bool {
-    module.attr(function, "sym_visibility").and_then(|attr| module.as_bytes(attr)).is_none_or(|text| text == b"public")
+    FuncOp::of(module, function).is_some_and(|function| function.is_public())
 }
 
 /// A verified and lowered module. It never changes, and clones share it; a [`Session`](crate::Session) runs it.
@@ -148,11 +148,10 @@ impl Program {
 
     /// The TensorFlow ops that the program runs, sorted by name, and in how many places each stands.
     pub fn op_counts(&self) -> Vec<(String, usize)> {
-        let (ir, mut counts) = (&self.module.ir, BTreeMap::new());
-        let executes =
-            |&op: &Op| ir[op].def.is_some_and(|def| matches!(def.syntax, Syntax::Execute | Syntax::CoreExecute));
-        for name in ir.walk(ir.root).filter(executes).filter_map(|op| ir.as_name(ir.attr(op, "op_name")?)) {
-            *counts.entry(ir.text(name).into_owned()).or_default() += 1;
+        let ir = &self.module.ir;
+        let mut counts = BTreeMap::new();
+        for execute in ir.walk(ir.root).filter_map(|op| ExecuteOp::of(ir, op)) {
+            *counts.entry(execute.name().into_owned()).or_default() += 1;
         }
         counts.into_iter().collect()
     }

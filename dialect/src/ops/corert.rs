@@ -3,6 +3,7 @@
 use super::definition::{IN_CHAIN, OUT_CHAIN, many, many_of_any, one, op, suffix};
 use super::{AttrKind, Effects, OpDef, Port, Rule, Syntax};
 use crate::Type;
+use crate::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_NAME};
 
 const HANDLE: Port = one("handle", Type::TENSOR_HANDLE);
 const RESULT: Port = one("result", Type::TENSOR_HANDLE);
@@ -16,9 +17,9 @@ const OUT_OP_CHAIN: Port = one("out_op_chain", Type::CHAIN);
 
 fn execute(name: &str, summary: &'static str) -> OpDef {
     op(name, Syntax::CoreExecute, summary)
-        .attr("op_attrs", AttrKind::Array)
-        .attr("op_func_attrs", AttrKind::Array)
-        .attr("op_name", AttrKind::String)
+        .attr(OP_ATTRS, AttrKind::Array)
+        .attr(OP_FUNC_ATTRS, AttrKind::Array)
+        .attr(OP_NAME, AttrKind::String)
         .rule(Rule::OpAttrs)
 }
 

@@ -3,6 +3,7 @@
 use super::definition::{IN_CHAIN, OUT_CHAIN, many, one, op};
 use super::{AttrKind, Effects, OpDef, Port, Rule, Syntax};
 use crate::Type;
+use crate::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
 
 const I64: AttrKind = AttrKind::Number(Type::I64);
 const TENSOR: Port = one("tensor", Type::TENSOR);
@@ -18,10 +19,10 @@ fn fallback(name: &str, syntax: Syntax, summary: &'static str) -> OpDef {
 
 fn naming_a_kernel(def: OpDef) -> OpDef {
     def.attr("device", AttrKind::String)
-        .attr("op_attrs", AttrKind::Array)
-        .attr("op_func_attrs", AttrKind::Array)
-        .attr("op_key", I64)
-        .attr("op_name", AttrKind::String)
+        .attr(OP_ATTRS, AttrKind::Array)
+        .attr(OP_FUNC_ATTRS, AttrKind::Array)
+        .attr(OP_KEY, I64)
+        .attr(OP_NAME, AttrKind::String)
         .rule(Rule::OpAttrs)
 }
 
@@ -61,7 +62,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .gives([RESULTS])
             .attr("device", AttrKind::String)
             .attr("f", AttrKind::Symbol)
-            .attr("op_attrs", AttrKind::Array)
+            .attr(OP_ATTRS, AttrKind::Array)
             .rule(Rule::OpAttrs)
             .rule(Rule::BatchFunction)
             .pure(),
@@ -73,7 +74,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         .takes([IN_OP_CHAIN, many("args", Type::TENSOR_HANDLE)])
         .gives([OUT_OP_CHAIN, many("results", Type::TENSOR_HANDLE)])
         .attr("f", AttrKind::Symbol)
-        .attr("op_attrs", AttrKind::Array)
+        .attr(OP_ATTRS, AttrKind::Array)
         .rule(Rule::OpAttrs)
         .rule(Rule::BatchFunction),
         fallback("const_dense_tensor", Syntax::Literal, "A numeric or boolean constant.")

@@ -19,6 +19,7 @@ pub use definition::{AttrDef, AttrKind, Effects, OpDef, Port, Rule, Syntax};
 pub const MODULE: &str = "builtin.module";
 pub const FUNC: &str = "func.func";
 pub const RETURN: &str = "tfrt.return";
+pub const CREATE_OP: &str = "tfrt_fallback_async.createop";
 pub const BATCH_FUNCTION: &str = "tfrt_fallback_async.batch_function";
 /// The op that was spelled [`BATCH_FUNCTION`] in 2021, and is printed so. It has other operands and results.
 pub const BATCH_FUNCTION_2021: &str = "tfrt_fallback_async.batch_function.2021";

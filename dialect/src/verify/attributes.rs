@@ -2,19 +2,20 @@
 
 use super::{Checked, Subject};
 use crate::Attr;
+use crate::views::{OP_ATTRS, OP_FUNC_ATTRS};
 
 impl Subject<'_> {
     /// The items of a declared array attribute, whose kind is already checked.
     pub(super) fn items(&self, name: &str) -> &[Attr] {
-        self.module.attr(self.op, name).and_then(|attr| self.module.as_array(attr)).unwrap_or_default()
+        self.module.array_items(self.op, name)
     }
 
     pub(super) fn integer(&self, name: &str) -> Option<i64> {
-        self.module.as_integer(self.module.attr(self.op, name)?)
+        self.module.integer(self.op, name)
     }
 
     pub(super) fn check_op_attrs(&self) -> Checked {
-        let all_pairs = self.items("op_attrs").iter().all(|&entry| self.module.as_pair(entry).is_some());
+        let all_pairs = self.items(OP_ATTRS).iter().all(|&entry| self.module.as_pair(entry).is_some());
         self.require(all_pairs, "each op_attr should be a key-value pair, where the key is a string")
     }
 
@@ -22,7 +23,7 @@ impl Subject<'_> {
         let is_two_strings =
             |&entry| self.module.as_pair(entry).is_some_and(|pair| self.module.as_name(pair.1).is_some());
         self.require(
-            self.items("op_func_attrs").iter().all(is_two_strings),
+            self.items(OP_FUNC_ATTRS).iter().all(is_two_strings),
             "each op_func_attr should be a key-value pair, where both the key and the value are strings",
         )
     }

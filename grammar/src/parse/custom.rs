@@ -3,6 +3,7 @@
 use std::iter;
 
 use chainrt_dialect::ops::{self, AttrKind, OpDef, Port, Syntax};
+use chainrt_dialect::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
 use chainrt_dialect::{Attr, Location, NewOp, Type, suggest};
 use smallvec::SmallVec;
 
@@ -238,16 +239,16 @@ impl<'s> Parser<'s> {
     /// The clauses and dictionaries of the ops that name a kernel.
     fn kernel_attributes(&mut self, def: &OpDef, parts: Parts<'s>, new: &mut NewOp) -> Parsed<()> {
         let declared = |names: [&'static str; 3]| names.into_iter().filter(|name| def.declares(name.as_bytes()));
-        for (name, token) in declared(["op_key", "_tfrt_cost", "num_args"]).zip(parts.numbers) {
+        for (name, token) in declared([OP_KEY, "_tfrt_cost", "num_args"]).zip(parts.numbers) {
             let value = self.number(token, Some(Type::I64))?;
             self.set(new, name, value);
         }
-        for (name, token) in declared(["device", "op_name", ""]).zip(parts.strings) {
+        for (name, token) in declared(["device", OP_NAME, ""]).zip(parts.strings) {
             let value = self.string_attribute(token, None)?;
             self.set(new, name, value);
         }
         let dictionaries = parts.dictionaries.into_iter().map(Some).chain(iter::repeat(None));
-        for (name, token) in declared(["op_attrs", "op_func_attrs", ""]).zip(dictionaries) {
+        for (name, token) in declared([OP_ATTRS, OP_FUNC_ATTRS, ""]).zip(dictionaries) {
             let entries = token.map(|token| self.entries(token)).transpose()?.unwrap_or_default();
             let pairs = self.module.pairs_attr(&entries);
             self.set(new, name, pairs);

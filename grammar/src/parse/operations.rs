@@ -2,6 +2,7 @@
 
 use chainrt_dialect::limits::{MAX_ERRORS, MAX_EXTRA_VALUES, MAX_RESULTS};
 use chainrt_dialect::ops::{self, Syntax};
+use chainrt_dialect::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
 use chainrt_dialect::{Attr, Block, Location, NewOp, Region, Type};
 use smallvec::SmallVec;
 
@@ -123,10 +124,10 @@ impl<'s> Parser<'s> {
         let entries = [
             ("_tfrt_cost", self.number(cost, None)?),
             ("device", self.string_attribute(device, None)?),
-            ("op_attrs", self.shortcut(pairs)?),
-            ("op_func_attrs", Attr::EMPTY_ARRAY),
-            ("op_key", self.number(key, None)?),
-            ("op_name", self.string_attribute(name, None)?),
+            (OP_ATTRS, self.shortcut(pairs)?),
+            (OP_FUNC_ATTRS, Attr::EMPTY_ARRAY),
+            (OP_KEY, self.number(key, None)?),
+            (OP_NAME, self.string_attribute(name, None)?),
         ];
         new.attributes.extend(entries.map(|(key, value)| (self.module.intern_name(key), value)));
         Ok(())

@@ -1,6 +1,7 @@
 //! The custom forms.
 
 use chainrt_dialect::ops::{self, AttrKind, OpDef, Syntax};
+use chainrt_dialect::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
 use chainrt_dialect::{Attr, AttrData, NamedAttr, Op, Type, Value};
 use foldhash::HashSet;
 
@@ -27,7 +28,7 @@ impl<'a> Printer<'a> {
         match def.syntax {
             Syntax::Generic | Syntax::Kernel => false,
             Syntax::CreateOp | Syntax::Execute | Syntax::CoreExecute | Syntax::BatchFunction => {
-                only_declared() && fits_dictionary("op_attrs") && fits_dictionary("op_func_attrs")
+                only_declared() && fits_dictionary(OP_ATTRS) && fits_dictionary(OP_FUNC_ATTRS)
             }
             Syntax::Module | Syntax::Function => {
                 let is_only_empty = |name| {
@@ -128,16 +129,16 @@ impl<'a> Printer<'a> {
         if !leading.is_empty() {
             self.operand_list(leading);
         }
-        self.clause(op, " key(", "op_key");
+        self.clause(op, " key(", OP_KEY);
         self.clause(op, " cost(", "_tfrt_cost");
         self.clause(op, " device(", "device");
-        self.list(" ", module.attr(op, "op_name"), Self::attr, "");
+        self.list(" ", module.attr(op, OP_NAME), Self::attr, "");
         if let Some(callee) = module.attr(op, "f") {
             self.list("", [callee], Self::attr, " ");
         }
         self.operand_list(arguments);
         let pairs = |name| module.attr(op, name).and_then(|pairs| module.as_array(pairs)).unwrap_or_default();
-        let (attributes, functions) = (pairs("op_attrs"), pairs("op_func_attrs"));
+        let (attributes, functions) = (pairs(OP_ATTRS), pairs(OP_FUNC_ATTRS));
         // An empty first dictionary is printed when a second follows, or the second would be read as the first.
         let shown = if functions.is_empty() { usize::from(!attributes.is_empty()) } else { 2 };
         for pairs in &[attributes, functions][..shown] {

@@ -4,14 +4,13 @@ use std::cmp::Reverse;
 
 use chainrt_core::error::{Error, Result};
 use chainrt_core::ir::signature::{Parameter, Role, Signature};
-use chainrt_dialect::names::{kernel_name, node_name};
-use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::names::{bare_name, kernel_name, node_name};
+use chainrt_dialect::views::{CreateOp, FuncOp};
 use chainrt_dialect::{Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use super::{DrawOptions, fold};
-use crate::analysis::control::Functions;
 use crate::analysis::flow::{Analysis, Problem, Summary};
 use crate::{Device, Lint};
 
@@ -71,7 +70,7 @@ impl Figure {
         let assumed = &options.assumptions;
         let signature = Signature::of(module, function, &assumed.kernels);
         let analysis = Analysis::of(module, module.root, &assumed.kernels, assumed.device, Some(function));
-        let body = Functions::body(module, function);
+        let body = FuncOp::of(module, function).and_then(|function| function.runnable_body());
         let summary = analysis.roots.iter().find(|summary| Some(summary.block) == body).ok_or_else(|| {
             Error::Invalid(format!("@{} is not one block that ends in a tfrt.return", signature.name()))
         })?;
@@ -187,9 +186,7 @@ impl Maker<'_> {
         let ssa_name =
             module[op].results.iter().rev().find_map(|result| module[result].name).map(|name| module.text(name));
         let name = node_name(module, op).map(str::to_owned).or(ssa_name.map(|name| format!("%{name}")));
-        let created =
-            module.attr(op, "op_name").filter(|_| module[op].def.is_some_and(|it| it.syntax == Syntax::CreateOp));
-        let created = created.and_then(|name| module.as_name(name)).map(|name| module.text(name).into_owned());
+        let created = CreateOp::of(module, op).map(|create| create.name().into_owned());
         vec![kernel_name(module, op).into_owned(), created.or(name).unwrap_or_default(), callees.join(" ")]
     }
 
@@ -204,7 +201,7 @@ impl Maker<'_> {
         };
         let kinds = by_frequency(ops.iter().map(|&op| kernel_name(self.module, op)));
         let mut summary = format!("{} ops:", ops.len());
-        for kind in kinds.iter().map(|kind| kind.trim_start_matches("tf.")) {
+        for kind in kinds.iter().map(|kind| bare_name(kind)) {
             if summary.len() + kind.len() + 3 > MAX_LABEL_LEN {
                 summary += " …";
                 break;

@@ -7,12 +7,13 @@ use std::rc::Rc;
 
 use chainrt_core::kernel::Attrs;
 use chainrt_dialect::conventions::initialization_rank;
+use chainrt_dialect::names::bare_name;
+use chainrt_dialect::views::{FuncOp, KernelOp};
 use chainrt_dialect::{Module, Op};
 use foldhash::HashSet;
 
 use super::{Analysis, Problem, Resource, ResourceId, Summary, Touch};
 use crate::analysis::calls::CallGraph;
-use crate::analysis::control::Functions;
 use crate::program::{Kernels, entry_functions};
 use crate::{ByteString, Device, Diagnostic};
 
@@ -38,7 +39,7 @@ impl<'a> Failures<'a> {
         };
         let live = CallGraph::of(module, module.root).reachable(is_run);
         let dead = module.children(module.root).filter(|op| !live.contains(op));
-        let dead_bodies: HashSet<_> = dead.filter_map(|op| Functions::body(module, op)).collect();
+        let dead_bodies: HashSet<_> = dead.filter_map(|op| FuncOp::of(module, op)?.runnable_body()).collect();
         analysis.roots.retain(|root| !dead_bodies.contains(&root.block));
 
         let touches = analysis.visits().flat_map(|visit| &visit.summary.touches);
@@ -48,13 +49,13 @@ impl<'a> Failures<'a> {
         });
         let filled = written.map(|id| analysis.resources[id].is_distinct().then_some(id)).collect();
         let tables = module.walk(module.root).filter(|&op| makes_immutable_table(module, op));
-        let shared_name = |op| Attrs::from_ir(module, module.attr(op, "op_attrs")).get("shared_name").ok();
+        let shared_name = |op| Attrs::from_ir(module, [KernelOp::of(module, op)?.spec().attrs]).get("shared_name").ok();
         Self { module, filled, immutable_tables: tables.filter_map(shared_name).collect(), analysis }
     }
 
     /// Why every call of the entry `function` fails, if that can be proved.
     pub fn of_every_call(&self, function: Op) -> Option<Diagnostic> {
-        let body = Functions::body(self.module, function)?;
+        let body = FuncOp::of(self.module, function)?.runnable_body()?;
         let mut stack = vec![self.analysis.roots.iter().find(|root| root.block == body)?];
         let mut seen = HashSet::default();
         while let Some(summary) = stack.pop() {
@@ -96,8 +97,7 @@ impl<'a> Failures<'a> {
 }
 
 fn runs_any_of(module: &Module, op: Op, names: &[&str]) -> bool {
-    let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
-    name.is_some_and(|name| names.contains(&module.text(name).trim_start_matches("tf.")))
+    KernelOp::of(module, op).is_some_and(|kernel| names.contains(&bare_name(&kernel.name())))
 }
 
 fn makes_immutable_table(module: &Module, op: Op) -> bool {

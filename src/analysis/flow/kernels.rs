@@ -5,11 +5,11 @@ use std::rc::Rc;
 
 use chainrt_core::kernel::{Dim, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
 use chainrt_core::memory::Metered;
-use chainrt_dialect::ops::Syntax;
-use chainrt_dialect::{Op, Type, Value};
+use chainrt_dialect::views::{CreateOp, ExecuteOp};
+use chainrt_dialect::{Op, Value};
 use smallvec::SmallVec;
 
-use super::catalog::Described;
+use super::catalog::{Described, difference};
 use super::known::{Known, MAX_CONSTANT, Place};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, request};
@@ -35,11 +35,11 @@ impl Use<'_> {
 }
 
 impl Walk<'_, '_> {
-    pub(super) fn create(&mut self, op: Op) {
-        let (module, described) = (self.module, self.follower.catalog.describe(op));
+    pub(super) fn create(&mut self, create: CreateOp<'_>) {
+        let op = create.op();
+        let described = self.follower.catalog.describe(&create);
         self.touch(op, Touch::Unknown);
-        let count = module.attr(op, "num_args").and_then(|count| module.as_integer(count)).unwrap_or(0);
-        let count = usize::try_from(count).map_err(|_| KernelError::new("num_args is negative"));
+        let count = usize::try_from(create.num_args()).map_err(|_| KernelError::new("num_args is negative"));
         let created = described.instance.as_ref().map_err(Clone::clone);
         if let Err(error) = created.and_then(|kernel| kernel.def.check_arity(count?)) {
             self.refuse(op, &described, &error);
@@ -53,19 +53,22 @@ impl Walk<'_, '_> {
         });
     }
 
-    pub(super) fn execute(&mut self, op: Op) {
-        let (module, def) = (self.module, self.module[op].def.expect("only a known op has this syntax"));
-        let (values, has_chain) = (&module[op].operands[def.fixed_operands()..], def.name.contains(".seq"));
-        let results: SmallVec<[Value; 2]> = module[op].results.iter().skip(has_chain.into()).collect();
-        let createop = self.follower.catalog.creator(op, self.follower.root);
-        if let Some((createop, difference)) =
-            createop.and_then(|it| Some((it, self.follower.catalog.difference(op, it, values.len())?)))
+    pub(super) fn execute(&mut self, execute: ExecuteOp<'_>) {
+        let module = self.module;
+        let op = execute.op();
+        let values = execute.inputs();
+        let has_chain = execute.has_chain();
+        let results: SmallVec<[Value; 2]> = execute.outputs().iter().collect();
+        let createop = self.follower.keys.resolve(&execute, self.follower.root).and_then(|op| CreateOp::of(module, op));
+        if let Some(create) = createop
+            && let Some(difference) = difference(module, execute, create)
         {
-            self.summary.problems.push(Problem::Disagrees { op, createop, difference });
+            self.summary.problems.push(Problem::Disagrees { op, createop: create.op(), difference });
         }
-        let described = self.follower.catalog.describe(createop.unwrap_or(op));
+        let deciding = createop.map_or(*execute, |create| *create);
+        let described = self.follower.catalog.describe(&deciding);
         // A handler of `corert` may have ops of its own, and other attributes for TensorFlow's.
-        let is_fallback = def.syntax == Syntax::Execute;
+        let is_fallback = !execute.is_corert();
         let kernel = match &described.instance {
             Ok(kernel) => kernel,
             Err(error) => {
@@ -81,7 +84,7 @@ impl Walk<'_, '_> {
             }
         };
         let operands: SmallVec<[_; 4]> = values.iter().map(|&value| self.known(value)).collect();
-        let owner = self.follower.owners.of(module, createop.unwrap_or(op));
+        let owner = self.follower.owners.owner(&deciding);
         let used = Use { op, owner, kernel, values, operands: &operands, result_count: results.len() };
         let is_built_in = described.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
         let mut known = self.results(&used, is_built_in).unwrap_or_else(|error| {
@@ -94,7 +97,7 @@ impl Walk<'_, '_> {
             self.summary.touches.push((op, Touch::Unknown));
             return self.define_opaque(op);
         }
-        let place = if is_fallback { self.place(&used, createop.unwrap_or(op)) } else { None };
+        let place = if is_fallback { self.place(&used, deciding.op()) } else { None };
         self.effects(&used, has_chain);
         for (index, (known, &result)) in known.iter_mut().zip(&results).enumerate() {
             self.find_handles(&used, index, result, known);
@@ -102,9 +105,7 @@ impl Walk<'_, '_> {
             known.place = place.map(|place| if is_text { Place { device: Device::HOST, ..place } } else { place });
         }
         results.iter().zip(known).for_each(|(&result, known)| self.define(result, known));
-        let allocator =
-            module[op].operands[..def.fixed_operands()].iter().find(|&&it| module[it].ty == Type::ALLOCATOR);
-        if let Some(&allocator) = allocator.filter(|_| is_built_in) {
+        if is_built_in && let Some(allocator) = execute.allocator() {
             self.allocate(op, allocator, Rc::clone(&described), values, &results);
         }
     }

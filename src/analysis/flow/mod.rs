@@ -21,6 +21,8 @@ use std::rc::Rc;
 use chainrt_core::ir::signature;
 use chainrt_core::kernel::placement::Policy;
 use chainrt_dialect::conventions::initialization_rank;
+use chainrt_dialect::keys::{KernelOwners, KeyTable};
+use chainrt_dialect::views::FuncOp;
 use chainrt_dialect::{Block, Module, Op};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
@@ -30,7 +32,6 @@ use self::known::Place;
 use self::stored::StoredHandles;
 use super::calls::CallGraph;
 use super::control::Functions;
-use super::keys::Owners;
 use crate::Device;
 use crate::program::Kernels;
 
@@ -78,12 +79,13 @@ impl Analysis {
             module,
             functions: Functions::of(module, scope),
             recursive: calls.recursive_references(),
-            catalog: Catalog::new(module, scope, kernels),
+            catalog: Catalog::new(module, kernels),
+            keys: KeyTable::of(module, scope),
             policy: Policy::assuming_all_devices(device),
             resources: IndexSet::default(),
             slots: HashMap::default(),
             stored: StoredHandles::default(),
-            owners: Owners::default(),
+            owners: KernelOwners::default(),
             contexts: HashMap::default(),
             open: Vec::new(),
             unfollowed: Vec::new(),
@@ -129,12 +131,13 @@ struct Follower<'a> {
     /// The ops that may call the function that they are in.
     recursive: HashSet<Op>,
     catalog: Catalog<'a>,
+    keys: KeyTable,
     policy: Policy,
     resources: IndexSet<Resource, foldhash::fast::RandomState>,
     /// What each slot has been set to, and the op that did if there is only one.
     slots: HashMap<i64, (Known, Option<Op>)>,
     stored: StoredHandles,
-    owners: Owners,
+    owners: KernelOwners,
     contexts: HashMap<Block, HashMap<Vec<Known>, Rc<Summary>>>,
     /// For each block that is being followed, whether a recursive call has had to use what was known of it so far.
     open: Vec<(Rc<Summary>, bool)>,
@@ -153,8 +156,9 @@ impl Follower<'_> {
         self.work_left = EXTRA_WORK + 8 * functions.iter().flat_map(|&function| module.walk(function)).count();
         let mut roots = Vec::new();
         for &function in functions {
-            let Some(body) = Functions::body(module, function) else { continue };
-            if is_entry(function) || !self.contexts.contains_key(&body) {
+            let Some(function) = FuncOp::of(module, function) else { continue };
+            let Some(body) = function.runnable_body() else { continue };
+            if is_entry(function.op()) || !self.contexts.contains_key(&body) {
                 roots.push(self.root(function, body, device));
             }
         }
@@ -168,14 +172,14 @@ impl Follower<'_> {
         roots
     }
 
-    fn root(&mut self, function: Op, body: Block, device: Device) -> Rc<Summary> {
+    fn root(&mut self, function: FuncOp<'_>, body: Block, device: Device) -> Rc<Summary> {
         let (module, place) = (self.module, Some(Place { device, is_from_constants: false }));
         let argument = |(index, &argument)| {
-            let ty = signature::stated_type(module, function, "arg_attrs", index);
+            let ty = signature::stated_argument_type(module, function, index);
             Known { ty, place, ..self.opaque(argument) }
         };
         let arguments = module[body].arguments.iter().enumerate().map(argument).collect();
-        self.root = function;
+        self.root = function.op();
         self.contexts.entry(body).or_default();
         Rc::new(walk::block(self, body, arguments, false))
     }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use chainrt_core::kernel::placement::Request;
 use chainrt_core::kernel::{Dim, TensorType};
 use chainrt_core::tensor::attribute::{tensor_of, tensor_type};
-use chainrt_dialect::ops::{Effects, Syntax};
+use chainrt_dialect::ops::Effects;
+use chainrt_dialect::views::{CreateOp, ExecuteOp};
 use chainrt_dialect::{AttrData, Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
@@ -98,13 +99,14 @@ impl Walk<'_, '_> {
             self.summary.touches.push((op, Touch::Unknown));
             return self.define_opaque(op);
         };
-        match def.syntax {
-            Syntax::Execute | Syntax::CoreExecute => self.execute(op),
-            Syntax::CreateOp => self.create(op),
-            _ => match self.follower.functions.control(module, op) {
-                Some(control) => self.control(op, &control),
-                None => self.plain(op, &def.name, def.effects),
-            },
+        if let Some(execute) = ExecuteOp::of(module, op) {
+            self.execute(execute);
+        } else if let Some(create) = CreateOp::of(module, op) {
+            self.create(create);
+        } else if let Some(control) = self.follower.functions.control(module, op) {
+            self.control(op, &control);
+        } else {
+            self.plain(op, &def.name, def.effects);
         }
         self.check_capacity(op);
     }

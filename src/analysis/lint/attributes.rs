@@ -1,5 +1,6 @@
 //! Attributes that an op does not declare. A kernel ignores them, so a misspelt one would silently take its default.
 
+use chainrt_dialect::views::KernelOp;
 use chainrt_dialect::{Module, Name, Op, suggest};
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -19,10 +20,11 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
     let mut declarations = HashMap::<Name, Option<Vec<&str>>>::default();
     let mut found = IndexMap::<(Name, Name), Uses>::new();
     for op in module.walk(module.root).filter(|&op| !allowances.contains(&(op, Lint::UnknownAttribute))) {
-        let Some(op_name) = module.attr(op, "op_name").and_then(|name| module.as_name(name)) else { continue };
+        let Some(kernel) = KernelOp::of(module, op) else { continue };
+        let op_name = kernel.spec().name;
         let look_up = || kernels.get(&module.text(op_name))?.declared_attributes();
         let Some(declared) = declarations.entry(op_name).or_insert_with(look_up) else { continue };
-        for attribute in attribute_names(module, op) {
+        for (attribute, _) in kernel.attributes() {
             let text = module.text(attribute);
             if !text.starts_with('_') && text != ALLOW && !declared.contains(&&*text) {
                 found.entry((op_name, attribute)).or_insert(Uses { first: op, count: 0 }).count += 1;
@@ -34,12 +36,6 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
         warning(&module.text(op_name), &module.text(attribute), declared, &uses)
     };
     found.into_iter().map(warn).collect()
-}
-
-fn attribute_names(module: &Module, op: Op) -> impl Iterator<Item = Name> {
-    let lists =
-        ["op_attrs", "op_func_attrs"].into_iter().filter_map(move |list| module.as_array(module.attr(op, list)?));
-    lists.flatten().filter_map(|&pair| Some(module.as_pair(pair)?.0))
 }
 
 fn warning(op_name: &str, attribute: &str, declared: &[&str], uses: &Uses) -> Warning {

@@ -8,6 +8,7 @@ use std::str::FromStr;
 
 use chainrt_core::device::guard::Levels;
 use chainrt_core::error::{Error, Result};
+use chainrt_dialect::views;
 use foldhash::HashSet;
 
 use crate::analysis::flow::{Analysis, Problem};
@@ -146,11 +147,8 @@ type Allowances = HashSet<(chainrt_dialect::Op, Lint)>;
 fn allowances(module: &chainrt_dialect::Module) -> Allowances {
     let mut allowed = HashSet::default();
     for op in module.walk(module.root) {
-        let among_kernel_attrs = || {
-            let pairs = module.as_array(module.attr(op, "op_attrs")?)?.iter().filter_map(|&pair| module.as_pair(pair));
-            pairs.into_iter().find(|pair| &module[pair.0] == ALLOW.as_bytes()).map(|pair| pair.1)
-        };
-        let names = module.attr(op, ALLOW).or_else(among_kernel_attrs).and_then(|list| module.as_array(list));
+        let list = module.attr(op, ALLOW).or_else(|| views::op_attr(module, op, ALLOW));
+        let names = list.and_then(|list| module.as_array(list));
         for lint in names.into_iter().flatten().filter_map(|&name| module.text(module.as_name(name)?).parse().ok()) {
             if !allowed.contains(&(op, lint)) {
                 allowed.extend(module.walk(op).map(|inner| (inner, lint)));

@@ -89,7 +89,7 @@ static TABLE: LazyLock<HashMap<&str, Option<Rule>>> = LazyLock::new(|| {
 });
 
 fn lookup(op: &str) -> Option<Option<Rule>> {
-    TABLE.get(op.strip_prefix("tf.")?).copied()
+    TABLE.get(op.strip_prefix(chainrt_dialect::names::TF_PREFIX)?).copied()
 }
 
 pub(super) fn find(op: &str) -> Option<Rule> {

@@ -10,6 +10,9 @@ use chainrt_core::kernel::placement::Request;
 use chainrt_core::kernel::{Attrs, Effect, Entry, Instance, KernelError, KernelResult, List};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{DType, Tensor};
+use chainrt_dialect::keys::{KernelOwners, KeyTable};
+use chainrt_dialect::ops::CREATE_OP;
+use chainrt_dialect::views::KernelOp;
 use chainrt_dialect::{Attr, Module, Name, Op};
 use chainrt_kernels::formula::Binary;
 use foldhash::{HashMap, HashSet};
@@ -17,7 +20,6 @@ use smallvec::SmallVec;
 
 use super::{Choice, Selected, Selection, Subject, Tables, devices, step, waiting};
 use crate::Device;
-use crate::analysis::keys::{CREATE_OP, Owners, Spelling, spelling};
 use crate::lower::Lowering;
 use crate::program::Kernels;
 use crate::runtime::profile::{Work, size_of_tensor};
@@ -86,9 +88,8 @@ pub(super) struct Table<'a> {
     /// The keys that some `createop` has. Which kernel a key stands for is known only in a session: a test driver
     /// makes a new one for each function, and their keys clash.
     keys: HashMap<i64, Slot<Keyed>>,
-    /// For each of those, what all its `createop`s say, if they agree.
-    spellings: HashMap<i64, Option<Spelling>>,
-    owners: Owners,
+    created: KeyTable,
+    owners: KernelOwners,
     /// The keys that may stand for a kernel that waits.
     waiting_keys: HashSet<i64>,
     recipes: HashMap<(Name, Attr, Attr), Arc<Recipe>>,
@@ -96,19 +97,12 @@ pub(super) struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
-        let (mut keys, mut spellings) = (HashMap::default(), HashMap::default());
-        let mut waiting_keys = HashSet::default();
-        for op in module.walk(module.root).filter(|&op| module.is(op, CREATE_OP)) {
-            if let Some(key) = module.attr(op, "op_key").and_then(|key| module.as_integer(key)) {
-                keys.entry(key).or_insert_with(|| layout.add());
-                let name = module.attr(op, "op_name").and_then(|name| module.as_name(name));
-                let entry = name.and_then(|name| kernels.find(&module.text(name)));
-                waiting_keys.extend(entry.filter(|entry| entry.def.waits).map(|_| key));
-                let own = Some(spelling(module, op));
-                spellings.entry(key).and_modify(|agreed| *agreed = own.filter(|_| *agreed == own)).or_insert(own);
-            }
-        }
-        Self { module, kernels, keys, spellings, owners: Owners::default(), waiting_keys, recipes: HashMap::default() }
+        let created = KeyTable::of(module, module.root);
+        let keys = created.keys().map(|key| (key, layout.add())).collect();
+        let waits = |&op: &Op| kernels.get(&kernel_op(module, op).name()).is_some_and(|def| def.waits);
+        let waiting_keys = created.keys().filter(|&key| created.creators(key).iter().any(waits)).collect();
+        let owners = KernelOwners::default();
+        Self { module, kernels, keys, created, owners, waiting_keys, recipes: HashMap::default() }
     }
 
     pub fn recipe(&mut self, subject: Subject<'_>) -> Arc<Recipe> {
@@ -127,8 +121,7 @@ impl<'a> Table<'a> {
 
     /// Whether an op runs the kernel that it names itself, whichever `createop`s have run.
     fn is_settled(&self, subject: Subject<'_>) -> bool {
-        let created = subject.integer("op_key").and_then(|key| self.spellings.get(&key));
-        created.is_none_or(|created| *created == Some(spelling(self.module, subject.op)))
+        self.created.is_settled(&kernel_op(self.module, subject.op))
     }
 
     /// Whether `op` is a plain `executeop` whose results depend on its operands alone.
@@ -138,6 +131,10 @@ impl<'a> Table<'a> {
             && self.recipe(subject).has_pure_kernel()
             && self.is_settled(subject)
     }
+}
+
+fn kernel_op(module: &Module, op: Op) -> KernelOp<'_> {
+    KernelOp::of(module, op).expect("the verifier requires the kernel's name")
 }
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
@@ -163,7 +160,8 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
         tables.missing_kernels.insert(subject.op, reason);
         return subject.forward_operands(0);
     }
-    let owner = if recipe.is_pure() { subject.op } else { tables.kernels.owners.of(subject.module, subject.op) };
+    let owner =
+        if recipe.is_pure() { subject.op } else { tables.kernels.owners.owner(&kernel_op(subject.module, subject.op)) };
     if let (CREATE_OP, Some(slot)) = (subject.name, keyed) {
         let operand_count = subject.integer("num_args").unwrap_or(0);
         // The kernel is the one that an earlier `executeop` has built, if that is spelled the same.

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use chainrt_core::kernel::placement::Request;
 use chainrt_core::kernel::{Effect, Environment, Instance};
 use chainrt_core::tensor::Tensor;
+use chainrt_dialect::ops::CREATE_OP;
+use chainrt_dialect::views::KernelOp;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -14,7 +16,6 @@ use smallvec::SmallVec;
 use super::Once;
 use super::kernels::KernelSite;
 use crate::Device;
-use crate::analysis::keys::{self, CREATE_OP};
 use crate::runtime::code::FunctionId;
 use crate::runtime::{Slot, State};
 
@@ -77,7 +78,7 @@ fn declaration(
     let results = kernel.run(Environment { device, allocator: &allocator, ..environment }, SmallVec::new()).ok()?;
     Some(Declaration {
         kernel: Arc::clone(kernel),
-        key: keys::key(module, op),
+        key: KernelOp::of(module, op)?.key(),
         device: request.and_then(Request::device).unwrap_or_default(),
         handle: results.first()?.clone(),
     })

@@ -1,6 +1,8 @@
 //! Writing single ops and functions of the dialects into a module.
 
 use chainrt_dialect::conventions::{INDEX_PATH, OPTIONAL_MARK, SCALAR_MARK, STATED_TYPE};
+use chainrt_dialect::names::qualified_name;
+use chainrt_dialect::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
 use chainrt_dialect::{Attr, AttrData, Block, Location, LocationData, Module, NewOp, Op, Type, TypeData, Value, ops};
 use foldhash::HashMap;
 use prost::Message;
@@ -35,7 +37,7 @@ impl Builder {
 
     pub fn extending(module: Module) -> Self {
         let block = module.body(module.root).expect("a module has a body");
-        let keys = module.walk(module.root).filter_map(|op| module.as_integer(module.attr(op, "op_key")?));
+        let keys = module.walk(module.root).filter_map(|op| module.integer(op, OP_KEY));
         let first_key = keys.max().map_or(0, |last| last.wrapping_add(1));
         Self {
             module,
@@ -153,12 +155,11 @@ impl Builder {
             .into_iter()
             .filter_map(|(name, value)| Some((module.intern_name(name), value.to_ir(module)?)))
             .collect();
-        let dialect = if op.contains('.') { "" } else { "tf." };
         let attrs = [
-            ("op_name", module.string_attr(format!("{dialect}{op}"))),
-            ("op_attrs", module.pairs_attr(&pairs)),
-            ("op_func_attrs", Attr::EMPTY_ARRAY),
-            ("op_key", module.integer_attr(self.first_key.wrapping_add(self.executed.len() as i64), Type::I64)),
+            (OP_NAME, module.string_attr(qualified_name(op))),
+            (OP_ATTRS, module.pairs_attr(&pairs)),
+            (OP_FUNC_ATTRS, Attr::EMPTY_ARRAY),
+            (OP_KEY, module.integer_attr(self.first_key.wrapping_add(self.executed.len() as i64), Type::I64)),
             ("_tfrt_cost", self.integer(cost)),
         ];
         let types: Vec<Type> = chain.map(|_| Type::CHAIN).into_iter().chain(vec![Type::TENSOR; count]).collect();
@@ -172,10 +173,10 @@ impl Builder {
     pub fn share_kernel(&mut self, group: usize) {
         let &(op, _) = self.executed.last().expect("an op has been executed");
         if let Some(&key) = self.shared_keys.get(&group) {
-            self.module.set_attr(op, "op_key", key);
+            self.module.set_attr(op, OP_KEY, key);
             self.executed.pop();
         } else {
-            self.shared_keys.extend(self.module.attr(op, "op_key").map(|key| (group, key)));
+            self.shared_keys.extend(self.module.attr(op, OP_KEY).map(|key| (group, key)));
         }
     }
 
@@ -184,11 +185,8 @@ impl Builder {
         for (op, operand_count) in std::mem::take(&mut self.executed) {
             let count = ("num_args", self.integer(operand_count));
             let shared = |name| Some((name, self.module.attr(op, name)?));
-            let attrs: Vec<_> = ["op_name", "op_attrs", "op_func_attrs", "op_key"]
-                .into_iter()
-                .filter_map(shared)
-                .chain([count])
-                .collect();
+            let attrs: Vec<_> =
+                [OP_NAME, OP_ATTRS, OP_FUNC_ATTRS, OP_KEY].into_iter().filter_map(shared).chain([count]).collect();
             self.location = self.module[op].location;
             chain = self.placed_op("createop", &[chain], &[Type::CHAIN], &attrs)[0];
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use chainrt_dialect::conventions::{INDEX_PATH, INITIALIZER_MARK, OPTIONAL_MARK, STATED_TYPE};
-use chainrt_dialect::ops::Syntax;
+use chainrt_dialect::views::{ExecuteOp, FuncOp};
 use chainrt_dialect::{Attr, Module, Op, Type, Value};
 use chainrt_syntax::spell_type;
 use foldhash::HashMap;
@@ -73,45 +73,57 @@ impl Signature {
     /// `function` is a verified `func.func` with a body.
     #[doc(hidden)]
     pub fn of(module: &Module, function: Op, kernels: &KernelTable) -> Self {
-        let (inputs, results) = module.signature(function).unwrap_or_default();
-        let body = module.body(function).map(|body| &module[body]);
-        let arguments = body.map_or(&[][..], |body| &body.arguments);
-        let demanded = demanded_dtypes(module, function, arguments, kernels);
-        let roles = |types: &[Type]| types.iter().map(|&ty| role(module, ty)).collect::<Vec<_>>();
-        let (argument_roles, result_roles) = (roles(inputs), roles(results));
-        let tensors = |roles: &[Role]| {
-            (0..roles.len()).filter(|&index| roles[index] == Role::Tensor).enumerate().collect::<Vec<_>>()
-        };
-        let stated_name = |list, index| index_path(module, described(module, function, list, index)?);
-        let stated_type = |list, index| stated_type(module, function, list, index);
-        let input = |(position, index): (usize, usize)| {
-            let ssa_name = module[arguments[index]].name.map(|name| module.text(name).into_owned());
-            let name = stated_name("arg_attrs", index).or(ssa_name).unwrap_or_else(|| format!("arr_{position}"));
-            let mark = described(module, function, "arg_attrs", index).and_then(|it| module.lookup(it, OPTIONAL_MARK));
-            Parameter {
-                name,
-                is_optional: mark.is_some() && inputs[index] == Type::TENSOR,
-                ty: scalar_type(module, inputs[index])
-                    .or_else(|| stated_type("arg_attrs", index))
-                    .or(demanded[&arguments[index]].map(TensorType::unranked)),
-                may_be_on_device: inputs[index] == Type::TENSOR,
-            }
-        };
-        let output = |(position, index): (usize, usize)| Parameter {
-            name: stated_name("res_attrs", index).unwrap_or_else(|| format!("arr_{position}")),
-            ty: scalar_type(module, results[index]).or_else(|| stated_type("res_attrs", index)),
-            is_optional: false,
-            may_be_on_device: results[index] == Type::TENSOR,
-        };
+        let function = FuncOp::of(module, function).expect("only a function has a signature");
+        let roles = |types: &[Type]| types.iter().map(|&ty| role(module, ty)).collect();
         Self {
-            name: module.symbol_name(function).map(|name| module.text(name).into_owned()).unwrap_or_default(),
-            inputs: tensors(&argument_roles).into_iter().map(input).collect(),
-            outputs: tensors(&result_roles).into_iter().map(output).collect(),
-            argument_roles,
-            result_roles,
-            is_initializer: module.attr(function, INITIALIZER_MARK).is_some(),
+            name: function.name().into_owned(),
+            inputs: inputs(module, function, kernels),
+            outputs: outputs(module, function),
+            argument_roles: roles(function.argument_types()),
+            result_roles: roles(function.result_types()),
+            is_initializer: module.attr(function.op(), INITIALIZER_MARK).is_some(),
         }
     }
+}
+
+fn inputs(module: &Module, function: FuncOp<'_>, kernels: &KernelTable) -> Vec<Parameter> {
+    let arguments = module.body(function.op()).map_or(&[][..], |body| &module[body].arguments);
+    let demanded = demanded_dtypes(module, function.op(), arguments, kernels);
+    let mut inputs = Vec::new();
+    for (index, &ty) in function.argument_types().iter().enumerate() {
+        if role(module, ty) != Role::Tensor {
+            continue;
+        }
+        let argument = arguments[index];
+        let stated_name = function.argument_attr(index, INDEX_PATH).and_then(|path| index_path(module, path));
+        let ssa_name = module[argument].name.map(|name| module.text(name).into_owned());
+        inputs.push(Parameter {
+            name: stated_name.or(ssa_name).unwrap_or_else(|| format!("arr_{}", inputs.len())),
+            ty: scalar_type(module, ty)
+                .or_else(|| stated_argument_type(module, function, index))
+                .or(demanded[&argument].map(TensorType::unranked)),
+            is_optional: ty == Type::TENSOR && function.argument_attr(index, OPTIONAL_MARK).is_some(),
+            may_be_on_device: ty == Type::TENSOR,
+        });
+    }
+    inputs
+}
+
+fn outputs(module: &Module, function: FuncOp<'_>) -> Vec<Parameter> {
+    let mut outputs = Vec::new();
+    for (index, &ty) in function.result_types().iter().enumerate() {
+        if role(module, ty) != Role::Tensor {
+            continue;
+        }
+        let stated_name = function.result_attr(index, INDEX_PATH).and_then(|path| index_path(module, path));
+        outputs.push(Parameter {
+            name: stated_name.unwrap_or_else(|| format!("arr_{}", outputs.len())),
+            ty: scalar_type(module, ty).or_else(|| stated_type(module, function.result_attr(index, STATED_TYPE)?)),
+            is_optional: false,
+            may_be_on_device: ty == Type::TENSOR,
+        });
+    }
+    outputs
 }
 
 impl Parameter {
@@ -159,13 +171,13 @@ impl fmt::Display for Signature {
     }
 }
 
-/// The dictionary of an argument or a result. `list` is `arg_attrs` or `res_attrs`.
-fn described(module: &Module, function: Op, list: &str, index: usize) -> Option<Attr> {
-    module.as_array(module.attr(function, list)?)?.get(index).copied()
+/// The type that the `chainrt.type` attribute of a function's argument states.
+pub fn stated_argument_type(module: &Module, function: FuncOp<'_>, index: usize) -> Option<TensorType> {
+    stated_type(module, function.argument_attr(index, STATED_TYPE)?)
 }
 
-pub fn stated_type(module: &Module, function: Op, list: &str, index: usize) -> Option<TensorType> {
-    tensor_type(module, module.as_type(module.lookup(described(module, function, list, index)?, STATED_TYPE)?)?)
+fn stated_type(module: &Module, attr: Attr) -> Option<TensorType> {
+    tensor_type(module, module.as_type(attr)?)
 }
 
 fn role(module: &Module, ty: Type) -> Role {
@@ -194,8 +206,8 @@ fn scalar_type(module: &Module, ty: Type) -> Option<TensorType> {
 }
 
 /// The parts of a nested path are joined with dots.
-fn index_path(module: &Module, attributes: Attr) -> Option<String> {
-    let parts = module.as_array(module.lookup(attributes, INDEX_PATH)?)?;
+fn index_path(module: &Module, path: Attr) -> Option<String> {
+    let parts = module.as_array(path)?;
     let part = |&part: &Attr| {
         module
             .as_name(part)
@@ -213,17 +225,13 @@ fn demanded_dtypes(
     kernels: &KernelTable,
 ) -> HashMap<Value, Option<DType>> {
     let mut demanded: HashMap<Value, Option<DType>> = arguments.iter().map(|&argument| (argument, None)).collect();
-    for op in module.children(function) {
-        let Some(def) = module[op].def.filter(|def| def.syntax == Syntax::Execute) else { continue };
-        let tensors = &module[op].operands[def.fixed_operands()..];
-        if !tensors.iter().any(|tensor| demanded.get(tensor) == Some(&None)) {
+    for execute in module.children(function).filter_map(|op| ExecuteOp::of(module, op)) {
+        let tensors = execute.inputs();
+        if execute.is_corert() || !tensors.iter().any(|tensor| demanded.get(tensor) == Some(&None)) {
             continue;
         }
-        let Some(entry) = module.attr(op, "op_name").and_then(|name| kernels.find(&module.text(module.as_name(name)?)))
-        else {
-            continue;
-        };
-        let attrs = Attrs::from_ir(module, module.attr(op, "op_attrs"));
+        let Some(entry) = kernels.find(&execute.name()) else { continue };
+        let attrs = Attrs::from_ir(module, [execute.spec().attrs]);
         for (index, tensor) in tensors.iter().enumerate() {
             if let Some(slot @ None) = demanded.get_mut(tensor) {
                 *slot = entry.def.required_dtype(index, tensors.len(), entry.declared_dtype(&attrs));
