@@ -63,23 +63,39 @@ impl Tensor {
     }
 
     fn unary(&self, py: Python<'_>, name: &str) -> PyResult<Self> {
-        Ok(ops::run(py, &Op::new(name, &Attrs::new()).or_raise(py)?, &[self.read(py)?])?.remove(0).into())
+        Self::apply(py, name, &[self.read(py)?])
     }
 
-    /// `other` comes first if `is_reflected`.
-    fn binary(&self, name: &str, other: &Any<'_>, is_reflected: bool) -> PyResult<Self> {
-        let (py, is_whole) = (other.py(), DTypes::INTEGERS.contains(self.element_type()));
-        let mut operands = [self.read(py)?, convert::owned(other, Some(self.element_type()))?];
+    /// The two operands of an operator. `other` comes first if `is_reflected`.
+    fn operands(&self, other: &Any<'_>, is_reflected: bool) -> PyResult<[EagerTensor; 2]> {
+        let mut operands = [self.read(other.py())?, convert::owned(other, Some(self.element_type()))?];
         if is_reflected {
             operands.reverse();
         }
-        if name == "RealDiv" && is_whole && operands[0].value().dtype() == operands[1].value().dtype() {
+        Ok(operands)
+    }
+
+    fn binary(&self, name: &str, other: &Any<'_>, is_reflected: bool) -> PyResult<Self> {
+        Self::apply(other.py(), name, &self.operands(other, is_reflected)?)
+    }
+
+    /// Python's `/`, which divides integers of one dtype as doubles.
+    fn true_divide(&self, other: &Any<'_>, is_reflected: bool) -> PyResult<Self> {
+        let py = other.py();
+        let mut operands = self.operands(other, is_reflected)?;
+        let is_integer = DTypes::INTEGERS.contains(self.element_type());
+        if is_integer && operands[0].value().dtype() == operands[1].value().dtype() {
             let to_double = Op::new("Cast", &Attrs::new().with("DstT", DType::F64)).or_raise(py)?;
             for operand in &mut operands {
                 *operand = ops::run(py, &to_double, std::slice::from_ref(operand))?.remove(0);
             }
         }
-        Ok(ops::run(py, &Op::new(name, &Attrs::new()).or_raise(py)?, &operands)?.remove(0).into())
+        Self::apply(py, "RealDiv", &operands)
+    }
+
+    /// Runs an op that has no attributes and one result.
+    fn apply(py: Python<'_>, name: &str, operands: &[EagerTensor]) -> PyResult<Self> {
+        Ok(ops::run(py, &Op::new(name, &Attrs::new()).or_raise(py)?, operands)?.remove(0).into())
     }
 }
 
@@ -279,11 +295,11 @@ impl Tensor {
     }
 
     fn __truediv__(&self, other: &Any<'_>) -> PyResult<Self> {
-        self.binary("RealDiv", other, false)
+        self.true_divide(other, false)
     }
 
     fn __rtruediv__(&self, other: &Any<'_>) -> PyResult<Self> {
-        self.binary("RealDiv", other, true)
+        self.true_divide(other, true)
     }
 
     fn __floordiv__(&self, other: &Any<'_>) -> PyResult<Self> {

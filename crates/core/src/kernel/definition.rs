@@ -97,6 +97,16 @@ pub enum ArrayUse {
     Close,
 }
 
+/// A kind of state that an op names by its `shared_name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResourceKind {
+    Variable,
+    /// A table that is filled once, and cannot be searched before that.
+    ImmutableTable,
+    /// A table that starts empty, and can be searched and changed at any time.
+    MutableTable,
+}
+
 /// How an op gets its device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locality {
@@ -129,6 +139,18 @@ pub struct KernelDef {
     pub(super) updates_in_place: bool,
     #[doc(hidden)]
     pub locality: Locality,
+    /// The kind of resource whose handle the op gives.
+    #[doc(hidden)]
+    pub named_resource: Option<ResourceKind>,
+    /// The kind of resource that the op fails on while that is uninitialized.
+    #[doc(hidden)]
+    pub needs_initialized: Option<ResourceKind>,
+    /// Whether the op has one result for each operand, which is that operand.
+    #[doc(hidden)]
+    pub forwards_operands: bool,
+    /// Whether the op's one result is the tensor in its attribute `value`.
+    #[doc(hidden)]
+    pub is_constant: bool,
     cuda_dtypes: DTypes,
 }
 
@@ -148,6 +170,10 @@ impl KernelDef {
             widens_halves: false,
             updates_in_place: false,
             locality: Locality::WithResources,
+            named_resource: None,
+            needs_initialized: None,
+            forwards_operands: false,
+            is_constant: false,
             cuda_dtypes: DTypes::of(&[]),
         }
     }
@@ -177,6 +203,30 @@ impl KernelDef {
     #[doc(hidden)]
     pub const fn effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
+    }
+
+    /// For an op that gives the handle of the resource that its `shared_name` says.
+    #[doc(hidden)]
+    pub const fn names(self, kind: ResourceKind) -> Self {
+        Self { effect: Effect::Names, named_resource: Some(kind), ..self }
+    }
+
+    /// For an op that fails on an uninitialized resource of this kind, and so never initializes one.
+    #[doc(hidden)]
+    pub const fn needs_initialized(self, kind: ResourceKind) -> Self {
+        Self { needs_initialized: Some(kind), ..self }
+    }
+
+    /// For an op that has one result for each operand, which is that operand.
+    #[doc(hidden)]
+    pub const fn forwards_operands(self) -> Self {
+        Self { forwards_operands: true, ..self }
+    }
+
+    /// For an op whose one result is the tensor in its attribute `value`.
+    #[doc(hidden)]
+    pub const fn constant(self) -> Self {
+        Self { is_constant: true, ..self }
     }
 
     /// What the main dtype may be. The default is anything.

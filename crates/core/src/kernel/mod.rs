@@ -20,7 +20,7 @@ pub use attrs::{Attribute, Attrs, FromAttr};
 
 pub use context::Environment;
 pub use context::{Args, Context};
-pub use definition::{ArrayUse, Effect, Locality};
+pub use definition::{ArrayUse, Effect, Locality, ResourceKind};
 pub use definition::{Input, KernelDef};
 pub use fact::Fact;
 

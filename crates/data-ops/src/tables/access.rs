@@ -32,6 +32,7 @@ impl<const V2: bool> Kernel for LookupTableFind<V2> {
     )
     .inputs(&[HANDLE, KEYS, DEFAULT])
     .dtype_attribute("Tout")
+    .needs_initialized(ResourceKind::ImmutableTable)
     .effect(Effect::Reads);
 
     fn create(_: &Attrs) -> KernelResult<Self> {

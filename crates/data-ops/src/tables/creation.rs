@@ -69,7 +69,10 @@ macro_rules! declarations {
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
-                .effect(Effect::Names)
+                .names(match Kind::$kind {
+                    Kind::Immutable => ResourceKind::ImmutableTable,
+                    Kind::MutableScalars | Kind::MutableVectors => ResourceKind::MutableTable,
+                })
                 .dtypes(KEY_DTYPES)
                 .dtype_attribute("key_dtype");
 

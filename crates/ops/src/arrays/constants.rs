@@ -12,6 +12,7 @@ struct Const(Tensor);
 
 impl Kernel for Const {
     const DEF: KernelDef = KernelDef::pure("tf.Const", "The tensor in the attribute `value`.")
+        .constant()
         .dtype_attribute("dtype")
         .locality(Locality::ShapesOnly);
 

@@ -50,7 +50,8 @@ struct IdentityN;
 impl Kernel for IdentityN {
     const DEF: KernelDef = KernelDef::pure("tf.IdentityN", "Its operands.")
         .inputs(&[Input::of("input", DTypes::ANY).list()])
-        .outputs(&[Output::list("output", "T")]);
+        .outputs(&[Output::list("output", "T")])
+        .forwards_operands();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -24,6 +24,7 @@ impl Kernel for ResourceGatherNd {
         KernelDef::stateful("tf.ResourceGatherNd", "Picks slices of a variable by their coordinates.")
             .inputs(&[HANDLE, COORDINATES])
             .dtype_attribute("dtype")
+            .needs_initialized(ResourceKind::Variable)
             .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {

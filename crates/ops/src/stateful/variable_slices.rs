@@ -28,6 +28,7 @@ impl Kernel for ResourceGather {
     const DEF: KernelDef = KernelDef::stateful("tf.ResourceGather", "Picks rows of a variable.")
         .inputs(&[HANDLE, INDICES])
         .dtype_attribute("dtype")
+        .needs_initialized(ResourceKind::Variable)
         .effect(Effect::Reads);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {

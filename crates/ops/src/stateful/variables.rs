@@ -182,7 +182,7 @@ struct VarHandleOp {
 impl Kernel for VarHandleOp {
     const DEF: KernelDef = KernelDef::stateful("tf.VarHandleOp", "A handle to the variable called `shared_name`.")
         .dtype_attribute("dtype")
-        .effect(Effect::Names);
+        .names(ResourceKind::Variable);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {
@@ -211,6 +211,7 @@ struct ReadVariableOp(DType);
 impl Kernel for ReadVariableOp {
     const DEF: KernelDef = KernelDef::stateful("tf.ReadVariableOp", "A snapshot of a variable's value.")
         .inputs(&[HANDLE])
+        .needs_initialized(ResourceKind::Variable)
         .dtype_attribute("dtype")
         .effect(Effect::Reads);
 
@@ -276,6 +277,7 @@ macro_rules! accumulations {
             const DEF: KernelDef = KernelDef::stateful(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[HANDLE, Input::main("value")])
                 .outputs(&[])
+                .needs_initialized(ResourceKind::Variable)
                 .dtypes(DTypes::NUMBERS)
                 .dtype_attribute("dtype");
 
