@@ -1,12 +1,18 @@
 //! Which symbols of a module refer to which.
 
-use chainrt_dialect::{Attr, AttrData, Module, Name, Op, views};
+use chainrt_dialect::{Attr, AttrData, Module, Name, Op, ops, views};
 use foldhash::{HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{Dfs, EdgeRef};
 
-/// A node for each op directly in a `builtin.module`, and an edge for each op inside one that names another.
+/// Each `builtin.module`, which is the scope of the symbols in it.
+pub(crate) fn scopes(module: &Module) -> Vec<Op> {
+    module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
+}
+
+/// The graph has a node for each op directly in a `builtin.module`, which is usually a function. An edge is a reference
+/// from inside one to another, and holds the op that makes the reference.
 pub(crate) struct CallGraph(DiGraph<Op, Op>);
 
 impl CallGraph {
@@ -15,16 +21,16 @@ impl CallGraph {
         let nodes: Vec<NodeIndex> = module.children(scope).map(|op| graph.add_node(op)).collect();
         let by_name: HashMap<Name, NodeIndex> =
             nodes.iter().filter_map(|&node| Some((module.symbol_name(graph[node])?, node))).collect();
-        let mut named = HashMap::default();
+        let mut cache = HashMap::default();
         for node in nodes {
             for op in module.walk(graph[node]) {
-                for attr in module.attrs(op).iter().map(|entry| entry.1).chain(module[op].properties) {
-                    for target in symbols_in(module, attr, &mut named).iter().filter_map(|name| by_name.get(name)) {
-                        graph.add_edge(node, *target, op);
-                    }
+                let mut names = Vec::new();
+                for attr in module.attrs(op).iter().map(|&(_, attr)| attr).chain(module[op].properties) {
+                    names.extend(symbols_in(module, attr, &mut cache));
                 }
-                for target in named_by_strings(module, op).filter_map(|name| by_name.get(&name)) {
-                    graph.add_edge(node, *target, op);
+                names.extend(kernel_functions(module, op));
+                for &target in names.iter().filter_map(|name| by_name.get(name)) {
+                    graph.add_edge(node, target, op);
                 }
             }
         }
@@ -40,7 +46,9 @@ impl CallGraph {
     pub fn recursive_references(&self) -> HashSet<Op> {
         let mut components = vec![0; self.0.node_count()];
         for (index, component) in kosaraju_scc(&self.0).into_iter().enumerate() {
-            component.into_iter().for_each(|node| components[node.index()] = index);
+            for node in component {
+                components[node.index()] = index;
+            }
         }
         let within_a_cycle = self
             .0
@@ -62,7 +70,7 @@ impl CallGraph {
         self.reachable(is_target)
     }
 
-    /// The symbols that something refers to.
+    /// The symbols that another symbol refers to.
     pub fn referenced(&self) -> HashSet<Op> {
         self.0
             .edge_references()
@@ -72,24 +80,24 @@ impl CallGraph {
     }
 }
 
-/// The functions of a TensorFlow op. A kernel reads both lists of attributes as one, so it finds `f` in either.
-fn named_by_strings(module: &Module, op: Op) -> impl Iterator<Item = Name> {
+/// The functions that a kernel's attributes name as strings. A kernel reads both lists as one, so `f` may be in either.
+fn kernel_functions(module: &Module, op: Op) -> impl Iterator<Item = Name> {
     let misplaced = views::op_attrs(module, op).filter(|&(attribute, _)| &module[attribute] == b"f");
     views::op_func_attrs(module, op).chain(misplaced).filter_map(|(_, function)| module.as_name(function))
 }
 
-/// The outermost name of each symbol reference in an attribute. `known` remembers the answers for containers.
-fn symbols_in(module: &Module, attr: Attr, known: &mut HashMap<Attr, Vec<Name>>) -> Vec<Name> {
+/// The outermost name of each symbol reference in an attribute. `cache` holds the answers for arrays and dictionaries.
+fn symbols_in(module: &Module, attr: Attr, cache: &mut HashMap<Attr, Vec<Name>>) -> Vec<Name> {
     let parts: Vec<Attr> = match &module[attr] {
         AttrData::Symbol(path) => return path.first().copied().into_iter().collect(),
-        AttrData::Array(_) | AttrData::Dictionary(_) if known.contains_key(&attr) => return known[&attr].clone(),
+        AttrData::Array(_) | AttrData::Dictionary(_) if cache.contains_key(&attr) => return cache[&attr].clone(),
         AttrData::Array(items) => items.to_vec(),
-        AttrData::Dictionary(entries) => entries.iter().map(|entry| entry.1).collect(),
+        AttrData::Dictionary(entries) => entries.iter().map(|&(_, value)| value).collect(),
         _ => return Vec::new(),
     };
-    let mut names: Vec<Name> = parts.into_iter().flat_map(|part| symbols_in(module, part, known)).collect();
+    let mut names: Vec<Name> = parts.into_iter().flat_map(|part| symbols_in(module, part, cache)).collect();
     names.sort_unstable();
     names.dedup();
-    known.insert(attr, names.clone());
+    cache.insert(attr, names.clone());
     names
 }

@@ -5,21 +5,22 @@ use chainrt_dialect::{Attr, Block, Module, Name, Op, ops};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+/// How an op runs its bodies.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     /// One of the bodies runs, and each of its results is the op's as soon as it is there.
     Choice,
-    /// `is_shared` if another op may be the one that makes the call.
+    /// The body runs once in a session. It `is_shared` if another `tfrt.once` may be the one that runs it.
     Once { is_shared: bool },
     /// The last body is repeated, and gives its own next arguments.
     Loop { iterations_may_overlap: bool },
     /// The body runs many times side by side.
-    Blocks,
-    /// The body is given the operands of several calls.
+    Parallel,
+    /// The body is given the operands of several calls, joined into a batch.
     Batch,
 }
 
-/// The last operands of the op are the last arguments of each body.
+/// The blocks that an op runs, and how. The op's last operands are the last arguments of each body.
 pub(crate) struct Control {
     pub kind: Kind,
     pub bodies: SmallVec<[Block; 2]>,
@@ -28,6 +29,7 @@ pub(crate) struct Control {
 /// The functions of one `builtin.module` that can run.
 pub(crate) struct Functions {
     bodies: HashMap<Name, Block>,
+    /// How many `tfrt.once` ops name each function.
     once_counts: HashMap<Attr, usize>,
 }
 
@@ -35,42 +37,49 @@ impl Functions {
     pub fn of(module: &Module, scope: Op) -> Self {
         let body = |op: Op| Some((module.symbol_name(op)?, FuncOp::of(module, op)?.runnable_body()?));
         let mut once_counts = HashMap::default();
-        for function in
-            module.walk(scope).filter(|&op| module.is(op, "tfrt.once")).filter_map(|op| module.attr(op, "function"))
-        {
-            *once_counts.entry(function).or_default() += 1;
+        for op in module.walk(scope).filter(|&op| module.is(op, "tfrt.once")) {
+            if let Some(function) = module.attr(op, "function") {
+                *once_counts.entry(function).or_default() += 1;
+            }
         }
         Self { bodies: module.children(scope).filter_map(body).collect(), once_counts }
     }
 
-    /// `None` also if a body is missing.
+    /// The blocks that `op` runs. It gives `None` if the op runs none, or names a function that cannot run.
     pub fn control(&self, module: &Module, op: Op) -> Option<Control> {
-        let function = |symbol: Attr| self.bodies.get(&module.as_symbol(symbol)?).copied();
-        let named = |names: &[&str]| names.iter().map(|name| function(module.attr(op, name)?)).collect::<Option<_>>();
-        let regions =
-            || module[op].regions.iter().map(|&region| module[region].first().copied()).collect::<Option<_>>();
-        let iterations_may_overlap = false;
-        let (kind, bodies) = match &*module[op].def?.name {
-            "tfrt.call" => (Kind::Choice, named(&["callee"])),
-            "tfrt.cond" | "corert.cond" => (Kind::Choice, named(&["a_true_fn", "b_false_fn"])),
+        let body = |symbol: Attr| self.bodies.get(&module.as_symbol(symbol)?).copied();
+        let calling = |kind: Kind, attributes: &[&str]| {
+            let bodies = attributes.iter().map(|name| body(module.attr(op, name)?)).collect::<Option<_>>()?;
+            Some(Control { kind, bodies })
+        };
+        let with_regions = |kind: Kind| {
+            let bodies = module[op].regions.iter().map(|&region| module[region].first().copied());
+            Some(Control { kind, bodies: bodies.collect::<Option<_>>()? })
+        };
+        let serial_loop = Kind::Loop { iterations_may_overlap: false };
+        match &*module[op].def?.name {
+            "tfrt.call" => calling(Kind::Choice, &["callee"]),
+            "tfrt.cond" | "corert.cond" => calling(Kind::Choice, &["a_true_fn", "b_false_fn"]),
             "tfrt.case" => {
-                (Kind::Choice, module.as_array(module.attr(op, "branches")?)?.iter().copied().map(function).collect())
+                let branches = module.as_array(module.attr(op, "branches")?)?;
+                let bodies = branches.iter().copied().map(body).collect::<Option<_>>()?;
+                Some(Control { kind: Kind::Choice, bodies })
             }
-            "tfrt.if" | "tfrt_test.do.async" => (Kind::Choice, regions()),
+            "tfrt.if" | "tfrt_test.do.async" => with_regions(Kind::Choice),
             "tfrt.once" => {
-                (Kind::Once { is_shared: self.once_counts[&module.attr(op, "function")?] > 1 }, named(&["function"]))
+                let is_shared = self.once_counts[&module.attr(op, "function")?] > 1;
+                calling(Kind::Once { is_shared }, &["function"])
             }
             "tfrt.while" => {
-                let limit = module.attr(op, "parallel_iterations").and_then(|limit| module.as_integer(limit));
-                (Kind::Loop { iterations_may_overlap: limit > Some(1) }, named(&["body_fn"]))
+                let iterations_may_overlap = module.integer(op, "parallel_iterations").is_some_and(|limit| limit > 1);
+                calling(Kind::Loop { iterations_may_overlap }, &["body_fn"])
             }
-            "tfrt.repeat.i32" => (Kind::Loop { iterations_may_overlap }, regions()),
-            "corert.while" => (Kind::Loop { iterations_may_overlap }, named(&["a_cond_fn", "b_body_fn"])),
-            "tfrt.parallel_for.i32" => (Kind::Blocks, regions()),
-            "tfrt.parallel_call.i32" => (Kind::Blocks, named(&["callee"])),
-            ops::BATCH_FUNCTION | ops::BATCH_FUNCTION_2021 => (Kind::Batch, named(&["f"])),
-            _ => return None,
-        };
-        Some(Control { kind, bodies: bodies? })
+            "tfrt.repeat.i32" => with_regions(serial_loop),
+            "corert.while" => calling(serial_loop, &["a_cond_fn", "b_body_fn"]),
+            "tfrt.parallel_for.i32" => with_regions(Kind::Parallel),
+            "tfrt.parallel_call.i32" => calling(Kind::Parallel, &["callee"]),
+            ops::BATCH_FUNCTION | ops::BATCH_FUNCTION_2021 => calling(Kind::Batch, &["f"]),
+            _ => None,
+        }
     }
 }

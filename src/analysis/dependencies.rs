@@ -12,7 +12,8 @@ pub(crate) type Dependencies = DiGraph<(), Value>;
 pub(crate) fn of<'a, R: IntoIterator<Item = Value>>(
     ops: impl Iterator<Item = (&'a [Value], R)> + Clone,
 ) -> Dependencies {
-    let (mut graph, mut producers) = (Dependencies::default(), HashMap::default());
+    let mut graph = Dependencies::default();
+    let mut producers = HashMap::default();
     for (_, results) in ops.clone() {
         let node = graph.add_node(());
         producers.extend(results.into_iter().map(|result| (result, node)));

@@ -6,7 +6,8 @@ use petgraph::graph::NodeIndex;
 
 use super::reach::Dag;
 
-/// A node for each argument, for each op, and for each result of an op that runs other blocks.
+/// The dependency graph of a block. It has a node for each argument, for each op, and for each result of an op that runs
+/// other blocks. The results of any other op share the op's node.
 pub(crate) struct Order {
     pub graph: Dag,
     starts: HashMap<Op, NodeIndex>,
@@ -15,28 +16,37 @@ pub(crate) struct Order {
 
 impl Order {
     pub fn of(module: &Module, block: Block, runs_blocks: impl Fn(Op) -> bool) -> Self {
-        let (mut graph, mut starts) = (Dag::new(), HashMap::default());
-        let mut values: HashMap<_, _> = module[block].arguments.iter().map(|&it| (it, graph.add_node(()))).collect();
+        let mut graph = Dag::new();
+        let mut starts = HashMap::default();
+        let mut values = HashMap::default();
+        for &argument in &module[block].arguments {
+            values.insert(argument, graph.add_node(()));
+        }
         for &op in &module[block].ops {
-            let (start, is_split) = (graph.add_node(()), runs_blocks(op));
+            let start = graph.add_node(());
             starts.insert(op, start);
             for &source in module[op].operands.iter().filter_map(|operand| values.get(operand)) {
                 graph.add_edge(source, start, ());
             }
-            for result in module[op].results.iter() {
-                let node = if is_split { graph.add_node(()) } else { start };
-                graph.extend_with_edges(is_split.then_some((start, node)));
-                values.insert(result, node);
+            if runs_blocks(op) {
+                for result in module[op].results.iter() {
+                    let node = graph.add_node(());
+                    graph.add_edge(start, node, ());
+                    values.insert(result, node);
+                }
+            } else {
+                values.extend(module[op].results.iter().map(|result| (result, start)));
             }
         }
         Self { graph, starts, values }
     }
 
+    /// The node at which `op` starts, once all its operands are there.
     pub fn start(&self, op: Op) -> NodeIndex {
         self.starts[&op]
     }
 
-    /// `None` for a value from outside the block.
+    /// The node at which `value` is there, or `None` for a value from outside the block.
     pub fn value(&self, value: Value) -> Option<NodeIndex> {
         self.values.get(&value).copied()
     }

@@ -1,61 +1,140 @@
 //! Whether one node of a graph leads to another, for many pairs at once.
 
-use petgraph::Direction::Incoming;
+use fixedbitset::FixedBitSet;
+use petgraph::Direction::{self, Incoming};
 use petgraph::graph::{DiGraph, NodeIndex};
+use smallvec::SmallVec;
 
-/// Every edge leads to a later node.
+/// A graph whose nodes are in a topological order: every edge leads to a later node.
 pub(crate) type Dag = DiGraph<(), ()>;
 
-/// One sweep follows a source for each bit.
-type Sources = [u64; 8];
-const SOURCES_PER_SWEEP: usize = 8 * size_of::<Sources>();
+pub(crate) type NodeGroup = SmallVec<[NodeIndex; 1]>;
 
+/// Asks for a path between two nodes.
+#[derive(Clone, Copy)]
+pub(crate) struct Query {
+    pub from: NodeIndex,
+    pub to: NodeIndex,
+}
+
+/// The longest path between two nodes.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Path {
     None,
-    /// An edge, and no other way; or the two nodes are one.
+    /// There is an edge and no other way, or the two nodes are one.
     Direct,
+    /// There is a path of several edges.
     Longer,
 }
 
-/// For each pair of a source and a target. A sweep covers only the nodes between its first source and its last
-/// target, so pairs that lie close together cost one pass over the graph in all.
-pub(crate) fn paths(graph: &Dag, pairs: &[[NodeIndex; 2]]) -> Vec<Path> {
-    let mut found: Vec<Path> =
-        pairs.iter().map(|[from, to]| if from == to { Path::Direct } else { Path::None }).collect();
-    let mut open: Vec<usize> = (0..pairs.len()).filter(|&pair| pairs[pair][0] < pairs[pair][1]).collect();
-    open.sort_unstable_by_key(|&pair| pairs[pair][0]);
-    let by_source: Vec<&[usize]> = open.chunk_by(|&a, &b| pairs[a][0] == pairs[b][0]).collect();
-    // For each node of a sweep: the sources that lead to it with itself, without, and by more than one edge.
-    let mut reached = Vec::<[Sources; 3]>::new();
-    for sweep in by_source.chunks(SOURCES_PER_SWEEP) {
-        let first = pairs[sweep[0][0]][0].index();
-        let last = sweep.iter().copied().flatten().map(|&pair| pairs[pair][1].index()).max().unwrap_or(first);
-        reached.clear();
-        reached.resize(last + 1 - first, [Sources::default(); 3]);
-        for (bit, own) in sweep.iter().enumerate() {
-            reached[pairs[own[0]][0].index() - first][0][bit / 64] |= 1 << (bit % 64);
+/// One sweep over the graph follows this many sources at once, with a bit for each.
+const SOURCES_PER_SWEEP: usize = 512;
+
+/// A set of the sources of one sweep.
+#[derive(Clone, Copy, Default)]
+struct Sources([u64; SOURCES_PER_SWEEP / 64]);
+
+impl Sources {
+    fn insert(&mut self, source: usize) {
+        self.0[source / 64] |= 1 << (source % 64);
+    }
+
+    fn contains(&self, source: usize) -> bool {
+        self.0[source / 64] & (1 << (source % 64)) != 0
+    }
+
+    fn add_all(&mut self, other: &Self) {
+        for (word, other_word) in self.0.iter_mut().zip(&other.0) {
+            *word |= other_word;
         }
-        for node in first..=last {
-            let [mut with_itself, mut above, mut far_above] = reached[node - first];
-            for before in graph.neighbors_directed(NodeIndex::new(node), Incoming).filter(|it| it.index() >= first) {
-                let [theirs, beyond, _] = &reached[before.index() - first];
-                for word in 0..with_itself.len() {
-                    with_itself[word] |= theirs[word];
-                    above[word] |= theirs[word];
-                    far_above[word] |= beyond[word];
+    }
+}
+
+/// The sources that lead to one node, by the least number of edges that a path must have to count.
+#[derive(Clone, Copy, Default)]
+struct ReachedBy {
+    zero_or_more: Sources,
+    one_or_more: Sources,
+    two_or_more: Sources,
+}
+
+/// Answers each query. A sweep covers only the nodes between its first source and its last target, so queries that lie
+/// close together cost one pass over the graph in all.
+pub(crate) fn paths(graph: &Dag, queries: &[Query]) -> Vec<Path> {
+    let mut answers: Vec<Path> =
+        queries.iter().map(|query| if query.from == query.to { Path::Direct } else { Path::None }).collect();
+    // Only a query that goes forwards needs a search.
+    let mut open: Vec<usize> = (0..queries.len()).filter(|&index| queries[index].from < queries[index].to).collect();
+    open.sort_unstable_by_key(|&index| queries[index].from);
+    let by_source: Vec<&[usize]> = open.chunk_by(|&a, &b| queries[a].from == queries[b].from).collect();
+    for batch in by_source.chunks(SOURCES_PER_SWEEP) {
+        let sources: Vec<usize> = batch.iter().map(|indices| queries[indices[0]].from.index()).collect();
+        let first = sources[0];
+        let last = batch.iter().copied().flatten().map(|&index| queries[index].to.index()).max().unwrap_or(first);
+        let reached = sweep(graph, &sources, last);
+        for (source, &indices) in batch.iter().enumerate() {
+            for &index in indices {
+                let target = &reached[queries[index].to.index() - first];
+                if target.two_or_more.contains(source) {
+                    answers[index] = Path::Longer;
+                } else if target.one_or_more.contains(source) {
+                    answers[index] = Path::Direct;
                 }
             }
-            reached[node - first] = [with_itself, above, far_above];
         }
-        for (bit, own) in sweep.iter().enumerate() {
-            for &pair in *own {
-                found[pair] = match reached[pairs[pair][1].index() - first].map(|set| set[bit / 64] >> (bit % 64) & 1) {
-                    [_, _, 1] => Path::Longer,
-                    [_, 1, _] => Path::Direct,
-                    _ => Path::None,
-                };
+    }
+    answers
+}
+
+/// For each node from the first of the sorted `sources` to the node `last`, which of the sources lead to it.
+fn sweep(graph: &Dag, sources: &[usize], last: usize) -> Vec<ReachedBy> {
+    let first = sources[0];
+    let mut reached = vec![ReachedBy::default(); last + 1 - first];
+    for (source, &node) in sources.iter().enumerate() {
+        reached[node - first].zero_or_more.insert(source);
+    }
+    for node in first..=last {
+        let mut own = reached[node - first];
+        for predecessor in graph.neighbors_directed(NodeIndex::new(node), Incoming) {
+            let Some(offset) = predecessor.index().checked_sub(first) else { continue };
+            own.zero_or_more.add_all(&reached[offset].zero_or_more);
+            own.one_or_more.add_all(&reached[offset].zero_or_more);
+            own.two_or_more.add_all(&reached[offset].one_or_more);
+        }
+        reached[node - first] = own;
+    }
+    reached
+}
+
+/// For each group of nodes, the positions of the `marks` that are in the group or lie in `direction` from it.
+pub(crate) fn reached_marks(
+    graph: &Dag,
+    groups: &[NodeGroup],
+    direction: Direction,
+    marks: &[Option<NodeIndex>],
+) -> Vec<FixedBitSet> {
+    const MARKS_PER_SWEEP: usize = u64::BITS as usize;
+    let node_count = graph.node_count();
+    let mut found = vec![FixedBitSet::with_capacity(marks.len()); groups.len()];
+    for (batch_index, batch) in marks.chunks(MARKS_PER_SWEEP).enumerate() {
+        // Each node gets a bit for each mark of the batch that it reaches.
+        let mut reached = vec![0_u64; node_count];
+        for (bit, mark) in batch.iter().enumerate() {
+            if let Some(node) = mark {
+                reached[node.index()] |= 1 << bit;
             }
+        }
+        // A node is visited after its neighbours in that direction.
+        for step in 0..node_count {
+            let node = if direction == Incoming { step } else { node_count - 1 - step };
+            for neighbour in graph.neighbors_directed(NodeIndex::new(node), direction) {
+                reached[node] |= reached[neighbour.index()];
+            }
+        }
+        for (positions, group) in found.iter_mut().zip(groups) {
+            let bits = group.iter().fold(0, |bits, node| bits | reached[node.index()]);
+            let set_bits = (0..batch.len()).filter(|bit| bits & (1 << bit) != 0);
+            positions.extend(set_bits.map(|bit| batch_index * MARKS_PER_SWEEP + bit));
         }
     }
     found
@@ -69,7 +148,8 @@ mod tests {
 
     #[test]
     fn it_agrees_with_a_search_for_each_pair() {
-        let (mut rng, mut graph) = (fastrand::Rng::with_seed(1), Dag::new());
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut graph = Dag::new();
         for index in 0..1500_usize {
             let node = graph.add_node(());
             for _ in 0..rng.usize(..3).min(index) {
@@ -78,10 +158,10 @@ mod tests {
         }
         let pair = |_| {
             let from = rng.usize(3..1480);
-            [from, from + rng.usize(..20) - 3].map(NodeIndex::new)
+            Query { from: NodeIndex::new(from), to: NodeIndex::new(from + rng.usize(..20) - 3) }
         };
         let pairs: Vec<_> = (0..3000).map(pair).collect();
-        for (&[from, to], found) in pairs.iter().zip(paths(&graph, &pairs)) {
+        for (&Query { from, to }, found) in pairs.iter().zip(paths(&graph, &pairs)) {
             let leads = |from| has_path_connecting(&graph, from, to, None);
             assert_eq!(found != Path::None, leads(from));
             assert_eq!(found == Path::Longer, graph.neighbors(from).any(|next| next != to && leads(next)));

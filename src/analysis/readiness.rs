@@ -7,11 +7,12 @@ use chainrt_dialect::ops::Effects;
 use chainrt_dialect::{Block, Definition, Module, Value};
 use foldhash::HashSet;
 
+use super::calls::scopes;
 use super::control::{Functions, Kind};
-use crate::passes::scopes;
 
 pub(crate) struct Readiness {
-    /// A call waits for its operands and passes no error to its callee, but a loop carries errors round.
+    /// The blocks whose arguments are not ready. A call waits for its operands and passes no error to its callee, but a
+    /// loop carries errors from one iteration to the next.
     loop_bodies: HashSet<Block>,
 }
 

@@ -5,19 +5,20 @@
 
 use chainrt_core::kernel::Effect;
 use chainrt_dialect::limits::MAX_NESTING;
-use chainrt_dialect::ops::{self, Effects, Syntax};
-use chainrt_dialect::{Block, Module, Name, NewOp, Op, Type, Value};
+use chainrt_dialect::ops::{self, Effects};
+use chainrt_dialect::views::{ExecuteOp, FuncOp};
+use chainrt_dialect::{Block, Module, Name, Op, Region, Type, Value};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
 use super::rewrite::{self, Replacements};
-use super::scopes;
-use crate::analysis::calls::CallGraph;
+use crate::analysis::calls::{CallGraph, scopes};
 use crate::analysis::effects::EffectTable;
 use crate::analysis::readiness::Readiness;
 
-/// Functions that each call the last twice double in size, so calls stay once this many ops have been copied.
+/// Inlining stops once this many ops have been copied, since a row of functions that each call the next twice would grow
+/// exponentially.
 const MAX_COPIED_OPS: usize = 1 << 20;
 /// How deep regions may nest in a function after inlining. The other half of the nesting is left to the modules around it.
 const MAX_DEPTH: usize = MAX_NESTING / 2;
@@ -26,9 +27,10 @@ const MAX_DEPTH: usize = MAX_NESTING / 2;
 #[derive(Clone, Copy)]
 struct Callee {
     body: Block,
-    size: usize,
+    op_count: usize,
+    /// How deep regions nest in the function.
     depth: usize,
-    /// Whether it has an effect with no operand, which only a call can make wait.
+    /// Whether the function has an effect with no operand, which only a call can make wait.
     has_free_effect: bool,
 }
 
@@ -38,6 +40,7 @@ struct Inliner<'a> {
     readiness: Readiness,
     /// How often each value of the original module is used.
     use_counts: Vec<u32>,
+    /// How many more ops may be copied.
     ops_left: usize,
     replacements: Replacements,
 }
@@ -52,22 +55,31 @@ pub(super) fn run(module: &mut Module) {
         module,
     };
     for scope in scopes(inliner.module) {
-        let graph = CallGraph::of(inliner.module, scope);
-        let recursive = graph.recursive_references();
-        let mut callees = HashMap::default();
-        for function in graph.callees_first() {
-            if !inliner.module.is(function, ops::FUNC) {
-                continue;
-            }
-            inliner.inline_calls(function, &callees);
-            if !inliner.module.walk(function).any(|op| recursive.contains(&op)) {
-                callees.extend(inliner.module.symbol_name(function).zip(inliner.as_callee(function)));
-            }
-        }
+        inliner.inline_in_scope(scope);
     }
 }
 
 impl Inliner<'_> {
+    /// Goes through the functions bottom up, so that a callee's own calls are inlined before it is copied.
+    fn inline_in_scope(&mut self, scope: Op) {
+        let graph = CallGraph::of(self.module, scope);
+        let recursive_calls = graph.recursive_references();
+        let mut callees = HashMap::default();
+        for function in graph.callees_first() {
+            if !self.module.is(function, ops::FUNC) {
+                continue;
+            }
+            self.inline_calls(function, &callees);
+            let is_recursive = self.module.walk(function).any(|op| recursive_calls.contains(&op));
+            if !is_recursive
+                && let Some(name) = self.module.symbol_name(function)
+                && let Some(callee) = self.as_callee(function)
+            {
+                callees.insert(name, callee);
+            }
+        }
+    }
+
     fn inline_calls(&mut self, function: Op, callees: &HashMap<Name, Callee>) {
         let own_depth = depth(self.module, function);
         for block in rewrite::blocks(self.module, function) {
@@ -75,7 +87,7 @@ impl Inliner<'_> {
                 self.replacements.apply_to(self.module, op);
                 match called_name(self.module, op).and_then(|name| callees.get(&name)) {
                     Some(callee) if self.may_inline(op, callee, own_depth) => {
-                        self.ops_left -= callee.size;
+                        self.ops_left -= callee.op_count;
                         self.splice(op, callee.body, block);
                     }
                     _ => self.module[block].ops.push(op),
@@ -86,24 +98,22 @@ impl Inliner<'_> {
     }
 
     fn may_inline(&self, call: Op, callee: &Callee, caller_depth: usize) -> bool {
-        callee.size <= self.ops_left
+        callee.op_count <= self.ops_left
             && callee.depth + caller_depth <= MAX_DEPTH
             && (!callee.has_free_effect || self.pending_operands(call).is_empty())
     }
 
-    /// `None` if the ops of the function cannot stand in for a call of it.
+    /// Describes `function`, unless its ops cannot stand in for a call of it.
     fn as_callee(&self, function: Op) -> Option<Callee> {
         let module = &*self.module;
-        let [body] = module[module[function].regions[0]][..] else { return None };
-        let ends_in_return = module[body].ops.last().is_some_and(|&last| module.is(last, ops::RETURN));
+        let body = FuncOp::of(module, function)?.runnable_body()?;
         let can_be_copied = |op: Op| module[op].successors.is_empty() && !self.may_own_state(op);
-        if !ends_in_return || module.attr(function, "no_inline").is_some() || !module.walk(function).all(can_be_copied)
-        {
+        if module.attr(function, "no_inline").is_some() || !module.walk(function).all(can_be_copied) {
             return None;
         }
         Some(Callee {
             body,
-            size: module.walk(function).count(),
+            op_count: module.walk(function).count(),
             depth: depth(module, function),
             has_free_effect: module[body].ops.iter().any(|&op| module[op].operands.is_empty() && self.must_wait(op)),
         })
@@ -112,7 +122,7 @@ impl Inliner<'_> {
     /// Copies of an op share a kernel by its key. An op of `corert` has no key, so each copy would get a table or a
     /// random stream of its own.
     fn may_own_state(&self, op: Op) -> bool {
-        self.module[op].def.is_some_and(|def| def.syntax == Syntax::CoreExecute)
+        ExecuteOp::of(self.module, op).is_some_and(|execute| execute.is_corert())
             && matches!(self.effects.of(self.module, op), Effect::Names | Effect::Draws | Effect::Unknown)
     }
 
@@ -143,12 +153,13 @@ impl Inliner<'_> {
             if self.must_wait(op) {
                 gate.hold(self.module, op);
             }
-            gate.follow(self.module, op);
+            gate.propagate(self.module, op);
             self.module[target].ops.push(op);
         }
         for (old, new) in self.module[call].results.iter().zip(self.module[terminator].operands.clone()) {
-            if self.use_counts.get(old.index()) != Some(&0) {
-                let new = gate.pass(self.module, new);
+            let is_unused = self.use_counts.get(old.index()) == Some(&0);
+            if !is_unused {
+                let new = gate.delayed(self.module, new);
                 self.replacements.insert(old, new);
             }
         }
@@ -158,9 +169,10 @@ impl Inliner<'_> {
 /// Makes the inlined ops of one call wait for the call's pending operands.
 struct Gate {
     call: Op,
+    /// The block that the ops are inlined into.
     target: Block,
     pending: IndexSet<Value>,
-    /// For each value so far, the pending operands that it waits for.
+    /// For each value so far, the positions in `pending` of the operands that it waits for.
     awaited: HashMap<Value, FixedBitSet>,
     /// A chain that waits for all the pending operands. It is made when it is first needed.
     chain: Option<Value>,
@@ -172,14 +184,17 @@ impl Gate {
         Self { call, target, awaited: awaited.collect(), pending, chain: None }
     }
 
+    /// The pending operands that any of `values` waits for.
     fn awaited_by(&self, values: &[Value]) -> FixedBitSet {
         let mut all = FixedBitSet::with_capacity(self.pending.len());
-        values.iter().filter_map(|value| self.awaited.get(value)).for_each(|awaited| all.union_with(awaited));
+        for awaited in values.iter().filter_map(|value| self.awaited.get(value)) {
+            all.union_with(awaited);
+        }
         all
     }
 
     /// Notes that the results of `op` wait for whatever its operands do.
-    fn follow(&mut self, module: &Module, op: Op) {
+    fn propagate(&mut self, module: &Module, op: Op) {
         let awaited = self.awaited_by(&module[op].operands);
         self.awaited.extend(module[op].results.iter().map(|result| (result, awaited.clone())));
     }
@@ -189,24 +204,24 @@ impl Gate {
         if !self.awaited_by(&module[op].operands).is_full() {
             let position = module.operand_types(op).position(|ty| ty == Type::CHAIN).unwrap_or(0);
             let operand = module[op].operands[position];
-            module[op].operands[position] = self.pass(module, operand);
+            module[op].operands[position] = self.delayed(module, operand);
         }
     }
 
-    /// `value`, once all the pending operands are there.
-    fn pass(&mut self, module: &mut Module, value: Value) -> Value {
+    /// A value equal to `value` that waits for all the pending operands.
+    fn delayed(&mut self, module: &mut Module, value: Value) -> Value {
         if self.awaited_by(&[value]).is_full() {
             return value;
         }
         let pending: Vec<Value> = self.pending.iter().copied().collect();
         let chain = *self.chain.get_or_insert_with(|| rewrite::merge(module, self.target, self.call, &pending));
-        let passed = if module[value].ty == Type::CHAIN && self.pending.contains(&value) {
+        let delayed = if module[value].ty == Type::CHAIN && self.pending.contains(&value) {
             chain
         } else {
             rewrite::after(module, self.target, self.call, chain, value)
         };
-        self.awaited.insert(passed, (0..pending.len()).collect());
-        passed
+        self.awaited.insert(delayed, (0..pending.len()).collect());
+        delayed
     }
 }
 
@@ -214,6 +229,7 @@ fn called_name(module: &Module, op: Op) -> Option<Name> {
     if module.is(op, "tfrt.call") { module.as_symbol(module.attr(op, "callee")?) } else { None }
 }
 
+/// How many levels of ops lie inside `op`.
 fn depth(module: &Module, op: Op) -> usize {
     module.children(op).map(|child| 1 + depth(module, child)).max().unwrap_or(0)
 }
@@ -222,32 +238,36 @@ fn depth(module: &Module, op: Op) -> usize {
 fn copy_body(module: &mut Module, body: Block, call: Op) -> Vec<Op> {
     let mut copies: HashMap<Value, Value> =
         module[body].arguments.iter().copied().zip(module[call].operands.iter().copied()).collect();
-    let ops: Vec<Op> = module[body].ops.clone().into_iter().map(|op| copy(module, op, &mut copies)).collect();
+    let ops: Vec<Op> = module[body].ops.clone().into_iter().map(|op| copy_op(module, op, &mut copies)).collect();
     for op in ops.iter().flat_map(|&op| module.walk(op)).collect::<Vec<_>>() {
-        module[op].operands.iter_mut().for_each(|operand| *operand = copies.get(operand).copied().unwrap_or(*operand));
+        for operand in &mut module[op].operands {
+            *operand = copies.get(operand).copied().unwrap_or(*operand);
+        }
     }
     ops
 }
 
 /// A deep copy that still has the original's operands. `copies` learns the copy of each value that it defines.
-fn copy(module: &mut Module, op: Op, copies: &mut HashMap<Value, Value>) -> Op {
-    let original = module[op].clone();
-    let mut new = NewOp::new(original.name, original.location);
-    (new.operands, new.properties) = (original.operands, original.properties);
-    (new.result_types, new.attributes) = (module.result_types(op).collect(), module.attrs(op).to_vec());
-    for region in original.regions {
-        let mut blocks = Vec::new();
-        for block in module[region].clone() {
-            let (data, new_block) = (module[block].clone(), module.create_block());
-            for (argument, location) in data.arguments.into_iter().zip(data.argument_locations) {
-                copies.insert(argument, module.add_argument(new_block, module[argument].ty, location));
-            }
-            module[new_block].ops = data.ops.into_iter().map(|inner| copy(module, inner, copies)).collect();
-            blocks.push(new_block);
-        }
-        new.regions.push(module.create_region(blocks));
+fn copy_op(module: &mut Module, op: Op, copies: &mut HashMap<Value, Value>) -> Op {
+    let mut new = rewrite::shallow_copy(module, op);
+    for region in module[op].regions.clone() {
+        new.regions.push(copy_region(module, region, copies));
     }
-    let new = module.create_op(new);
-    copies.extend(original.results.iter().zip(module[new].results.iter()));
-    new
+    let copy = module.create_op(new);
+    copies.extend(module[op].results.iter().zip(module[copy].results.iter()));
+    copy
+}
+
+fn copy_region(module: &mut Module, region: Region, copies: &mut HashMap<Value, Value>) -> Region {
+    let mut blocks = Vec::new();
+    for block in module[region].clone() {
+        let original = module[block].clone();
+        let copy = module.create_block();
+        for (argument, location) in original.arguments.into_iter().zip(original.argument_locations) {
+            copies.insert(argument, module.add_argument(copy, module[argument].ty, location));
+        }
+        module[copy].ops = original.ops.into_iter().map(|op| copy_op(module, op, copies)).collect();
+        blocks.push(copy);
+    }
+    module.create_region(blocks)
 }

@@ -11,9 +11,9 @@ mod rewrite;
 
 use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::views::is_private;
-use chainrt_dialect::{Module, Op, ops};
+use chainrt_dialect::{Module, Op};
 
-use crate::analysis::calls::CallGraph;
+use crate::analysis::calls::{CallGraph, scopes};
 
 pub(crate) use gradient::add_gradient;
 
@@ -49,16 +49,17 @@ impl Pass {
                 Self::Canonicalize.run(module);
                 Self::SymbolDce.run(module);
             }
-            Self::RepairChains => scopes(module).into_iter().for_each(|scope| repair_chains::run(module, scope)),
-            Self::RelaxChains => scopes(module).into_iter().for_each(|scope| relax_chains::run(module, scope)),
-            Self::SymbolDce => scopes(module).into_iter().for_each(|scope| drop_unused_symbols(module, scope)),
+            Self::RepairChains => in_each_scope(module, repair_chains::run),
+            Self::RelaxChains => in_each_scope(module, relax_chains::run),
+            Self::SymbolDce => in_each_scope(module, drop_unused_symbols),
         }
     }
 }
 
-/// Each `builtin.module`, which is the scope of the symbols in it.
-pub(crate) fn scopes(module: &Module) -> Vec<Op> {
-    module.walk(module.root).filter(|&op| module.is(op, ops::MODULE)).collect()
+fn in_each_scope(module: &mut Module, pass: fn(&mut Module, Op)) {
+    for scope in scopes(module) {
+        pass(module, scope);
+    }
 }
 
 fn drop_unused_symbols(module: &mut Module, scope: Op) {

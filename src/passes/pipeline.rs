@@ -17,37 +17,44 @@ const NAMES: [(&str, Pass); 6] = [
 impl Pass {
     /// The passes of a `--pass-pipeline`, in order. The anchors `builtin.module`, `func.func` and `any` are known.
     pub fn parse_pipeline(pipeline: &str) -> Result<Vec<Self>> {
-        let refuse = |reason: String| Error::Invalid(format!("in the pass pipeline {pipeline:?}: {reason}"));
-        let (mut anchors, mut passes) = (Vec::new(), Vec::new());
-        for piece in pipeline.split_inclusive(['(', ')', ',']) {
-            let name = piece.trim_end_matches(['(', ')', ',']).trim();
-            if piece.ends_with('(') {
-                if !["builtin.module", "func.func", "any"].contains(&name) {
-                    return Err(refuse(format!("'{name}' is not builtin.module, func.func or any")));
-                }
-                anchors.push(name);
-                continue;
-            }
-            match NAMES.iter().find(|known| known.0 == name.trim_end_matches("{}")) {
-                Some((_, Self::Inline | Self::SymbolDce)) if anchors.contains(&"func.func") => {
-                    return Err(refuse(format!("'{name}' runs on a module, not on a function")));
-                }
-                Some(known) => passes.push(known.1),
-                None if name.is_empty() => {}
-                None if name.contains('{') => {
-                    return Err(refuse(format!("'{name}' has options, and no pass here takes any")));
-                }
-                None => {
-                    return Err(refuse(format!(
-                        "'{name}' does not refer to a registered pass{}",
-                        suggest::hint(name, NAMES.map(|known| known.0))
-                    )));
-                }
-            }
-            if piece.ends_with(')') && anchors.pop().is_none() {
-                return Err(refuse("there is a ')' too many".to_owned()));
-            }
-        }
-        if anchors.is_empty() { Ok(passes) } else { Err(refuse("a ')' is missing".to_owned())) }
+        parse(pipeline).map_err(|reason| Error::Invalid(format!("in the pass pipeline {pipeline:?}: {reason}")))
     }
+}
+
+fn parse(pipeline: &str) -> Result<Vec<Pass>, String> {
+    const DELIMITERS: [char; 3] = ['(', ')', ','];
+    let mut open_anchors = Vec::new();
+    let mut passes = Vec::new();
+    // Each piece is a name, perhaps empty, with the delimiter after it.
+    for piece in pipeline.split_inclusive(DELIMITERS) {
+        let name = piece.trim_end_matches(DELIMITERS).trim();
+        if piece.ends_with('(') {
+            if !["builtin.module", "func.func", "any"].contains(&name) {
+                return Err(format!("'{name}' is not builtin.module, func.func or any"));
+            }
+            open_anchors.push(name);
+        } else if !name.is_empty() {
+            let pass = pass_named(name)?;
+            if matches!(pass, Pass::Inline | Pass::SymbolDce) && open_anchors.contains(&"func.func") {
+                return Err(format!("'{name}' runs on a module, not on a function"));
+            }
+            passes.push(pass);
+        }
+        if piece.ends_with(')') && open_anchors.pop().is_none() {
+            return Err("there is a ')' too many".to_owned());
+        }
+    }
+    if open_anchors.is_empty() { Ok(passes) } else { Err("a ')' is missing".to_owned()) }
+}
+
+/// The name may be followed by an empty list of options.
+fn pass_named(name: &str) -> Result<Pass, String> {
+    if let Some(&(_, pass)) = NAMES.iter().find(|&&(known, _)| known == name.trim_end_matches("{}")) {
+        return Ok(pass);
+    }
+    if name.contains('{') {
+        return Err(format!("'{name}' has options, and no pass here takes any"));
+    }
+    let hint = suggest::hint(name, NAMES.map(|(known, _)| known));
+    Err(format!("'{name}' does not refer to a registered pass{hint}"))
 }

@@ -16,7 +16,7 @@ use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use super::rewrite::{self, Replacements};
+use super::rewrite::{self, Replacements, operands_within};
 use crate::Device;
 use crate::analysis::calls::CallGraph;
 use crate::analysis::flow::{Analysis, Problem, ResourceId, Touch};
@@ -33,8 +33,8 @@ pub(super) fn run(module: &mut Module, scope: Op) {
     let entry_bodies: HashSet<Block> = uncalled.filter_map(|function| module.body(function)).collect();
     for (block, footprints) in footprints(module, scope) {
         let mut runs = Runs::of(module, block, footprints);
-        runs.find_entering_orders(module, block);
-        runs.find_leaving_orders(module, block, entry_bodies.contains(&block));
+        runs.bar_entering_orders(module, block);
+        runs.bar_leaving_orders(module, block, entry_bodies.contains(&block));
         runs.relax(module, block);
     }
 }
@@ -52,16 +52,7 @@ fn footprints(module: &Module, scope: Op) -> IndexMap<Block, Footprints> {
             if let Some(id) = touch.resource() {
                 footprint.is_unbounded |= !analysis.resources[id].is_distinct() || racing.contains(&id);
             }
-            match touch {
-                Touch::Read(id) => footprint.reads.extend([State::Resource(id)]),
-                Touch::Write(id) | Touch::Draw(id) => {
-                    footprint.writes.insert(State::Resource(id));
-                    footprint.may_write = true;
-                }
-                Touch::UnseededDraw => {}
-                Touch::Check => footprint.has_checks = true,
-                Touch::Cells(..) | Touch::Unknown => footprint.is_unbounded = true,
-            }
+            add_touch(footprint, touch);
         }
     }
     let effects = rewrite::effects(module);
@@ -73,7 +64,23 @@ fn footprints(module: &Module, scope: Op) -> IndexMap<Block, Footprints> {
     blocks
 }
 
-/// Ops that race with those of a run can see the order in which it touches different resources.
+fn add_touch(footprint: &mut Footprint, touch: Touch) {
+    match touch {
+        Touch::Read(id) => {
+            footprint.reads.insert(State::Resource(id));
+        }
+        Touch::Write(id) | Touch::Draw(id) => {
+            footprint.writes.insert(State::Resource(id));
+            footprint.may_write = true;
+        }
+        Touch::UnseededDraw => {}
+        Touch::Check => footprint.has_checks = true,
+        Touch::Cells(..) | Touch::Unknown => footprint.is_unbounded = true,
+    }
+}
+
+/// The resources that have a race. An op that races with a run can see the order in which the run touches different
+/// resources, so that order must stay.
 fn racing_resources(analysis: &Analysis) -> HashSet<ResourceId> {
     let resource = |problem: &Problem| match problem {
         Problem::Race { sites, .. } | Problem::RaceWithin { sites, .. } => sites[0].touch.resource(),
@@ -87,7 +94,7 @@ struct Member {
     /// The first op of the run.
     run: Op,
     /// The position of the op's one chain operand.
-    position: usize,
+    chain_position: usize,
     out_chain: Value,
     /// Whether another op of the run takes `out_chain`.
     is_continued: bool,
@@ -95,15 +102,16 @@ struct Member {
 
 /// The nearest effects that a value comes from, or leads to.
 #[derive(Clone, Copy, PartialEq)]
-enum Neighbours {
+enum NearestEffects {
     None,
-    /// They all belong to the run that starts with this op.
+    /// All of the effects belong to the run that starts with this op.
     InRun(Op),
+    /// The effects belong to several runs, or to none.
     Any,
 }
 
-impl Neighbours {
-    fn and(self, other: Self) -> Self {
+impl NearestEffects {
+    fn join(self, other: Self) -> Self {
         match (self, other) {
             (Self::None, only) | (only, Self::None) => only,
             _ if self == other => self,
@@ -111,8 +119,9 @@ impl Neighbours {
         }
     }
 
+    /// Joins what is `known` of each of `values`.
     fn of(values: impl Iterator<Item = Value>, known: &HashMap<Value, Self>) -> Self {
-        values.filter_map(|value| known.get(&value).copied()).fold(Self::None, Self::and)
+        values.filter_map(|value| known.get(&value).copied()).fold(Self::None, Self::join)
     }
 
     fn are_within(self, run: Op) -> bool {
@@ -139,9 +148,11 @@ impl Runs {
             if !only_passes_its_chain && !footprints.contains_key(&op) {
                 continue;
             }
-            let Some(position) = only_chain_operand(module, op) else { continue };
-            let Some(out_chain) = module[op].results.iter().find(|&it| module[it].ty == Type::CHAIN) else { continue };
-            let in_chain = module[op].operands[position];
+            let Some(chain_position) = only_chain_operand(module, op) else { continue };
+            let Some(out_chain) = module[op].results.iter().find(|&result| module[result].ty == Type::CHAIN) else {
+                continue;
+            };
+            let in_chain = module[op].operands[chain_position];
             let mut run = op;
             if let Some(previous) = module.defining_op(in_chain).and_then(|previous| members.get_mut(&previous))
                 && previous.out_chain == in_chain
@@ -150,7 +161,7 @@ impl Runs {
                 previous.is_continued = true;
                 run = previous.run;
             }
-            members.insert(op, Member { run, position, out_chain, is_continued: false });
+            members.insert(op, Member { run, chain_position, out_chain, is_continued: false });
         }
         Self { members, footprints, use_counts }
     }
@@ -160,24 +171,24 @@ impl Runs {
     }
 
     /// Makes a barrier of each op that takes a value from an effect outside its run.
-    fn find_entering_orders(&mut self, module: &Module, block: Block) {
-        let mut sources = HashMap::<Value, Neighbours>::default();
+    fn bar_entering_orders(&mut self, module: &Module, block: Block) {
+        let mut sources = HashMap::<Value, NearestEffects>::default();
         for &op in &module[block].ops {
             let effects = module[op].def.map(|def| def.effects);
             let member = self.members.get(&op);
             let source = match member {
                 // A slot is written only once, before it is read, so no effect has to follow a read of it.
-                _ if effects == Some(Effects::ReadsSlots) => Neighbours::of(operands_within(module, op), &sources),
+                _ if effects == Some(Effects::ReadsSlots) => NearestEffects::of(operands_within(module, op), &sources),
                 // A call may give one result after an effect that its chain does not wait for.
-                Some(member) if effects != Some(Effects::RunsBodies) => Neighbours::InRun(member.run),
-                _ if self.footprints.contains_key(&op) => Neighbours::Any,
-                _ => Neighbours::of(operands_within(module, op), &sources),
+                Some(member) if effects != Some(Effects::RunsBodies) => NearestEffects::InRun(member.run),
+                _ if self.footprints.contains_key(&op) => NearestEffects::Any,
+                _ => NearestEffects::of(operands_within(module, op), &sources),
             };
             sources.extend(module[op].results.iter().map(|result| (result, source)));
             if let Some(member) = member {
-                sources.insert(member.out_chain, Neighbours::InRun(member.run));
-                let values = module[op].operands.iter().copied().filter(|&it| module[it].ty != Type::CHAIN);
-                if !Neighbours::of(values, &sources).are_within(member.run) {
+                sources.insert(member.out_chain, NearestEffects::InRun(member.run));
+                let values = module[op].operands.iter().copied().filter(|&operand| module[operand].ty != Type::CHAIN);
+                if !NearestEffects::of(values, &sources).are_within(member.run) {
                     self.make_barrier(op);
                 }
             }
@@ -186,33 +197,35 @@ impl Runs {
 
     /// Makes a barrier of each op that gives a value to an effect outside its run. A caller counts as one, but nothing
     /// can follow the tensors of an entry before all its ops are done.
-    fn find_leaving_orders(&mut self, module: &Module, block: Block, is_entry: bool) {
-        let mut targets = HashMap::<Value, Neighbours>::default();
+    fn bar_leaving_orders(&mut self, module: &Module, block: Block, is_entry: bool) {
+        let mut targets = HashMap::<Value, NearestEffects>::default();
         for (index, &op) in module[block].ops.iter().rev().enumerate() {
             let is_return = index == 0;
             let member = self.members.get(&op);
             let target = match member {
-                Some(member) => Neighbours::InRun(member.run),
-                None if is_return || self.footprints.contains_key(&op) => Neighbours::Any,
-                None => Neighbours::of(module[op].results.iter(), &targets),
+                Some(member) => NearestEffects::InRun(member.run),
+                None if is_return || self.footprints.contains_key(&op) => NearestEffects::Any,
+                None => NearestEffects::of(module[op].results.iter(), &targets),
             };
             for operand in operands_within(module, op) {
-                if !(is_return && is_entry) || module[operand].ty == Type::CHAIN {
-                    let known = targets.entry(operand).or_insert(Neighbours::None);
-                    *known = known.and(target);
+                let is_output_of_entry = is_return && is_entry && module[operand].ty != Type::CHAIN;
+                if !is_output_of_entry {
+                    let known = targets.entry(operand).or_insert(NearestEffects::None);
+                    *known = known.join(target);
                 }
             }
             if let Some(member) = member {
                 let values = module[op].results.iter().filter(|&result| result != member.out_chain);
-                if !Neighbours::of(values, &targets).are_within(member.run) {
+                if !NearestEffects::of(values, &targets).are_within(member.run) {
                     self.make_barrier(op);
                 }
             }
         }
     }
 
+    /// Gives each op of a run only the chains that its footprint needs, and joins all chains at the end of the run.
     fn relax(&self, module: &mut Module, block: Block) {
-        let mut open = HashMap::<Op, Chains>::default();
+        let mut chains_by_run = HashMap::<Op, Chains>::default();
         let mut replacements = Replacements::default();
         for op in std::mem::take(&mut module[block].ops) {
             replacements.apply_within(module, op);
@@ -220,12 +233,12 @@ impl Runs {
                 module[block].ops.push(op);
                 continue;
             };
-            let in_chain = module[op].operands[member.position];
-            let chains = open.entry(member.run).or_insert_with(|| Chains::new(in_chain));
+            let in_chain = module[op].operands[member.chain_position];
+            let chains = chains_by_run.entry(member.run).or_insert_with(|| Chains::new(in_chain));
             // A merge of one chain has no footprint, and is left out.
             if let Some(footprint) = self.footprints.get(&op) {
                 let awaited = chains.before(footprint, |chains| rewrite::merge(module, block, op, chains));
-                module[op].operands[member.position] = awaited;
+                module[op].operands[member.chain_position] = awaited;
                 chains.after(footprint, member.out_chain);
                 module[block].ops.push(op);
             }
@@ -238,14 +251,9 @@ impl Runs {
     }
 }
 
-/// The operands of an op, and those of the ops in its regions.
-fn operands_within(module: &Module, op: Op) -> impl Iterator<Item = Value> {
-    module.walk(op).flat_map(|inner| &module[inner].operands).copied()
-}
-
 /// The position of an op's chain operand, if it has exactly one.
 fn only_chain_operand(module: &Module, op: Op) -> Option<usize> {
-    let mut chains = module.operand_types(op).enumerate().filter(|operand| operand.1 == Type::CHAIN);
+    let mut chains = module.operand_types(op).enumerate().filter(|&(_, ty)| ty == Type::CHAIN);
     let (position, _) = chains.next()?;
     chains.next().is_none().then_some(position)
 }

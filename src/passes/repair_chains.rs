@@ -1,161 +1,257 @@
 //! Ordering racing ops as the text does, with the fewest edges.
 //!
-//! Each race and each effect that is not awaited asks for an edge. With all of them in the graph, those are left out
-//! for which there is another path.
+//! Each race and each effect that is not awaited asks for an edge. With all of them in the graph, an edge is left out if
+//! another path does its work.
 
-use chainrt_dialect::{Block, Module, NewOp, Op, Type, Value};
+use chainrt_dialect::views::ExecuteOp;
+use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::HashSet;
 use indexmap::{IndexMap, IndexSet};
+use petgraph::graph::NodeIndex;
 
 use super::rewrite::{self, Replacements};
 use crate::Device;
 use crate::analysis::control::Functions;
-use crate::analysis::flow::{Analysis, Problem, Resource, Site, Touch};
+use crate::analysis::flow::{Analysis, Problem, Resource, Summary, Touch, Visit};
 use crate::analysis::order::Order;
-use crate::analysis::reach::{self, Path};
+use crate::analysis::reach::{self, Path, Query};
 use crate::program::Kernels;
 
-/// For each block: a value, and an op that must wait for it.
-type Edges = IndexMap<Block, IndexSet<(Value, Op)>>;
+/// Asks that `op` wait for `value`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Edge {
+    value: Value,
+    op: Op,
+}
+
+/// What one op must wait for anew.
+#[derive(Default)]
+struct Wait {
+    values: Vec<Value>,
+    /// Whether `values` imply the chain that the op takes now, so that they can take its place.
+    replaces_chain: bool,
+}
 
 pub(super) fn run(module: &mut Module, scope: Op) {
-    let kernels = Kernels::default();
-    let analyse = |module: &Module| Analysis::of(module, scope, &kernels, Device::HOST, None);
-    let (first, mut unchained) = (analyse(module), IndexMap::<Block, HashSet<Op>>::new());
-    for visit in first.visits() {
+    let analyze = |module: &Module| Analysis::of(module, scope, Kernels::built_in(), Device::HOST, None);
+    let mut analysis = analyze(module);
+    let unchained = unchained_ops(&analysis);
+    if !unchained.is_empty() {
+        for (&block, ops) in &unchained {
+            give_chains(module, block, ops);
+        }
+        analysis = analyze(module);
+    }
+    let functions = Functions::of(module, scope);
+    for (block, edges) in wanted_edges(module, &analysis) {
+        let waits = BlockGraph::of(module, &functions, block).fewest_waits(&edges);
+        add_waits(module, block, &waits);
+    }
+}
+
+/// For each block, its ops that have an effect but no chain.
+fn unchained_ops(analysis: &Analysis) -> IndexMap<Block, HashSet<Op>> {
+    let mut unchained = IndexMap::<Block, HashSet<Op>>::new();
+    for visit in analysis.visits() {
         for problem in &visit.summary.problems {
             if let Problem::Unchained(op) = *problem {
                 unchained.entry(visit.summary.block).or_default().insert(op);
             }
         }
     }
-    unchained.iter().for_each(|(&block, ops)| give_chains(module, block, ops));
-    let analysis = if unchained.is_empty() { first } else { analyse(module) };
-    let functions = Functions::of(module, scope);
-    for (block, edges) in wanted_edges(module, &analysis) {
-        let sources = fewest(module, &functions, block, &edges);
-        add_edges(module, block, &sources);
-    }
+    unchained
 }
 
-/// Turns each of `ops` into its `.seq` form.
+/// Turns each of `ops` into its `.seq` form, which takes the block's own chain, or a new one if the block has none.
 fn give_chains(module: &mut Module, block: Block, ops: &HashSet<Op>) {
-    let (mut replacements, mut start) =
-        (Replacements::default(), rewrite::first_chain(module, &module[block].arguments));
-    for op in std::mem::take(&mut module[block].ops) {
-        let op = if ops.contains(&op) {
+    let mut replacements = Replacements::default();
+    let mut start = rewrite::first_chain(module, &module[block].arguments);
+    for mut op in std::mem::take(&mut module[block].ops) {
+        if ops.contains(&op) {
             let chain =
                 *start.get_or_insert_with(|| rewrite::append(module, block, op, "tfrt.new.chain", &[], Type::CHAIN));
-            with_chain(module, op, chain, &mut replacements)
-        } else {
-            op
-        };
+            op = seq_form(module, op, chain, &mut replacements);
+        }
         replacements.apply_to(module, op);
         module[block].ops.push(op);
     }
 }
 
-fn with_chain(module: &mut Module, op: Op, chain: Value, replacements: &mut Replacements) -> Op {
+/// Makes the `.seq` form of the `executeop` `op`, and notes that its results replace those of `op`.
+fn seq_form(module: &mut Module, op: Op, chain: Value, replacements: &mut Replacements) -> Op {
     let name = module.text(module[op].name).replace("executeop", "executeop.seq");
-    let mut new = NewOp::new(module.intern_name(&name), module[op].location);
-    (new.operands, new.attributes) = (module[op].operands.clone(), module.attrs(op).to_vec());
-    // An op of `corert` takes its handler first.
-    new.operands.insert(name.starts_with("corert").into(), chain);
-    new.result_types = [Type::CHAIN].into_iter().chain(module.result_types(op)).collect();
-    let new = module.create_op(new);
-    for (old, result) in module[op].results.iter().zip(module[new].results.iter().skip(1)) {
-        replacements.insert(old, result);
+    // An op of `corert` takes its handler before its chain.
+    let chain_position = if ExecuteOp::of(module, op).is_some_and(|execute| execute.is_corert()) { 1 } else { 0 };
+    let mut new = rewrite::shallow_copy(module, op);
+    new.name = module.intern_name(&name);
+    new.operands.insert(chain_position, chain);
+    new.result_types.insert(0, Type::CHAIN);
+    let seq = module.create_op(new);
+    for (old, new) in module[op].results.iter().zip(module[seq].results.iter().skip(1)) {
+        replacements.insert(old, new);
     }
-    new
+    seq
 }
 
-fn wanted_edges(module: &Module, analysis: &Analysis) -> Edges {
-    let (mut edges, mut overlapping) = (Edges::new(), HashSet::default());
-    let terminator = |block: Block| *module[block].ops.last().expect("a block that is followed ends in a return");
-    // What a caller does next can race with a read, but a slot is written only once, and before it is read.
-    let is_state = |site: Site| match site.touch {
-        Touch::Read(id) | Touch::Draw(id) => !matches!(analysis.resources[id], Resource::Slot(_)),
-        _ => false,
-    };
+fn terminator(module: &Module, block: Block) -> Op {
+    *module[block].ops.last().expect("a block that is followed ends in a return")
+}
+
+/// For each block, the edges that would mend its problems.
+fn wanted_edges(module: &Module, analysis: &Analysis) -> IndexMap<Block, IndexSet<Edge>> {
+    let mut edges = IndexMap::<Block, IndexSet<Edge>>::new();
+    let mut racing_loop_bodies = HashSet::default();
     for visit in analysis.visits() {
         let block = visit.summary.block;
         for problem in &visit.summary.problems {
             match *problem {
-                Problem::Race { sites: [_, later], end: Some(end) } => {
-                    edges.entry(block).or_default().insert((end, later.through));
+                Problem::Race { sites: [_, later], end: Some(value) } => {
+                    edges.entry(block).or_default().insert(Edge { value, op: later.through });
                 }
-                Problem::Unawaited { site, end: Some(end) }
-                    if site.touch.must_be_awaited() || visit.caller.is_some() && is_state(site) =>
-                {
-                    edges.entry(block).or_default().insert((end, terminator(block)));
+                Problem::Unawaited { site, end: Some(value) } if should_be_awaited(analysis, &visit, site.touch) => {
+                    edges.entry(block).or_default().insert(Edge { value, op: terminator(module, block) });
                 }
-                Problem::RaceWithin { op, body, .. } if module.is(op, "tfrt.while") => drop(overlapping.insert(body)),
+                Problem::RaceWithin { op, body, .. } if module.is(op, "tfrt.while") => {
+                    racing_loop_bodies.insert(body);
+                }
                 _ => {}
             }
         }
     }
-    // The effects of an iteration go between the chain that it is given and the chain that it returns.
-    for summary in analysis.visits().map(|visit| visit.summary).filter(|summary| overlapping.contains(&summary.block)) {
-        let Some(start) = rewrite::first_chain(module, &module[summary.block].arguments) else { continue };
-        for &(op, _) in &summary.touches {
-            let end = rewrite::first_chain(module, &module[op].results.iter().collect::<Vec<_>>());
-            let own = end.into_iter().flat_map(|end| [(start, op), (end, terminator(summary.block))]);
-            edges.entry(summary.block).or_default().extend(own);
+    for Visit { summary, .. } in analysis.visits() {
+        if racing_loop_bodies.contains(&summary.block)
+            && let Some(in_chain) = rewrite::first_chain(module, &module[summary.block].arguments)
+        {
+            edges.entry(summary.block).or_default().extend(edges_between_iterations(module, summary, in_chain));
         }
     }
     edges
 }
 
-/// For each op, the values that it must wait for anew, and whether the chain that it has says no more than they do.
-type Sources = IndexMap<Op, (Vec<Value>, bool)>;
-
-fn fewest(module: &Module, functions: &Functions, block: Block, edges: &IndexSet<(Value, Op)>) -> Sources {
-    let mut order = Order::of(module, block, |op| functions.control(module, op).is_some());
-    let own_chain = |op: Op| rewrite::first_chain(module, &module[op].operands);
-    // It is the returned chain that must wait, and not just any result.
-    let (terminator, returned) = (module[block].ops.last().copied(), order.graph.add_node(()));
-    order.graph.extend_with_edges(
-        terminator.and_then(own_chain).and_then(|chain| order.value(chain)).map(|it| (it, returned)),
-    );
-    let nodes = |&(value, op): &(Value, Op)| {
-        Some([order.value(value)?, if Some(op) == terminator { returned } else { order.start(op) }])
-    };
-    let possible = edges.iter().filter(|edge| !module[edge.1].operands.is_empty());
-    let (edges, pairs): (Vec<(Value, Op)>, Vec<_>) = possible.filter_map(|edge| Some((*edge, nodes(edge)?))).unzip();
-    let before = reach::paths(&order.graph, &pairs);
-    order.graph.extend_with_edges(pairs.iter().map(|&[from, to]| (from, to)));
-    let (after, mut sources) = (reach::paths(&order.graph, &pairs), Sources::new());
-    for (index, &(value, op)) in edges.iter().enumerate() {
-        if before[index] == Path::None && after[index] == Path::Direct {
-            sources.entry(op).or_default().0.push(value);
+/// Whether the chain that the visited block returns should wait for this effect.
+fn should_be_awaited(analysis: &Analysis, visit: &Visit<'_>, touch: Touch) -> bool {
+    match touch {
+        // What a caller does next can race with a read, but a slot is written only once, and before it is read.
+        Touch::Read(id) | Touch::Draw(id) => {
+            visit.caller.is_some() && !matches!(analysis.resources[id], Resource::Slot(_))
         }
+        _ => touch.must_be_awaited(),
     }
-    let old_and_new = |(&op, (values, _)): (&Op, &(Vec<Value>, bool))| {
-        let new = order.value(values[0]).expect("it has been found above");
-        [own_chain(op).and_then(|chain| order.value(chain)).unwrap_or(returned), new]
-    };
-    let implied = reach::paths(&order.graph, &sources.iter().map(old_and_new).collect::<Vec<_>>());
-    for ((&op, (_, is_implied)), path) in sources.iter_mut().zip(implied) {
-        let is_ready =
-            own_chain(op).and_then(|chain| module.defining_op(chain)).is_some_and(|it| module.is(it, "tfrt.new.chain"));
-        *is_implied = is_ready || path != Path::None;
-    }
-    sources
 }
 
-fn add_edges(module: &mut Module, block: Block, sources: &Sources) {
+/// The edges that put each effect of a loop's body between the chain that the body is given and the one that it returns.
+fn edges_between_iterations(module: &Module, body: &Summary, in_chain: Value) -> Vec<Edge> {
+    let mut edges = Vec::new();
+    for &(op, _) in &body.touches {
+        if let Some(out_chain) = module[op].results.iter().find(|&result| module[result].ty == Type::CHAIN) {
+            edges.push(Edge { value: in_chain, op });
+            edges.push(Edge { value: out_chain, op: terminator(module, body.block) });
+        }
+    }
+    edges
+}
+
+/// The dependency graph of a block, in which edges are tried out.
+struct BlockGraph<'a> {
+    module: &'a Module,
+    order: Order,
+    terminator: Op,
+    /// An edge to the terminator ends here, since it is the returned chain that must wait, and not just any result.
+    returned_chain: NodeIndex,
+}
+
+impl<'a> BlockGraph<'a> {
+    fn of(module: &'a Module, functions: &Functions, block: Block) -> Self {
+        let mut order = Order::of(module, block, |op| functions.control(module, op).is_some());
+        let returned_chain = order.graph.add_node(());
+        let mut graph = Self { module, order, terminator: terminator(module, block), returned_chain };
+        if let Some(chain) = graph.chain_node(graph.terminator) {
+            graph.order.graph.add_edge(chain, returned_chain, ());
+        }
+        graph
+    }
+
+    /// The waits that give the order of all the `wanted` edges.
+    fn fewest_waits(mut self, wanted: &IndexSet<Edge>) -> IndexMap<Op, Wait> {
+        let mut edges = Vec::new();
+        let mut queries = Vec::new();
+        for &edge in wanted {
+            if let Some(query) = self.query_for(edge) {
+                edges.push(edge);
+                queries.push(query);
+            }
+        }
+        let paths_before = reach::paths(&self.order.graph, &queries);
+        self.order.graph.extend_with_edges(queries.iter().map(|query| (query.from, query.to)));
+        let paths_after = reach::paths(&self.order.graph, &queries);
+
+        // An edge is needed if there was no path, and the other new edges have made none.
+        let mut waits = IndexMap::<Op, Wait>::new();
+        for (index, edge) in edges.iter().enumerate() {
+            if paths_before[index] == Path::None && paths_after[index] == Path::Direct {
+                waits.entry(edge.op).or_default().values.push(edge.value);
+            }
+        }
+        self.find_replaced_chains(&mut waits);
+        waits
+    }
+
+    /// The nodes that `edge` would join. An op without operands cannot be made to wait.
+    fn query_for(&self, edge: Edge) -> Option<Query> {
+        if self.module[edge.op].operands.is_empty() {
+            return None;
+        }
+        let to = if edge.op == self.terminator { self.returned_chain } else { self.order.start(edge.op) };
+        Some(Query { from: self.order.value(edge.value)?, to })
+    }
+
+    /// An op's chain is replaced if it waits for nothing, or if the first of the new values comes after it.
+    fn find_replaced_chains(&self, waits: &mut IndexMap<Op, Wait>) {
+        let query = |(&op, wait): (&Op, &Wait)| Query {
+            // No path leads on from the returned chain, so it stands in for a chain that the op lacks.
+            from: self.chain_node(op).unwrap_or(self.returned_chain),
+            to: self.order.value(wait.values[0]).expect("only an edge whose value has a node makes a wait"),
+        };
+        let queries: Vec<Query> = waits.iter().map(query).collect();
+        for ((&op, wait), path) in waits.iter_mut().zip(reach::paths(&self.order.graph, &queries)) {
+            let chain_source = self.chain_operand(op).and_then(|chain| self.module.defining_op(chain));
+            let is_new_chain = chain_source.is_some_and(|source| self.module.is(source, "tfrt.new.chain"));
+            wait.replaces_chain = is_new_chain || path != Path::None;
+        }
+    }
+
+    fn chain_operand(&self, op: Op) -> Option<Value> {
+        rewrite::first_chain(self.module, &self.module[op].operands)
+    }
+
+    fn chain_node(&self, op: Op) -> Option<NodeIndex> {
+        self.order.value(self.chain_operand(op)?)
+    }
+}
+
+fn add_waits(module: &mut Module, block: Block, waits: &IndexMap<Op, Wait>) {
     for op in std::mem::take(&mut module[block].ops) {
-        if let Some((values, replaces)) = sources.get(&op) {
-            let position = module.operand_types(op).position(|ty| ty == Type::CHAIN);
-            let kept = position.filter(|_| !replaces).map(|position| module[op].operands[position]);
-            let chain = rewrite::merge(module, block, op, &[kept.as_slice(), values].concat());
-            // An op that takes no chain waits by way of its first operand.
-            let (first, ty) = (module[op].operands[0], module[module[op].operands[0]].ty);
-            let gate =
-                |module: &mut Module| rewrite::append(module, block, op, "tfrt.alias.value", &[chain, first], ty);
-            module[op].operands[position.unwrap_or(0)] = if position.is_some() { chain } else { gate(module) };
+        if let Some(wait) = waits.get(&op) {
+            add_wait(module, block, op, wait);
         }
         module[block].ops.push(op);
     }
     rewrite::drop_unused_chains(module, block);
+}
+
+/// Changes an operand of `op` so that it waits. The ops that this takes are appended to `block`.
+fn add_wait(module: &mut Module, block: Block, op: Op, wait: &Wait) {
+    let chain_position = module.operand_types(op).position(|ty| ty == Type::CHAIN);
+    if let Some(position) = chain_position {
+        let mut awaited = wait.values.clone();
+        if !wait.replaces_chain {
+            awaited.insert(0, module[op].operands[position]);
+        }
+        module[op].operands[position] = rewrite::merge(module, block, op, &awaited);
+    } else {
+        // An op that takes no chain waits by way of its first operand.
+        let chain = rewrite::merge(module, block, op, &wait.values);
+        let first = module[op].operands[0];
+        module[op].operands[0] = rewrite::after(module, block, op, chain, first);
+    }
 }

@@ -24,11 +24,12 @@ pub(super) fn is_declared_pure(module: &Module, op: Op) -> bool {
     module[op].def.is_some_and(|def| def.is_pure() && def.syntax != Syntax::Kernel)
 }
 
+/// For each value that is replaced, the value that takes its place, which may be replaced in turn.
 #[derive(Default)]
 pub(super) struct Replacements(HashMap<Value, Value>);
 
 impl Replacements {
-    /// A value is never replaced by itself, which only a graph region could ask for.
+    /// Says whether the replacement is new. A value is never replaced by itself, which only a graph region could ask for.
     pub fn insert(&mut self, old: Value, new: Value) -> bool {
         let new = self.resolve(new);
         old != new && self.0.insert(old, new).is_none()
@@ -42,20 +43,42 @@ impl Replacements {
     }
 
     pub fn apply_to(&self, module: &mut Module, op: Op) {
-        module[op].operands.iter_mut().for_each(|operand| *operand = self.resolve(*operand));
+        for operand in &mut module[op].operands {
+            *operand = self.resolve(*operand);
+        }
     }
 
     pub fn apply_within(&self, module: &mut Module, root: Op) {
         if !self.0.is_empty() {
-            module.walk(root).collect::<Vec<_>>().into_iter().for_each(|op| self.apply_to(module, op));
+            for op in module.walk(root).collect::<Vec<_>>() {
+                self.apply_to(module, op);
+            }
         }
     }
 }
 
-/// Indexed by value.
+/// The operands of an op, and those of the ops in its regions.
+pub(super) fn operands_within(module: &Module, op: Op) -> impl Iterator<Item = Value> {
+    module.walk(op).flat_map(|inner| &module[inner].operands).copied()
+}
+
+/// A new op like `op`, with the same operands, but without its regions and successors.
+pub(super) fn shallow_copy(module: &Module, op: Op) -> NewOp {
+    NewOp {
+        operands: module[op].operands.clone(),
+        result_types: module.result_types(op).collect(),
+        attributes: module.attrs(op).to_vec(),
+        properties: module[op].properties,
+        ..NewOp::new(module[op].name, module[op].location)
+    }
+}
+
+/// How often each value is used, by [`Value::index`].
 pub(super) fn use_counts(module: &Module) -> Vec<u32> {
     let mut counts = vec![0; module.value_count()];
-    module.walk(module.root).flat_map(|op| &module[op].operands).for_each(|operand| counts[operand.index()] += 1);
+    for operand in operands_within(module, module.root) {
+        counts[operand.index()] += 1;
+    }
     counts
 }
 
@@ -69,10 +92,13 @@ pub(super) fn drop_dead_ops(module: &mut Module) {
     let mut dead = HashSet::default();
     let mut candidates: Vec<Op> = module.walk(module.root).collect();
     while let Some(op) = candidates.pop() {
-        if module[op].results.iter().all(|result| counts[result.index()] == 0) && is_removable(op) && dead.insert(op) {
+        let is_unused = module[op].results.iter().all(|result| counts[result.index()] == 0);
+        if is_unused && is_removable(op) && dead.insert(op) {
             for &operand in &module[op].operands {
                 counts[operand.index()] -= 1;
-                candidates.extend(module.defining_op(operand).filter(|_| counts[operand.index()] == 0));
+                if counts[operand.index()] == 0 {
+                    candidates.extend(module.defining_op(operand));
+                }
             }
         }
     }
@@ -88,7 +114,8 @@ pub(super) fn first_chain(module: &Module, values: &[Value]) -> Option<Value> {
 /// Adds an op of one result to the end of a block, with the location of `near`.
 pub(super) fn append(module: &mut Module, block: Block, near: Op, name: &str, operands: &[Value], ty: Type) -> Value {
     let mut new = NewOp::new(module.intern_name(name), module[near].location);
-    (new.operands, new.result_types) = (operands.into(), smallvec::smallvec![ty]);
+    new.operands = operands.into();
+    new.result_types.push(ty);
     let op = module.create_op(new);
     module[block].ops.push(op);
     module[op].results.at(0)
@@ -112,11 +139,12 @@ pub(super) fn after(module: &mut Module, block: Block, near: Op, chain: Value, v
 
 /// Drops the ops of a block that only make a chain, if nothing takes it.
 pub(super) fn drop_unused_chains(module: &mut Module, block: Block) {
-    let (mut used, mut kept) = (HashSet::<Value>::default(), Vec::new());
+    let mut used = HashSet::<Value>::default();
+    let mut kept = Vec::new();
     for op in std::mem::take(&mut module[block].ops).into_iter().rev() {
         let makes_a_chain = module.is(op, "tfrt.merge.chains") || module.is(op, "tfrt.new.chain");
         if !makes_a_chain || used.contains(&module[op].results.at(0)) {
-            used.extend(module.walk(op).flat_map(|inner| &module[inner].operands));
+            used.extend(operands_within(module, op));
             kept.push(op);
         }
     }

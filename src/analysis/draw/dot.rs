@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::figure::{Figure, Kind, LINE_COLOUR, RACE_COLOUR, TRANSFER_COLOUR};
+use super::figure::{Figure, Kind, LINE_COLOUR, RACE_COLOUR, Race, TRANSFER_COLOUR};
 
 /// Graphviz reads HTML entities even in a quoted label.
 fn escape(text: &str) -> String {
@@ -33,7 +33,7 @@ pub(super) fn write(figure: &Figure) -> String {
             let _ = writeln!(out, "  n{} -> n{to} [label=\"{}\"{style}];", line.from, escape(&line.label));
         }
     }
-    for ([first, second], label) in &figure.races {
+    for Race { nodes: [first, second], label } in &figure.races {
         let style =
             format!("dir=both, constraint=false, penwidth=2, color=\"{RACE_COLOUR}\", fontcolor=\"{RACE_COLOUR}\"");
         let _ = writeln!(out, "  n{first} -> n{second} [label=\"{}\", {style}];", escape(label));

@@ -11,41 +11,70 @@ const SEPARATORS: [char; 3] = ['/', '_', '.'];
 /// The leading words that two names share, each with its separator.
 pub(super) fn common_scope<'a>(a: &'a str, b: &str) -> &'a str {
     let shared = a.split_inclusive(SEPARATORS).zip(b.split_inclusive(SEPARATORS)).take_while(|(a, b)| a == b);
-    &a[..shared.map(|pair| pair.0.len()).sum()]
+    &a[..shared.map(|(word, _)| word.len()).sum()]
 }
 
-/// At most `limit` runs that cover `names`, and one more for each op that `is_alone`.
+/// Divides `names` into at most `limit` runs, and then cuts out each name that `is_alone` as a run of its own.
 pub(super) fn runs(names: &[&str], limit: usize, is_alone: impl Fn(&str) -> bool) -> Vec<Range<usize>> {
-    let closeness = |pair: &[&str]| common_scope(pair[0], pair[1]).split_inclusive(SEPARATORS).count();
-    let closeness: Vec<usize> = names.windows(2).map(closeness).collect();
-    let weakest = |run: &Range<usize>| -> Vec<usize> {
-        let least = closeness[run.start..run.end - 1].iter().min();
-        (run.start + 1..run.end).filter(|&cut| Some(&closeness[cut - 1]) == least).collect()
-    };
-    let mut cuts = vec![0, names.len()];
-    // By size. Runs of one size are mostly copies of one block, and open together or not at all.
-    let mut closed = BTreeMap::from([(names.len(), vec![0..names.len(); 1])]);
-    while let Some((size, same_size)) = closed.pop_last().filter(|largest| largest.0 > 1) {
-        let mut inner: Vec<Vec<usize>> = same_size.iter().map(weakest).collect();
-        let room = (limit + 1).saturating_sub(cuts.len());
-        if inner.iter().map(Vec::len).sum::<usize>() > room {
-            // One box for most of the program would show nothing, so that is cut evenly.
-            if 2 * size <= names.len() {
-                continue;
-            }
-            inner[0] = (1..=room).map(|part| inner[0][part * inner[0].len() / (room + 1)]).collect();
-        }
-        for (run, inner) in same_size.iter().zip(inner).filter(|found| !found.1.is_empty()) {
-            for piece in [&[run.start][..], &inner, &[run.end]].concat().windows(2) {
-                closed.entry(piece[1] - piece[0]).or_default().push(piece[0]..piece[1]);
-            }
-            cuts.extend(inner);
+    let mut cuts = cuts_at_scopes(names, limit);
+    for (index, name) in names.iter().enumerate() {
+        if is_alone(name) {
+            cuts.extend([index, index + 1]);
         }
     }
-    cuts.extend((0..names.len()).filter(|&index| is_alone(names[index])).flat_map(|index| [index, index + 1]));
     cuts.sort_unstable();
     cuts.dedup();
-    cuts.windows(2).map(|pair| pair[0]..pair[1]).collect()
+    between(&cuts).collect()
+}
+
+/// Splits the longest runs first, as long as there are at most `limit`. A cut at `i` lies before the name `i`, and both
+/// ends count as cuts.
+fn cuts_at_scopes(names: &[&str], limit: usize) -> Vec<usize> {
+    let shared_words: Vec<usize> =
+        names.windows(2).map(|pair| common_scope(pair[0], pair[1]).split_inclusive(SEPARATORS).count()).collect();
+    let mut cuts = vec![0, names.len()];
+    // Runs of one length are mostly copies of one block of the model, so they are split together or not at all.
+    let mut unsplit_by_len = BTreeMap::<usize, Vec<Range<usize>>>::new();
+    unsplit_by_len.entry(names.len()).or_default().push(0..names.len());
+    while let Some((len, runs)) = unsplit_by_len.pop_last()
+        && len > 1
+    {
+        let mut cuts_by_run: Vec<Vec<usize>> = runs.iter().map(|run| weakest_cuts(run, &shared_words)).collect();
+        let cuts_left = (limit + 1).saturating_sub(cuts.len());
+        if cuts_by_run.iter().map(Vec::len).sum::<usize>() > cuts_left {
+            if 2 * len <= names.len() {
+                continue;
+            }
+            // This one run is most of the program. As a box it would show nothing, so it gets the cuts that are left.
+            cuts_by_run[0] = evenly_spaced(&cuts_by_run[0], cuts_left);
+        }
+        for (run, new_cuts) in runs.iter().zip(cuts_by_run) {
+            if new_cuts.is_empty() {
+                continue;
+            }
+            let bounds = [&[run.start][..], &new_cuts, &[run.end]].concat();
+            for piece in between(&bounds) {
+                unsplit_by_len.entry(piece.len()).or_default().push(piece);
+            }
+            cuts.extend(new_cuts);
+        }
+    }
+    cuts
+}
+
+/// The cuts within `run` at which neighbours share the fewest words. `shared_words[i]` is for the names `i` and `i + 1`.
+fn weakest_cuts(run: &Range<usize>, shared_words: &[usize]) -> Vec<usize> {
+    let fewest = shared_words[run.start..run.end - 1].iter().min();
+    (run.start + 1..run.end).filter(|&cut| Some(&shared_words[cut - 1]) == fewest).collect()
+}
+
+fn evenly_spaced(candidates: &[usize], count: usize) -> Vec<usize> {
+    (1..=count).map(|part| candidates[part * candidates.len() / (count + 1)]).collect()
+}
+
+/// The runs between sorted cuts.
+fn between(cuts: &[usize]) -> impl Iterator<Item = Range<usize>> {
+    cuts.windows(2).map(|pair| pair[0]..pair[1])
 }
 
 #[cfg(test)]

@@ -1,133 +1,223 @@
-//! Where the boxes and the lines go: a layered layout.
+//! Where the boxes and the lines go: a layered (Sugiyama) layout, ordered by the barycentre method.
 //!
 //! Boxes stand in the even rows. A line has a waypoint in every row that it passes, shared by all its users, and the
 //! first of them holds its label.
 
+use std::iter::repeat_n;
+use std::ops::Range;
+
 use chainrt_core::error::{Error, Result};
 
-use super::figure::Figure;
+use super::figure::{Figure, Line};
 
 const MAX_SPOTS: usize = 200_000;
+/// The space between two spots of a row, and between two rows.
 const GAP: f64 = 14.0;
 const ROW_GAP: f64 = 13.0;
-const SWEEPS: usize = 12;
+/// The rows are swept downwards and upwards in turn. Only the first sweeps may change the order within a row.
+const SWEEPS: usize = 13;
+const REORDERING_SWEEPS: usize = 7;
 
-/// A box, or a waypoint.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Size {
+    pub width: f64,
+    pub height: f64,
+}
+
+/// A box, or a waypoint of a line.
 #[derive(Default)]
 pub(super) struct Spot {
-    /// The middle.
+    /// The coordinates are those of the spot's centre.
     pub x: f64,
     pub y: f64,
     pub width: f64,
     pub height: f64,
-    /// That of the tallest spot beside it.
-    pub row_height: f64,
     pub row: usize,
-    /// Those in the row above, and in the row below.
-    neighbours: [Vec<usize>; 2],
+    /// The height of the tallest spot in the row.
+    pub row_height: f64,
+    /// The spots in the row above that this one is joined to.
+    above: Vec<usize>,
+    /// The spots in the row below that this one is joined to.
+    below: Vec<usize>,
 }
 
 pub(super) struct Layout {
-    /// The nodes come first.
+    /// A spot for each node of the figure, and then the waypoints.
     pub spots: Vec<Spot>,
-    /// For each line, its waypoints.
-    pub lanes: Vec<std::ops::Range<usize>>,
+    /// For each line, the indices of its waypoints, from the top down.
+    pub waypoints: Vec<Range<usize>>,
     pub width: f64,
     pub height: f64,
 }
 
+#[derive(Clone, Copy)]
+enum Sweep {
+    Down,
+    Up,
+}
+
 impl Layout {
-    /// The sizes are those of the nodes, and of the lines' labels.
-    pub fn of(figure: &Figure, nodes: &[[f64; 2]], labels: &[[f64; 2]]) -> Result<Self> {
-        let spot = |[width, height]: [f64; 2], row| Spot { width, height, row, ..Spot::default() };
-        let spots = nodes.iter().zip(ranks(figure)).map(|(&size, rank)| spot(size, 2 * rank)).collect();
-        let mut layout = Self { spots, lanes: Vec::new(), width: 0.0, height: 0.0 };
-        for (line, &label) in figure.lines.iter().zip(labels) {
-            let (top, start) = (layout.spots[line.from].row + 1, layout.spots.len());
-            let bottom = line.to.iter().map(|&to| layout.spots[to].row).max().unwrap_or(top);
-            if start + bottom - top > MAX_SPOTS {
-                return Err(Error::Invalid(
-                    "the picture is too large to lay out; fold more of it, or write DOT".into(),
-                ));
-            }
-            for row in top..bottom {
-                layout.spots.push(spot(if row == top { label } else { [0.0; 2] }, row));
-                layout.join(if row == top { line.from } else { layout.spots.len() - 2 }, layout.spots.len() - 1);
-            }
-            line.to.iter().for_each(|&to| layout.join(start + layout.spots[to].row - 1 - top, to));
-            layout.lanes.push(start..layout.spots.len());
+    pub fn of(figure: &Figure, node_sizes: &[Size], label_sizes: &[Size]) -> Result<Self> {
+        let mut layout = Self { spots: Vec::new(), waypoints: Vec::new(), width: 0.0, height: 0.0 };
+        for (&size, rank) in node_sizes.iter().zip(ranks(figure)) {
+            layout.add_spot(size, 2 * rank);
         }
-        layout.place();
+        for (line, &label_size) in figure.lines.iter().zip(label_sizes) {
+            layout.add_line(line, label_size)?;
+        }
+        let mut rows = layout.rows();
+        layout.arrange_rows(&mut rows);
+        layout.stack_rows(&rows);
         Ok(layout)
     }
 
+    fn add_spot(&mut self, size: Size, row: usize) -> usize {
+        self.spots.push(Spot { width: size.width, height: size.height, row, ..Spot::default() });
+        self.spots.len() - 1
+    }
+
+    /// Adds a waypoint in each row between the line's source and its lowest user.
+    fn add_line(&mut self, line: &Line, label_size: Size) -> Result<()> {
+        let first_row = self.spots[line.from].row + 1;
+        let end_row = line.to.iter().map(|&user| self.spots[user].row).max().unwrap_or(first_row);
+        let first_waypoint = self.spots.len();
+        if first_waypoint + end_row - first_row > MAX_SPOTS {
+            return Err(Error::Invalid("the picture is too large to lay out; fold more of it, or write DOT".into()));
+        }
+        let mut previous = line.from;
+        for row in first_row..end_row {
+            let waypoint = self.add_spot(if row == first_row { label_size } else { Size::default() }, row);
+            self.join(previous, waypoint);
+            previous = waypoint;
+        }
+        for &user in &line.to {
+            let row_above = self.spots[user].row - 1;
+            self.join(first_waypoint + row_above - first_row, user);
+        }
+        self.waypoints.push(first_waypoint..self.spots.len());
+        Ok(())
+    }
+
     fn join(&mut self, upper: usize, lower: usize) {
-        self.spots[upper].neighbours[1].push(lower);
-        self.spots[lower].neighbours[0].push(upper);
+        self.spots[upper].below.push(lower);
+        self.spots[lower].above.push(upper);
     }
 
-    fn place(&mut self) {
-        let mut rows = vec![Vec::new(); self.spots.iter().map(|spot| spot.row + 1).max().unwrap_or(0)];
-        self.spots.iter().enumerate().for_each(|(index, spot)| rows[spot.row].push(index));
-        for sweep in 0..=SWEEPS {
-            let side = sweep % 2;
+    /// The indices of the spots in each row.
+    fn rows(&self) -> Vec<Vec<usize>> {
+        let row_count = self.spots.iter().map(|spot| spot.row + 1).max().unwrap_or(0);
+        let mut rows = vec![Vec::new(); row_count];
+        for (index, spot) in self.spots.iter().enumerate() {
+            rows[spot.row].push(index);
+        }
+        rows
+    }
+
+    /// Chooses the `x` of each spot.
+    fn arrange_rows(&mut self, rows: &mut [Vec<usize>]) {
+        for sweep_index in 0..SWEEPS {
+            let sweep = if sweep_index % 2 == 0 { Sweep::Down } else { Sweep::Up };
             for step in 0..rows.len() {
-                let row = if side == 0 { step } else { rows.len() - 1 - step };
-                self.arrange(&mut rows[row], side, sweep <= SWEEPS / 2);
+                let row_index = match sweep {
+                    Sweep::Down => step,
+                    Sweep::Up => rows.len() - 1 - step,
+                };
+                let row = &mut rows[row_index];
+                self.move_to_barycentres(row, sweep);
+                if sweep_index < REORDERING_SWEEPS {
+                    row.sort_by(|&a, &b| self.spots[a].x.total_cmp(&self.spots[b].x));
+                }
+                self.remove_overlaps(row);
             }
-        }
-        let left = self.spots.iter().map(|spot| spot.x - spot.width / 2.0).fold(f64::INFINITY, f64::min);
-        for row in &rows {
-            let height = row.iter().map(|&index| self.spots[index].height).fold(0.0, f64::max);
-            for &index in row {
-                let spot = &mut self.spots[index];
-                (spot.x, spot.y, spot.row_height) = (spot.x - left, self.height + height / 2.0, height);
-                self.width = self.width.max(spot.x + spot.width / 2.0);
-            }
-            self.height += height + ROW_GAP;
         }
     }
 
-    /// Puts each spot of a row as near to the mean of its neighbours on one side as the others allow.
-    fn arrange(&mut self, row: &mut [usize], side: usize, may_reorder: bool) {
-        for &index in row.iter() {
+    /// Moves each spot to the mean of its neighbours in the row that was swept last, or in the other if it has none.
+    fn move_to_barycentres(&mut self, row: &[usize], sweep: Sweep) {
+        for &index in row {
             let spot = &self.spots[index];
-            let near = &spot.neighbours[if spot.neighbours[side].is_empty() { 1 - side } else { side }];
-            if !near.is_empty() {
-                self.spots[index].x = near.iter().map(|&other| self.spots[other].x).sum::<f64>() / near.len() as f64;
+            let neighbours = match sweep {
+                Sweep::Down if !spot.above.is_empty() => &spot.above,
+                Sweep::Up if spot.below.is_empty() => &spot.above,
+                _ => &spot.below,
+            };
+            if !neighbours.is_empty() {
+                let sum: f64 = neighbours.iter().map(|&other| self.spots[other].x).sum();
+                self.spots[index].x = sum / neighbours.len() as f64;
             }
         }
-        if may_reorder {
-            row.sort_by(|&a, &b| self.spots[a].x.total_cmp(&self.spots[b].x));
-        }
-        // Spots that would overlap are pooled, and move as one: the sum of their wishes, and their number.
-        let (mut pools, mut offsets, mut end) = (Vec::<(f64, usize)>::new(), Vec::new(), 0.0);
+    }
+
+    /// Moves the spots of a row as little as keeps them in order and apart, by pooling adjacent violators.
+    ///
+    /// Each spot's position is its place in a tightly packed row, plus a shift. Spots overlap just where the shift falls
+    /// from one to the next, so those are pooled, and share the mean of their shifts.
+    fn remove_overlaps(&mut self, row: &[usize]) {
+        let mut packed_positions = Vec::new();
+        let mut packed_width = 0.0;
+        let mut pools = Vec::<Pool>::new();
         for spot in row.iter().map(|&index| &self.spots[index]) {
-            offsets.push(end + spot.width / 2.0);
-            let mut pool = (spot.x - end - spot.width / 2.0, 1);
-            end += spot.width + GAP;
-            while let Some(last) = pools.pop_if(|last| last.0 / last.1 as f64 > pool.0 / pool.1 as f64) {
-                pool = (pool.0 + last.0, pool.1 + last.1);
+            packed_positions.push(packed_width + spot.width / 2.0);
+            let mut pool = Pool { total_shift: spot.x - packed_width - spot.width / 2.0, len: 1 };
+            packed_width += spot.width + GAP;
+            while let Some(previous) = pools.pop_if(|previous| previous.shift() > pool.shift()) {
+                pool = Pool { total_shift: pool.total_shift + previous.total_shift, len: pool.len + previous.len };
             }
             pools.push(pool);
         }
-        let shifts = pools.iter().flat_map(|&(sum, count)| std::iter::repeat_n(sum / count as f64, count));
-        for ((&index, offset), shift) in row.iter().zip(offsets).zip(shifts) {
-            self.spots[index].x = offset + shift;
+        let shifts = pools.iter().flat_map(|pool| repeat_n(pool.shift(), pool.len));
+        for ((&index, packed_position), shift) in row.iter().zip(packed_positions).zip(shifts) {
+            self.spots[index].x = packed_position + shift;
+        }
+    }
+
+    /// Chooses the `y` of each spot, moves the picture's left edge to 0, and measures the picture.
+    fn stack_rows(&mut self, rows: &[Vec<usize>]) {
+        let left = self.spots.iter().map(|spot| spot.x - spot.width / 2.0).fold(f64::INFINITY, f64::min);
+        for row in rows {
+            let row_height = row.iter().map(|&index| self.spots[index].height).fold(0.0, f64::max);
+            for &index in row {
+                let spot = &mut self.spots[index];
+                spot.x -= left;
+                spot.y = self.height + row_height / 2.0;
+                spot.row_height = row_height;
+                self.width = self.width.max(spot.x + spot.width / 2.0);
+            }
+            self.height += row_height + ROW_GAP;
         }
     }
 }
 
-/// Each node is below all that it takes. One that takes nothing sinks to just above its first user.
+/// Neighbouring spots that move as one.
+struct Pool {
+    total_shift: f64,
+    len: usize,
+}
+
+impl Pool {
+    fn shift(&self) -> f64 {
+        self.total_shift / self.len as f64
+    }
+}
+
+/// The layer of each node, which is below all that it takes. One that takes nothing sinks to just above its first user.
 fn ranks(figure: &Figure) -> Vec<usize> {
-    let mut edges: Vec<_> = figure.lines.iter().flat_map(|line| line.to.iter().map(|&to| (line.from, to))).collect();
-    edges.sort_unstable();
-    let (mut ranks, mut first_users) = (vec![0; figure.nodes.len()], vec![usize::MAX; figure.nodes.len()]);
-    for &(from, to) in &edges {
-        ranks[to] = ranks[to].max(ranks[from] + 1);
+    let mut users = vec![Vec::<usize>::new(); figure.nodes.len()];
+    for line in &figure.lines {
+        users[line.from].extend(&line.to);
     }
-    for &(from, to) in edges.iter().filter(|edge| ranks[edge.0] == 0) {
-        first_users[from] = first_users[from].min(ranks[to]);
+    let mut ranks = vec![0; figure.nodes.len()];
+    for (node, users) in users.iter().enumerate() {
+        for &user in users {
+            ranks[user] = ranks[user].max(ranks[node] + 1);
+        }
     }
-    ranks.into_iter().zip(first_users).map(|(rank, user)| if user == usize::MAX { rank } else { user - 1 }).collect()
+    for (node, users) in users.iter().enumerate() {
+        if ranks[node] == 0
+            && let Some(first_user) = users.iter().map(|&user| ranks[user]).min()
+        {
+            ranks[node] = first_user - 1;
+        }
+    }
+    ranks
 }

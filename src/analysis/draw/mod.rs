@@ -1,5 +1,6 @@
 //! Pictures of a function: its ops, the data and chains between them, their devices, transfers and races.
 
+mod build;
 mod dot;
 mod figure;
 mod fold;
@@ -9,6 +10,7 @@ mod svg;
 use chainrt_core::error::Result;
 
 use self::figure::Figure;
+use crate::program::fetch::function_named;
 use crate::{LintOptions, Module};
 
 /// What [`Module::draw`] shows.
@@ -34,12 +36,12 @@ impl Default for DrawOptions {
 pub struct Drawing(Figure);
 
 impl Drawing {
-    /// In Graphviz's language.
+    /// The picture in DOT, Graphviz's language.
     pub fn to_dot(&self) -> String {
         dot::write(&self.0)
     }
 
-    /// Laid out here, with no Graphviz. It fails for a picture of many thousands of boxes or crossings.
+    /// The picture as SVG, laid out without Graphviz. This fails for many thousands of boxes or crossings.
     pub fn to_svg(&self) -> Result<String> {
         svg::write(&self.0)
     }
@@ -56,6 +58,7 @@ impl Module {
     /// # Ok::<(), chainrt::Error>(())
     /// ```
     pub fn draw(&self, function: &str, options: &DrawOptions) -> Result<Drawing> {
-        Figure::of(&self.ir, crate::program::fetch::function_named(&self.ir, function)?, options).map(Drawing)
+        let function = function_named(&self.ir, function)?;
+        build::figure(&self.ir, function, options).map(Drawing)
     }
 }

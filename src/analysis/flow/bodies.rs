@@ -1,173 +1,218 @@
-//! Following calls, branches and loops.
+//! Following calls, branches and loops into the blocks that they run.
 
 use std::rc::Rc;
 
 use chainrt_dialect::limits::MAX_FOLLOWED_DEPTH;
 use chainrt_dialect::{Block, Op};
 
+use super::conflicts;
 use super::known::{Known, Place};
-use super::races::{self, Event};
-use super::summary::{Access, Callee, Problem, Site, Summary, Touch};
-use super::walk::{self, Walk};
+use super::races::Event;
+use super::summary::{Access, Callee, Problem, Site, Summary};
+use super::walk::{self, Reached, Walk};
 use crate::Device;
 use crate::analysis::control::{Control, Kind};
 
-/// After this many, a block's further callers are told apart only by their handles and devices.
+/// Once a block has this many summaries, its further callers are told apart only by their handles and devices.
 const MAX_TYPED_CONTEXTS: usize = 16;
-/// After this many rounds, a loop that still learns something of its carried values forgets their types.
+/// After this many rounds without a fixed point, a loop forgets the types of its carried values.
 const MAX_TYPED_ROUNDS: usize = 4;
 
+/// A block whose walk is in progress.
+pub(super) struct OpenBlock {
+    /// What a recursive call gets in the place of the summary that is being made.
+    provisional: Rc<Summary>,
+    has_recursed: bool,
+}
+
 impl Walk<'_, '_> {
-    pub(super) fn control(&mut self, op: Op, Control { kind, bodies }: &Control) {
-        self.summary.touches.push((op, Touch::Unknown));
-        let (module, operands) = (self.module, &self.module[op].operands);
-        let mut given: Vec<Known> = operands.iter().map(|&operand| (*self.known(operand)).clone()).collect();
-        let condition = given.first().and_then(|known| known.constant.as_ref()?.as_slice::<bool>()?.first().copied());
-        if *kind == Kind::Batch {
-            let on_host = |&operand| self.bring(op, operand, Device::HOST, false);
-            given = operands.iter().map(on_host).collect();
-        }
-        if matches!(kind, Kind::Batch | Kind::Blocks) || self.follower.recursive.contains(&op) {
-            given = given.iter().map(Known::without_type).collect();
-        }
-        let results = match *kind {
-            Kind::Loop { iterations_may_overlap } => {
-                let is_entered = condition != Some(false) || !module.is(op, "tfrt.while");
-                self.repeat(op, bodies, given, is_entered, iterations_may_overlap)
+    pub(super) fn follow_control(&mut self, op: Op, control: &Control) {
+        self.mark_as_barrier(op);
+        let condition = self.constant_condition(op);
+        let given = self.given_to_bodies(op, control.kind);
+        let results = match control.kind {
+            Kind::Loop { .. } => {
+                let is_skipped = self.module.is(op, "tfrt.while") && condition == Some(false);
+                self.follow_loop(op, control, given, !is_skipped)
             }
-            _ => self.choose(op, *kind, bodies, &given, condition.filter(|_| bodies.len() == 2)),
-        };
-        let Some(results) = results else {
-            self.summary.problems.push(Problem::NotFollowed(op));
-            self.follower.unfollowed.extend(bodies);
-            return self.define_opaque(op);
+            _ => self.follow_branches(op, control, &given, condition),
         };
         self.define_opaque(op);
-        if *kind == Kind::Batch {
-            let place = Some(Place { device: Device::HOST, is_from_constants: false });
-            for result in module[op].results.iter() {
-                let opaque = self.follower.opaque(result);
-                self.define(result, Known { place, ..opaque });
+        let Some(results) = results else {
+            self.summary.problems.push(Problem::NotFollowed(op));
+            self.analyzer.unfollowed.extend(&control.bodies);
+            return;
+        };
+        if control.kind == Kind::Batch {
+            // The op gives only its own rows of the body's results, on the host.
+            for result in self.module[op].results.iter() {
+                let opaque = self.analyzer.opaque(result);
+                self.define(result, Known { place: Some(Place::computed_on(Device::HOST)), ..opaque });
             }
         } else {
-            module[op].results.iter().zip(results).for_each(|(result, known)| self.define(result, known));
+            for (result, known) in self.module[op].results.iter().zip(results) {
+                self.define(result, known);
+            }
         }
     }
 
-    /// Gives what is known of the first results.
-    fn choose(
+    /// The op's first operand, if that is a constant boolean.
+    fn constant_condition(&self, op: Op) -> Option<bool> {
+        let known = self.known(*self.module[op].operands.first()?);
+        known.constant.as_ref()?.as_slice::<bool>()?.first().copied()
+    }
+
+    /// What is known of the op's operands when they reach its bodies.
+    fn given_to_bodies(&mut self, op: Op, kind: Kind) -> Vec<Known> {
+        // These ops run a body on values other than just their operands, whose types may differ.
+        let loses_types = matches!(kind, Kind::Batch | Kind::Parallel) || self.analyzer.recursive_calls.contains(&op);
+        let mut given = Vec::new();
+        for &operand in &self.module[op].operands {
+            let known =
+                if kind == Kind::Batch { self.read_on_host(op, operand) } else { Known::clone(&self.known(operand)) };
+            given.push(if loses_types { known.without_type() } else { known });
+        }
+        given
+    }
+
+    /// Follows each body once, and joins the results of those that may run. It gives `None` at a limit.
+    fn follow_branches(
         &mut self,
         op: Op,
-        kind: Kind,
-        bodies: &[Block],
+        control: &Control,
         given: &[Known],
         condition: Option<bool>,
     ) -> Option<Vec<Known>> {
+        let taken_branch = match (condition, control.bodies.len()) {
+            (Some(true), 2) => Some(0),
+            (Some(false), 2) => Some(1),
+            _ => None,
+        };
         let mut results: Option<Vec<Known>> = None;
-        for (index, &body) in bodies.iter().enumerate() {
-            let (summary, may_run) = (self.follow(body, given)?, condition.is_none_or(|holds| holds == (index == 0)));
+        for (index, &body) in control.bodies.iter().enumerate() {
+            let summary = self.summary_of(body, given)?;
+            let may_run = taken_branch.is_none_or(|taken| taken == index);
             if may_run {
-                let either = |known: Vec<Known>| known.iter().zip(&summary.results).map(|(a, b)| a.or(b)).collect();
-                results = Some(results.map_or_else(|| summary.results.clone(), either));
+                results = Some(match results {
+                    Some(earlier) => earlier.iter().zip(&summary.results).map(|(a, b)| a.join(b)).collect(),
+                    None => summary.results.clone(),
+                });
             }
-            if kind == Kind::Blocks {
-                self.report_overlaps(op, &summary, |_, _| false);
+            if control.kind == Kind::Parallel {
+                self.report_races_between_runs(op, &summary, |_, _| false);
             }
-            self.adopt(op, kind, Callee { op, summary, may_run });
+            self.add_callee(control.kind, Callee { op, summary, may_run });
         }
         results
     }
 
-    fn repeat(
-        &mut self,
-        op: Op,
-        bodies: &[Block],
-        mut given: Vec<Known>,
-        may_run: bool,
-        overlaps: bool,
-    ) -> Option<Vec<Known>> {
-        let (&body, conditions) = bodies.split_last()?;
-        let mut carried = given.split_off(given.len().saturating_sub(self.module[body].arguments.len()));
-        for round in 0.. {
-            let summary = self.follow(body, &carried)?;
-            let after = |(index, known): (usize, &Known)| match known
-                .or(summary.results.get(index).unwrap_or(&Known::default()))
-            {
-                next if round >= MAX_TYPED_ROUNDS => next.without_type(),
-                next => next,
-            };
-            let next: Vec<Known> = carried.iter().enumerate().map(after).collect();
+    /// Follows a loop's body until what is known of the carried values stops changing, and gives that fixed point. It
+    /// gives `None` at a limit.
+    fn follow_loop(&mut self, op: Op, control: &Control, mut given: Vec<Known>, may_run: bool) -> Option<Vec<Known>> {
+        let (&body, conditions) = control.bodies.split_last()?;
+        let first_carried = given.len().saturating_sub(self.module[body].arguments.len());
+        let mut carried = given.split_off(first_carried);
+        let mut round = 0;
+        let summary = loop {
+            let summary = self.summary_of(body, &carried)?;
+            let next = carried_after(&carried, &summary, round);
             if next == carried {
-                if overlaps {
-                    // An iteration starts when the condition, which is the last result, is there.
-                    self.report_overlaps(op, &summary, |first, second| {
-                        first.awaited_by.contains(carried.len()) || !first.awaited_by.is_disjoint(&second.follows)
-                    });
-                }
-                self.adopt(op, Kind::Loop { iterations_may_overlap: overlaps }, Callee { op, summary, may_run });
-                break;
+                break summary;
             }
-            self.follower.spend(carried.len());
+            self.analyzer.spend(carried.len());
             carried = next;
+            round += 1;
+        };
+        if let Kind::Loop { iterations_may_overlap: true } = control.kind {
+            // The next iteration waits for the condition, which is the result after the carried ones. An effect in it
+            // also waits for the carried values that it follows.
+            let condition_result = carried.len();
+            self.report_races_between_runs(op, &summary, |earlier, later| {
+                earlier.awaited_by.contains(condition_result) || !earlier.awaited_by.is_disjoint(&later.follows)
+            });
         }
+        self.add_callee(control.kind, Callee { op, summary, may_run });
         for &condition in conditions {
-            let summary = self.follow(condition, &carried)?;
-            self.adopt(op, Kind::Loop { iterations_may_overlap: false }, Callee { op, summary, may_run });
+            let summary = self.summary_of(condition, &carried)?;
+            self.add_callee(control.kind, Callee { op, summary, may_run });
         }
         Some(carried)
     }
 
-    fn report_overlaps(&mut self, op: Op, body: &Summary, is_ordered: impl Fn(&Access, &Access) -> bool) {
-        let races = races::across_runs(&body.accesses, is_ordered).into_iter();
-        self.summary.problems.extend(races.map(|sites| Problem::RaceWithin { op, body: body.block, sites }));
+    fn report_races_between_runs(&mut self, op: Op, body: &Summary, is_ordered: impl Fn(&Access, &Access) -> bool) {
+        for sites in conflicts::between_runs(&body.accesses, is_ordered) {
+            self.summary.problems.push(Problem::RaceWithin { op, body: body.block, sites });
+        }
     }
 
-    /// Makes the effects of a callee those of the op.
-    fn adopt(&mut self, op: Op, kind: Kind, callee: Callee) {
-        let results = self.module[op].results;
-        for Access { site, awaited_by, .. } in
-            callee.summary.accesses.iter().filter(|_| kind != Kind::Once { is_shared: true })
-        {
-            let ends = match kind {
-                Kind::Choice => {
-                    awaited_by.ones().filter(|&index| index < results.len()).map(|index| results.at(index)).collect()
-                }
-                _ => results.iter().collect(),
-            };
-            self.events.push(Event { site: Site { through: op, ..*site }, ends: Some(ends) });
+    /// Records a callee, and makes its effects those of the op that runs it.
+    fn add_callee(&mut self, kind: Kind, callee: Callee) {
+        let results = self.module[callee.op].results;
+        // The callee of a shared `tfrt.once` may have run for another op, so its effects are not this one's.
+        if kind != (Kind::Once { is_shared: true }) {
+            for access in &callee.summary.accesses {
+                let awaited_by = if kind == Kind::Choice {
+                    let positions = access.awaited_by.ones().filter(|&position| position < results.len());
+                    positions.map(|position| results.at(position)).collect()
+                } else {
+                    results.iter().collect()
+                };
+                let site = Site { through: callee.op, ..access.site };
+                self.events.push(Event { site, awaited_by: Some(awaited_by) });
+            }
         }
-        self.follower.spend(callee.summary.accesses.len());
+        self.analyzer.spend(callee.summary.accesses.len());
         self.summary.callees.push(callee);
     }
 
-    /// The last of `given` are the last arguments. `None` at a limit.
-    fn follow(&mut self, block: Block, given: &[Known]) -> Option<Rc<Summary>> {
-        let (follower, count) = (&mut *self.follower, self.module[block].arguments.len());
-        if follower.open.len() >= MAX_FOLLOWED_DEPTH || follower.work_left == 0 {
+    /// The summary of `block` when its last arguments are the last of `given`, or `None` at a limit.
+    fn summary_of(&mut self, block: Block, given: &[Known]) -> Option<Rc<Summary>> {
+        let analyzer = &mut *self.analyzer;
+        if analyzer.open_blocks.len() >= MAX_FOLLOWED_DEPTH || analyzer.work_left == 0 {
             return None;
         }
-        let mut arguments = vec![Known::default(); count.saturating_sub(given.len())];
-        arguments.extend_from_slice(&given[given.len().saturating_sub(count)..]);
+        let mut arguments = align_at_end(given, self.module[block].arguments.len());
         #[expect(clippy::mutable_key_type, reason = "a tensor's cache of derived forms is not part of its hash")]
-        let contexts = follower.contexts.entry(block).or_default();
-        if contexts.len() >= MAX_TYPED_CONTEXTS && !contexts.contains_key(&arguments) {
+        let cached = analyzer.summaries.entry(block).or_default();
+        if cached.len() >= MAX_TYPED_CONTEXTS && !cached.contains_key(&arguments) {
             arguments = arguments.iter().map(Known::without_type).collect();
         }
-        if let Some(known) = contexts.get(&arguments) {
-            follower.open.iter_mut().filter(|open| Rc::ptr_eq(&open.0, known)).for_each(|open| open.1 = true);
-            return Some(Rc::clone(known));
+        if let Some(summary) = cached.get(&arguments) {
+            for open in &mut analyzer.open_blocks {
+                open.has_recursed |= Rc::ptr_eq(&open.provisional, summary);
+            }
+            return Some(Rc::clone(summary));
         }
-        // A recursive call first finds that the block does nothing. If there was one, the second round corrects that.
+        // A recursive call first finds that the block does nothing. If there was one, a second walk corrects that.
         let mut summary = Rc::new(Summary::new(block));
         for _ in 0..2 {
-            follower.contexts.entry(block).or_default().insert(arguments.clone(), Rc::clone(&summary));
-            follower.open.push((summary, false));
-            summary = Rc::new(walk::block(follower, block, arguments.clone(), true));
-            if follower.open.pop().is_none_or(|open| !open.1) {
+            analyzer.summaries.entry(block).or_default().insert(arguments.clone(), Rc::clone(&summary));
+            analyzer.open_blocks.push(OpenBlock { provisional: summary, has_recursed: false });
+            summary = Rc::new(walk::summarize(analyzer, block, arguments.clone(), Reached::FromCaller));
+            let open = analyzer.open_blocks.pop().expect("it was pushed above");
+            if !open.has_recursed {
                 break;
             }
         }
-        follower.contexts.entry(block).or_default().insert(arguments, Rc::clone(&summary));
+        analyzer.summaries.entry(block).or_default().insert(arguments, Rc::clone(&summary));
         Some(summary)
     }
+}
+
+/// What is known of a loop's carried values if its body may have run once more.
+fn carried_after(carried: &[Known], body: &Summary, round: usize) -> Vec<Known> {
+    let nothing_known = Known::default();
+    let mut next = Vec::new();
+    for (index, known) in carried.iter().enumerate() {
+        let joined = known.join(body.results.get(index).unwrap_or(&nothing_known));
+        next.push(if round >= MAX_TYPED_ROUNDS { joined.without_type() } else { joined });
+    }
+    next
+}
+
+/// The last `count` of `given`, with unknown values in front if there are too few.
+fn align_at_end(given: &[Known], count: usize) -> Vec<Known> {
+    let mut aligned = vec![Known::default(); count.saturating_sub(given.len())];
+    aligned.extend_from_slice(&given[given.len().saturating_sub(count)..]);
+    aligned
 }

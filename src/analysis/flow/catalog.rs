@@ -1,4 +1,4 @@
-//! The kernel that each op stands for, and a place to try one out.
+//! The kernels that ops name, each created once, and a way to run one during the analysis.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -15,11 +15,12 @@ use chainrt_syntax::spell_attr;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::walk::request;
+use super::walk::requested_device;
 use crate::program::Kernels;
 use crate::{Device, Tensor};
 
-pub(super) struct Described {
+/// The kernel that an op names, or why there is none.
+pub(super) struct NamedKernel {
     pub name: String,
     pub entry: KernelResult<Entry>,
     pub instance: KernelResult<Instance>,
@@ -28,26 +29,26 @@ pub(super) struct Described {
 pub(super) struct Catalog<'a> {
     module: &'a Module,
     kernels: &'a Kernels,
-    described: HashMap<KernelSpec, Rc<Described>>,
+    created: HashMap<KernelSpec, Rc<NamedKernel>>,
     allocators: Allocators,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels) -> Self {
-        Self { module, kernels, described: HashMap::default(), allocators: Allocators::new(Arc::new(System), "") }
+        Self { module, kernels, created: HashMap::default(), allocators: Allocators::new(Arc::new(System), "") }
     }
 
     /// The kernel that an op names itself, whatever its key stands for.
-    pub fn describe(&mut self, op: &KernelOp<'_>) -> Rc<Described> {
+    pub fn kernel_named_by(&mut self, op: &KernelOp<'_>) -> Rc<NamedKernel> {
         let spec = op.spec();
-        let describe = || {
+        let create = || {
             let name = op.name().into_owned();
             let attrs = Attrs::from_ir(self.module, spec.attr_lists());
             let entry = self.kernels.for_op(&name, &attrs);
             let instance = entry.clone().and_then(|entry| entry.instantiate(&attrs));
-            Rc::new(Described { name, entry, instance })
+            Rc::new(NamedKernel { name, entry, instance })
         };
-        Rc::clone(self.described.entry(spec).or_insert_with(describe))
+        Rc::clone(self.created.entry(spec).or_insert_with(create))
     }
 
     /// Runs a pure kernel on this thread.
@@ -66,8 +67,8 @@ impl<'a> Catalog<'a> {
     }
 }
 
-/// The first thing that an `executeop` says otherwise than its `createop`. It may leave attributes out.
-pub(super) fn difference(module: &Module, execute: ExecuteOp<'_>, create: CreateOp<'_>) -> Option<String> {
+/// Describes the first thing in which an `executeop` contradicts its `createop`. Leaving an attribute out does not.
+pub(super) fn first_difference(module: &Module, execute: ExecuteOp<'_>, create: CreateOp<'_>) -> Option<String> {
     if !execute.has_same_name(&create) {
         return Some(format!("it says {}, but runs {}", execute.name(), create.name()));
     }
@@ -75,8 +76,8 @@ pub(super) fn difference(module: &Module, execute: ExecuteOp<'_>, create: Create
     if create.num_args() != input_count as i64 {
         return Some(format!("it has {input_count} operands, but num_args is {}", create.num_args()));
     }
-    let stated_device = request(module, execute.op());
-    let actual_device = request(module, create.op());
+    let stated_device = requested_device(module, execute.op());
+    let actual_device = requested_device(module, create.op());
     if stated_device != actual_device {
         return Some(format!("it says the device {stated_device}, but runs on {actual_device}"));
     }

@@ -5,11 +5,11 @@
 
 use std::rc::Rc;
 
-use chainrt_core::kernel::Attrs;
+use chainrt_core::kernel::{Attrs, KernelDef, ResourceKind};
 use chainrt_dialect::conventions::initialization_rank;
-use chainrt_dialect::names::bare_name;
+use chainrt_dialect::ops::Effects;
 use chainrt_dialect::views::{FuncOp, KernelOp};
-use chainrt_dialect::{Module, Op};
+use chainrt_dialect::{Block, Module, Op};
 use foldhash::HashSet;
 
 use super::{Analysis, Problem, Resource, ResourceId, Summary, Touch};
@@ -19,6 +19,7 @@ use crate::{ByteString, Device, Diagnostic};
 
 pub(crate) struct Failures<'a> {
     module: &'a Module,
+    kernels: &'a Kernels,
     analysis: Analysis,
     /// The resources that something may fill, or `None` if something fills one that cannot be identified.
     filled: Option<HashSet<ResourceId>>,
@@ -28,29 +29,16 @@ pub(crate) struct Failures<'a> {
 
 impl<'a> Failures<'a> {
     /// `initializers` are the functions that a session runs first, beside those that the module marks.
-    pub fn of(module: &'a Module, kernels: &Kernels, device: Device, initializers: &[String]) -> Self {
+    pub fn of(module: &'a Module, kernels: &'a Kernels, device: Device, initializers: &[String]) -> Self {
         let mut analysis = Analysis::of(module, module.root, kernels, device, None);
-        let entries = entry_functions(module);
-        let is_run = |op: Op| {
-            let is_chosen = |name| initializers.iter().any(|chosen| *chosen == module.text(name));
-            entries.contains(&op)
-                || initialization_rank(module, op).is_some()
-                || module.symbol_name(op).is_some_and(is_chosen)
-        };
-        let live = CallGraph::of(module, module.root).reachable(is_run);
-        let dead = module.children(module.root).filter(|op| !live.contains(op));
-        let dead_bodies: HashSet<_> = dead.filter_map(|op| FuncOp::of(module, op)?.runnable_body()).collect();
-        analysis.roots.retain(|root| !dead_bodies.contains(&root.block));
+        // A function that never runs fills nothing.
+        let dead = dead_bodies(module, initializers);
+        analysis.roots.retain(|root| !dead.contains(&root.block));
 
-        let touches = analysis.visits().flat_map(|visit| &visit.summary.touches);
-        let written = touches.filter_map(|&(op, touch)| match touch {
-            Touch::Write(id) if !needs_a_value(module, op, &analysis.resources[id]) => Some(id),
-            _ => None,
-        });
-        let filled = written.map(|id| analysis.resources[id].is_distinct().then_some(id)).collect();
-        let tables = module.walk(module.root).filter(|&op| makes_immutable_table(module, op));
-        let shared_name = |op| Attrs::from_ir(module, [KernelOp::of(module, op)?.spec().attrs]).get("shared_name").ok();
-        Self { module, filled, immutable_tables: tables.filter_map(shared_name).collect(), analysis }
+        let mut failures = Self { module, kernels, analysis, filled: None, immutable_tables: HashSet::default() };
+        failures.filled = failures.filled_resources();
+        failures.immutable_tables = failures.immutable_table_names();
+        failures
     }
 
     /// Why every call of the entry `function` fails, if that can be proved.
@@ -59,61 +47,107 @@ impl<'a> Failures<'a> {
         let mut stack = vec![self.analysis.roots.iter().find(|root| root.block == body)?];
         let mut seen = HashSet::default();
         while let Some(summary) = stack.pop() {
-            if let Some((op, message)) = self.first_failure(summary) {
-                return Some(Diagnostic::error(&self.module.source_name, self.module[op].location.position, message));
+            if let Some(failure) = self.first_failure(summary) {
+                return Some(failure);
             }
-            let calls = summary.callees.iter().filter(|callee| self.module.is(callee.op, "tfrt.call"));
-            stack.extend(calls.map(|callee| &callee.summary).filter(|callee| seen.insert(Rc::as_ptr(callee))));
+            for callee in &summary.callees {
+                let always_runs = self.module.is(callee.op, "tfrt.call");
+                if always_runs && seen.insert(Rc::as_ptr(&callee.summary)) {
+                    stack.push(&callee.summary);
+                }
+            }
         }
         None
     }
 
-    /// The first of a block's own ops that is sure to fail, and why.
-    fn first_failure(&self, summary: &Summary) -> Option<(Op, String)> {
+    /// The error of the first of a block's own ops that is sure to fail.
+    fn first_failure(&self, summary: &Summary) -> Option<Diagnostic> {
+        let module = self.module;
+        let error = |op: Op, message| Diagnostic::error(&module.source_name, module[op].location.position, message);
         for problem in &summary.problems {
-            if let Problem::Invalid(op, why) | Problem::NoKernel(op, why) = problem {
-                return Some((*op, why.clone()));
+            if let Problem::Invalid(op, reason) | Problem::NoKernel(op, reason) = problem {
+                return Some(error(*op, reason.clone()));
             }
         }
-        summary.touches.chunk_by(|a, b| a.0 == b.0).find_map(|touches| {
-            let op = touches[0].0;
-            // A handle may refer to one of several resources, and then they must all be empty.
-            let empty = touches.iter().map(|(_, touch)| touch.resource().filter(|&id| self.fails_on(op, id)));
-            let resource = &self.analysis.resources[empty.collect::<Option<Vec<_>>>()?[0]];
-            Some((op, format!("this op needs {}, which nothing initializes", resource.describe(self.module))))
-        })
+        for of_one_op in summary.touches.chunk_by(|(a, _), (b, _)| a == b) {
+            let (op, first_touch) = of_one_op[0];
+            // A handle may refer to one of several resources, and then the op must fail on all of them.
+            let fails = |(_, touch): &(Op, Touch)| touch.resource().is_some_and(|id| self.fails_on(op, id));
+            if of_one_op.iter().all(fails) {
+                let resource = self.analysis.resources[first_touch.resource()?].describe(module);
+                return Some(error(op, format!("this op needs {resource}, which nothing initializes")));
+            }
+        }
+        None
     }
 
+    /// Whether `op` needs the resource to be initialized, and it never is.
     fn fails_on(&self, op: Op, id: ResourceId) -> bool {
         let resource = &self.analysis.resources[id];
         let starts_empty = match resource {
-            Resource::Table(_, name) => self.immutable_tables.contains(name),
-            Resource::UnnamedTable(maker) => makes_immutable_table(self.module, *maker),
+            Resource::Table { name, .. } => self.immutable_tables.contains(name),
+            Resource::UnnamedTable(maker) => self.names_immutable_table(*maker),
             _ => true,
         };
         let stays_empty = self.filled.as_ref().is_some_and(|filled| !filled.contains(&id));
-        starts_empty && stays_empty && needs_a_value(self.module, op, resource)
+        starts_empty && stays_empty && self.needs_initialized(op, resource)
     }
-}
 
-fn runs_any_of(module: &Module, op: Op, names: &[&str]) -> bool {
-    KernelOp::of(module, op).is_some_and(|kernel| names.contains(&bare_name(&kernel.name())))
-}
-
-fn makes_immutable_table(module: &Module, op: Op) -> bool {
-    runs_any_of(module, op, &["HashTable", "HashTableV2"])
-}
-
-/// Whether `op` is known to fail if it finds `resource` uninitialized. Such an op does not initialize it either.
-fn needs_a_value(module: &Module, op: Op, resource: &Resource) -> bool {
-    const USES_OF_VARIABLES: &[&str] =
-        &["ReadVariableOp", "ResourceGather", "ResourceGatherNd", "AssignAddVariableOp", "AssignSubVariableOp"];
-    match resource {
-        Resource::Variable(..) | Resource::AnonymousVariable(_) => runs_any_of(module, op, USES_OF_VARIABLES),
-        Resource::Table(..) | Resource::UnnamedTable(_) => {
-            runs_any_of(module, op, &["LookupTableFind", "LookupTableFindV2"])
+    fn filled_resources(&self) -> Option<HashSet<ResourceId>> {
+        let mut filled = HashSet::default();
+        for &(op, touch) in self.analysis.visits().flat_map(|visit| &visit.summary.touches) {
+            let Touch::Write(id) = touch else { continue };
+            let resource = &self.analysis.resources[id];
+            if self.needs_initialized(op, resource) {
+                continue;
+            }
+            if !resource.is_distinct() {
+                return None;
+            }
+            filled.insert(id);
         }
-        Resource::Slot(_) => module.is(op, "tfrt_fallback_async.get_resource"),
-        _ => false,
+        Some(filled)
     }
+
+    fn immutable_table_names(&self) -> HashSet<ByteString> {
+        let module = self.module;
+        let shared_name = |op: Op| {
+            let attrs = Attrs::from_ir(module, [KernelOp::of(module, op)?.spec().attrs]);
+            attrs.get("shared_name").ok()
+        };
+        module.walk(module.root).filter(|&op| self.names_immutable_table(op)).filter_map(shared_name).collect()
+    }
+
+    fn names_immutable_table(&self, op: Op) -> bool {
+        self.kernel_def(op).is_some_and(|def| def.named_resource == Some(ResourceKind::ImmutableTable))
+    }
+
+    /// Whether `op` is known to fail if it finds `resource` uninitialized. Such an op does not initialize it either.
+    fn needs_initialized(&self, op: Op, resource: &Resource) -> bool {
+        let kind = match resource {
+            Resource::Variable { .. } | Resource::AnonymousVariable(_) => ResourceKind::Variable,
+            Resource::Table { .. } | Resource::UnnamedTable(_) => ResourceKind::ImmutableTable,
+            Resource::Slot(_) => return self.module[op].def.is_some_and(|def| def.effects == Effects::ReadsSlots),
+            _ => return false,
+        };
+        self.kernel_def(op).is_some_and(|def| def.needs_initialized == Some(kind))
+    }
+
+    fn kernel_def(&self, op: Op) -> Option<&'static KernelDef> {
+        self.kernels.get(&KernelOp::of(self.module, op)?.name())
+    }
+}
+
+/// The bodies of the functions that no entry and no initializer leads to.
+fn dead_bodies(module: &Module, initializers: &[String]) -> HashSet<Block> {
+    let entries = entry_functions(module);
+    let is_chosen = |name| initializers.iter().any(|chosen| *chosen == module.text(name));
+    let is_run_by_session = |op: Op| {
+        entries.contains(&op)
+            || initialization_rank(module, op).is_some()
+            || module.symbol_name(op).is_some_and(is_chosen)
+    };
+    let live = CallGraph::of(module, module.root).reachable(is_run_by_session);
+    let dead = module.children(module.root).filter(|op| !live.contains(op));
+    dead.filter_map(|op| FuncOp::of(module, op)?.runnable_body()).collect()
 }

@@ -1,184 +1,229 @@
-//! Following `createop` and the `executeop`s: their shape rules and their devices.
+//! Following `createop` and the `executeop`s: their shape rules, constant folding and devices.
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
-use chainrt_core::kernel::{Dim, Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
+use chainrt_core::kernel::{Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
 use chainrt_core::memory::Metered;
 use chainrt_dialect::views::{CreateOp, ExecuteOp};
-use chainrt_dialect::{Op, Value};
+use chainrt_dialect::{Op, Value, ValueRange};
 use smallvec::SmallVec;
 
-use super::catalog::{Described, difference};
-use super::known::{Known, MAX_CONSTANT, Place};
+use super::catalog::{NamedKernel, first_difference};
+use super::known::{Known, Place, is_small};
 use super::summary::{Problem, Touch};
-use super::walk::{Walk, request};
+use super::walk::{Walk, requested_device};
 use crate::{DType, Device, Tensor};
 
-/// One execution of a kernel.
-pub(super) struct Use<'a> {
+/// One `executeop`, with the kernel that it runs and what is known of its inputs.
+pub(super) struct Execution<'a> {
     pub op: Op,
     /// The op that holds the kernel and its state.
     pub owner: Op,
     pub kernel: &'a Instance,
-    pub values: &'a [Value],
-    pub operands: &'a [Rc<Known>],
-    result_count: usize,
+    pub inputs: &'a [Value],
+    /// What is known of each of `inputs`.
+    pub operands: SmallVec<[Rc<Known>; 4]>,
+    outputs: ValueRange,
+    /// Whether the kernel is built in, pure and numeric, so that the analysis may run it.
+    may_be_run: bool,
 }
 
-impl Use<'_> {
-    /// The dtype that an operand has, or else the one that it must have.
+impl Execution<'_> {
+    /// The dtype that an operand is known to have, or else the one that the kernel requires of it.
     pub fn dtype(&self, index: usize) -> Option<DType> {
-        let required = || self.kernel.def.required_dtype(index, self.operands.len(), self.kernel.declared);
-        self.operands[index].ty.as_ref().map(TensorType::dtype).or_else(required)
+        match &self.operands[index].ty {
+            Some(ty) => Some(ty.dtype()),
+            None => self.kernel.def.required_dtype(index, self.operands.len(), self.kernel.declared),
+        }
+    }
+
+    /// The type of each operand, or `None` if not even the dtype of one is known.
+    fn operand_types(&self) -> Option<SmallVec<[TensorType; 4]>> {
+        let count = self.operands.len();
+        let is_main = |index: usize| self.kernel.def.is_main(index, count);
+        // Operands of the main dtype must agree, so one that is known speaks for the rest.
+        let main_dtype = (0..count).filter(|&index| is_main(index)).find_map(|index| self.dtype(index));
+        let type_of = |index: usize| match (&self.operands[index].ty, self.dtype(index)) {
+            (Some(ty), _) => Some(ty.clone()),
+            (None, Some(dtype)) => Some(TensorType::unranked(dtype)),
+            (None, None) if is_main(index) => main_dtype.map(TensorType::unranked),
+            (None, None) => None,
+        };
+        (0..count).map(type_of).collect()
+    }
+
+    /// The tensors to fold the op with, if all are known. A kernel that reads only shapes needs no elements.
+    fn constant_operands(&self, types: &[TensorType]) -> Option<Vec<Tensor>> {
+        if self.kernel.def.locality == Locality::ShapesOnly {
+            types.iter().map(|ty| Tensor::without_elements(ty.dtype(), ty.sizes().ok()?)).collect()
+        } else {
+            self.operands.iter().map(|known| known.constant.clone()).collect()
+        }
+    }
+
+    fn check_result_count(&self, count: usize) -> KernelResult<()> {
+        let stated = self.outputs.len();
+        ensure!(count == stated, "it has {count} results, but the op says ': {stated}'");
+        Ok(())
+    }
+
+    /// A tensor without elements that has an operand's dtype and device, for the placement policy to look at.
+    ///
+    /// An operand whose device is unknown is taken to be on the host, unless it would decide where the op runs.
+    fn stand_in(&self, index: usize) -> Option<Tensor> {
+        let dtype = self.dtype(index).unwrap_or(DType::F32);
+        let decides_device = matches!(dtype, DType::Resource | DType::Variant)
+            || (index == 0 && self.kernel.def.locality == Locality::FirstOperand);
+        let place = match self.operands[index].place {
+            Some(place) => place,
+            None if decides_device => return None,
+            None => Place::computed_on(Device::HOST),
+        };
+        Some(Tensor::without_elements(dtype, &[])?.with_residence(place.device, place.is_from_constants))
     }
 }
 
 impl Walk<'_, '_> {
-    pub(super) fn create(&mut self, create: CreateOp<'_>) {
-        let op = create.op();
-        let described = self.follower.catalog.describe(&create);
-        self.touch(op, Touch::Unknown);
-        let count = usize::try_from(create.num_args()).map_err(|_| KernelError::new("num_args is negative"));
-        let created = described.instance.as_ref().map_err(Clone::clone);
-        if let Err(error) = created.and_then(|kernel| kernel.def.check_arity(count?)) {
-            self.refuse(op, &described, &error);
+    pub(super) fn follow_create(&mut self, create: CreateOp<'_>) {
+        let named = self.analyzer.catalog.kernel_named_by(&create);
+        self.touch(create.op(), Touch::Unknown);
+        let outcome = match (&named.instance, usize::try_from(create.num_args())) {
+            (Err(error), _) => Err(error.clone()),
+            (Ok(_), Err(_)) => Err(KernelError::new("num_args is negative")),
+            (Ok(kernel), Ok(count)) => kernel.def.check_arity(count),
+        };
+        if let Err(error) = outcome {
+            self.report_failure(create.op(), &named, &error);
         }
     }
 
-    fn refuse(&mut self, op: Op, Described { name, entry, .. }: &Described, error: &KernelError) {
-        self.summary.problems.push(match entry {
-            Ok(_) => Problem::Invalid(op, format!("{name}: {error}")),
+    pub(super) fn follow_execute(&mut self, execute: ExecuteOp<'_>) {
+        let op = execute.op();
+        let create = self.checked_createop(execute);
+        // The kernel and the device are those of the `createop`, if there is one.
+        let deciding_op = create.map_or(*execute, |create| *create);
+        let named = self.analyzer.catalog.kernel_named_by(&deciding_op);
+        // A handler of `corert` may have ops of its own, and other attributes for TensorFlow's.
+        let is_checked = !execute.is_corert();
+        let kernel = match &named.instance {
+            Ok(kernel) => kernel,
+            Err(error) => {
+                // A `createop` has reported its own failure.
+                if is_checked && create.is_none() {
+                    self.report_failure(op, &named, error);
+                }
+                self.touch_anything(op, execute.has_chain());
+                self.define_opaque(op);
+                return;
+            }
+        };
+        let execution = Execution {
+            op,
+            owner: self.analyzer.owners.owner(&deciding_op),
+            kernel,
+            inputs: execute.inputs(),
+            operands: execute.inputs().iter().map(|&input| self.known(input)).collect(),
+            outputs: execute.outputs(),
+            may_be_run: named.entry.as_ref().is_ok_and(|entry| entry.is_plannable),
+        };
+        let results = self.infer_results(&execution).unwrap_or_else(|error| {
+            if is_checked && !error.is_unknown() {
+                self.report_failure(op, &named, &error);
+            }
+            vec![Known::default(); execution.outputs.len()]
+        });
+        if kernel.def.check_arity(execution.inputs.len()).is_err() {
+            self.mark_as_barrier(op);
+            self.define_opaque(op);
+            return;
+        }
+        let place = if is_checked { self.place(&execution, deciding_op.op()) } else { None };
+        self.note_effects(&execution, execute.has_chain());
+        self.define_outputs(&execution, results, place);
+        if execution.may_be_run {
+            self.note_allocations(execute, &named);
+        }
+    }
+}
+
+impl<'m> Walk<'_, 'm> {
+    /// The `createop` whose kernel `execute` runs, if there is one. It is a problem if the two disagree.
+    fn checked_createop(&mut self, execute: ExecuteOp<'_>) -> Option<CreateOp<'m>> {
+        let createop = self.analyzer.keys.resolve(&execute, self.analyzer.root)?;
+        let create = CreateOp::of(self.module, createop)?;
+        if let Some(difference) = first_difference(self.module, execute, create) {
+            self.summary.problems.push(Problem::Disagrees { op: execute.op(), createop, difference });
+        }
+        Some(create)
+    }
+
+    fn report_failure(&mut self, op: Op, kernel: &NamedKernel, error: &KernelError) {
+        self.summary.problems.push(match kernel.entry {
+            Ok(_) => Problem::Invalid(op, format!("{}: {error}", kernel.name)),
             Err(_) => Problem::NoKernel(op, error.to_string()),
         });
     }
 
-    pub(super) fn execute(&mut self, execute: ExecuteOp<'_>) {
-        let module = self.module;
-        let op = execute.op();
-        let values = execute.inputs();
-        let has_chain = execute.has_chain();
-        let results: SmallVec<[Value; 2]> = execute.outputs().iter().collect();
-        let createop = self.follower.keys.resolve(&execute, self.follower.root).and_then(|op| CreateOp::of(module, op));
-        if let Some(create) = createop
-            && let Some(difference) = difference(module, execute, create)
+    /// The types of the results by the kernel's shape rule, and their values if they are small and can be folded.
+    fn infer_results(&self, execution: &Execution<'_>) -> KernelResult<Vec<Known>> {
+        let kernel = execution.kernel;
+        kernel.def.check_arity(execution.operands.len())?;
+        if execution.may_be_run && kernel.def.has_one_result() {
+            execution.check_result_count(1)?;
+        }
+        let operand_types = execution.operand_types().ok_or(KernelError::UNKNOWN)?;
+        let mut facts = SmallVec::<[Fact<'_>; 4]>::new();
+        for (known, ty) in execution.operands.iter().zip(&operand_types) {
+            facts.push(known.constant.as_ref().map_or(Fact::of_type(ty), Fact::of));
+        }
+        let result_types = kernel.result_types(&mut facts)?;
+        execution.check_result_count(result_types.len())?;
+
+        if execution.may_be_run
+            && result_types.iter().all(is_small)
+            && let Some(constants) = execution.constant_operands(&operand_types)
         {
-            self.summary.problems.push(Problem::Disagrees { op, createop: create.op(), difference });
+            let folded = self.analyzer.catalog.run(kernel, &constants, Metered::system())?;
+            return Ok(folded.iter().cloned().map(Known::of_constant).collect());
         }
-        let deciding = createop.map_or(*execute, |create| *create);
-        let described = self.follower.catalog.describe(&deciding);
-        // A handler of `corert` may have ops of its own, and other attributes for TensorFlow's.
-        let is_fallback = !execute.is_corert();
-        let kernel = match &described.instance {
-            Ok(kernel) => kernel,
-            Err(error) => {
-                if is_fallback && createop.is_none() {
-                    self.refuse(op, &described, error);
-                }
-                if has_chain {
-                    self.touch(op, Touch::Unknown)
-                } else {
-                    self.summary.touches.push((op, Touch::Unknown))
-                }
-                return self.define_opaque(op);
-            }
-        };
-        let operands: SmallVec<[_; 4]> = values.iter().map(|&value| self.known(value)).collect();
-        let owner = self.follower.owners.owner(&deciding);
-        let used = Use { op, owner, kernel, values, operands: &operands, result_count: results.len() };
-        let is_built_in = described.entry.as_ref().is_ok_and(|entry| entry.is_plannable);
-        let mut known = self.results(&used, is_built_in).unwrap_or_else(|error| {
-            if is_fallback && !error.is_unknown() {
-                self.refuse(op, &described, &error);
-            }
-            vec![Known::default(); results.len()]
-        });
-        if kernel.def.check_arity(values.len()).is_err() {
-            self.summary.touches.push((op, Touch::Unknown));
-            return self.define_opaque(op);
-        }
-        let place = if is_fallback { self.place(&used, deciding.op()) } else { None };
-        self.effects(&used, has_chain);
-        for (index, (known, &result)) in known.iter_mut().zip(&results).enumerate() {
-            self.find_handles(&used, index, result, known);
-            let is_text = known.ty.as_ref().is_some_and(|ty| ty.dtype() == DType::String);
-            known.place = place.map(|place| if is_text { Place { device: Device::HOST, ..place } } else { place });
-        }
-        results.iter().zip(known).for_each(|(&result, known)| self.define(result, known));
-        if is_built_in && let Some(allocator) = execute.allocator() {
-            self.allocate(op, allocator, Rc::clone(&described), values, &results);
-        }
+        Ok(result_types.iter().map(|ty| Known { ty: Some(ty.clone()), ..Known::default() }).collect())
     }
 
-    /// Their types, and their values if they are small and the operands decide them.
-    fn results(&self, used: &Use<'_>, is_built_in: bool) -> KernelResult<Vec<Known>> {
-        let Use { kernel, operands, result_count, .. } = *used;
-        kernel.def.check_arity(operands.len())?;
-        let counted = |count: usize| {
-            ensure!(count == result_count, "it has {count} results, but the op says ': {result_count}'");
-            Ok(())
-        };
-        if is_built_in && kernel.def.has_one_result() {
-            counted(1)?;
-        }
-        // Operands of the main dtype must agree, so one that is known speaks for the rest.
-        let is_main = |index: &usize| kernel.def.is_main(*index, operands.len());
-        let main = (0..operands.len()).filter(is_main).find_map(|index| used.dtype(index));
-        let ty = |index: usize| {
-            let dtype = used.dtype(index).or(main.filter(|_| is_main(&index)));
-            operands[index].ty.clone().or(dtype.map(TensorType::unranked)).ok_or(KernelError::UNKNOWN)
-        };
-        let types = (0..operands.len()).map(ty).collect::<KernelResult<SmallVec<[_; 4]>>>()?;
-        let mut facts: SmallVec<[_; 4]> = operands
-            .iter()
-            .zip(&types)
-            .map(|(known, ty)| known.constant.as_ref().map_or(Fact::of_type(ty), Fact::of))
-            .collect();
-        let results = kernel.result_types(&mut facts)?;
-        counted(results.len())?;
-        let is_small = |ty: &TensorType| {
-            ty.dims().and_then(|dims| Dim::product(dims).get()).is_some_and(|len| len <= MAX_CONSTANT)
-        };
-        let value = |(known, ty): (&Rc<Known>, &TensorType)| match kernel.def.locality {
-            Locality::ShapesOnly => Tensor::without_elements(ty.dtype(), ty.sizes().ok()?),
-            _ => known.constant.clone(),
-        };
-        let is_folded = is_built_in && results.iter().all(is_small);
-        match is_folded.then(|| operands.iter().zip(&types).map(value).collect::<Option<Vec<_>>>()).flatten() {
-            Some(values) => {
-                let folded = self.follower.catalog.run(kernel, &values, Metered::system())?;
-                Ok(folded.iter().cloned().map(Known::of_constant).collect())
-            }
-            None => Ok(results.iter().map(|ty| Known { ty: Some(ty.clone()), ..Known::default() }).collect()),
-        }
-    }
-
-    /// Decides as a session does, on tensors that have no elements. `stated` is the op that names the device.
-    fn place(&mut self, used: &Use<'_>, stated: Op) -> Option<Place> {
-        let (def, request) = (used.kernel.def, request(self.module, stated));
-        let stand_in = |index: usize| {
-            let dtype = used.dtype(index).unwrap_or(DType::F32);
-            let decides = def.locality == Locality::FirstOperand && index == 0
-                || [DType::Resource, DType::Variant].contains(&dtype);
-            let elsewhere = Place { device: Device::HOST, is_from_constants: false };
-            let place = used.operands[index].place.or((!decides).then_some(elsewhere))?;
-            Some(Cow::Owned(
-                Tensor::without_elements(dtype, &[])?.with_residence(place.device, place.is_from_constants),
-            ))
-        };
-        let operands: SmallVec<[_; 4]> = (0..used.operands.len()).map(stand_in).collect::<Option<_>>()?;
-        let device = match self.follower.policy.place(used.kernel, &request, &operands) {
+    /// Places the op as a session would, notes the transfers that this takes, and gives the place of its results.
+    /// `deciding_op` is the op that names the device.
+    fn place(&mut self, execution: &Execution<'_>, deciding_op: Op) -> Option<Place> {
+        let def = execution.kernel.def;
+        let count = execution.operands.len();
+        let request = requested_device(self.module, deciding_op);
+        let operands: SmallVec<[Cow<'_, Tensor>; 4]> =
+            (0..count).map(|index| execution.stand_in(index).map(Cow::Owned)).collect::<Option<_>>()?;
+        let device = match self.analyzer.policy.place(execution.kernel, &request, &operands) {
             Ok(placement) => placement.device,
             Err(error) => {
-                self.summary.problems.push(Problem::Invalid(used.op, format!("{}: {error}", def.name())));
+                self.summary.problems.push(Problem::Invalid(execution.op, format!("{}: {error}", def.name())));
                 return None;
             }
         };
-        self.summary.devices.insert(used.op, device);
-        for (index, operand) in operands.iter().enumerate().filter(|operand| operand.1.dtype().size().is_some()) {
-            let to = placement::destination(def, [index, operands.len()], operand.device(), device);
-            self.bring(used.op, used.values[index], to, false);
+        self.summary.devices.insert(execution.op, device);
+        for (index, operand) in operands.iter().enumerate() {
+            let can_be_copied = operand.dtype().size().is_some();
+            if can_be_copied {
+                let to = placement::destination(def, [index, count], operand.device(), device);
+                self.transfer(execution.op, execution.inputs[index], to, false);
+            }
         }
         Some(Place { device, is_from_constants: placement::gives_constants(def, &operands) })
+    }
+
+    /// Adds their handles and their place to what is known of the `results`, and records them.
+    fn define_outputs(&mut self, execution: &Execution<'_>, results: Vec<Known>, place: Option<Place>) {
+        for (index, (mut known, output)) in results.into_iter().zip(execution.outputs.iter()).enumerate() {
+            self.find_handles(execution, index, output, &mut known);
+            // Strings exist only on the host.
+            let is_string = known.ty.as_ref().is_some_and(|ty| ty.dtype() == DType::String);
+            known.place = place.map(|place| if is_string { Place { device: Device::HOST, ..place } } else { place });
+            self.define(output, known);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What is known of a value before the program runs.
+//! Abstract values: what is known of a value, and of the resources that it refers to, before the program runs.
 
 use std::hash::{Hash, Hasher};
 
@@ -9,15 +9,25 @@ use smallvec::SmallVec;
 
 use crate::{ByteString, Device, Tensor};
 
-/// Shapes and axes have fewer elements, and no shape rule needs a weight.
-pub(super) const MAX_CONSTANT: usize = 256;
+/// The most elements of a constant whose value is tracked. Shapes and axes have fewer, and no shape rule needs a weight.
+const MAX_CONSTANT: usize = 256;
+
+/// Whether a constant of this type has few enough elements for its value to be tracked.
+pub(super) fn is_small(ty: &TensorType) -> bool {
+    ty.dims().and_then(|dims| Dim::product(dims).get()).is_some_and(|len| len <= MAX_CONSTANT)
+}
 
 /// A piece of state that ops can race for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Resource {
-    /// A variable, by its container and its name.
-    Variable(ByteString, ByteString),
-    Table(ByteString, ByteString),
+    Variable {
+        container: ByteString,
+        name: ByteString,
+    },
+    Table {
+        container: ByteString,
+        name: ByteString,
+    },
     /// The table in the kernel of this op, which gives it no name.
     UnnamedTable(Op),
     /// The seeded random stream in the kernel of this op.
@@ -33,6 +43,7 @@ pub(crate) enum Resource {
     },
     /// What the session prints.
     Output,
+    /// The slot of `set_resource` and `get_resource` that has this index.
     Slot(i64),
     /// Whatever the handle in a slot refers to.
     InSlot(i64),
@@ -42,14 +53,17 @@ pub(crate) enum Resource {
 
 impl Resource {
     pub fn describe(&self, module: &Module) -> String {
-        let named = |kind: &str, container: &ByteString, name: &ByteString| match container.is_empty() {
-            true => format!("the {kind} {name:?}"),
-            false => format!("the {kind} {name:?} of the container {container:?}"),
+        let named = |kind: &str, container: &ByteString, name: &ByteString| {
+            if container.is_empty() {
+                format!("the {kind} {name:?}")
+            } else {
+                format!("the {kind} {name:?} of the container {container:?}")
+            }
         };
         let line = |op: &Op| module[*op].location.position.line;
         match self {
-            Self::Variable(container, name) => named("variable", container, name),
-            Self::Table(container, name) => named("table", container, name),
+            Self::Variable { container, name } => named("variable", container, name),
+            Self::Table { container, name } => named("table", container, name),
             Self::UnnamedTable(op) => format!("the table of line {}", line(op)),
             Self::AnonymousVariable(op) => format!("the variable of line {}", line(op)),
             Self::RandomStream(op) => format!("the seeded random stream of line {}", line(op)),
@@ -62,7 +76,7 @@ impl Resource {
         }
     }
 
-    /// Whether it is surely no other.
+    /// Whether the resource is identified, so that no other [`Resource`] can stand for the same state.
     pub fn is_distinct(&self) -> bool {
         !matches!(self, Self::InSlot(_) | Self::Behind(_))
     }
@@ -71,13 +85,22 @@ impl Resource {
 /// An index into the resources of an [`Analysis`](super::Analysis).
 pub(crate) type ResourceId = usize;
 
+/// Where a tensor is.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Place {
     pub device: Device,
+    /// Whether the tensor was computed from constants alone, so that the transfer guard lets it be copied.
     pub is_from_constants: bool,
 }
 
-/// The default knows nothing.
+impl Place {
+    /// The place of a tensor that is no constant.
+    pub(super) fn computed_on(device: Device) -> Self {
+        Self { device, is_from_constants: false }
+    }
+}
+
+/// What is known of one value. The default knows nothing.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Known {
     pub ty: Option<TensorType>,
@@ -87,16 +110,17 @@ pub(crate) struct Known {
     /// Whether the handle has been kept in a resource or a list, where an op that is not followed may have put another.
     pub(super) was_stored: bool,
     pub place: Option<Place>,
-    /// The op that has made it, if it is an allocator with a capacity.
+    /// For an allocator with a capacity, the op that makes it.
     pub(super) allocator: Option<Op>,
 }
 
 impl Known {
     pub(super) fn of_constant(tensor: Tensor) -> Self {
         let known = Self::of_constant_type(Some(TensorType::of(&tensor)));
-        Self { constant: Some(tensor).filter(|tensor| tensor.len() <= MAX_CONSTANT), ..known }
+        if tensor.len() <= MAX_CONSTANT { Self { constant: Some(tensor), ..known } } else { known }
     }
 
+    /// A constant whose elements are not tracked.
     pub(super) fn of_constant_type(ty: Option<TensorType>) -> Self {
         Self { ty, place: Some(Place { device: Device::HOST, is_from_constants: true }), ..Self::default() }
     }
@@ -109,32 +133,41 @@ impl Known {
         Self { ty: None, constant: None, ..self.clone() }
     }
 
-    /// Of a value that is one or the other.
-    pub(super) fn or(&self, other: &Self) -> Self {
-        fn same<T: PartialEq + Clone>(a: &Option<T>, b: &Option<T>) -> Option<T> {
-            if a == b { a.clone() } else { None }
-        }
-        let ty = self.ty.as_ref().zip(other.ty.as_ref()).filter(|(a, b)| a.dtype() == b.dtype()).map(|(a, b)| {
-            let dims = a.dims().zip(b.dims()).filter(|(a, b)| a.len() == b.len());
-            let either = |(a, b): (&[Dim], &[Dim])| {
-                a.iter().zip(b).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN }).collect()
-            };
-            TensorType { dtype: a.dtype(), dims: dims.map(either) }
-        });
-        let place = self.place.zip(other.place).filter(|(a, b)| a.device == b.device);
-        let place = place.map(|(a, b)| Place { is_from_constants: a.is_from_constants && b.is_from_constants, ..a });
+    /// What is known of a value that is either this one or `other`.
+    pub(super) fn join(&self, other: &Self) -> Self {
         let mut handles: SmallVec<_> = self.handles.iter().chain(&other.handles).copied().collect();
         handles.sort_unstable();
         handles.dedup();
         Self {
-            ty,
-            constant: same(&self.constant, &other.constant),
+            ty: self.ty.as_ref().zip(other.ty.as_ref()).and_then(|(a, b)| join_types(a, b)),
+            constant: if self.constant == other.constant { self.constant.clone() } else { None },
             handles,
             was_stored: self.was_stored || other.was_stored,
-            place,
-            allocator: same(&self.allocator, &other.allocator),
+            place: self.place.zip(other.place).and_then(|(a, b)| join_places(a, b)),
+            allocator: if self.allocator == other.allocator { self.allocator } else { None },
         }
     }
+}
+
+/// The most exact type that admits both, if they have one dtype.
+fn join_types(a: &TensorType, b: &TensorType) -> Option<TensorType> {
+    if a.dtype() != b.dtype() {
+        return None;
+    }
+    Some(match (a.dims(), b.dims()) {
+        (Some(a_dims), Some(b_dims)) if a_dims.len() == b_dims.len() => {
+            let dims = a_dims.iter().zip(b_dims).map(|(&a, &b)| if a == b { a } else { Dim::UNKNOWN });
+            TensorType::new(a.dtype(), dims)
+        }
+        _ => TensorType::unranked(a.dtype()),
+    })
+}
+
+fn join_places(a: Place, b: Place) -> Option<Place> {
+    if a.device != b.device {
+        return None;
+    }
+    Some(Place { device: a.device, is_from_constants: a.is_from_constants && b.is_from_constants })
 }
 
 /// Tensors compare by their bits, and no constant here is a handle.

@@ -1,12 +1,15 @@
-//! Following a program from its entries without running it: types, constants, devices, and what its effects touch.
+//! Abstract interpretation of a program from its entries: types, constants, devices, and what its effects touch.
 //!
-//! A block is followed once for each thing that is known of its arguments, so a function is judged by the handles and
-//! shapes that each caller gives it. What comes of that is a [`Summary`], which is all that the caller looks at.
+//! The analysis is context-sensitive. A block is followed once for each combination of what is known of its arguments,
+//! so a function is judged by the handles and shapes that each caller gives it. Each such walk gives a [`Summary`],
+//! which is all that the caller looks at.
 
 mod bodies;
 mod capacity;
 mod catalog;
 mod cells;
+mod conflicts;
+mod dialect_ops;
 mod failures;
 mod kernels;
 mod known;
@@ -18,18 +21,21 @@ mod walk;
 
 use std::rc::Rc;
 
-use chainrt_core::ir::signature;
+use chainrt_core::ir::signature::stated_argument_type;
 use chainrt_core::kernel::placement::Policy;
 use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::keys::{KernelOwners, KeyTable};
 use chainrt_dialect::views::FuncOp;
-use chainrt_dialect::{Block, Module, Op};
+use chainrt_dialect::{Block, Module, Op, Type, Value};
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
+use self::bodies::OpenBlock;
 use self::catalog::Catalog;
+use self::dialect_ops::SlotContents;
 use self::known::Place;
 use self::stored::StoredHandles;
+use self::walk::Reached;
 use super::calls::CallGraph;
 use super::control::Functions;
 use crate::Device;
@@ -38,24 +44,28 @@ use crate::program::Kernels;
 pub(crate) use cells::CellAccess;
 pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
-pub(crate) use summary::{Problem, Site, Summary, Touch, Transfer};
+pub(crate) use summary::{LiveResult, Problem, Site, Summary, Touch, Transfer};
 
-/// Beyond some passes over the module, this many ops and effects are looked at before calls are no longer followed.
+/// A pass may look at this many ops and effects for each op of the module, and [`EXTRA_WORK`] more. After that it
+/// follows no more calls.
+const WORK_PER_OP: usize = 8;
 const EXTRA_WORK: usize = 1 << 21;
 /// The most passes over a program. Each follows handles through one more variable that is read before it is written.
 const MAX_PASSES: usize = 4;
 
 pub(crate) struct Analysis {
-    /// The functions that nothing calls, and whatever could not be followed from them.
+    /// The summaries of the entries, of the functions that no entry reaches, and of blocks that lay beyond a limit.
     pub roots: Vec<Rc<Summary>>,
+    /// Every resource that was met. A [`ResourceId`] is an index into this.
     pub resources: IndexSet<Resource, foldhash::fast::RandomState>,
 }
 
 /// A [`Summary`], and how it is reached.
 pub(crate) struct Visit<'a> {
     pub summary: &'a Summary,
-    /// The op that runs it, unless it is a root.
+    /// The op that runs the block, or `None` for a root.
     pub caller: Option<Op>,
+    /// `false` if a constant condition on the way from the root rules the block out.
     pub may_run: bool,
 }
 
@@ -75,124 +85,137 @@ impl Analysis {
         is_entry: impl Fn(Op) -> bool,
     ) -> Self {
         let calls = CallGraph::of(module, scope);
-        let mut follower = Follower {
+        let mut analyzer = Analyzer {
             module,
             functions: Functions::of(module, scope),
-            recursive: calls.recursive_references(),
+            recursive_calls: calls.recursive_references(),
             catalog: Catalog::new(module, kernels),
             keys: KeyTable::of(module, scope),
+            owners: KernelOwners::default(),
             policy: Policy::assuming_all_devices(device),
             resources: IndexSet::default(),
             slots: HashMap::default(),
             stored: StoredHandles::default(),
-            owners: KernelOwners::default(),
-            contexts: HashMap::default(),
-            open: Vec::new(),
+            summaries: HashMap::default(),
+            open_blocks: Vec::new(),
             unfollowed: Vec::new(),
             work_left: 0,
             root: scope,
         };
-        let (called, mut functions) = (calls.referenced(), calls.callees_first());
-        functions.reverse();
-        // Initializers fill the slots, so they come first; what is called comes last, for a root may yet reach it.
-        functions.sort_by_key(|&op| (called.contains(&op), initialization_rank(module, op).unwrap_or(u8::MAX)));
+        let functions = in_analysis_order(module, &calls);
         let mut roots = Vec::new();
         for _ in 0..MAX_PASSES {
-            roots = follower.roots(&functions, device, &is_entry);
-            if !follower.stored.needs_another_pass() {
+            roots = analyzer.run_pass(&functions, device, &is_entry);
+            if !analyzer.stored.needs_another_pass() {
                 break;
             }
         }
-        Self { roots, resources: follower.resources }
+        Self { roots, resources: analyzer.resources }
     }
 
-    /// Each summary, once; or twice if it may run from one place and not from another.
+    /// Visits each summary once, depth first; or twice if it may run from one place and not from another.
     pub fn visits(&self) -> impl Iterator<Item = Visit<'_>> {
         let mut stack: Vec<_> =
             self.roots.iter().map(|summary| Visit { summary, caller: None, may_run: true }).collect();
         let mut seen = HashSet::default();
         std::iter::from_fn(move || {
             let visit = stack.pop()?;
-            let callees = visit.summary.callees.iter().rev().map(|callee| Visit {
-                summary: &callee.summary,
-                caller: Some(callee.op),
-                may_run: visit.may_run && callee.may_run,
-            });
-            stack.extend(callees.filter(|next| seen.insert((std::ptr::from_ref(next.summary), next.may_run))));
+            for callee in visit.summary.callees.iter().rev() {
+                let may_run = visit.may_run && callee.may_run;
+                if seen.insert((Rc::as_ptr(&callee.summary), may_run)) {
+                    stack.push(Visit { summary: &callee.summary, caller: Some(callee.op), may_run });
+                }
+            }
             Some(visit)
         })
     }
 }
 
-/// The state of an analysis in progress.
-struct Follower<'a> {
+/// Initializers come first, since they fill the slots. Functions that are called come last, after their callers, since
+/// one that a root has reached need not be a root itself.
+fn in_analysis_order(module: &Module, calls: &CallGraph) -> Vec<Op> {
+    let called = calls.referenced();
+    let mut functions = calls.callees_first();
+    functions.reverse();
+    functions.sort_by_key(|&op| (called.contains(&op), initialization_rank(module, op).unwrap_or(u8::MAX)));
+    functions
+}
+
+/// The state that the walks of all blocks share.
+struct Analyzer<'a> {
     module: &'a Module,
     functions: Functions,
     /// The ops that may call the function that they are in.
-    recursive: HashSet<Op>,
+    recursive_calls: HashSet<Op>,
     catalog: Catalog<'a>,
     keys: KeyTable,
+    owners: KernelOwners,
     policy: Policy,
     resources: IndexSet<Resource, foldhash::fast::RandomState>,
-    /// What each slot has been set to, and the op that did if there is only one.
-    slots: HashMap<i64, (Known, Option<Op>)>,
+    /// What `set_resource` has put in each slot so far in this pass.
+    slots: HashMap<i64, SlotContents>,
     stored: StoredHandles,
-    owners: KernelOwners,
-    contexts: HashMap<Block, HashMap<Vec<Known>, Rc<Summary>>>,
-    /// For each block that is being followed, whether a recursive call has had to use what was known of it so far.
-    open: Vec<(Rc<Summary>, bool)>,
+    /// The summaries of each block that this pass has reached, by what was known of its arguments.
+    summaries: HashMap<Block, HashMap<Vec<Known>, Rc<Summary>>>,
+    /// The blocks whose walks are in progress, outermost first.
+    open_blocks: Vec<OpenBlock>,
+    /// The blocks that a limit kept from being followed. Each becomes a root at the end of the pass.
     unfollowed: Vec<Block>,
     work_left: usize,
-    /// The function that is being followed from outside.
+    /// The function that the current walk started from.
     root: Op,
 }
 
-impl Follower<'_> {
-    /// One pass over the program. It starts from each of `functions` that is an entry, or that no earlier one reaches.
-    fn roots(&mut self, functions: &[Op], device: Device, is_entry: impl Fn(Op) -> bool) -> Vec<Rc<Summary>> {
+impl Analyzer<'_> {
+    /// Makes one pass over the program, and gives the summaries of its roots. A function is a root if it is an entry,
+    /// or if no earlier one of `functions` reaches it.
+    fn run_pass(&mut self, functions: &[Op], device: Device, is_entry: impl Fn(Op) -> bool) -> Vec<Rc<Summary>> {
         let module = self.module;
         self.slots.clear();
-        self.contexts.clear();
-        self.work_left = EXTRA_WORK + 8 * functions.iter().flat_map(|&function| module.walk(function)).count();
+        self.summaries.clear();
+        let op_count = functions.iter().flat_map(|&function| module.walk(function)).count();
+        self.work_left = EXTRA_WORK + WORK_PER_OP * op_count;
+
         let mut roots = Vec::new();
-        for &function in functions {
-            let Some(function) = FuncOp::of(module, function) else { continue };
+        for function in functions.iter().filter_map(|&op| FuncOp::of(module, op)) {
             let Some(body) = function.runnable_body() else { continue };
-            if is_entry(function.op()) || !self.contexts.contains_key(&body) {
-                roots.push(self.root(function, body, device));
+            if is_entry(function.op()) || !self.summaries.contains_key(&body) {
+                roots.push(self.follow_root(function, body, device));
             }
         }
         let mut done = HashSet::default();
         while let Some(block) = self.unfollowed.pop() {
             if done.insert(block) {
                 let arguments = module[block].arguments.iter().map(|&argument| self.opaque(argument)).collect();
-                roots.push(Rc::new(walk::block(self, block, arguments, false)));
+                roots.push(Rc::new(walk::summarize(self, block, arguments, Reached::AsRoot)));
             }
         }
         roots
     }
 
-    fn root(&mut self, function: FuncOp<'_>, body: Block, device: Device) -> Rc<Summary> {
-        let (module, place) = (self.module, Some(Place { device, is_from_constants: false }));
-        let argument = |(index, &argument)| {
-            let ty = signature::stated_argument_type(module, function, index);
-            Known { ty, place, ..self.opaque(argument) }
-        };
-        let arguments = module[body].arguments.iter().enumerate().map(argument).collect();
+    /// Follows a function as a session calls it: its arguments have their stated types, and are on `device`.
+    fn follow_root(&mut self, function: FuncOp<'_>, body: Block, device: Device) -> Rc<Summary> {
+        let module = self.module;
+        let mut arguments = Vec::new();
+        for (index, &argument) in module[body].arguments.iter().enumerate() {
+            let ty = stated_argument_type(module, function, index);
+            arguments.push(Known { ty, place: Some(Place::computed_on(device)), ..self.opaque(argument) });
+        }
         self.root = function.op();
-        self.contexts.entry(body).or_default();
-        Rc::new(walk::block(self, body, arguments, false))
+        self.summaries.entry(body).or_default();
+        Rc::new(walk::summarize(self, body, arguments, Reached::AsRoot))
     }
 
-    fn resource(&mut self, resource: Resource) -> ResourceId {
+    fn resource_id(&mut self, resource: Resource) -> ResourceId {
         self.resources.insert_full(resource).0
     }
 
-    /// A value of which nothing is known, but which is the same handle wherever it goes, if it is one.
-    fn opaque(&mut self, value: chainrt_dialect::Value) -> Known {
-        use chainrt_dialect::Type;
-        let is_tensor = [Type::TENSOR, Type::TENSOR_HANDLE].contains(&self.module[value].ty);
-        if is_tensor { Known::handle(self.resource(Resource::Behind(value))) } else { Known::default() }
+    /// Stands for a value of which nothing is known. If it is a handle, it is the same one wherever it goes.
+    fn opaque(&mut self, value: Value) -> Known {
+        match self.module[value].ty {
+            Type::TENSOR | Type::TENSOR_HANDLE => Known::handle(self.resource_id(Resource::Behind(value))),
+            _ => Known::default(),
+        }
     }
 
     fn spend(&mut self, work: usize) {

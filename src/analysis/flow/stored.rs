@@ -10,9 +10,13 @@ use super::known::ResourceId;
 
 #[derive(Default)]
 pub(super) struct StoredHandles {
+    /// The handles that each holder may hold.
     contents: HashMap<ResourceId, BTreeSet<ResourceId>>,
+    /// The handles that any holder may hold.
     stored: HashSet<ResourceId>,
+    /// The holders that this pass has loaded from.
     loaded_from: HashSet<ResourceId>,
+    /// Whether this pass has stored a new handle in a holder after loading from it.
     has_missed_one: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What comes of following one block with some knowledge of its arguments.
+//! The result of following one block with some knowledge of its arguments: its effects, problems and results.
 
 use std::rc::Rc;
 
@@ -20,9 +20,11 @@ pub(crate) enum Touch {
     Draw(ResourceId),
     /// A draw from a stream that has no seed, so that one order of its draws is as good as another.
     UnseededDraw,
+    /// An access to some cells of a tensor array.
     Cells(ResourceId, CellAccess),
+    /// An assertion, which does nothing or fails.
     Check,
-    /// Anything at all.
+    /// An effect that may touch anything.
     Unknown,
 }
 
@@ -49,7 +51,7 @@ impl Touch {
         matches!(self, Self::Write(_) | Self::Draw(_))
     }
 
-    /// Whether the effect is more than a way to get a result.
+    /// Whether the returned chain should wait for the effect. A read or a draw matters only through its result.
     pub fn must_be_awaited(self) -> bool {
         matches!(self, Self::Write(_) | Self::Check | Self::Unknown)
     }
@@ -67,61 +69,71 @@ impl Touch {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Site {
     pub touch: Touch,
-    /// The op that has it.
+    /// The op that has the effect.
     pub op: Op,
-    /// That op, or the one of this block that leads to it.
+    /// The op of this block that leads to the effect: `op` itself, or a call, a branch or a loop.
     pub through: Op,
 }
 
-/// An effect of a block, for its callers.
+/// An effect of a block, as its callers see it.
 #[derive(Clone)]
 pub(super) struct Access {
     pub site: Site,
-    /// The results of the block that come after it.
+    /// The positions of the block's results that come after the effect.
     pub awaited_by: FixedBitSet,
-    /// The arguments that come before it.
+    /// The positions of the block's arguments that come before the effect.
     pub follows: FixedBitSet,
 }
 
+/// Something that the lints may warn of.
 pub(crate) enum Problem {
-    /// In the order of the text. The first is over when `end` is there, if it has such a value.
+    /// Two conflicting effects, in the order of the text, have no order. Waiting for `end` would order them.
     Race {
         sites: [Site; 2],
         end: Option<Value>,
     },
-    /// Of a loop whose iterations or blocks overlap: an effect in one, and an effect in another.
+    /// The loop `op` lets runs of its `body` overlap, and an effect of one run races with an effect of another.
     RaceWithin {
         op: Op,
         body: Block,
         sites: [Site; 2],
     },
-    /// It has an effect, and no chain.
+    /// The op has an effect, but takes no chain.
     Unchained(Op),
-    /// No chain that the block returns comes after the effect.
+    /// No chain that the block returns comes after the effect. Waiting for `end` would mend that.
     Unawaited {
         site: Site,
         end: Option<Value>,
     },
-    /// It fails whenever it runs.
+    /// The op fails whenever it runs, for this reason.
     Invalid(Op, String),
+    /// The op has no kernel, for this reason.
     NoKernel(Op, String),
+    /// An `executeop` contradicts the `createop` whose kernel it runs.
     Disagrees {
         op: Op,
         createop: Op,
         difference: String,
     },
-    /// When `op` runs, the results of `holders` are all alive.
+    /// When `op` runs, all of `holders` are alive, and they need more bytes than `allocator` has.
     TooSmall {
         op: Op,
         allocator: Op,
         needed: usize,
-        holders: Vec<(Op, usize)>,
+        holders: Vec<LiveResult>,
     },
     Transfer(Transfer),
     /// The analysis has reached a limit at this call.
     NotFollowed(Op),
 }
 
+/// A result of `op` that holds memory of an allocator.
+pub(crate) struct LiveResult {
+    pub op: Op,
+    pub bytes: usize,
+}
+
+/// A copy of `value` between devices, which `op` needs or makes.
 pub(crate) struct Transfer {
     pub op: Op,
     pub value: Value,
@@ -134,20 +146,23 @@ pub(crate) struct Transfer {
 pub(crate) struct Summary {
     pub block: Block,
     pub problems: Vec<Problem>,
-    /// The effects of the block's own ops, and a stand-in for those of each op that runs other blocks.
+    /// The effects of the block's own ops, in order. An op that runs other blocks has [`Touch::Unknown`].
     pub touches: Vec<(Op, Touch)>,
-    /// These two are kept only for a function that is followed from outside.
+    /// What is known of each value. It is kept only for a root.
     pub values: HashMap<Value, Rc<Known>>,
+    /// The device that each op runs on. It is kept only for a root.
     pub devices: HashMap<Op, Device>,
     pub(super) results: Vec<Known>,
+    /// The effects that a caller must know of. A root has none.
     pub(super) accesses: Vec<Access>,
     pub(super) callees: Vec<Callee>,
 }
 
+/// A block that `op` runs.
 pub(super) struct Callee {
     pub op: Op,
     pub summary: Rc<Summary>,
-    /// `false` if a constant condition says that it never runs.
+    /// `false` if a constant condition says that the block never runs.
     pub may_run: bool,
 }
 

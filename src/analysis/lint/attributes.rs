@@ -15,7 +15,7 @@ struct Uses {
     count: usize,
 }
 
-/// One warning for each pair of an op's name and an attribute, so that a large model gives few.
+/// Gives one warning for each pair of an op's name and an attribute, so that a large model gives few.
 pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowances) -> Vec<Warning> {
     let mut declarations = HashMap::<Name, Option<Vec<&str>>>::default();
     let mut found = IndexMap::<(Name, Name), Uses>::new();
@@ -26,6 +26,7 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
         let Some(declared) = declarations.entry(op_name).or_insert_with(look_up) else { continue };
         for (attribute, _) in kernel.attributes() {
             let text = module.text(attribute);
+            // TensorFlow lets any op have attributes that start with an underscore.
             if !text.starts_with('_') && text != ALLOW && !declared.contains(&&*text) {
                 found.entry((op_name, attribute)).or_insert(Uses { first: op, count: 0 }).count += 1;
             }
@@ -45,7 +46,9 @@ fn warning(op_name: &str, attribute: &str, declared: &[&str], uses: &Uses) -> Wa
         [] => "remove it".to_owned(),
         _ => format!("remove it, or write one of: {}", declared.join(", ")),
     };
-    let others =
-        (uses.count > 1).then(|| (uses.first, format!("{} ops have it, of which this is the first", uses.count)));
-    Warning::new(Lint::UnknownAttribute, uses.first, message, fix).note(others)
+    let warning = Warning::new(Lint::UnknownAttribute, uses.first, message, fix);
+    if uses.count == 1 {
+        return warning;
+    }
+    warning.note(uses.first, format!("{} ops have it, of which this is the first", uses.count))
 }

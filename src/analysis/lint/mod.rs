@@ -8,12 +8,14 @@ use std::str::FromStr;
 
 use chainrt_core::device::guard::Levels;
 use chainrt_core::error::{Error, Result};
-use chainrt_dialect::views;
+use chainrt_dialect::{Op, views};
 use foldhash::HashSet;
 
+use self::messages::{Warning, Writer};
+use crate::analysis::calls::scopes;
 use crate::analysis::flow::{Analysis, Problem};
 use crate::program::Kernels;
-use crate::{Device, Diagnostics, Module, passes};
+use crate::{Device, Diagnostics, Module};
 
 /// A kind of warning. It displays as, and parses from, its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,11 +75,11 @@ impl FromStr for Lint {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct LintOptions {
-    /// The kernels that its ops may name.
+    /// The kernels that the module's ops may name.
     pub kernels: Kernels,
     /// As [`SessionOptions::device`](crate::SessionOptions::device). Every device that is named is taken to exist.
     pub device: Device,
-    /// These give no warning.
+    /// The lints that give no warning.
     pub allowed: Vec<Lint>,
 }
 
@@ -98,27 +100,16 @@ impl Module {
     pub fn lint(&self, options: &LintOptions) -> Diagnostics {
         let module = &self.ir;
         let allowances = allowances(module);
-        let mut said = HashSet::default();
         let mut warnings = Vec::new();
         if !options.allowed.contains(&Lint::UnknownAttribute) {
             warnings.extend(attributes::undeclared(module, &options.kernels, &allowances));
         }
-        for scope in passes::scopes(module) {
-            let analysis = Analysis::of(module, scope, &options.kernels, options.device, None);
-            let writer = messages::Writer { module, analysis: &analysis, guard: Levels::current() };
-            let mut visits: Vec<_> = analysis.visits().collect();
-            // An effect that its own function does not wait for is reported there, and not at each caller too.
-            visits.sort_by_key(|visit| visit.caller.is_none());
-            for visit in &visits {
-                let is_wanted = |problem: &&Problem| visit.may_run || !problem.needs_to_run();
-                for warning in visit.summary.problems.iter().filter(is_wanted).filter_map(|it| writer.write(it, visit))
-                {
-                    let is_allowed = options.allowed.contains(&warning.lint)
-                        || warning.ops().any(|op| allowances.contains(&(op, warning.lint)));
-                    if !is_allowed && said.insert((warning.lint, warning.subject.clone())) {
-                        warnings.push(warning);
-                    }
-                }
+        let mut reported = HashSet::default();
+        for warning in scopes(module).into_iter().flat_map(|scope| analyze(module, scope, options)) {
+            let is_allowed = options.allowed.contains(&warning.lint)
+                || warning.involved_ops().any(|op| allowances.contains(&(op, warning.lint)));
+            if !is_allowed && reported.insert((warning.lint, warning.subject.clone())) {
+                warnings.push(warning);
             }
         }
         self.diagnostics(warnings)
@@ -129,31 +120,52 @@ impl Module {
         self.diagnostics(attributes::undeclared(&self.ir, kernels, &allowances(&self.ir)))
     }
 
-    fn diagnostics(&self, warnings: Vec<messages::Warning>) -> Diagnostics {
+    fn diagnostics(&self, warnings: Vec<Warning>) -> Diagnostics {
         self.text.annotate(warnings.into_iter().map(|warning| warning.into_diagnostic(&self.ir)).collect())
     }
 }
 
-impl Problem {
-    /// Whether it is no problem in a branch that a constant rules out. A missing chain is one there too.
-    fn needs_to_run(&self) -> bool {
-        matches!(self, Self::Invalid(..) | Self::TooSmall { .. } | Self::Transfer(_))
+/// A warning for each problem in the functions of `scope`. One that is reached in several ways is repeated.
+fn analyze(module: &chainrt_dialect::Module, scope: Op, options: &LintOptions) -> Vec<Warning> {
+    let analysis = Analysis::of(module, scope, &options.kernels, options.device, None);
+    let writer = Writer { module, analysis: &analysis, guard: Levels::current() };
+    let mut visits: Vec<_> = analysis.visits().collect();
+    // Callees come first, so that an effect which its own function does not wait for is reported there.
+    visits.sort_by_key(|visit| visit.caller.is_none());
+    let mut warnings = Vec::new();
+    for visit in &visits {
+        for problem in &visit.summary.problems {
+            if visit.may_run || !matters_only_if_run(problem) {
+                warnings.extend(writer.warning(problem, visit));
+            }
+        }
     }
+    warnings
+}
+
+/// Whether the problem is harmless in a branch that a constant rules out. A missing chain is reported even there.
+fn matters_only_if_run(problem: &Problem) -> bool {
+    matches!(problem, Problem::Invalid(..) | Problem::TooSmall { .. } | Problem::Transfer(_))
 }
 
 /// Each op with each lint that it, or an op around it, allows.
-type Allowances = HashSet<(chainrt_dialect::Op, Lint)>;
+type Allowances = HashSet<(Op, Lint)>;
 
 fn allowances(module: &chainrt_dialect::Module) -> Allowances {
     let mut allowed = HashSet::default();
     for op in module.walk(module.root) {
-        let list = module.attr(op, ALLOW).or_else(|| views::op_attr(module, op, ALLOW));
-        let names = list.and_then(|list| module.as_array(list));
-        for lint in names.into_iter().flatten().filter_map(|&name| module.text(module.as_name(name)?).parse().ok()) {
+        for lint in lints_allowed_by(module, op) {
             if !allowed.contains(&(op, lint)) {
                 allowed.extend(module.walk(op).map(|inner| (inner, lint)));
             }
         }
     }
     allowed
+}
+
+/// The lints in the op's own `chainrt.allow`, which an `executeop` writes among its kernel's attributes.
+fn lints_allowed_by(module: &chainrt_dialect::Module, op: Op) -> impl Iterator<Item = Lint> {
+    let list = module.attr(op, ALLOW).or_else(|| views::op_attr(module, op, ALLOW));
+    let names = list.and_then(|list| module.as_array(list)).unwrap_or_default();
+    names.iter().filter_map(|&name| module.text(module.as_name(name)?).parse().ok())
 }
