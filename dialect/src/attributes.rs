@@ -29,7 +29,7 @@ pub enum AttrData {
     },
     Type(Type),
     Array(Box<[Attr]>),
-    /// Sorted by name, with no name twice.
+    /// The entries are sorted by name, with no name twice.
     Dictionary(Box<[NamedAttr]>),
     /// `@root::@nested`
     Symbol(Box<[Name]>),
@@ -123,7 +123,7 @@ impl Module {
         self.intern_attr(AttrData::Dictionary(self.sorted(entries)))
     }
 
-    /// Of two entries with one name, the later stays.
+    /// Sorts the entries by name. If two have the same name, the later one stays.
     pub(crate) fn sorted(&self, mut entries: Vec<NamedAttr>) -> Box<[NamedAttr]> {
         if !entries.is_sorted_by(|a, b| self[a.0] < self[b.0]) {
             entries.reverse();

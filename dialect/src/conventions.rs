@@ -9,7 +9,7 @@ pub const RESOURCE_INIT: &str = "_tfrt_resource_init";
 /// The attribute of a function that a session runs between those two.
 pub const INITIALIZER_MARK: &str = "chainrt.initializer";
 
-/// For a function that a session runs by itself, a number that gives their order.
+/// The place of `function` in the order in which a session runs its initializers, if it is one.
 pub fn initialization_rank(module: &Module, function: Op) -> Option<u8> {
     match &*module.text(module.symbol_name(function)?) {
         KERNEL_INIT => Some(0),
@@ -35,7 +35,7 @@ pub const SCALAR_MARK: &str = "chainrt.requires_scalar";
 pub const UNSUPPORTED: &str = "chainrt.Unsupported";
 pub const UNSUPPORTED_REASON: &str = "reason";
 
-/// The `func.func`s that [`lower`] gives the first ids.
+/// The `func.func`s that have a body, in the order of the text. Lowering gives them the first ids.
 pub fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
     module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())
 }

@@ -123,7 +123,7 @@ impl Diagnostic {
         self.position.column
     }
 
-    /// The message alone.
+    /// The message, without its location or its notes.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -138,7 +138,7 @@ impl Diagnostic {
         self.cause.as_ref().map_or("", |cause| &cause.details)
     }
 
-    /// Other places that bear on it.
+    /// The notes, which point to other places that bear on the diagnostic.
     pub fn notes(&self) -> &[Diagnostic] {
         &self.notes
     }
@@ -168,7 +168,7 @@ fn printable(text: &str) -> String {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt {
     text: String,
-    /// What goes before the caret; it keeps the tabs, so that it lines up.
+    /// The white space before the caret. It keeps the line's tabs, so that the caret lines up.
     indent: String,
 }
 

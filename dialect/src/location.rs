@@ -6,7 +6,7 @@ use crate::{Attr, Name};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Position {
     pub line: u32,
-    /// In bytes, as in every MLIR tool.
+    /// The column counts bytes, as in every MLIR tool.
     pub column: u32,
 }
 

@@ -21,8 +21,8 @@ pub struct Operation {
     pub def: Option<&'static OpDef>,
     pub operands: SmallVec<[Value; 4]>,
     pub results: ValueRange,
-    /// Sorted by name, and not interned: most ops have a key of their own. For a registered op it also holds those
-    /// that print as properties.
+    /// The attributes, sorted by name. The list is not interned, since most ops have a key of their own. For a
+    /// registered op it also holds the attributes that print as properties.
     pub attributes: Box<[NamedAttr]>,
     /// The `<...>` of an unregistered op, kept as written.
     pub properties: Option<Attr>,

@@ -27,7 +27,7 @@ macro_rules! float_kinds {
                 match self { $(Self::$kind => $keyword),* }
             }
 
-            /// In bits.
+            /// The format's width in bits.
             pub const fn width(self) -> u32 {
                 match self { $(Self::$kind => $width),* }
             }

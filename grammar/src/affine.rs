@@ -123,7 +123,7 @@ impl fmt::Display for Expr {
     }
 }
 
-/// `d0, d1, d2`
+/// A list of `count` numbered names, such as `d0, d1, d2`.
 pub(super) fn numbered(prefix: char, count: usize) -> String {
     (0..count).map(|index| format!("{prefix}{index}")).collect::<Vec<_>>().join(", ")
 }

@@ -49,7 +49,7 @@ impl ElementFormat {
 /// A shaped type whose sizes are all known.
 pub struct StaticShape {
     pub sizes: Vec<usize>,
-    /// Saturates.
+    /// The number of elements, which saturates at `usize::MAX`.
     pub count: usize,
     pub element: Type,
 }

@@ -110,7 +110,7 @@ impl IntegerFormat {
     }
 }
 
-/// At most 16 bytes as one number.
+/// Reads at most 16 bytes as one little-endian number.
 pub(super) fn little_endian(bytes: &[u8]) -> u128 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte))
 }

@@ -54,7 +54,7 @@ pub(super) fn push_quoted(out: &mut String, bytes: &[u8]) {
     out.push('"');
 }
 
-/// Bare if it is an identifier, and quoted otherwise.
+/// Appends a name: bare if it is an identifier, and quoted otherwise.
 pub(super) fn push_identifier(out: &mut String, bytes: &[u8]) {
     let starts_well = bytes.first().is_some_and(|&first| first.is_ascii_alphabetic() || first == b'_');
     if starts_well && bytes.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'$')) {

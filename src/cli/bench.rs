@@ -16,13 +16,13 @@ const WARM_UP_TIME: Duration = Duration::from_millis(500);
 pub struct Bench {
     #[command(flatten)]
     target: Target,
-    /// How many calls are timed
+    /// How many calls to time
     #[arg(long, default_value_t = 100, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     iterations: u32,
-    /// The shape of an input that is not given, and is made of random values
+    /// The shape of an input that --input does not give; such an input is filled with random values
     #[arg(long, value_name = "NAME=1x224x224x3")]
     shape: Vec<String>,
-    /// Print one JSON object
+    /// Print the timings as one JSON object
     #[arg(long)]
     json: bool,
 }

@@ -9,7 +9,7 @@ use super::{Failure, Outcome, note, read_source};
 
 #[derive(clap::Args)]
 pub struct Check {
-    /// The programs; - is stdin
+    /// The programs to check; - is stdin
     #[arg(required = true)]
     files: Vec<PathBuf>,
     /// Accept ops, types and attributes of any dialect
@@ -18,10 +18,10 @@ pub struct Check {
     /// Also run MLIR's verifier, against the IRDL of the dialects (needs the `mlir` feature)
     #[arg(long)]
     with_mlir: bool,
-    /// Exit with 1 if there is a warning
+    /// Exit with status 1 if there is a warning
     #[arg(long)]
     deny_warnings: bool,
-    /// Give no warning of these lints: race, unchained-effect, unawaited-effect, invalid-op, missing-kernel,
+    /// Turn off the lints that are named: race, unchained-effect, unawaited-effect, invalid-op, missing-kernel,
     /// createop-mismatch, small-arena, transfer, not-followed, unknown-attribute
     #[arg(short = 'A', long, value_delimiter = ',', value_name = "LINT,...")]
     allow: Vec<Lint>,

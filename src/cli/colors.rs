@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-/// Each with its ANSI colour.
+/// The word for each severity, with its ANSI colour.
 const SEVERITIES: [(&str, u8); 3] = [("error:", 31), ("warning:", 33), ("note:", 36)];
 
 pub fn for_stderr(text: String) -> String {
@@ -11,7 +11,7 @@ pub fn for_stderr(text: String) -> String {
     if io::stderr().is_terminal() && !is_refused { text.split_inclusive('\n').map(paint).collect() } else { text }
 }
 
-/// The severity begins the line, or follows its location.
+/// Colours the severity of a line, which begins the line or follows its location.
 fn paint(line: &str) -> String {
     let after_location = line.find(": ").map(|end| end + 2).filter(|_| !line.starts_with(' '));
     let paint_at = |start: usize| {

@@ -14,10 +14,10 @@ pub struct Comparison {
     /// Compare the results with an .npz or .npy file, and fail if they differ
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
-    /// A float may differ from the expected one by atol + rtol * |expected|
+    /// Relative tolerance of --expect: a float may differ from the expected one by atol + rtol * |expected|
     #[arg(long, default_value_t = 1e-4, value_name = "X", value_parser = parse_tolerance, requires = "expect")]
     rtol: f64,
-    /// See --rtol
+    /// Absolute tolerance of --expect: a float may differ from the expected one by atol + rtol * |expected|
     #[arg(long, default_value_t = 1e-5, value_name = "X", value_parser = parse_tolerance, requires = "expect")]
     atol: f64,
 }

@@ -9,7 +9,7 @@ use super::{Outcome, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Compile {
-    /// The program, or a TensorFlow model; - is stdin
+    /// The program or TensorFlow model to compile; - is stdin
     file: PathBuf,
     /// The .crt file to write; - is stdout
     #[arg(short, long, value_name = "FILE")]

@@ -7,7 +7,7 @@ use super::{Outcome, print};
 
 #[derive(clap::Args)]
 pub struct Devices {
-    /// List CPU:1 to CPU:N-1 too
+    /// List N CPU devices, CPU:0 to CPU:N-1
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     cpu_devices: u8,
 }
@@ -25,13 +25,13 @@ impl Devices {
 
 #[derive(clap::Args)]
 pub struct Placement {
-    /// Put the inputs on this device, such as GPU:0, and run there the ops that are placed on CPU:0
+    /// The device, such as GPU:0, that holds the inputs and runs the ops that the program places on CPU:0
     #[arg(long, value_name = "NAME", default_value = "CPU:0")]
     device: Device,
-    /// Make CPU:1 to CPU:N-1 exist, each with memory of its own
+    /// Create N CPU devices, CPU:0 to CPU:N-1, each with memory of its own
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
     cpu_devices: u8,
-    /// Fail an op whose device is absent or has no kernel for it; by default it runs on the host
+    /// Fail an op whose device is absent or has no kernel for it, instead of running the op on the host
     #[arg(long)]
     strict_placement: bool,
     /// Show on stderr where each op runs
@@ -43,8 +43,8 @@ pub struct Placement {
 
 #[derive(clap::Args)]
 struct Guard {
-    /// Log or refuse copies between devices. LEVEL: allow, log, disallow, log_explicit or disallow_explicit.
-    /// DIRECTION: host_to_device, device_to_device or device_to_host
+    /// Log or refuse copies between devices. LEVEL is allow, log, disallow, log_explicit or disallow_explicit.
+    /// DIRECTION is host_to_device, device_to_device or device_to_host
     #[arg(long, value_name = "[DIRECTION=]LEVEL", value_parser = parse_guard)]
     transfer_guard: Vec<(Option<Direction>, Level)>,
 }
@@ -58,10 +58,10 @@ impl Guard {
 /// How a program would be run, for the commands that only look at it.
 #[derive(clap::Args)]
 pub struct Assumptions {
-    /// Assume that it is run with this --device. Every device that it names is taken to exist
+    /// Analyze the program as if `run` were given this --device. Every device that the program names is taken to exist
     #[arg(long, value_name = "NAME", default_value = "CPU:0")]
     device: Device,
-    /// Taken so that one command line serves `run` too
+    /// Ignored; accepted so that one command line serves `run` too
     #[arg(long, hide = true)]
     cpu_devices: Option<u8>,
     #[command(flatten)]
@@ -69,7 +69,7 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
-    /// Also sets the guard's levels.
+    /// Gives the options of the lints, and sets the transfer guard's levels.
     pub(super) fn lint_options(&self) -> LintOptions {
         self.guard.set();
         let mut options = LintOptions::default();
@@ -86,7 +86,7 @@ fn parse_guard(text: &str) -> chainrt::Result<(Option<Direction>, Level)> {
 }
 
 impl Placement {
-    /// Also sets the guard's levels.
+    /// Puts these choices in `options`, and sets the transfer guard's levels.
     pub(super) fn apply(&self, options: &mut SessionOptions) {
         self.guard.set();
         options.device = self.device;

@@ -13,19 +13,19 @@ use super::{Failure, Outcome, is_standard_stream, note};
 
 #[derive(clap::Args)]
 pub struct Target {
-    /// The program, or a TensorFlow model; - is stdin
+    /// The program or TensorFlow model to run; - is stdin
     pub file: PathBuf,
     /// The function to call [default: the only entry, or serving_default]
     #[arg(long, value_name = "NAME")]
     pub entry: Option<String>,
     #[command(flatten)]
     pub inputs: Inputs,
-    /// Cancel a call that takes longer: seconds, or a number with the unit ms, s or m
+    /// Cancel a call that takes longer than TIME, which is in seconds or has the unit ms, s or m
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     pub setup: Setup,
-    /// Show the count, bytes and peak of each allocator on stderr
+    /// Show on stderr how many allocations each allocator made, their bytes, and its peak
     #[arg(long)]
     memory_stats: bool,
     #[command(flatten)]
@@ -35,10 +35,10 @@ pub struct Target {
 /// How a session is started.
 #[derive(clap::Args)]
 pub struct Setup {
-    /// Functions to run once before the entry
+    /// Functions to run once, before the entry is called
     #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
     pub init: Vec<String>,
-    /// All the threads that compute [default: the cores that the process may use]
+    /// How many threads compute in all [default: the cores that the process may use]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
     /// Let the RPC ops listen and connect, at any address that the program names

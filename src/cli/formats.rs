@@ -24,7 +24,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// What a message calls it, and its extensions, the usual one first.
+    /// What a message calls the format, and its extensions, the usual one first.
     fn description(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Array => ("a NumPy array", &["npy"]),

@@ -11,18 +11,18 @@ use super::{Failure, Outcome, entry, is_standard_stream, read_source, write_outp
 
 #[derive(clap::Args)]
 pub struct Graph {
-    /// The program, or a TensorFlow model; - is stdin
+    /// The program or TensorFlow model to draw; - is stdin
     file: PathBuf,
     /// The function to draw [default: the only entry, or serving_default]
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
-    /// An .svg or a .dot file; - writes DOT to stdout
+    /// The .svg or .dot file to write; - writes DOT to stdout
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Beyond this many boxes, fold the ops whose names begin alike
+    /// Most boxes for ops in the picture; past that, ops whose names begin alike are folded into one box
     #[arg(long, value_name = "N", default_value_t = DrawOptions::default().max_nodes)]
     max_nodes: usize,
-    /// Never fold the ops whose names contain this
+    /// Give each op whose name contains SCOPE a box of its own, even past --max-nodes
     #[arg(long, value_name = "SCOPE")]
     unfold: Vec<String>,
     #[command(flatten)]

@@ -10,12 +10,12 @@ use super::{Outcome, note, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// A SavedModel's folder, a frozen GraphDef (.pb or .pbtxt), or text in the tf dialect; - is stdin
+    /// The model to import: a SavedModel's folder, a frozen GraphDef (.pb or .pbtxt), or tf dialect text; - is stdin
     model: PathBuf,
-    /// The text to write, or with the extension .crt the compiled program; - is stdout
+    /// The file to write: MLIR text, or a compiled program if its name ends in .crt; - is stdout
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
-    /// Leave out the data of constants with more elements. The text is then only for reading
+    /// Leave out the data of constants with more than N elements; the text can then be read, but not run
     #[arg(long, alias = "mlir-elide-elementsattrs-if-larger", value_name = "N")]
     elide_larger_than: Option<usize>,
     #[command(flatten)]

@@ -9,11 +9,11 @@ use super::{Failure, Outcome, is_standard_stream, literal, note, read_stdin};
 
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// X.npy fills the next input; X.npz and X.json fill inputs by name; NAME=X.npy, NAME=[[1,2],[3,4]] and
-    /// NAME=@FILE (its bytes, as a string) fill one
+    /// Give the function inputs. X.npy fills the next input; X.npz and X.json fill inputs by name; NAME=X.npy,
+    /// NAME=[[1,2],[3,4]] and NAME=@FILE (the file's bytes, as a string) fill the input NAME
     #[arg(short, long, value_name = "INPUT")]
     input: Vec<String>,
-    /// Convert arrays to the dtypes that the function needs
+    /// Convert input arrays to the dtypes that the function needs
     #[arg(long)]
     cast: bool,
 }

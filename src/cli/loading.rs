@@ -11,15 +11,15 @@ use super::note;
 const QUIET_TIME: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "For a TensorFlow model")]
+#[command(next_help_heading = "Importing a TensorFlow model")]
 pub struct Importing {
-    /// The graph to take from a SavedModel [default: its only one, or serve]
+    /// The tags of the graph to take from a SavedModel [default: its only graph, or serve]
     #[arg(long, value_delimiter = ',', value_name = "TAG,...")]
     tags: Vec<String>,
-    /// The nodes of a GraphDef that are fed [default: its placeholders]
+    /// The nodes of a GraphDef that become inputs [default: its placeholders]
     #[arg(long = "inputs", id = "fed_nodes", value_delimiter = ',', value_name = "NODE,...")]
     inputs: Vec<String>,
-    /// The nodes of a GraphDef that are computed [default: those that nothing uses]
+    /// The nodes of a GraphDef that become outputs [default: the nodes that nothing uses]
     #[arg(long = "outputs", id = "computed_nodes", value_delimiter = ',', value_name = "NODE,...")]
     outputs: Vec<String>,
 }
@@ -56,10 +56,10 @@ impl Importing {
 
 #[derive(clap::Args)]
 pub struct Loading {
-    /// -O0 dispatches every op as it is written
+    /// Optimization level: 0 runs every op as it is written, and 1 to 3 all turn the optimizer on
     #[arg(short = 'O', value_name = "LEVEL", default_value_t = 1, value_parser = clap::value_parser!(u8).range(0..=3))]
     optimization: u8,
-    /// Always on; taken so that one command line serves `opt` too
+    /// Ignored, since it is always on; accepted so that one command line serves `opt` too
     #[arg(long, hide = true)]
     allow_unregistered_dialect: bool,
     #[command(flatten)]

@@ -50,22 +50,22 @@ enum Command {
     /// Draw a function as SVG or DOT, with its chains, devices, transfers and races
     #[command(after_help = examples(&["graph examples/race.mlir -o race.svg"]))]
     Graph(graph::Graph),
-    /// Parse, verify, run passes and print
+    /// Parse and verify a program, run passes on it, and print the result
     #[command(after_help = examples(&["opt examples/race.mlir --repair-chains", "opt examples/executeop.mlir --gradient=@hypotenuse"]))]
     Opt(opt::Opt),
     /// Turn a SavedModel, a GraphDef or tf dialect text into a program
     #[command(after_help = examples(&["import my_model/ -o model.mlir"]))]
     Import(import::Import),
-    /// Write a program as a .crt file, which loads at once
+    /// Write a program or a model as a .crt file, which loads without parsing
     #[command(after_help = examples(&["compile my_model/ -o model.crt"]))]
     Compile(compile::Compile),
     /// Run a function; or, without --entry or --input, every function that takes no arguments
     #[command(after_help = examples(&["run examples/executeop.mlir --input a=3 --input b=4", "run my_model/ --input x=batch.npy --output out.npz --profile"]))]
     Run(run::Run),
-    /// Time a function
+    /// Time the calls of a function
     #[command(after_help = examples(&["bench my_model/ --shape x=1x224x224x3 --json"]))]
     Bench(bench::Bench),
-    /// Answer TensorFlow Serving's clients, over gRPC and REST
+    /// Serve a model to TensorFlow Serving's clients, over gRPC and REST
     #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching"]))]
     Serve(serve::Serve),
     /// List or save the variables and mutable tables that a program starts with
@@ -77,9 +77,12 @@ enum Command {
     /// List the devices, or say why there is no GPU
     #[command(after_help = examples(&["devices --cpu-devices 2"]))]
     Devices(devices::Devices),
-    /// Print a script that completes this command in a shell
+    /// Print a script that makes a shell complete chainrt's commands and flags
     #[command(after_help = examples(&["completions bash"]))]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// The shell to write the script for
+        shell: clap_complete::Shell,
+    },
 }
 
 fn examples(commands: &[&str]) -> String {
@@ -114,7 +117,7 @@ enum Failure {
 type Outcome<T = ()> = Result<T, Failure>;
 
 impl Failure {
-    /// Writes it to stderr. Diagnostics say `error:` themselves, after their location.
+    /// Writes the failure to stderr. Diagnostics say `error:` themselves, after their location.
     fn report(&self) {
         match self {
             Self::Reported => {}
@@ -180,7 +183,7 @@ fn with_two_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     arguments
 }
 
-/// A line on stderr. Unlike `eprintln!`, it does not panic if that is closed.
+/// Writes a line to stderr. Unlike `eprintln!`, this does not panic if stderr is closed.
 fn note(line: impl std::fmt::Display) {
     let _ = io::stderr().write_all(colors::for_stderr(format!("{line}\n")).as_bytes());
 }
@@ -199,7 +202,7 @@ fn read_source(path: &Path) -> Outcome<Source> {
     Ok(if is_standard_stream(path) { Source::from_bytes("<stdin>", read_stdin()?) } else { Source::map(path) }?)
 }
 
-/// To stdout for `-`; otherwise to a file, which appears whole or not at all.
+/// Writes to stdout for `-`, and otherwise to a file, which appears whole or not at all.
 fn write_output(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Outcome {
     if !is_standard_stream(path) {
         return Ok(chainrt::write_atomically(path, write)?);

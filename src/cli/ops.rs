@@ -8,7 +8,7 @@ use super::{Outcome, print};
 
 #[derive(clap::Args)]
 pub struct Ops {
-    /// Print a JSON array
+    /// Print the ops as a JSON array
     #[arg(long)]
     json: bool,
 }

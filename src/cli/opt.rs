@@ -11,10 +11,10 @@ use super::{Failure, Outcome, is_standard_stream, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Opt {
-    /// The program; - is stdin
+    /// The program to read; - is stdin
     #[arg(default_value = "-")]
     file: PathBuf,
-    /// Where to write; - is stdout
+    /// The file to write; - is stdout
     #[arg(short, long, default_value = "-", value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -25,7 +25,7 @@ pub struct Opt {
     /// Print every op in the generic form, which any MLIR tool reads
     #[arg(long)]
     mlir_print_op_generic: bool,
-    /// Print locations
+    /// Print the location of each op
     #[arg(long)]
     mlir_print_debuginfo: bool,
     /// Leave out the data of constants with more than N elements
@@ -34,7 +34,7 @@ pub struct Opt {
     /// Print the lowered program: streams, steps and registers
     #[arg(long)]
     print_lowered: bool,
-    /// With --print-lowered: gather ops into regions, as `run` does without -O0
+    /// With --print-lowered, gather ops into regions for the optimizer, as `run` does without -O0
     #[arg(long, requires = "print_lowered")]
     optimized: bool,
     /// Write MLIR bytecode instead of text (needs the `mlir` feature)
@@ -43,10 +43,10 @@ pub struct Opt {
     /// Run MLIR's own passes, such as 'builtin.module(symbol-dce)' (needs the `mlir` feature)
     #[arg(long, value_name = "PIPELINE")]
     mlir_pipeline: Option<String>,
-    /// Treat the parts between `// -----` lines as separate programs
+    /// Treat the parts of the input between `// -----` lines as separate programs
     #[arg(long)]
     split_input_file: bool,
-    /// Match diagnostics against `// expected-error {{...}}` comments
+    /// Check the diagnostics against the input's `// expected-error {{...}}` comments
     #[arg(long)]
     verify_diagnostics: bool,
     /// Accept ops, types and attributes of any dialect

@@ -4,12 +4,12 @@ use chainrt::Pass;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 const FLAGS: [(&str, &str); 6] = [
-    ("canonicalize", "Remove needless conversions and unused pure ops, and gather constants"),
-    ("cse", "Share equal pure ops"),
+    ("canonicalize", "Remove needless conversions and unused pure ops, and move constants to the top"),
+    ("cse", "Eliminate common subexpressions: equal pure ops become one"),
     ("inline", "Replace each tfrt.call by its callee's ops"),
     ("symbol-dce", "Drop unused private functions"),
     ("repair-chains", "Add the fewest chain edges that order racing ops as the text does"),
-    ("relax-chains", "Turn one long chain into a chain for each resource"),
+    ("relax-chains", "Split one long chain into a chain for each resource, so that more ops can run at once"),
 ];
 const PIPELINE: &str = "pass-pipeline";
 
@@ -23,7 +23,7 @@ impl clap::Args for Passes {
         let flags = FLAGS.map(|(name, help)| passes(name).num_args(0).default_missing_value(name).help(help));
         let pipeline = passes(PIPELINE)
             .value_name("PIPELINE")
-            .help("Passes as MLIR spells them: builtin.module(func.func(canonicalize),cse)");
+            .help("Run a pipeline of passes in MLIR's syntax, such as builtin.module(func.func(canonicalize),cse)");
         command.args(flags).arg(pipeline)
     }
 

@@ -30,17 +30,17 @@ pub struct Run {
     output: Option<PathBuf>,
     #[command(flatten)]
     comparison: Comparison,
-    /// Add an intermediate value to the results: a node's name, node:1, or an SSA name
+    /// Add an intermediate value to the results. NAME is a node's name, node:1 for another output, or an SSA name
     #[arg(long, value_name = "NAME")]
     fetch: Vec<String>,
-    /// Show on stderr the time, GFLOP/s and GB/s of each op and each kind of op. They are those of the median of some
-    /// further calls, in a session of their own
+    /// Show on stderr the time, GFLOP/s and GB/s of each op and each kind of op. The figures come from the median of
+    /// several extra calls, made in a separate session
     #[arg(long)]
     profile: bool,
     /// Write a trace of the run, which https://ui.perfetto.dev opens
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
-    /// After the call, stay until SIGTERM or Ctrl-C, so that the RPC servers which it has started go on
+    /// After the call, keep running until SIGTERM or Ctrl-C, so that the program's RPC servers go on serving
     #[arg(long)]
     stay: bool,
     /// Stop at the first op that gives a NaN, or makes an infinity
@@ -49,7 +49,7 @@ pub struct Run {
     /// Run the ops one by one, in a random order that data and chains allow; the same seed gives the same order
     #[arg(long, value_name = "SEED")]
     shuffle: Option<u64>,
-    /// First run in N such orders, and fail if the results, the variables or the printed lines differ
+    /// Before the run, try N random orders of the ops, and fail if their results, variables or printed lines differ
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     shuffle_runs: Option<u32>,
     #[command(flatten)]
@@ -63,18 +63,18 @@ pub struct Run {
 /// The flags of `bef_executor`.
 #[derive(clap::Args)]
 #[group(conflicts_with_all = ["entry", "input", "output", "expect", "init"])]
-#[command(next_help_heading = "Without an entry, as bef_executor")]
+#[command(next_help_heading = "Running every function, as bef_executor does")]
 struct Driver {
-    /// Run only these, in this order
+    /// Run only the functions that are named, in the order given
     #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
     functions: Vec<String>,
-    /// Run this first, if the program has it
+    /// Run the function NAME before the others, if the program has it
     #[arg(long = "test_init_function", alias = "test-init-function", value_name = "NAME")]
     test_init_function: Option<String>,
     /// Show the status code of each error that is returned
     #[arg(long = "print_error_code", alias = "print-error-code")]
     print_error_code: bool,
-    /// s is one thread, mstd all cores, mstd:N is N
+    /// How many threads compute: s is one, mstd is one for each core, and mstd:N is N
     #[arg(long = "work_queue_type", value_name = "TYPE", value_parser = parse_work_queue, conflicts_with = "threads")]
     work_queue_type: Option<WorkQueue>,
 }
@@ -154,7 +154,7 @@ impl Run {
         Ok(loading.lower(module)?)
     }
 
-    /// Gives the session, whose state has yet to be saved.
+    /// Calls the entry, and gives the session, whose state has yet to be saved.
     fn call_entry(&self, source: Source, mut options: SessionOptions) -> Outcome<Session> {
         let program = self.load_with_fetches(source)?;
         let entry = self.target.entry(&program)?;

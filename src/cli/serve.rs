@@ -12,13 +12,13 @@ use super::{Failure, Outcome, note};
 
 #[derive(clap::Args)]
 pub struct Serve {
-    /// A program, a TensorFlow model, or a folder of numbered versions of either
+    /// What to serve: a program, a TensorFlow model, or a folder of numbered versions of either
     #[arg(required_unless_present = "model_base_path")]
     file: Option<PathBuf>,
-    /// The model to serve, in place of FILE, as TensorFlow Serving takes it
+    /// The model to serve, given by TensorFlow Serving's flag instead of as an argument
     #[arg(long = "model_base_path", value_name = "FILE", conflicts_with = "file")]
     model_base_path: Option<PathBuf>,
-    /// The model's name in requests [default: that of FILE]
+    /// The model's name in requests [default: the name of its file or folder]
     #[arg(long, visible_alias = "model_name")]
     name: Option<String>,
     /// The address to listen on; 0.0.0.0 is every network of the machine
@@ -33,17 +33,17 @@ pub struct Serve {
     /// Join concurrent requests along their first axis, for entries whose rows are proved or assumed independent
     #[arg(long, visible_alias = "enable_batching", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     batching: Option<bool>,
-    /// Batch these entries, or all, on your word that no row of an output depends on another row of an input. If one
-    /// does, a client can get another's data. Implies --batching
+    /// Batch the entries that are named, or all, on your word that no row of an output depends on another row of an
+    /// input. If a row does, a client can get another's data. Implies --batching
     #[arg(long, value_name = "ENTRY", num_args = 0.., require_equals = true, value_delimiter = ',')]
     assume_independent_rows: Option<Vec<String>>,
-    /// The most rows of a batch; implies --batching [default: 32]
+    /// Most rows that one batch may have; implies --batching [default: 32]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_batch_size: Option<u32>,
     /// How long a request waits for others to join its batch; implies --batching [default: 1ms]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     batch_timeout: Option<Duration>,
-    /// How often to look for a new version
+    /// How often to look for a new version of the model
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     poll_interval: Duration,
     /// After SIGTERM, go on taking requests for this long while reporting not ready

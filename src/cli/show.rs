@@ -10,7 +10,7 @@ use super::{Outcome, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// The program, or a TensorFlow model; - is stdin
+    /// The program or TensorFlow model to describe; - is stdin
     file: PathBuf,
     #[command(flatten)]
     loading: Loading,

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::{Failure, Outcome, note};
 
-/// What one run has come to, by a name for each part.
+/// The outcome of one run: its results, variables and printed lines, each under a name.
 pub(super) type Observed = IndexMap<String, Part>;
 
 pub(super) enum Part {
@@ -95,7 +95,7 @@ fn differing<'a>(a: &'a Observed, b: &'a Observed) -> impl Iterator<Item = &'a S
     a.keys().chain(b.keys().filter(|name| !a.contains_key(*name))).filter(|name| a.get(*name) != b.get(*name))
 }
 
-/// A part for a message. Of lines it shows the first that differs from the other run.
+/// Describes a part for a message. For a list of lines, it shows the first that differs from the other run.
 fn show(own: Option<&Part>, theirs: Option<&Part>) -> String {
     match (own, theirs) {
         (Some(Part::Tensor(tensor)), _) => format!("{tensor:?}"),

@@ -6,7 +6,7 @@ pub(super) use platform::install;
 
 use super::{Failure, Outcome};
 
-/// Once there is one, SIGTERM and Ctrl-C do not end the process.
+/// Once a `Termination` exists, SIGTERM and Ctrl-C do not end the process.
 pub struct Termination(Box<dyn FnOnce()>);
 
 impl Termination {

@@ -11,9 +11,9 @@ use super::{Failure, Outcome, is_standard_stream, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Variables {
-    /// The program or model; - is stdin
+    /// The program or TensorFlow model whose variables are listed; - is stdin
     file: PathBuf,
-    /// Write their values to an .npz file; - is stdout
+    /// Write the values of the variables and tables to an .npz file; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]

@@ -31,7 +31,7 @@ pub struct ForwardAccumulator {
     switch: Switch,
 }
 
-/// By origin, each with the index of its result.
+/// The tangents by the id of their origin, each with the index of the result that it belongs to.
 #[derive(Default)]
 pub(super) struct Tangents(Mutex<HashMap<u64, Vec<(usize, EagerTensor)>>>);
 

@@ -42,7 +42,7 @@ impl Executor {
         let _ = writeln!(self.host.log.output.lock(), "warning: {message}");
     }
 
-    /// With the first operand that is not on the host.
+    /// Chooses the op's device, which by default is that of the first operand that is not on the host.
     fn place(&self, kernel: &Instance, operands: &[Cow<'_, Tensor>]) -> KernelResult<Device> {
         let elsewhere = operands.iter().map(|operand| operand.device()).find(|&device| device != Device::HOST);
         let policy = Policy::assuming_all_devices(elsewhere.unwrap_or(self.host.placement.default));

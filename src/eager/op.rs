@@ -39,7 +39,7 @@ impl Op {
         Ok(Self(Arc::new(kernel)))
     }
 
-    /// Its name, operands and effects.
+    /// The op's definition: its name, operands and effects.
     pub fn def(&self) -> &'static KernelDef {
         self.0.def
     }
@@ -53,7 +53,7 @@ impl Op {
         def.required_dtype(index, count, self.0.declared.or(main))
     }
 
-    /// Runs it on the device of its operands, and tells this thread's tapes.
+    /// Runs the op on the device of its operands, and tells this thread's tapes.
     pub fn call(&self, inputs: &[&EagerTensor]) -> Result<Vec<EagerTensor>> {
         self.record(inputs, executor::run(&self.0, inputs, None)?.0)
     }
@@ -104,7 +104,7 @@ pub fn call_function(
 /// Computes gradients at once.
 #[derive(Default)]
 pub(super) struct Immediate {
-    /// If there is one, it gets every op that is run.
+    /// If there is a log, every op that is run is added to it.
     pub log: Option<Vec<Step<EagerTensor>>>,
 }
 

@@ -23,7 +23,7 @@ pub(super) enum Recorder {
 }
 
 thread_local! {
-    /// In the order of entry.
+    /// This thread's recorders, in the order in which they were entered.
     static ACTIVE: RefCell<Vec<Weak<Recorder>>> = const { RefCell::new(Vec::new()) };
     /// While an accumulator computes tangents, only those that were entered before it see the ops.
     static VISIBLE_ACCUMULATORS: Cell<usize> = const { Cell::new(usize::MAX) };

@@ -34,7 +34,7 @@ pub(super) struct Records {
 
 #[derive(Default)]
 struct State {
-    /// By origin, as the next one is.
+    /// The indices of the watched results, by the id of their origin. `ops` has the same keys.
     watched: HashMap<u64, Vec<usize>>,
     ops: HashMap<u64, Record>,
     ignores_variables: bool,
@@ -44,7 +44,7 @@ struct State {
 struct Record {
     action: Action,
     inputs: Vec<EagerTensor>,
-    /// With their identity they would keep themselves alive.
+    /// The outputs' values and origin. The origin is weak, or the record would keep its own outputs alive.
     outputs: (Vec<Tensor>, Weak<Origin>),
 }
 
@@ -119,7 +119,7 @@ impl GradientTape {
         Self { is_persistent: true, ..Self::new() }
     }
 
-    /// The same, except that it does not watch each trainable variable that is read.
+    /// Makes the tape stop watching each trainable variable that is read.
     pub fn ignoring_variables(self) -> Self {
         self.records.state.lock().ignores_variables = true;
         self
@@ -142,12 +142,12 @@ impl GradientTape {
         self.watch(variable.handle());
     }
 
-    /// In the order in which they were made.
+    /// The variables that the tape watches, in the order in which they were made.
     pub fn watched_variables(&self) -> Vec<Variable> {
         self.records.variables.all()
     }
 
-    /// How many ops it holds.
+    /// How many ops the tape holds.
     pub fn recorded_ops(&self) -> usize {
         self.records.state.lock().ops.len()
     }

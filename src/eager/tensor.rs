@@ -26,7 +26,7 @@ pub struct EagerTensor {
 
 /// What all the results of one op share, so that a record of the op lives as long as any of them.
 pub(super) struct Origin {
-    /// Later origins have greater ones.
+    /// A later origin has a greater id.
     pub id: u64,
     keepers: Mutex<Vec<Weak<dyn Keeper>>>,
 }
@@ -56,7 +56,8 @@ impl Origin {
 }
 
 impl Drop for Origin {
-    /// It uses no thread-local, which may be gone by now, and no recursion, since a tape may be a million ops long.
+    /// Dropping uses no thread-local, which may be gone by now, and no recursion, since a tape may be a million ops
+    /// long.
     fn drop(&mut self) {
         let mut released = Vec::new();
         self.release_into(&mut released);
@@ -76,12 +77,12 @@ impl EagerTensor {
         (self.origin.id, self.index)
     }
 
-    /// Its dtype, shape and elements.
+    /// The tensor's dtype, shape and elements.
     pub fn value(&self) -> &Tensor {
         &self.value
     }
 
-    /// Its value on the host. Unlike [`Self::device_get`], a copy is implicit to the
+    /// The value on the host. Unlike [`Self::device_get`], a copy is implicit to the
     /// [`transfer_guard`](crate::transfer_guard).
     pub fn to_host(&self) -> Result<Tensor> {
         self.value.copy_for_caller(Device::HOST, Intent::Implicit)

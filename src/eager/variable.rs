@@ -37,7 +37,7 @@ struct Parts {
 }
 
 impl Variable {
-    /// It lives on the device of its first value. Tapes watch a trainable one by themselves.
+    /// Makes a variable on the device of its first value. Tapes watch a trainable one by themselves.
     pub fn new(value: Tensor, is_trainable: bool) -> Result<Self> {
         let read = Op::new("ReadVariableOp", &Attrs::new().with("dtype", value.dtype()))?;
         let (ty, handle) = (TensorType::of(&value), ops::Variable::anonymous(value.into_owned()?).into());
@@ -49,17 +49,17 @@ impl Variable {
         &self.0.handle
     }
 
-    /// Its dtype and shape.
+    /// The variable's dtype and shape.
     pub fn ty(&self) -> &TensorType {
         &self.0.ty
     }
 
-    /// Whether tapes and watchers notice it.
+    /// Whether tapes and watchers notice the variable.
     pub fn is_trainable(&self) -> bool {
         self.0.is_trainable
     }
 
-    /// Its handle, after telling this thread's tapes and watchers that the variable is used.
+    /// Tells this thread's tapes and watchers that the variable is used, and gives its handle.
     pub fn access(&self) -> &EagerTensor {
         if self.is_trainable() {
             recording::announce_access(self);
@@ -67,22 +67,22 @@ impl Variable {
         self.handle()
     }
 
-    /// Its value now. Later changes leave the result as it is.
+    /// The variable's value now. Later changes leave the result as it is.
     pub fn read(&self) -> Result<EagerTensor> {
         Ok(self.0.read.call(&[self.access()])?.remove(0))
     }
 
-    /// Replaces its value.
+    /// Replaces the variable's value.
     pub fn assign(&self, value: &EagerTensor) -> Result<()> {
         self.update("AssignVariableOp", value)
     }
 
-    /// Adds to its value.
+    /// Adds to the variable's value.
     pub fn assign_add(&self, delta: &EagerTensor) -> Result<()> {
         self.update("AssignAddVariableOp", delta)
     }
 
-    /// Subtracts from its value.
+    /// Subtracts from the variable's value.
     pub fn assign_sub(&self, delta: &EagerTensor) -> Result<()> {
         self.update("AssignSubVariableOp", delta)
     }
@@ -105,7 +105,7 @@ impl fmt::Debug for Variable {
     }
 }
 
-/// For the handle of a variable, that of what it holds.
+/// A tensor's type; or for the handle of a variable, the type of what the variable holds.
 pub(super) fn type_of_value(tensor: &EagerTensor) -> TensorType {
     let held = (tensor.value.dtype() == DType::Resource).then(|| ops::Variable::of(&tensor.value).ok()?.get());
     TensorType::of(held.flatten().as_ref().unwrap_or(&tensor.value))
@@ -143,7 +143,7 @@ impl VariableWatcher {
         self.switch.turn_on(Recorder::Watcher(Arc::clone(&self.accessed)), "the watcher is already active")
     }
 
-    /// Each once, in the order in which they were made.
+    /// The variables that were used, each once, in the order in which they were made.
     pub fn watched_variables(&self) -> Vec<Variable> {
         self.accessed.all()
     }

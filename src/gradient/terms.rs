@@ -15,7 +15,7 @@ enum Node {
     /// The gradient of an input that has none.
     Nothing,
     Given(usize),
-    /// Of the op's float dtype.
+    /// A number in the op's float dtype.
     Number(f64),
     Constant(Tensor),
     Op(&'static str, Vec<Port>, Attrs),
@@ -140,7 +140,7 @@ impl<'t> Term<'t> {
         self.change_attrs(|attrs| attrs.set(name, value.into().0))
     }
 
-    /// Gives it all the attributes of another op.
+    /// Gives this term's op all the attributes of another op.
     pub fn with_all(self, others: &Attrs) -> Self {
         self.change_attrs(|attrs| attrs.clone_from(others))
     }
@@ -194,7 +194,7 @@ impl<'t> Term<'t> {
         self.then("Less", [other.into_term(self.terms)])
     }
 
-    /// For a condition.
+    /// Selects elements of `if_true` or `if_false`, with this term as the condition.
     pub fn choose(self, if_true: impl IntoTerm<'t>, if_false: impl IntoTerm<'t>) -> Self {
         self.then("SelectV2", [if_true.into_term(self.terms), if_false.into_term(self.terms)])
     }

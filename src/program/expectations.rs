@@ -32,7 +32,7 @@ pub struct Expectations {
 }
 
 impl Expectations {
-    /// Finds the comments.
+    /// Finds the `expected-` comments in a source.
     pub fn of(source: &Source) -> Self {
         let (mut expected, mut faults) = (Vec::<Expectation>::new(), Vec::new());
         // `@above` and `@below` pass over other lines with expectations.

@@ -37,7 +37,7 @@ pub(crate) fn fetch(module: &mut Module, function_name: &str, name: &str) -> Res
     Ok(())
 }
 
-/// By an op's location, or else by an SSA name.
+/// Finds the value that `name` means, by an op's location or else by an SSA name.
 fn find(module: &Module, function: Op, name: &str) -> Result<Value, String> {
     let (node, index) = split_output(name);
     let tensors = |op: Op| module[op].results.iter().filter(|&result| module[result].ty == Type::TENSOR);

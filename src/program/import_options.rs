@@ -18,7 +18,7 @@ pub struct ImportOptions {
     pub outputs: Vec<String>,
     /// Nodes that must not be optimised away, so that [`Module::fetch`](crate::Module::fetch) finds them.
     pub kept_nodes: Vec<String>,
-    /// They tell which ops have effects, and what their results are called.
+    /// The kernels that tell the importer which ops have effects, and what their results are called.
     pub kernels: Kernels,
     progress: Option<Progress>,
 }

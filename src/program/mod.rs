@@ -41,7 +41,7 @@ use crate::lower::instructions::Probes;
 use crate::lower::{self, Listing, LoadOptions};
 use crate::runtime::code::{Code, FunctionId};
 
-/// See [`Program::entries`].
+/// The functions that [`Program::entries`] describes: the public ones that are neither called nor initializers.
 pub(crate) fn entry_functions(module: &chainrt_dialect::Module) -> IndexSet<Op> {
     let called = CallGraph::of(module, module.root).referenced();
     let is_entry =
@@ -65,7 +65,7 @@ fn is_public(module: &chainrt_dialect::Module, function: Op) -> bool {
 pub struct Program {
     pub(crate) module: Arc<Module>,
     pub(crate) code: Arc<Code>,
-    /// By function id.
+    /// The signature of each function, by its id.
     signatures: Arc<[Signature]>,
     traceless: Arc<[OnceLock<bool>]>,
     options: Arc<LoadOptions>,

@@ -97,7 +97,7 @@ impl Module {
         Ok(())
     }
 
-    /// Rewrites the module.
+    /// Rewrites the module by one pass.
     pub fn run_pass(&mut self, pass: Pass) {
         pass.run(&mut self.ir);
     }

@@ -15,7 +15,7 @@ use crate::program::mlir;
 /// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
 pub struct Source {
-    /// It has only a name unless the content is text.
+    /// The source's name, and its text if the content is text.
     pub(crate) text: Text,
     pub(crate) content: Content,
 }

@@ -19,9 +19,9 @@ use crate::session::{RunOptions, SessionOptions};
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct DriverOptions {
-    /// Only these, in this order. If it is empty, all, in the order of the text.
+    /// The functions to run, in this order. If the list is empty, all run, in the order of the text.
     pub functions: Vec<String>,
-    /// Runs first, and once, if the program has it.
+    /// The function that runs first, and once, if the program has it.
     pub init_function: Option<String>,
     /// Shows the status code of each error that a function returns.
     pub print_error_code: bool,
@@ -35,7 +35,7 @@ pub struct DriverOptions {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DriverReport {
-    /// One for each op that failed.
+    /// A diagnostic for each op that failed.
     pub failures: Diagnostics,
     /// What each allocator gave.
     pub memory: Vec<MemoryStats>,

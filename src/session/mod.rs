@@ -245,7 +245,7 @@ pub(crate) fn new_state(program: &Program, code: Arc<Code>, host: Arc<Host>) -> 
     state
 }
 
-/// It lies in the state itself, and must not keep that alive.
+/// Lets a kernel call the functions of its own session. The state holds this, so the reference back to it is weak.
 struct OwnSession(Program, Weak<State>);
 
 impl Functions for OwnSession {

@@ -26,7 +26,7 @@ const MAX_THREADS: usize = 1024;
 pub struct SessionOptions {
     /// How many threads compute, the caller among them. The default is the cores that the process may use.
     pub threads: Option<usize>,
-    /// For the ops that are given no allocator. The default is a [`memory::Pool`].
+    /// The allocator of the ops that are given none. The default is a [`memory::Pool`].
     pub allocator: Option<Arc<dyn Allocator>>,
     /// Says that the session will be called only once. A layer's weights are then packed as it runs, in memory that the
     /// next layer reuses, and are kept only if it runs again. The first result comes sooner, and in less memory. Further
@@ -35,7 +35,7 @@ pub struct SessionOptions {
     /// Functions to run once, in order, after `_tfrt_fallback_init` and those marked `chainrt.initializer`, and
     /// before `_tfrt_resource_init`.
     pub initializers: Vec<String>,
-    /// How each of those is run.
+    /// How each initializer is run.
     pub initialization: RunOptions,
     /// Runs the ops that are placed on `CPU:0`, shape arithmetic aside. Put the inputs there with
     /// [`Tensor::device_put`](crate::Tensor::device_put); the outputs stay there.
@@ -134,7 +134,7 @@ pub struct RunOptions {
     pub timeout: Option<Duration>,
     /// Lets another thread cancel the call.
     pub cancellation: Option<Cancellation>,
-    /// For the function's `!tfrt_fallback.tf_allocator` arguments. The default is the session's.
+    /// The allocator for the function's `!tfrt_fallback.tf_allocator` arguments. The default is the session's.
     pub allocator: Option<Arc<dyn Allocator>>,
     /// Records each kernel that runs.
     pub profile: Option<Profile>,

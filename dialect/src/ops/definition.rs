@@ -80,7 +80,7 @@ pub enum Effects {
 /// An op's custom form. Each has a rule of the same name in the grammar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Syntax {
-    /// Only the generic form.
+    /// The op has only the generic form.
     Generic,
     /// A kernel that upstream gives no op: only the generic form, no properties, and extra trailing operands are
     /// allowed. Its signature is checked when a program is loaded, not by the verifier.

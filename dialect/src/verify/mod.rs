@@ -30,7 +30,7 @@ pub struct Violation {
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
     pub allow_unregistered_dialects: bool,
-    /// Also checks the ops that are only [`Syntax::Kernel`]s, as a program that is to run needs.
+    /// Whether to check the ops that are only [`Syntax::Kernel`]s too, as a program that is to run needs.
     pub check_kernels: bool,
     /// Spells a type for a message.
     pub spell: &'a dyn Fn(Type) -> String,
@@ -140,7 +140,7 @@ impl Subject<'_> {
         violation(self.module, self.op, message)
     }
 
-    /// For the few messages that upstream gives without the op's name.
+    /// A violation whose message lacks the op's name, as a few of upstream's do.
     fn bare_violation(&self, message: String) -> Violation {
         Violation { position: self.module[self.op].location.position, message, note: None }
     }

@@ -26,7 +26,7 @@ struct Checker<'a> {
     values: Vec<(Option<Block>, bool)>,
     /// For each block of an enclosing region: that region's index in `enclosing`.
     levels: Vec<Option<usize>>,
-    /// Only for regions of several blocks.
+    /// The dominator tree of each region that has several blocks.
     dominators: HashMap<Region, Dominators<Block>>,
 }
 

@@ -61,7 +61,7 @@ pub fn read(file: &Blob) -> Read<Module> {
     Ok(decoder.module)
 }
 
-/// Also gives the offset at which it ends.
+/// Reads the metadata, and gives the offset at which it ends.
 fn read_metadata(file: &[u8]) -> Read<(Metadata, usize)> {
     let (header, rest) = file
         .split_at_checked(HEADER_LEN)

@@ -10,19 +10,19 @@ pub(super) struct Metadata {
     pub source_name: String,
     #[prost(bytes = "vec", repeated, tag = "2")]
     pub names: Vec<Vec<u8>>,
-    /// As MLIR text.
+    /// The types, each as MLIR text.
     #[prost(string, repeated, tag = "3")]
     pub types: Vec<String>,
-    /// Each refers only to earlier ones.
+    /// The attributes, each of which refers only to earlier ones.
     #[prost(message, repeated, tag = "4")]
     pub attributes: Vec<Attribute>,
-    /// In the order of the text, starting with the outermost module.
+    /// The operations in the order of the text, starting with the outermost module.
     #[prost(message, repeated, tag = "5")]
     pub operations: Vec<Operation>,
-    /// In the order of the text.
+    /// The blocks in the order of the text.
     #[prost(message, repeated, tag = "6")]
     pub blocks: Vec<Block>,
-    /// In the order of the file, each at the next aligned offset.
+    /// The blobs in the order of the file, each at the next aligned offset.
     #[prost(message, repeated, tag = "7")]
     pub blobs: Vec<BlobEntry>,
     #[prost(message, repeated, tag = "8")]
@@ -35,9 +35,9 @@ pub(super) enum Kind {
     Text = 0,
     /// An `i64` in `number`.
     Integer = 1,
-    /// The name `parts[0]`.
+    /// A string, whose name is `parts[0]`.
     String = 2,
-    /// The attributes `parts`.
+    /// An array of the attributes `parts`.
     Array = 3,
     /// A name and an attribute for each entry.
     Dictionary = 4,
@@ -47,7 +47,7 @@ pub(super) enum Kind {
     Distinct = 6,
     /// The name `parts[0]`, and perhaps a location.
     NamedLocation = 7,
-    /// Two locations.
+    /// A call site, made of two locations.
     CallSite = 8,
     /// Locations, after an attribute as metadata if `number` is 1.
     FusedLocation = 9,
@@ -86,7 +86,7 @@ pub(super) struct Operation {
     pub operands: Vec<u32>,
     #[prost(uint32, repeated, tag = "3")]
     pub result_types: Vec<u32>,
-    /// A dictionary.
+    /// The index of the op's dictionary among the attributes.
     #[prost(uint32, tag = "4")]
     pub attributes: u32,
     #[prost(uint32, optional, tag = "5")]
@@ -130,7 +130,7 @@ pub(super) struct BlobEntry {
     pub checksum: u32,
 }
 
-/// It is a blob if it has one, else a string if it has one, else a boolean.
+/// A resource is a blob if it has one, else a string if it has one, else a boolean.
 #[derive(Message)]
 pub(super) struct Resource {
     /// The name of the external group; absent for the blobs of `dense_resource`.

@@ -133,7 +133,7 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
-    /// Those of a registered op join its attributes. Any other op keeps them as they are.
+    /// Reads an op's properties. A registered op has them among its attributes, and any other keeps them as written.
     fn properties(&mut self, token: Pair<'s>, is_registered: bool, new: &mut NewOp) -> Parsed<()> {
         let text = token.as_str();
         let properties = self.attribute(&mut token.into_inner())?;

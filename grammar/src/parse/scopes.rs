@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Parsed, Parser, error_at};
 use crate::spell_type;
 
-/// `%name#number`
+/// The name and the result number of a value that is written `%name#number`.
 type Key = (Name, u32);
 
 #[derive(Clone, Copy)]

@@ -17,7 +17,7 @@ const YIELD: &str = "tf_executor.yield";
 struct Written<'s> {
     operands: Tokens<'s>,
     types: Types,
-    /// Of the outputs of a `_SwitchN`.
+    /// The number of outputs of a `_SwitchN`.
     count: usize,
 }
 

@@ -30,7 +30,7 @@ struct Candidate {
 
 #[derive(Default)]
 pub(super) struct Aliases {
-    /// In the order of their definitions: the name, and whether it is deferred.
+    /// Each alias's name and whether it is deferred, in the order of the definitions.
     names: IndexMap<Subject, (String, bool), RandomState>,
 }
 

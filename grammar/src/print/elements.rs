@@ -7,7 +7,7 @@ use crate::element_format::{ElementFormat, Scalar, StaticShape};
 use crate::floats;
 use crate::integers::little_endian;
 
-/// With more elements than this, MLIR prints them in hexadecimal.
+/// The most elements that MLIR prints in decimal. It prints more in hexadecimal.
 const MAX_IN_DECIMAL: usize = 100;
 
 impl Printer<'_> {

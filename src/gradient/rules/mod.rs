@@ -29,7 +29,7 @@ pub(super) struct Site<'t> {
     pub wanted: &'t [bool],
 }
 
-/// One for each input. Those that are left off the end have no gradient.
+/// A gradient for each input of an op. Inputs that are left off the end have none.
 type Gradients<'t> = KernelResult<Vec<Term<'t>>>;
 
 pub(super) type Rule = for<'t> fn(&Site<'t>) -> Gradients<'t>;
@@ -38,7 +38,7 @@ pub(super) type Rule = for<'t> fn(&Site<'t>) -> Gradients<'t>;
 type Rules = &'static [(&'static str, Rule)];
 
 impl<'t> Site<'t> {
-    /// The first inputs.
+    /// The op's first `N` inputs.
     fn inputs<const N: usize>(&self) -> [Term<'t>; N] {
         std::array::from_fn(|index| self.inputs[index])
     }
@@ -52,7 +52,7 @@ impl<'t> Site<'t> {
         self.gradient(0)
     }
 
-    /// Of an output: zeros if it has none.
+    /// The gradient of an output, which is zeros if it has none.
     fn gradient(&self, index: usize) -> Term<'t> {
         self.incoming[index].unwrap_or_else(|| self.outputs[index].map("ZerosLike"))
     }
@@ -65,19 +65,19 @@ impl<'t> Site<'t> {
         self.terms.nothing()
     }
 
-    /// Of the first input, which `attribute` may state.
+    /// The dtype of the first input, which `attribute` may state.
     fn dtype(&self, attribute: &str) -> KernelResult<DType> {
         let unknown = || KernelError::new(format!("its dtype is not known; give it the attribute {attribute}"));
         self.input_dtypes[0].or(self.attrs.optional(attribute)?).ok_or_else(unknown)
     }
 
-    /// Each gradient, in the shape of its input.
+    /// Sums each gradient down to the shape of its input.
     fn unbroadcast<const N: usize>(&self, gradients: [Term<'t>; N]) -> Gradients<'t> {
         Ok(gradients.into_iter().zip(&self.inputs).map(|(gradient, &input)| gradient.sum_to(input)).collect())
     }
 }
 
-/// Their results are constant almost everywhere, or are meant to be taken so.
+/// The ops whose results are constant almost everywhere, or are meant to be taken so.
 const STEPWISE: &str = "StopGradient ZerosLike OnesLike Sign Floor Ceil Round Rint FloorDiv Shape ShapeN Size Rank \
                         ArgMax ArgMin Equal NotEqual Less LessEqual Greater GreaterEqual";
 
@@ -104,7 +104,7 @@ pub(super) fn stops_gradients(op: &str) -> bool {
     matches!(lookup(op), Some(None))
 }
 
-/// Sorted, and without `tf.`
+/// The names of the ops that have a rule, sorted and without `tf.`
 pub(crate) fn differentiable_ops() -> Vec<&'static str> {
     let mut names: Vec<_> = TABLE.iter().filter(|entry| entry.1.is_some()).map(|entry| *entry.0).collect();
     names.sort_unstable();

@@ -14,16 +14,16 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Level {
-    /// Nothing.
+    /// Allows every copy.
     #[default]
     Allow,
-    /// Logs it if it is implicit.
+    /// Logs an implicit copy.
     Log,
-    /// Refuses it if it is implicit.
+    /// Refuses an implicit copy.
     Disallow,
-    /// Logs it.
+    /// Logs every copy, explicit ones too.
     LogExplicit,
-    /// Refuses it.
+    /// Refuses every copy, explicit ones too.
     DisallowExplicit,
 }
 
@@ -116,7 +116,7 @@ pub fn scope(direction: Option<Direction>, level: Level) -> Scope {
     Scope { index: SCOPES.try_with(open).ok(), thread: PhantomData }
 }
 
-/// What [`scope`] gives.
+/// Keeps a level that [`scope`] has set in force until it is dropped.
 #[derive(Debug)]
 #[must_use = "the level holds only until this is dropped"]
 pub struct Scope {
@@ -160,7 +160,7 @@ impl Levels {
         Self(levels)
     }
 
-    /// Makes them this thread's, until the result is dropped.
+    /// Makes these levels this thread's, until the result is dropped.
     pub fn enter(self) -> [Scope; 3] {
         DIRECTIONS.map(|(_, direction)| scope(Some(direction), self.0[direction as usize]))
     }

@@ -22,20 +22,20 @@ pub struct Device {
 }
 
 impl Device {
-    /// `CPU:0`
+    /// The host, which is `CPU:0`.
     pub const HOST: Self = Self::cpu(0);
 
-    /// `CPU:ordinal`
+    /// The device `CPU:ordinal`.
     pub const fn cpu(ordinal: u8) -> Self {
         Self { is_gpu: false, ordinal }
     }
 
-    /// `GPU:ordinal`, whether or not the machine has it.
+    /// The device `GPU:ordinal`, whether or not the machine has it.
     pub const fn gpu(ordinal: u8) -> Self {
         Self { is_gpu: true, ordinal }
     }
 
-    /// Whether it is a CUDA device, whose memory the host cannot read.
+    /// Whether this is a CUDA device, whose memory the host cannot read.
     pub const fn is_gpu(self) -> bool {
         self.is_gpu
     }

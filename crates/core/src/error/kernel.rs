@@ -39,12 +39,12 @@ impl KernelError {
         Self(Some(Box::new(Reason { code, message: message.into(), details: String::new(), is_about_a_device: false })))
     }
 
-    /// The same, with another code.
+    /// Gives the error another code.
     pub fn with_code(self, code: Code) -> Self {
         self.changed(|reason| reason.code = code)
     }
 
-    /// The same, with any number of further lines, such as a traceback.
+    /// Adds any number of further lines to the error, such as a traceback.
     pub fn with_details(self, details: impl Into<String>) -> Self {
         self.changed(|reason| reason.details = details.into())
     }
@@ -80,7 +80,7 @@ impl KernelError {
         error
     }
 
-    /// The same, after `context: `.
+    /// Puts `context: ` before the error's message.
     #[cold]
     #[doc(hidden)]
     pub fn within(self, context: impl fmt::Display) -> Self {

@@ -44,18 +44,18 @@ pub enum Error {
     #[error("{}: {message}", path.display())]
     #[non_exhaustive]
     Format {
-        /// The file.
+        /// The file that is refused.
         path: PathBuf,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         message: String,
     },
     /// A file could not be read or written.
     #[error("cannot {action} {}: {source}", path.display())]
     #[non_exhaustive]
     Io {
-        /// `read` or `write`.
+        /// The action that failed: `read` or `write`.
         action: &'static str,
-        /// The file.
+        /// The file that was to be read or written.
         path: PathBuf,
         /// The system's reason.
         source: io::Error,

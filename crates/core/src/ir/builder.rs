@@ -18,7 +18,7 @@ pub struct Builder {
     pub module: Module,
     /// Where ops are added.
     pub block: Block,
-    /// The location that they get.
+    /// The location that new ops get.
     location: Location,
     /// Each `executeop`, by key, and how many tensors it takes.
     executed: Vec<(Op, usize)>,

@@ -22,9 +22,9 @@ pub enum State {
 pub struct Footprint {
     pub reads: BTreeSet<State>,
     pub writes: BTreeSet<State>,
-    /// It reads or writes through a handle that is known only at run time, and so may touch anything.
+    /// Whether the step uses a handle that is known only at run time, and so may touch anything.
     pub is_unbounded: bool,
-    /// It has an effect that nothing but a chain waits for, even if `writes` is empty.
+    /// Whether the step has an effect that nothing but a chain waits for, even if `writes` is empty.
     pub may_write: bool,
     pub has_checks: bool,
 }
@@ -48,11 +48,11 @@ struct Track {
 }
 
 pub struct Chains {
-    /// Everything follows this.
+    /// The chain that every step follows.
     base: Value,
     tracks: HashMap<State, Track>,
     check_count: usize,
-    /// Together they follow every check.
+    /// Chains that together follow every check.
     checks: Vec<Value>,
     /// The chains that no other waits for.
     ends: IndexSet<Value, foldhash::fast::RandomState>,

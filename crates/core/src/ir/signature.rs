@@ -20,7 +20,7 @@ pub struct Signature {
     name: String,
     inputs: Vec<Parameter>,
     outputs: Vec<Parameter>,
-    /// One for each of the function's own arguments, and results.
+    /// The role of each of the function's own arguments, and of each of its results.
     #[doc(hidden)]
     pub argument_roles: Vec<Role>,
     #[doc(hidden)]
@@ -45,7 +45,7 @@ pub enum Role {
     Chain,
     Allocator,
     Tensor,
-    /// Of this type, which no tensor can stand for.
+    /// A value of this type, which no tensor can stand for.
     Other(String),
 }
 
@@ -138,7 +138,7 @@ impl Parameter {
         self.ty.as_ref()
     }
 
-    /// Whether it is an input with a default, as a model's `PlaceholderWithDefault` is.
+    /// Whether the parameter is an input with a default, as a model's `PlaceholderWithDefault` is.
     pub fn is_optional(&self) -> bool {
         self.is_optional
     }
@@ -157,7 +157,7 @@ impl Parameter {
 }
 
 impl fmt::Display for Signature {
-    /// As `main(x: f32[?,4], flag, scale: f32[] = default)`, with the types that are known.
+    /// Writes `main(x: f32[?,4], flag, scale: f32[] = default)`, with the types that are known.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}(", self.name.escape_debug())?;
         for (index, input) in self.inputs.iter().enumerate() {

@@ -8,7 +8,7 @@ use chainrt_syntax::PrintOptions;
 /// Moves a name into a dialect that MLIR does not know. A dialect that is loaded from IRDL refuses unknown names.
 pub(super) const UNCHECKED: &str = "chainrt_unchecked.";
 
-/// For a context that does not know our dialects.
+/// The module's text for an MLIR context that does not know our dialects.
 pub(super) fn as_unregistered(mut module: Module) -> Vec<u8> {
     // An op without a definition prints its properties as attributes. MLIR does not look for symbols in the
     // properties of an unregistered op, so `symbol-dce` would delete functions that are called.
@@ -23,7 +23,8 @@ pub(super) fn as_unregistered(mut module: Module) -> Vec<u8> {
     text
 }
 
-/// For a context that has loaded the IRDL. Each location is a position in the source, whatever `loc(...)` it states.
+/// The module's text for an MLIR context that has loaded the IRDL. Each location is a position in the source, whatever
+/// `loc(...)` it states.
 pub(super) fn for_irdl(mut module: Module) -> Vec<u8> {
     let ops: Vec<Op> = module.walk(module.root).collect();
     let regions = ops.iter().flat_map(|&op| &module[op].regions);
