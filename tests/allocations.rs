@@ -15,6 +15,39 @@ fn the_heap_is_left_alone() {
     a_loop_runs_in_constant_memory();
     a_repeated_call_allocates_only_its_results();
     a_single_call_keeps_only_the_weights_that_it_uses_again();
+    small_ops_and_iterations_do_not_allocate();
+}
+
+fn small_ops_and_iterations_do_not_allocate() {
+    let program = program(
+        r#"module attributes {tfrt.cost_threshold = 1000000000 : i64} {
+          func.func private @double(%c: !C, %v: !T) -> !C {
+            %read, %x = exec.seq(%c) "tf.ReadVariableOp"(%v) {dtype = i64} : 1
+            %y = exec "tf.AddV2"(%x, %x) : 1
+            %done = exec.seq(%read) "tf.AssignVariableOp"(%v, %y)
+            tfrt.return %done : !C
+          }
+          func.func @main(%start: !C, %iterations: i32) -> !C {
+            %x = const dense<1> : tensor<50xi64>
+            %v = exec "tf.VarHandleOp"() {shared_name = "v"} : 1
+            %set = exec.seq(%start) "tf.AssignVariableOp"(%v, %x)
+            %end:2 = tfrt.repeat.i32 %iterations, %set, %v : !C, !T {
+              %next = tfrt.call @double(%set, %v) : (!C, !T) -> !C
+              tfrt.return %next, %v : !C, !T
+            }
+            tfrt.return %end#0 : !C
+          }
+        }"#,
+    );
+    let session = session(&program, 1);
+    let allocations = |iterations: i32| {
+        let before = COUNT.load(Relaxed);
+        session.call("main", [Tensor::scalar(iterations)]).unwrap();
+        COUNT.load(Relaxed) - before
+    };
+    let [_, few, many] = [10, 10, 1000].map(allocations);
+    // A loop queues a task when it gives other work a turn, which is less than once in a hundred iterations.
+    assert!(many < few + 10, "{few} and {many}");
 }
 
 fn a_single_call_keeps_only_the_weights_that_it_uses_again() {

@@ -44,12 +44,15 @@ fn assert_answers(program: &Program, threads: usize, folder: &Path, entries: &[S
             arrays.iter().find(|array| array.0 == name).map(|array| array.1.clone())
         };
         let signature = program.function(entry).unwrap();
-        let value = |input: &Parameter| named(&inputs, input.name()).or_else(|| input.omitted()).expect(input.name());
+        let value = |input: &Parameter| {
+            named(&inputs, input.name()).or_else(|| input.omitted()).unwrap_or_else(|| panic!("no {}", input.name()))
+        };
         let results = session.call(entry, signature.inputs().iter().map(value));
         let results = results.unwrap_or_else(|error| panic!("{form}, call {call}: {error}"));
         assert_eq!(results.len(), expected.len());
         for (output, got) in signature.outputs().iter().zip(&results) {
-            let (name, want) = (output.name(), named(&expected, output.name()).expect(output.name()));
+            let name = output.name();
+            let want = named(&expected, name).unwrap_or_else(|| panic!("no {name}"));
             assert!(is_close(got, &want), "{form}, call {call}: {name} is\n{got:?}\nbut TensorFlow gives\n{want:?}");
         }
     }

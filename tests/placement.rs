@@ -44,7 +44,7 @@ fn the_default_device_takes_everything_but_shape_arithmetic_and_strings() {
     let (session, log) =
         on_three_cpus(&program(text), |options| (options.device, options.log_placement) = (Device::cpu(2), true));
     for _ in 0..2 {
-        let outputs = session.call("main", [vector(&[1.0_f32; 50]), Tensor::scalar(ByteString::from("a"))]).unwrap();
+        let outputs = session.call("main", [vector(&[1.0_f32; 500]), Tensor::scalar(ByteString::from("a"))]).unwrap();
         assert_eq!(outputs.iter().map(Tensor::device).collect::<Vec<_>>(), [0, 2, 0].map(Device::cpu));
     }
     let log = log.take();
@@ -53,7 +53,7 @@ fn the_default_device_takes_everything_but_shape_arithmetic_and_strings() {
         "{log}"
     );
     assert_eq!(log.lines().count(), 4);
-    assert!(session.memory_stats().iter().any(|stats| stats.name == "CPU:2" && stats.peak >= 200));
+    assert!(session.memory_stats().iter().any(|stats| stats.name == "CPU:2" && stats.peak >= 2000));
 }
 
 #[test]

@@ -215,7 +215,7 @@ fn results_and_temporaries_come_from_the_allocator_and_keep_it_alive() {
     let (allocator, mut options) = (Arc::new(Counting::default()), RunOptions::default());
     options.allocator = Some(allocator.clone());
     let session = session(&program, 1);
-    let outputs = session.call_with("main", [tensor(&[2, 2], &[1.0_f32; 4])], &options).unwrap();
+    let outputs = session.call_with("main", [tensor(&[32, 32], &[1.0_f32; 1024])], &options).unwrap();
     let stats: Vec<_> = session.memory_stats().into_iter().map(|stats| (stats.name, stats.count)).collect();
     assert_eq!(stats, [("default".to_owned(), 0), ("counting".to_owned(), 2)]);
 
@@ -223,7 +223,7 @@ fn results_and_temporaries_come_from_the_allocator_and_keep_it_alive() {
     assert_eq!((allocator.given.load(SeqCst), allocator.returned.load(SeqCst)), (2, 1));
     let watcher = Arc::downgrade(&allocator);
     drop((session, program, options, allocator));
-    assert_eq!((watcher.strong_count(), &outputs[0]), (1, &tensor(&[2, 2], &[2.0_f32; 4])));
+    assert_eq!((watcher.strong_count(), &outputs[0]), (1, &tensor(&[32, 32], &[32.0_f32; 1024])));
     drop(outputs);
     assert_eq!(watcher.strong_count(), 0);
 }

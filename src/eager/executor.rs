@@ -71,12 +71,12 @@ impl Executor {
         placement::bring_operands(kernel, environment, &mut operands)?;
         if kernel.def.waits {
             let abandoned = CancellationToken::new();
-            let (wait, types) = kernel.start(environment, operands, &abandoned)?;
+            let (wait, types) = kernel.start(environment, &mut operands, &abandoned)?;
             let values = reactor::block_on(wait, || cancellation.is_some_and(Cancellation::is_cancelled));
             return kernel.finish(environment, values?, &types);
         }
         let _flush = Flush::begin();
-        let mut results = kernel.run(environment, operands)?;
+        let mut results = kernel.run(environment, &mut operands)?;
         results.iter_mut().for_each(|result| result.set_from_constants(is_from_constants));
         Ok(results)
     }

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use chainrt_dialect::Module;
+use chainrt_dialect::views::{CreateOp, KernelOp};
 
 use crate::runtime::code::{Code, Function, Operand, Step, Target};
 
@@ -53,6 +54,9 @@ impl Listing<'_> {
             writeln!(f, "  stream s{index} (cost {}, waits for {})", stream.cost, stream.import_count)?;
             stream.steps.iter().try_for_each(|step| self.step(f, step))?;
         }
+        if let Some(results) = &function.direct_results {
+            writeln!(f, "  return({})  // direct", commas(results))?;
+        }
         Ok(())
     }
 
@@ -70,15 +74,16 @@ impl Listing<'_> {
                 _ => format!("({})", places.join(", ")),
             }
         };
-        let (op, results) = (&self.module[step.op], commas(step.results.iter().map(place)));
+        let op = &self.module[step.op];
+        let results = commas(step.results.iter().map(place));
         let members = step.instruction.ops();
         if !members.is_empty() {
             let lines = commas(members.iter().map(|&op| self.module[op].location.position.line));
             return writeln!(f, "    {results} = region({})  // lines {lines}", commas(&step.operands));
         }
-        let name = self.module.attr(step.op, "op_name").and_then(|name| self.module.as_name(name));
-        let prefix = if self.module.is(step.op, "tfrt_fallback_async.createop") { "create " } else { "" };
-        let (name, equals) = (self.module.text(name.unwrap_or(op.name)), if results.is_empty() { "" } else { " = " });
+        let name = KernelOp::of(self.module, step.op).map_or_else(|| self.module.text(op.name), |op| op.name());
+        let prefix = if CreateOp::of(self.module, step.op).is_some() { "create " } else { "" };
+        let equals = if results.is_empty() { "" } else { " = " };
         writeln!(
             f,
             "    {results}{equals}{prefix}{}({})  // line {}",

@@ -7,6 +7,7 @@ use chainrt_dialect::conventions::{KERNEL_INIT, defined_functions};
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::names::node_name;
 use chainrt_dialect::ops::CREATE_OP;
+use chainrt_dialect::views::KernelOp;
 use chainrt_dialect::{Module, Op};
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -31,7 +32,7 @@ impl MissingKernels {
         if reasons.is_empty() {
             return Self::default();
         }
-        let key = |op: Op| module.as_integer(module.attr(op, "op_key")?);
+        let key = |op: Op| KernelOp::of(module, op)?.key();
         let is_creation = |&op: &Op| module.is(op, CREATE_OP);
         let mut by_key = HashMap::default();
         for op in function_named(module, KERNEL_INIT).into_iter().flat_map(|init| module.walk(init)).filter(is_creation)

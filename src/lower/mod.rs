@@ -1,29 +1,34 @@
 //! IR to [`Code`]: all the work that can be done once, when a program is loaded.
+//!
+//! Each function goes through these stages. [`select`] gives every op an instruction. [`regions`] joins runs of pure
+//! ops for the optimiser. [`streams`] cuts what results into runs for one thread, and [`registers`] places the values.
 
-pub(crate) mod instructions;
+mod function;
 mod invariants;
 mod listing;
 mod missing;
 mod regions;
 mod registers;
+mod select;
 mod streams;
 
 use std::rc::Rc;
 
 use chainrt_core::error::Diagnostic;
+use chainrt_dialect::conventions::KERNEL_INIT;
 use chainrt_dialect::limits::MAX_ERRORS;
-use chainrt_dialect::{Block, Module, Name, Op, Region, Value, ops};
+use chainrt_dialect::{Attr, Block, Module, Name, Op, Region, Value, ops};
 use foldhash::{HashMap, HashSet};
-use smallvec::{SmallVec, smallvec};
-
-use self::invariants::Invariants;
-use crate::analysis::dependencies::{self, Dependencies};
-use crate::program::Kernels;
-use crate::runtime::code::{Code, Function, FunctionId};
-use instructions::{Probes, Selected, Selection, Tables};
-
+use function::{Constants, Unit};
+use invariants::Invariants;
 pub(crate) use listing::Listing;
 pub(crate) use missing::MissingKernels;
+pub(crate) use select::Probes;
+use select::Tables;
+
+use crate::program::Kernels;
+use crate::runtime::code::{Code, Function, FunctionId};
+use crate::runtime::instructions::loops::Bodies;
 
 /// How a module becomes a [`Program`](crate::Program).
 #[derive(Clone, Debug, Default)]
@@ -38,47 +43,84 @@ pub struct LoadOptions {
 /// Streams that cost less than this are not worth handing to another thread. The unit is an element of an operand.
 const DEFAULT_COST_THRESHOLD: u64 = 1000;
 
+/// The most direct calls that may lie one inside another, since each takes room on the thread's stack.
+const MAX_DIRECT_DEPTH: usize = 8;
+
+/// A lowered module.
+pub(crate) struct Lowered {
+    pub code: Code,
+    pub missing_kernels: MissingKernels,
+}
+
 /// The state of lowering one module, which instruction selection reads and adds to.
-pub(crate) struct Lowering<'a> {
-    pub module: &'a Module,
-    pub tables: Tables<'a>,
+struct Lowering<'a> {
+    module: &'a Module,
+    tables: Tables<'a>,
     optimizes: bool,
     probes: Probes,
-    functions: HashMap<Name, FunctionId>,
     /// The functions and regions found so far, by id.
     bodies: Vec<Body>,
-    regions: HashMap<Region, FunctionId>,
-    /// For the body of a loop: its first iteration, and the later ones.
-    iterations: HashMap<FunctionId, [FunctionId; 2]>,
+    ids_of_functions: HashMap<Name, FunctionId>,
+    ids_of_regions: HashMap<Region, FunctionId>,
+    /// For the body of a `tfrt.while`, the functions that run in its place.
+    loop_bodies: HashMap<FunctionId, Bodies>,
     /// The values that constants and shapes decide. A later iteration is given some by the first.
-    pub from_shapes: HashSet<Value>,
-    current: usize,
+    from_shapes: HashSet<Value>,
+    /// The bodies that are being lowered. A caller waits here while its callee is lowered, to learn if that is direct.
+    in_progress: Vec<FunctionId>,
+    stream_count: usize,
     errors: Vec<Diagnostic>,
 }
 
-#[derive(Clone)]
+/// A block that becomes a function.
 struct Body {
+    source: BodySource,
+    has_begun: bool,
+    /// `None` until it has been lowered, and if it has errors.
+    function: Option<Function>,
+    /// What a call of it amounts to, if it is direct.
+    as_callee: Option<DirectCalls>,
+}
+
+#[derive(Clone)]
+struct BodySource {
     name: String,
     block: Block,
     cost_threshold: u64,
-    /// For an iteration of a loop, with whether an earlier iteration has computed them.
-    invariants: Option<(Rc<Invariants>, bool)>,
+    /// For a copy of a loop's body, what the first iteration hoists.
+    hoisted: Option<Hoisted>,
+}
+
+#[derive(Clone)]
+struct Hoisted {
+    invariants: Rc<Invariants>,
+    /// Whether this is the body of the later iterations, which is given the invariant values.
+    are_given: bool,
+}
+
+/// The direct calls that a step makes, if any.
+#[derive(Clone, Copy, Default)]
+struct DirectCalls {
+    /// The cost of the most expensive callee.
+    cost: u64,
+    /// How many direct calls may be in progress at once, each inside the last.
+    depth: usize,
 }
 
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
-pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> Result<Code, Vec<Diagnostic>> {
-    let (tables, optimizes) = (Tables::new(module, &options.kernels), !options.as_written && !probes.needs_each_op());
+pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> Result<Lowered, Vec<Diagnostic>> {
     let mut lowering = Lowering {
         module,
-        tables,
-        optimizes,
+        tables: Tables::new(module, &options.kernels),
+        optimizes: !options.as_written && !probes.needs_each_op(),
         probes,
-        functions: HashMap::default(),
         bodies: Vec::new(),
-        regions: HashMap::default(),
-        iterations: HashMap::default(),
+        ids_of_functions: HashMap::default(),
+        ids_of_regions: HashMap::default(),
+        loop_bodies: HashMap::default(),
         from_shapes: HashSet::default(),
-        current: 0,
+        in_progress: Vec::new(),
+        stream_count: 0,
         errors: Vec::new(),
     };
     for op in module.children(module.root) {
@@ -86,23 +128,21 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
             lowering.refuse(op, message);
         }
     }
-    let mut functions = Vec::new();
-    while lowering.current < lowering.bodies.len() && lowering.errors.len() < MAX_ERRORS {
-        functions.extend(lowering.function());
-        lowering.current += 1;
+    // Lowering a body may add others.
+    let mut next = 0;
+    while next < lowering.bodies.len() && lowering.errors.len() < MAX_ERRORS {
+        lowering.lower_once(FunctionId(next));
+        next += 1;
     }
-    if !lowering.errors.is_empty() {
-        lowering.errors.truncate(MAX_ERRORS);
-        return Err(lowering.errors);
+    let Lowering { tables, bodies, stream_count, mut errors, .. } = lowering;
+    if !errors.is_empty() {
+        errors.truncate(MAX_ERRORS);
+        return Err(errors);
     }
-    let tables = lowering.tables;
-    Ok(Code {
-        functions,
-        missing_kernels: MissingKernels::new(module, tables.missing_kernels),
-        names_devices: tables.names_devices,
-        layout: tables.layout,
-        state: tables.state,
-    })
+    let functions = bodies.into_iter().filter_map(|body| body.function).collect();
+    let Tables { layout, names_devices, state, missing_kernels, .. } = tables;
+    let code = Code { functions, layout, names_devices, stream_count, state };
+    Ok(Lowered { code, missing_kernels: MissingKernels::new(module, missing_kernels) })
 }
 
 impl Lowering<'_> {
@@ -110,6 +150,7 @@ impl Lowering<'_> {
         self.errors.push(Diagnostic::error(&self.module.source_name, self.module[op].location.position, message));
     }
 
+    /// Gives an op of the outermost module an id, if it is a function with a body.
     fn declare(&mut self, op: Op) -> Result<(), String> {
         let module = self.module;
         let Some(name) = module.symbol_name(op).filter(|_| module.is(op, ops::FUNC)) else {
@@ -123,156 +164,105 @@ impl Lowering<'_> {
         match module[module[op].regions[0]][..] {
             [] if module.attr(op, "tfrt.native").is_some() => {}
             [] => return Err("external functions are not allowed".to_owned()),
-            [body] => {
-                let stated =
-                    [op, module.root].iter().find_map(|&op| module.as_integer(module.attr(op, "tfrt.cost_threshold")?));
+            [block] => {
+                let stated = [op, module.root].iter().find_map(|&op| module.integer(op, "tfrt.cost_threshold"));
                 let cost_threshold =
                     stated.filter(|&threshold| threshold > 0).map_or(DEFAULT_COST_THRESHOLD, i64::unsigned_abs);
-                let id = self.add(Body {
-                    name: module.text(name).into_owned(),
-                    block: body,
-                    cost_threshold,
-                    invariants: None,
-                });
-                self.functions.insert(name, id);
+                let id =
+                    self.add(BodySource { name: module.text(name).into_owned(), block, cost_threshold, hoisted: None });
+                self.ids_of_functions.insert(name, id);
             }
             _ => return Err("multi-block regions cannot be emitted to BEF files, or run".to_owned()),
         }
         Ok(())
     }
 
-    /// Whether the current function is the one that creates the kernels of all the others.
-    pub fn is_in_kernel_init(&self) -> bool {
-        self.bodies[self.current].name == chainrt_dialect::conventions::KERNEL_INIT
-    }
-
-    /// The function that a symbol attribute names.
-    pub fn callee(&self, symbol: chainrt_dialect::Attr) -> Result<FunctionId, String> {
-        let name = self.module.as_symbol(symbol).ok_or("expected the name of a function")?;
-        self.functions.get(&name).copied().ok_or_else(|| format!("function @{} not defined", self.module.text(name)))
-    }
-
-    /// A region of one block becomes a function.
-    pub fn region(&mut self, region: Region) -> FunctionId {
-        if let Some(&known) = self.regions.get(&region) {
-            return known;
-        }
-        let Body { name: parent, cost_threshold, .. } = &self.bodies[self.current];
-        let name = format!("{}.region{}", parent.split(".region").next().unwrap_or(parent), self.bodies.len());
-        let id =
-            self.add(Body { name, block: self.module[region][0], cost_threshold: *cost_threshold, invariants: None });
-        self.regions.insert(region, id);
-        id
-    }
-
-    /// The functions for the first iteration of a `tfrt.while`, and for the later ones. Between them they may carry more
-    /// values than `body` does, just before the condition.
-    pub fn iterations(&mut self, body: FunctionId) -> [FunctionId; 2] {
-        if let Some(&known) = self.iterations.get(&body) {
-            return known;
-        }
-        let (original, tables) = (self.bodies[body.0].clone(), &mut self.tables);
-        let found = self.optimizes.then(|| Invariants::of(self.module, original.block, |op| tables.is_pure_kernel(op)));
-        let iterations = found.flatten().map(Rc::new).map_or([body; 2], |found| {
-            [("first", false), ("later", true)].map(|(suffix, are_given)| {
-                let (name, invariants) = (format!("{}.{suffix}", original.name), Some((Rc::clone(&found), are_given)));
-                self.add(Body { name, invariants, ..original })
-            })
-        });
-        self.iterations.insert(body, iterations);
-        iterations
-    }
-
-    fn add(&mut self, body: Body) -> FunctionId {
-        self.bodies.push(body);
+    fn add(&mut self, source: BodySource) -> FunctionId {
+        self.bodies.push(Body { source, has_begun: false, function: None, as_callee: None });
         FunctionId(self.bodies.len() - 1)
     }
 
-    fn function(&mut self) -> Option<Function> {
-        let (module, Body { name, block: body, cost_threshold: threshold, invariants }) =
-            (self.module, self.bodies[self.current].clone());
-        // Its errors have been reported with the body as it is written.
-        if invariants.is_some() && !self.errors.is_empty() {
-            return None;
+    /// Lowers a body, unless that has been done or is being done.
+    fn lower_once(&mut self, id: FunctionId) {
+        if std::mem::replace(&mut self.bodies[id.0].has_begun, true) {
+            return;
         }
-        let given = invariants.as_ref().filter(|found| found.1).map(|found| &found.0);
-        let (&terminator, ops) = module[body].ops.split_last()?;
-        if !module.is(terminator, ops::RETURN) {
-            self.refuse(terminator, "all functions need to have a tfrt.return".to_owned());
+        self.in_progress.push(id);
+        if let Some((function, as_callee)) = self.lower_body(self.bodies[id.0].source.clone()) {
+            self.bodies[id.0].function = Some(function);
+            self.bodies[id.0].as_callee = as_callee;
         }
-        let (mut constants, mut units) = (Constants::default(), Vec::new());
-        for &op in ops.iter().filter(|op| given.is_none_or(|given| !given.ops.contains(op))) {
-            match instructions::select(self, op) {
-                Ok(Selection::Constant(value)) => drop(constants.insert(module[op].results.at(0), value)),
-                Ok(Selection::Step(selected)) => {
-                    let source = invariants.as_ref().and_then(|found| found.0.item_products.get(&op).copied());
-                    if let Some(unit) =
-                        source.filter(|_| selected.is_plannable).and_then(|it| instructions::look_ahead(self, op, it))
-                    {
-                        units.push(unit);
-                        continue;
-                    }
-                    let (operands, results) = (module[op].operands.clone(), module[op].results.iter().collect());
-                    units.push(Unit {
-                        ops: smallvec![op],
-                        operands,
-                        results,
-                        selected: self.probes.attach(module, op, selected),
-                    });
-                }
-                Err(message) => self.refuse(op, message),
-            }
-        }
-        if !self.errors.is_empty() {
-            return None;
-        }
-        let (arguments, returned) = (&mut module[body].arguments.clone(), &mut module[terminator].operands.clone());
-        arguments.extend(given.iter().flat_map(|given| &given.values));
-        if let Some((invariants, _)) = &invariants {
-            returned.insert_from_slice(returned.len() - 1, &invariants.values);
-        }
-        if self.optimizes {
-            units = regions::form(self, units, &constants, returned);
-        }
-        let cost = |&op: &Op| {
-            module
-                .attr(op, "_tfrt_cost")
-                .and_then(|cost| module.as_integer(cost))
-                .map_or(1, |cost| cost.max(1).unsigned_abs())
-        };
-        let weight = |unit: &Unit| streams::Weight {
-            // Plain arithmetic is either too small to hand to another thread, or large enough to share itself out.
-            cost: unit.ops.iter().filter(|_| unit.selected.shortcut.is_none()).map(cost).fold(0, u64::saturating_add),
-            may_wait: unit.selected.may_wait,
-        };
-        let plan = match self.probes.shuffles {
-            true => streams::one_each(units.len()),
-            false => {
-                streams::cut(&Unit::dependencies(&units), &units.iter().map(weight).collect::<Vec<_>>(), threshold)
-            }
-        };
-        Some(registers::Body { arguments, returned, constants }.assemble(name, plan, units))
+        self.in_progress.pop();
     }
-}
 
-fn has_kernel(module: &Module, op: Op, name: &str) -> bool {
-    let stated = module.attr(op, "op_name").and_then(|stated| module.as_bytes(stated));
-    stated.is_some_and(|stated| stated.strip_prefix(b"tf.").unwrap_or(stated) == name.as_bytes())
-}
+    fn current(&self) -> &BodySource {
+        &self.bodies[self.in_progress.last().expect("ops are selected within a body").0].source
+    }
 
-/// The values of a function that are known at load time.
-pub(crate) type Constants = indexmap::IndexMap<Value, crate::runtime::Value, foldhash::fast::RandomState>;
+    /// Whether the current function is the one that creates the kernels of all the others.
+    fn is_in_kernel_init(&self) -> bool {
+        self.current().name == KERNEL_INIT
+    }
 
-/// What becomes one step: an op, or a region of them.
-pub(crate) struct Unit {
-    pub ops: SmallVec<[Op; 1]>,
-    pub operands: SmallVec<[Value; 4]>,
-    pub results: SmallVec<[Value; 2]>,
-    pub selected: Selected,
-}
+    /// The function that a symbol attribute names.
+    fn callee(&self, symbol: Attr) -> Result<FunctionId, String> {
+        let name = self.module.as_symbol(symbol).ok_or("expected the name of a function")?;
+        let id = self.ids_of_functions.get(&name).copied();
+        id.ok_or_else(|| format!("function @{} not defined", self.module.text(name)))
+    }
 
-impl Unit {
-    fn dependencies(units: &[Self]) -> Dependencies {
-        dependencies::of(units.iter().map(|unit| (&unit.operands[..], unit.results.iter().copied())))
+    /// The function that a region of one block becomes.
+    fn region(&mut self, region: Region) -> FunctionId {
+        if let Some(&known) = self.ids_of_regions.get(&region) {
+            return known;
+        }
+        let BodySource { name: parent, cost_threshold, .. } = self.current();
+        let name = format!("{}.region{}", parent.split(".region").next().unwrap_or(parent), self.bodies.len());
+        let id = self.add(BodySource {
+            name,
+            block: self.module[region][0],
+            cost_threshold: *cost_threshold,
+            hoisted: None,
+        });
+        self.ids_of_regions.insert(region, id);
+        id
+    }
+
+    /// What calling any one of `callees` directly amounts to, or `None` if one of them needs a frame.
+    ///
+    /// A callee that is still being lowered is recursive, and so is not direct.
+    fn direct_calls(&mut self, callees: &[FunctionId]) -> Option<DirectCalls> {
+        let mut worst = DirectCalls::default();
+        for &callee in callees {
+            if self.in_progress.len() <= MAX_DIRECT_DEPTH {
+                self.lower_once(callee);
+            }
+            let own = self.bodies[callee.0].as_callee.filter(|own| own.depth <= MAX_DIRECT_DEPTH)?;
+            worst = DirectCalls { cost: worst.cost.max(own.cost), depth: worst.depth.max(own.depth) };
+        }
+        Some(worst)
+    }
+
+    /// The functions that run in the place of the body of a `tfrt.while`. Between them they may carry more values than
+    /// `body` does, just before the condition.
+    fn loop_bodies(&mut self, body: FunctionId) -> Bodies {
+        if let Some(&known) = self.loop_bodies.get(&body) {
+            return known;
+        }
+        let original = self.bodies[body.0].source.clone();
+        let mut bodies = Bodies { first: body, later: body };
+        if self.optimizes
+            && let Some(invariants) = Invariants::of(self.module, original.block, |op| self.tables.pure_kernel(op))
+        {
+            let invariants = Rc::new(invariants);
+            let mut copy = |suffix, are_given| {
+                let name = format!("{}.{suffix}", original.name);
+                let hoisted = Some(Hoisted { invariants: Rc::clone(&invariants), are_given });
+                self.add(BodySource { name, hoisted, ..original })
+            };
+            bodies = Bodies { first: copy("first", false), later: copy("later", true) };
+        }
+        self.loop_bodies.insert(body, bodies);
+        bodies
     }
 }

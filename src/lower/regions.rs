@@ -7,13 +7,15 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use chainrt_dialect::{Module, Value};
+use chainrt_core::kernel::Locality;
+use chainrt_dialect::Value;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 
-use super::{Constants, Lowering, Unit, has_kernel, instructions, streams};
+use super::select::fused;
+use super::{Constants, Lowering, Unit, streams};
 use crate::analysis::dependencies::Dependencies;
 
 /// `units` are single ops in the order of the text. The result is in an order in which it can run, and as near to that
@@ -24,45 +26,53 @@ pub(super) fn form(
     constants: &Constants,
     returned: &[Value],
 ) -> Vec<Unit> {
-    if !units.iter().any(|unit| unit.selected.is_plannable) {
+    if !units.iter().any(|unit| unit.selected.plannable().is_some()) {
         return units;
     }
-    let (module, graph) = (lowering.module, Unit::dependencies(&units));
+    let graph = Unit::dependencies(&units);
     let homes = homes(&units, &graph);
     let crosses = |edge: &&petgraph::graph::Edge<Value>| homes[edge.source().index()] != homes[edge.target().index()];
     let needed: HashSet<Value> =
         graph.raw_edges().iter().filter(crosses).map(|edge| edge.weight).chain(returned.iter().copied()).collect();
-    find_from_shapes(module, &units, constants, &mut lowering.from_shapes);
+    find_from_shapes(&units, constants, &mut lowering.from_shapes);
     let mut groups = IndexMap::<Home, Vec<Unit>>::new();
     units.into_iter().zip(homes).for_each(|(unit, home)| groups.entry(home).or_default().push(unit));
     let join = |mut members: Vec<Unit>| {
-        // An op on its own gains nothing, unless it is a convolution, for which a plan may choose a faster algorithm.
-        match &members[..] {
-            [only] if !(only.selected.is_plannable && has_kernel(module, only.ops[0], "Conv2D")) => members.remove(0),
-            _ => instructions::join(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, &needed),
+        let gains_from_a_plan =
+            members.len() > 1 || members[0].selected.plannable().is_some_and(|it| it.def.is_planned_alone);
+        if gains_from_a_plan {
+            fused::region(lowering, members.iter().map(|member| member.ops[0]).collect(), constants, &needed)
+        } else {
+            members.remove(0)
         }
     };
     in_running_order(groups.into_values().map(join).collect())
 }
 
-fn find_from_shapes(module: &Module, units: &[Unit], constants: &Constants, decided: &mut HashSet<Value>) {
-    for unit in units.iter().filter(|unit| unit.selected.is_plannable) {
-        let reads_shapes = ["Shape", "ShapeN", "Size", "Rank"].iter().any(|name| has_kernel(module, unit.ops[0], name));
-        if reads_shapes
-            || unit.operands.iter().all(|operand| constants.contains_key(operand) || decided.contains(operand))
-        {
+/// Adds to `decided` the results that follow from constants and from the shapes of tensors alone.
+fn find_from_shapes(units: &[Unit], constants: &Constants, decided: &mut HashSet<Value>) {
+    for unit in units {
+        let Some(kernel) = unit.selected.plannable() else { continue };
+        let is_decided = |operand| constants.contains_key(operand) || decided.contains(operand);
+        if kernel.def.locality == Locality::ShapesOnly || unit.operands.iter().all(is_decided) {
             decided.extend(unit.results.iter().copied());
         }
     }
 }
 
+/// The step that a unit ends up in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Home {
+    /// The unit of this index stays a step of its own.
     Alone(usize),
-    Region { stream: usize, stage: usize },
+    Region {
+        stream: usize,
+        stage: usize,
+    },
 }
 
 fn homes(units: &[Unit], graph: &Dependencies) -> Vec<Home> {
+    // With no threshold, streams are cut only where ops depend on different pending results.
     let weights: Vec<_> =
         units.iter().map(|unit| streams::Weight { cost: 1, may_wait: unit.selected.may_wait }).collect();
     let mut stream_of = vec![0; units.len()];
@@ -71,21 +81,23 @@ fn homes(units: &[Unit], graph: &Dependencies) -> Vec<Home> {
     }
     let neighbours =
         |node: usize, direction| graph.neighbors_directed(NodeIndex::new(node), direction).map(NodeIndex::index);
-    let (mut stages, mut homes) = (Vec::<usize>::with_capacity(units.len()), Vec::with_capacity(units.len()));
+    let mut stages = Vec::<usize>::with_capacity(units.len());
+    let mut homes = Vec::with_capacity(units.len());
     for (node, unit) in units.iter().enumerate() {
         let after = |producer: usize| {
-            stages[producer] + usize::from(units[producer].selected.is_plannable && !unit.selected.is_plannable)
+            stages[producer]
+                + usize::from(units[producer].selected.plannable().is_some() && unit.selected.plannable().is_none())
         };
         let stage = neighbours(node, Incoming).map(after).max().unwrap_or(0);
         stages.push(stage);
-        homes.push(if unit.selected.is_plannable {
+        homes.push(if unit.selected.plannable().is_some() {
             Home::Region { stream: stream_of[node], stage }
         } else {
             Home::Alone(node)
         });
     }
     // What only one later region needs is made there, so that it knows the shapes that are computed for it.
-    for node in (0..units.len()).rev().filter(|&node| units[node].selected.is_plannable) {
+    for node in (0..units.len()).rev().filter(|&node| units[node].selected.plannable().is_some()) {
         let mut users = neighbours(node, Outgoing).map(|user| homes[user]);
         if let Some(home @ Home::Region { stream, .. }) = users.next()
             && stream == stream_of[node]
@@ -97,6 +109,7 @@ fn homes(units: &[Unit], graph: &Dependencies) -> Vec<Home> {
     homes
 }
 
+/// Sorts units so that each follows those that it reads from, and otherwise keeps their order.
 fn in_running_order(units: Vec<Unit>) -> Vec<Unit> {
     let graph = Unit::dependencies(&units);
     let mut waiting: Vec<usize> =

@@ -25,6 +25,7 @@ pub(super) struct Weight {
     pub may_wait: bool,
 }
 
+#[derive(Default)]
 pub(super) struct PlannedStream {
     /// Indices of nodes, in order.
     pub nodes: Vec<usize>,
@@ -72,12 +73,13 @@ impl Classes {
 }
 
 pub(super) fn one_each(count: usize) -> Vec<PlannedStream> {
-    (0..count).map(|node| PlannedStream { nodes: vec![node], cost: 0, is_heavy: false, start: 0, class: 0 }).collect()
+    (0..count).map(|node| PlannedStream { nodes: vec![node], ..PlannedStream::default() }).collect()
 }
 
 pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> Vec<PlannedStream> {
     let remaining = remaining_costs(graph, weights);
-    let (mut classes, mut streams) = (Classes::default(), Vec::<PlannedStream>::new());
+    let mut classes = Classes::default();
+    let mut streams = Vec::<PlannedStream>::new();
     let mut newest_of_class = foldhash::HashMap::<Class, usize>::default();
     // The stream of each node so far, and when the node is expected to finish.
     let mut placed = Vec::<(usize, u64)>::with_capacity(weights.len());
@@ -108,7 +110,7 @@ pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> V
         };
         let index =
             [latest].into_iter().chain(newest_of_class.get(&class).copied()).find(admits).unwrap_or_else(|| {
-                streams.push(PlannedStream { nodes: Vec::new(), cost: 0, is_heavy: false, start: 0, class });
+                streams.push(PlannedStream { class, ..PlannedStream::default() });
                 newest_of_class.insert(class, streams.len() - 1);
                 streams.len() - 1
             });

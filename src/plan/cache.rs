@@ -8,25 +8,60 @@ use chainrt_core::tensor::{DType, Shape, Tensor};
 use parking_lot::Mutex;
 
 use super::build::{Folded, build};
+use super::fuse::fuse;
 use super::schedule::{Plan, schedule};
-use super::{Observer, Region, Variation, fuse};
+use super::{Observer, Region, Variation};
 
-/// Past either, the plan that was used longest ago is dropped. Packed and folded weights are not a plan's own.
+/// With more plans than this, the one that was used longest ago is dropped.
 const MAX_PLANS: usize = 64;
+
+/// The same happens if the plans hold more than this. Packed and folded weights are shared, and do not count.
 const MAX_BYTES: usize = 32 << 20;
 
+/// What a plan has assumed about one input.
+struct Guard {
+    input: usize,
+    dtype: DType,
+    shape: Shape,
+    /// The input's bytes, if the plan relies on its value.
+    value: Option<Vec<u8>>,
+}
+
+impl Guard {
+    /// Gives a guard for each input that can vary.
+    fn all(region: &Region, inputs: &[&Tensor]) -> Vec<Self> {
+        let guard = |(input, (tensor, variation)): (usize, (&&Tensor, &Variation))| {
+            (*variation != Variation::None).then(|| Self {
+                input,
+                dtype: tensor.dtype(),
+                shape: tensor.shape().into(),
+                value: variation.fixes_value(tensor).then(|| tensor.bytes().to_vec()),
+            })
+        };
+        inputs.iter().zip(&region.inputs).enumerate().filter_map(guard).collect()
+    }
+
+    fn holds(&self, inputs: &[&Tensor]) -> bool {
+        let input = inputs[self.input];
+        input.dtype() == self.dtype
+            && input.shape().iter().eq(&self.shape)
+            && self.value.as_ref().is_none_or(|value| input.bytes() == value)
+    }
+}
+
+/// A plan, or `None` if an op is sure to fail on such inputs.
+type Outcome = Option<Arc<Plan>>;
+
 struct Entry {
-    /// The type of each input that varies, and the bytes of its value if the plan relies on that.
-    types: Vec<(DType, Shape, Option<Vec<u8>>)>,
-    /// `None` if an op fails on these types.
-    plan: Option<Arc<Plan>>,
+    guards: Vec<Guard>,
+    outcome: Outcome,
 }
 
 #[derive(Default)]
 pub(crate) struct Plans {
-    /// The most recently used comes last.
+    /// The most recently used entry comes last.
     entries: Mutex<Vec<Entry>>,
-    /// Locked while a plan is made, so that calls with other shapes go on meanwhile, and none is made twice.
+    /// This lock is held while a plan is made, so that none is made twice while calls with known shapes go on.
     folded: Mutex<Folded>,
 }
 
@@ -40,53 +75,40 @@ impl Plans {
         observer: &impl Observer,
         give: impl FnMut(Tensor),
     ) -> bool {
-        let all =
-            || inputs.iter().copied().zip(region.inputs.iter().copied()).filter(|input| input.1 != Variation::None);
-        let varying = || all().map(|input| input.0);
-        let plan = self.find(varying).unwrap_or_else(|| {
-            let mut folded = self.folded.lock();
-            self.find(varying).unwrap_or_else(|| {
-                let plan = make(region, inputs, environment, &mut folded).map(Arc::new);
-                let key = |(input, variation): (&Tensor, Variation)| {
-                    (input.dtype(), input.shape().into(), variation.fixes_value(input).then(|| input.bytes().to_vec()))
-                };
-                let types = all().map(key).collect();
-                self.insert(Entry { types, plan: plan.clone() });
-                plan
-            })
-        });
-        plan.is_some_and(|plan| plan.execute(inputs, environment, observer, give).is_ok())
+        let outcome = self.find(inputs).unwrap_or_else(|| self.add(region, inputs, environment));
+        outcome.is_some_and(|plan| plan.execute(inputs, environment, observer, give).is_ok())
     }
 
-    fn find<'a, I: Iterator<Item = &'a Tensor>>(&self, inputs: impl Fn() -> I) -> Option<Option<Arc<Plan>>> {
-        let matches = |entry: &Entry| {
-            inputs().zip(&entry.types).all(|(input, (dtype, shape, value))| {
-                input.dtype() == *dtype
-                    && input.shape().iter().eq(shape)
-                    && value.as_ref().is_none_or(|value| input.bytes() == value)
-            })
-        };
+    fn find(&self, inputs: &[&Tensor]) -> Option<Outcome> {
         let mut entries = self.entries.lock();
-        let index = entries.iter().rposition(matches)?;
+        let index = entries.iter().rposition(|entry| entry.guards.iter().all(|guard| guard.holds(inputs)))?;
         entries[index..].rotate_left(1);
-        entries.last().map(|entry| entry.plan.clone())
+        entries.last().map(|entry| entry.outcome.clone())
     }
 
-    fn insert(&self, entry: Entry) {
+    fn add(&self, region: &Region, inputs: &[&Tensor], environment: Environment<'_>) -> Outcome {
+        let mut folded = self.folded.lock();
+        if let Some(made_meanwhile) = self.find(inputs) {
+            return made_meanwhile;
+        }
+        let outcome = make(region, inputs, environment, &mut folded).map(Arc::new);
         let mut entries = self.entries.lock();
-        entries.push(entry);
-        let bytes =
-            |entries: &[Entry]| entries.iter().flat_map(|entry| &entry.plan).map(|plan| plan.bytes).sum::<usize>();
-        while entries.len() > MAX_PLANS || entries.len() > 1 && bytes(&entries) > MAX_BYTES {
+        entries.push(Entry { guards: Guard::all(region, inputs), outcome: outcome.clone() });
+        while entries.len() > MAX_PLANS || (entries.len() > 1 && total_bytes(&entries) > MAX_BYTES) {
             entries.remove(0);
         }
+        outcome
     }
+}
+
+fn total_bytes(entries: &[Entry]) -> usize {
+    entries.iter().flat_map(|entry| &entry.outcome).map(|plan| plan.bytes).sum()
 }
 
 fn make(region: &Region, inputs: &[&Tensor], environment: Environment<'_>, folded: &mut Folded) -> Option<Plan> {
     // What a plan keeps is no temporary, and so does not come from the session's allocator.
     let environment = Environment { allocator: Metered::system(), ..environment };
     let mut graph = build(region, inputs, environment, folded)?;
-    fuse::fuse(&mut graph);
-    Some(schedule(graph, inputs.len()))
+    fuse(&mut graph);
+    Some(schedule(graph, inputs.len(), environment))
 }

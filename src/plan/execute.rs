@@ -1,10 +1,13 @@
 //! Running a plan.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use chainrt_core::kernel::{Context, Environment, KernelError, KernelResult};
+use chainrt_core::kernel::{
+    BoundRoutine, Context, Environment, Extent, Instance, KernelError, KernelResult, MAX_ROUTINE_OPERANDS, Work,
+};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{DType, Tensor};
 use chainrt_kernels::elementwise::Input;
@@ -13,27 +16,20 @@ use smallvec::SmallVec;
 use super::graph::Action;
 use super::layer::MAX_INPUTS;
 use super::schedule::{Operand, Place, Plan, Step};
-use crate::runtime::profile::{Size, Work, size_of_tensor};
+use super::work::describe;
 
 /// The run that a plan is part of.
 pub(crate) trait Observer {
     fn is_cancelled(&self) -> bool;
     fn is_profiling(&self) -> bool;
-    /// Where to pack weights for their first use, if they are not to be kept until their second.
+    /// Where weights are packed for their first use, if they are not to be kept until their second.
     fn packing_space(&self) -> Option<&Arc<Metered>>;
-    /// A step, which stands for some of the region's sites, has just ended.
+    /// Notes that a step, which stands for some of the region's sites, has just ended.
     fn record(&self, name: &'static str, sites: &[usize], start: Instant, work: Work);
 }
 
-struct Machine<'a> {
-    inputs: &'a [&'a Tensor],
-    registers: SmallVec<[Tensor; 16]>,
-    environment: Environment<'a>,
-    packing_space: Option<&'a Arc<Metered>>,
-}
-
 impl Plan {
-    /// Gives each output in turn, unless it fails. It leaves the inputs as they are.
+    /// Runs the steps and gives each output in turn. The inputs stay as they are, also after a failure.
     pub fn execute(
         &self,
         inputs: &[&Tensor],
@@ -43,37 +39,50 @@ impl Plan {
     ) -> KernelResult<()> {
         let cx = Context::new(environment, &[]);
         let mut arena = cx.allocate(DType::F32, &[self.arena_len])?;
-        let (arena, is_profiling) = (arena.values_mut::<f32>(), observer.is_profiling());
+        let arena = arena.values_mut::<f32>();
         let mut machine =
             Machine { inputs, registers: SmallVec::new(), environment, packing_space: observer.packing_space() };
         machine.registers.resize_with(self.register_count, Tensor::placeholder);
+        let is_profiling = observer.is_profiling();
         for step in &self.steps {
             if observer.is_cancelled() {
                 return Err(KernelError::new("cancelled"));
             }
-            let start = is_profiling.then(|| (machine.operand_sizes(step), Instant::now()));
+            let before = is_profiling.then(|| (machine.operand_extents(step), Instant::now()));
             match &step.action {
-                Action::Kernel(..) => machine.kernel(step)?,
-                _ => machine.fused(&cx, step, arena)?,
+                Action::Kernel(kernel, _) => machine.run_kernel(&cx, kernel, step)?,
+                _ => machine.run_fused(&cx, step, arena)?,
             }
-            if let Some((sizes, start)) = start {
-                let (name, work) = machine.describe(step, &sizes);
+            if let Some((operands, start)) = before {
+                let results: Vec<Extent> = step.results.iter().map(|place| machine.extent(place)).collect();
+                let (name, work) = describe(step, &operands, &results);
                 observer.record(name, &step.sites, start, work);
             }
-            step.released.iter().for_each(|&register| machine.registers[register] = Tensor::placeholder());
+            machine.release(&step.released);
         }
         for output in &self.outputs {
-            give(reshaped(Cow::Borrowed(machine.tensor(&output.place)), output)?.into_owned());
+            give(output.view(Cow::Borrowed(machine.tensor(&output.place)))?.into_owned());
         }
         Ok(())
     }
 }
 
-fn reshaped<'a>(tensor: Cow<'a, Tensor>, operand: &Operand) -> KernelResult<Cow<'a, Tensor>> {
-    Ok(match &operand.shape {
-        Some(shape) => Cow::Owned(tensor.into_owned().reshaped(shape)?),
-        None => tensor,
-    })
+impl Operand {
+    /// Gives the operand's value in the shape in which it is read.
+    fn view<'a>(&self, tensor: Cow<'a, Tensor>) -> KernelResult<Cow<'a, Tensor>> {
+        Ok(match &self.shape {
+            Some(shape) => Cow::Owned(tensor.into_owned().reshaped(shape)?),
+            None => tensor,
+        })
+    }
+}
+
+/// The state of one run of a plan.
+struct Machine<'a> {
+    inputs: &'a [&'a Tensor],
+    registers: SmallVec<[Tensor; 16]>,
+    environment: Environment<'a>,
+    packing_space: Option<&'a Arc<Metered>>,
 }
 
 impl Machine<'_> {
@@ -86,21 +95,40 @@ impl Machine<'_> {
         }
     }
 
-    fn kernel(&mut self, step: &Step) -> KernelResult<()> {
-        let Action::Kernel(kernel, _) = &step.action else { unreachable!("the caller has looked") };
-        let take = |operand: &Operand| match operand.place {
-            Place::Register(register) if operand.is_last => {
-                Some(std::mem::replace(&mut self.registers[register], Tensor::placeholder()))
+    fn take(&mut self, register: usize) -> Tensor {
+        std::mem::replace(&mut self.registers[register], Tensor::placeholder())
+    }
+
+    /// Frees dead values. A small one stays, so that the next routine to write its register can use its memory.
+    fn release(&mut self, registers: &[usize]) {
+        for &register in registers {
+            if !self.registers[register].is_small() {
+                self.take(register);
             }
+        }
+    }
+
+    fn run_kernel(&mut self, cx: &Context<'_>, kernel: &Instance, step: &Step) -> KernelResult<()> {
+        let specialization = step.specialization.as_deref();
+        if let Some(routine) = specialization.and_then(|specialization| specialization.routine.as_ref())
+            && self.run_routine(cx, routine, step)
+        {
+            return Ok(());
+        }
+        let take_if_last = |operand: &Operand| match operand.place {
+            Place::Register(register) if operand.is_last => Some(self.take(register)),
             _ => None,
         };
-        let taken: SmallVec<[_; 4]> = step.operands.iter().map(take).collect();
-        let mut operands = SmallVec::new();
+        let taken: SmallVec<[_; 4]> = step.operands.iter().map(take_if_last).collect();
+        let mut operands = SmallVec::<[_; 4]>::new();
         for (operand, taken) in step.operands.iter().zip(taken) {
-            operands
-                .push(reshaped(taken.map_or_else(|| Cow::Borrowed(self.tensor(&operand.place)), Cow::Owned), operand)?);
+            operands.push(operand.view(taken.map_or_else(|| Cow::Borrowed(self.tensor(&operand.place)), Cow::Owned))?);
         }
-        let results = kernel.run(self.environment, operands)?;
+        let results = match specialization {
+            Some(specialization) => kernel.run_with_types(self.environment, &mut operands, &specialization.types)?,
+            None => kernel.run(self.environment, &mut operands)?,
+        };
+        drop(operands);
         if results.len() != step.results.len() {
             return Err(KernelError::new("the op has another number of results"));
         }
@@ -112,58 +140,66 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn fused(&mut self, cx: &Context<'_>, step: &Step, arena: &mut [f32]) -> KernelResult<()> {
-        let mut sums = match (&step.action, &step.results[..]) {
+    /// Gives `false` if the routine leaves these operands to the kernel.
+    fn run_routine(&mut self, cx: &Context<'_>, routine: &BoundRoutine, step: &Step) -> bool {
+        let [Place::Register(register)] = step.results[..] else { return false };
+        let mut out = self.take(register);
+        let operands: SmallVec<[&Tensor; MAX_ROUTINE_OPERANDS]> =
+            step.operands.iter().map(|operand| self.tensor(&operand.place)).collect();
+        let has_run = routine.run(cx.cpu.level(), &operands, self.environment.allocator, &mut out);
+        drop(operands);
+        self.registers[register] = out;
+        has_run
+    }
+
+    fn run_fused(&mut self, cx: &Context<'_>, step: &Step, arena: &mut [f32]) -> KernelResult<()> {
+        let mut second_result = match (&step.action, &step.results[..]) {
             (Action::Layer(layer), &[_, Place::Register(register)]) => {
                 Some((register, cx.allocate(DType::F32, &layer.line_sums_shape())?))
             }
             _ => None,
         };
-        let line_sums = sums.as_mut().map(|(_, sums)| sums.values_mut());
+        let line_sums = second_result.as_mut().map(|(_, sums)| sums.values_mut());
         match &step.results[0] {
             Place::Arena(range) => {
-                let (before, rest) = arena.split_at_mut(range.start);
-                let (out, after) = rest.split_at_mut(range.len());
-                self.compute(cx, step, (before, after, range.end), out, line_sums)?;
+                let (readable, out) = ReadableArena::around(arena, range);
+                self.compute(cx, step, readable, out, line_sums)?;
             }
             Place::Register(register) => {
                 let mut out = cx.allocate(DType::F32, &step.shape)?;
-                self.compute(cx, step, (arena, &[], arena.len()), out.values_mut(), line_sums)?;
+                self.compute(cx, step, ReadableArena::whole(arena), out.values_mut(), line_sums)?;
                 self.registers[*register] = out;
             }
             Place::Input(_) | Place::Constant(_) => unreachable!("no step makes those"),
         }
-        if let Some((register, sums)) = sums {
+        if let Some((register, sums)) = second_result {
             self.registers[register] = sums;
         }
         Ok(())
     }
 
-    /// The arena is what lies before `out` and after it, with where the latter starts.
     fn compute(
         &self,
         cx: &Context<'_>,
         step: &Step,
-        (before, after, resumes): (&[f32], &[f32], usize),
+        arena: ReadableArena<'_>,
         out: &mut [f32],
         line_sums: Option<&mut [f32]>,
     ) -> KernelResult<()> {
         let mut inputs = SmallVec::<[&[f32]; MAX_INPUTS]>::new();
         for Operand { place, .. } in &step.operands {
             inputs.push(match place {
-                Place::Arena(range) if range.start >= resumes => &after[range.start - resumes..range.end - resumes],
-                Place::Arena(range) => &before[range.clone()],
+                Place::Arena(range) => arena.get(range),
                 _ => self.tensor(place).values(),
             });
         }
-        let slices = |from: usize| inputs[from..].iter().map(|input| Input::Slice(input)).collect::<SmallVec<[_; 8]>>();
         match &step.action {
-            Action::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
+            Action::Formula(formula) => formula.evaluate(cx.cpu, &formula_inputs(&inputs), out),
             Action::MeanOfLines(mean) => mean.compute(cx.cpu, inputs[0], out),
             Action::Rows(selection) => selection.copy(inputs[0], out),
             Action::Layer(layer) => layer.run(cx, self.packing_space, &inputs, out, line_sums)?,
-            Action::Attention(attention, scores) => {
-                let mut others = slices(3);
+            Action::Attention { attention, scores } => {
+                let mut others = formula_inputs(&inputs[3..]);
                 others.insert(*scores, Input::Output);
                 attention.compute(cx.cpu, [inputs[0], inputs[1], inputs[2]], &others, out);
             }
@@ -172,35 +208,52 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn size(&self, place: &Place) -> Size {
+    fn extent(&self, place: &Place) -> Extent {
         match place {
-            Place::Arena(range) => (smallvec::smallvec![range.len()], range.len() * size_of::<f32>()),
-            _ => size_of_tensor(self.tensor(place)),
+            Place::Arena(range) => {
+                Extent { shape: smallvec::smallvec![range.len()], bytes: range.len() * size_of::<f32>() }
+            }
+            _ => Extent::of(self.tensor(place)),
         }
     }
 
-    fn operand_sizes(&self, step: &Step) -> Vec<Size> {
-        let size = |operand: &Operand| {
-            let (own, bytes) = self.size(&operand.place);
-            (operand.shape.clone().unwrap_or(own), bytes)
+    fn operand_extents(&self, step: &Step) -> Vec<Extent> {
+        let extent = |operand: &Operand| {
+            let own = self.extent(&operand.place);
+            Extent { shape: operand.shape.clone().unwrap_or(own.shape), ..own }
         };
-        step.operands.iter().map(size).collect()
+        step.operands.iter().map(extent).collect()
+    }
+}
+
+fn formula_inputs<'a>(slices: &[&'a [f32]]) -> SmallVec<[Input<'a, f32>; 8]> {
+    slices.iter().map(|slice| Input::Slice(slice)).collect()
+}
+
+/// The arena without the range that a step writes.
+#[derive(Clone, Copy)]
+struct ReadableArena<'a> {
+    before: &'a [f32],
+    after: &'a [f32],
+    /// The offset of `after` in the arena.
+    after_start: usize,
+}
+
+impl<'a> ReadableArena<'a> {
+    fn whole(arena: &'a [f32]) -> Self {
+        Self { before: arena, after: &[], after_start: arena.len() }
     }
 
-    fn describe(&self, step: &Step, operands: &[Size]) -> (&'static str, Work) {
-        let results: Vec<_> = step.results.iter().map(|place| self.size(place)).collect();
-        let (len, moved) = (step.shape.iter().product::<usize>(), Work::of("", operands, &results).bytes);
-        match &step.action {
-            Action::Kernel(kernel, _) => (kernel.def.name(), Work::of(kernel.def.name(), operands, &results)),
-            Action::Layer(layer) => (layer.name(), Work { flops: layer.flops(), bytes: moved + layer.weight_bytes() }),
-            Action::Attention(attention, _) => {
-                let scores = attention.head_count() * attention.query_count * attention.key_count;
-                ("attention", Work { flops: 2 * scores * (attention.depths[0] + attention.depths[1]), bytes: moved })
-            }
-            Action::MeanOfLines(mean) => ("mean of lines", Work { flops: len * mean.lines, bytes: moved }),
-            Action::Rows(_) => ("slice", Work { flops: 0, bytes: 2 * len * size_of::<f32>() }),
-            Action::Formula(formula) => ("formula", Work { flops: len * formula.operation_count(), bytes: moved }),
-            _ => unreachable!("fusion leaves no other node"),
+    fn around(arena: &'a mut [f32], written: &Range<usize>) -> (Self, &'a mut [f32]) {
+        let (before, rest) = arena.split_at_mut(written.start);
+        let (out, after) = rest.split_at_mut(written.len());
+        (Self { before, after, after_start: written.end }, out)
+    }
+
+    fn get(self, range: &Range<usize>) -> &'a [f32] {
+        match range.start.checked_sub(self.after_start) {
+            Some(start) => &self.after[start..][..range.len()],
+            None => &self.before[range.clone()],
         }
     }
 }

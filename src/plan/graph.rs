@@ -1,14 +1,14 @@
-//! What a plan is made from: nodes in running order, over values whose shapes are mostly known.
+//! The graph that a plan is made from: nodes in running order, over values whose shapes are mostly known.
 
 use std::sync::Arc;
 
-use chainrt_core::kernel::{Dim, Instance, TensorType};
+use chainrt_core::kernel::{Dim, Fact, Instance, Labels, TensorType};
 use chainrt_core::tensor::{DType, Shape, Tensor};
 use chainrt_kernels::Cpu;
 use chainrt_kernels::attention::Attention;
-use chainrt_kernels::formula::{Binary, Formula, RowOp, Unary, Walk};
+use chainrt_kernels::formula::{Formula, RowOp, Walk};
 use chainrt_kernels::reduce::{Reducer, reduce};
-use chainrt_ops::Labels;
+use chainrt_kernels::scalar::{Binary, Unary};
 use smallvec::SmallVec;
 
 use super::layer::Layer;
@@ -17,24 +17,24 @@ pub(super) type ValueId = usize;
 pub(super) type NodeId = usize;
 
 pub(super) struct Value {
-    /// `None` if even the dtype shows only at run time.
+    /// The type is `None` if even the dtype shows only at run time.
     pub ty: Option<TensorType>,
     pub constant: Option<Tensor>,
-    /// Whether the constant would be there without this plan.
+    /// Whether the constant would exist without this plan, and so does not count towards its size.
     pub is_shared: bool,
     pub producer: Option<NodeId>,
 }
 
-/// A value as one operand sees it. A reshape is no node: it only changes the shape here.
+/// A value as one operand sees it. A reshape needs no node, because it only changes the shape here.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Use {
     pub value: ValueId,
-    /// `None` if it is not known, and then the value's own.
+    /// An operand whose shape is not known has that of its value.
     pub shape: Option<Shape>,
 }
 
 impl Use {
-    /// Of an operand that is known to have a shape.
+    /// The shape, which every operand has unless a kernel reads it.
     pub fn sizes(&self) -> &[usize] {
         self.shape.as_deref().expect("only a kernel takes an operand of unknown shape")
     }
@@ -48,45 +48,77 @@ impl Use {
     }
 }
 
-/// Without the axes of size 1, which never matter to where an element lies.
+/// What is known of an operand before the plan runs.
+pub(super) enum Known {
+    Value(Tensor),
+    Type(TensorType),
+}
+
+impl Known {
+    pub fn fact(&self) -> Fact<'_> {
+        match self {
+            Self::Value(tensor) => Fact::of(tensor),
+            Self::Type(ty) => Fact::of_type(ty),
+        }
+    }
+}
+
+/// A shape without its axes of size 1, which never matter to where an element lies.
 pub(super) fn squeezed(shape: &[usize]) -> Shape {
     shape.iter().copied().filter(|&size| size != 1).collect()
 }
 
-/// What a kernel does, where a neighbour may be able to do it along the way.
+pub(super) fn f32_type(shape: &[usize]) -> TensorType {
+    TensorType::new(DType::F32, Dim::from_sizes(shape).iter().copied())
+}
+
+/// What a kernel does, for a neighbour that may be able to do it along the way.
 #[derive(Clone)]
 pub(super) enum Hint {
     None,
-    /// For each axis of the squeezed result, its axis in the squeezed operand.
+    /// Axis `i` of the squeezed result is axis `order[i]` of the squeezed operand.
     Transpose(Shape),
-    /// Zeros before and after the rows, and the columns, of images.
-    Pad([[usize; 2]; 2]),
-    /// A sum of products, with the labels of the two squeezed operands and of the squeezed result.
-    Product(Box<[Labels; 3]>),
+    /// The kernel puts zeros before and after the rows and the columns of images.
+    Pad {
+        rows: [usize; 2],
+        columns: [usize; 2],
+    },
+    Product(Box<ProductLabels>),
     SpaceToBatch(Box<Blocks>),
     BatchToSpace(Box<Blocks>),
     Rows(Selection),
-    /// The mean of each channel of each image.
+    /// The kernel takes the mean of each channel of each image.
     ImageMeans,
 }
 
-/// Of `outer` groups of `count` rows, `len` rows of each from `start` on.
+/// The labels of a contraction's axes, as in an einsum. Axes of size 1 are left out.
+#[derive(Clone)]
+pub(super) struct ProductLabels {
+    pub operands: [Labels; 2],
+    pub result: Labels,
+}
+
+/// Some of the rows of a matrix: from each of its groups, `len` rows from `start` on.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Selection {
-    pub outer: usize,
-    pub count: usize,
+    pub groups: usize,
+    pub group_len: usize,
     pub start: usize,
     pub len: usize,
 }
 
 impl Selection {
-    pub fn rows(self) -> usize {
-        self.outer * self.count
+    pub fn all_rows(self) -> usize {
+        self.groups * self.group_len
+    }
+
+    pub fn kept_rows(self) -> usize {
+        self.groups * self.len
     }
 
     pub fn copy(self, from: &[f32], to: &mut [f32]) {
-        let width = from.len() / self.rows();
-        for (from, to) in from.chunks(self.count * width).zip(to.chunks_mut(self.len * width)) {
+        let width = from.len() / self.all_rows();
+        for (from, to) in from.chunks(self.group_len * width).zip(to.chunks_mut(self.len * width)) {
             to.copy_from_slice(&from[self.start * width..][..to.len()]);
         }
     }
@@ -97,18 +129,17 @@ impl Selection {
 pub(super) struct MeanOfLines {
     pub lines: usize,
     pub channels: usize,
-    /// The pixels of an image.
-    pub count: usize,
+    pub pixels_per_image: usize,
 }
 
 impl MeanOfLines {
     pub fn compute(self, cpu: Cpu<'_>, line_sums: &[f32], out: &mut [f32]) {
         let add = Reducer { identity: 0.0, lift: |sum: f32| sum, combine: |a: f32, b: f32| a + b };
-        reduce(cpu, line_sums, [self.lines, self.channels], add, |total| total / self.count as f32, out);
+        reduce(cpu, line_sums, [self.lines, self.channels], add, |total| total / self.pixels_per_image as f32, out);
     }
 }
 
-/// Images, and the tiles in which the cells of their blocks lie along the batch. A sequence is an image of one row.
+/// The shapes of some images, and of the tiles that hold the cells of their blocks along the batch.
 #[derive(Clone, Copy)]
 pub(super) struct Blocks {
     pub images: [usize; 4],
@@ -119,33 +150,54 @@ pub(super) struct Blocks {
     pub before: [usize; 2],
 }
 
-/// All but a kernel work on `f32`, and cannot fail. They have one result, to which the last pass may add a layer's line sums.
+/// What a node does.
+///
+/// Every action but a kernel works on `f32`, has no error of its own, and gives one result. A depthwise layer may also
+/// give the sums of its lines. Fusion turns every `Unary`, `Binary` and `Row` into part of something else.
 pub(super) enum Action {
     Kernel(Arc<Instance>, Hint),
     Unary(Unary),
     Binary(Binary),
-    /// With the length of a row.
-    Row(RowOp, usize),
+    Row {
+        op: RowOp,
+        row_len: usize,
+    },
     Formula(Box<Formula>),
     Rows(Selection),
     Layer(Box<Layer>),
     MeanOfLines(MeanOfLines),
-    /// Its inputs are the queries, the keys, the values and those of its formula, but for the scores at this index.
-    Attention(Box<Attention>, usize),
-    Gone,
+    /// The inputs are the queries, the keys, the values, and those of the formula except its input `scores`.
+    Attention {
+        attention: Box<Attention>,
+        scores: usize,
+    },
+    /// The node has been merged into another, or nothing reads it.
+    Removed,
+}
+
+impl Action {
+    pub fn is_kernel(&self) -> bool {
+        matches!(self, Self::Kernel(..))
+    }
 }
 
 pub(super) struct Node {
     pub action: Action,
     pub inputs: SmallVec<[Use; 2]>,
     pub outputs: SmallVec<[ValueId; 1]>,
-    /// The sites that it stands for, in no order.
+    /// The sites that the node stands for, in no order.
     pub sites: SmallVec<[usize; 2]>,
+}
+
+impl Node {
+    pub fn removed() -> Self {
+        Self { action: Action::Removed, inputs: SmallVec::new(), outputs: SmallVec::new(), sites: SmallVec::new() }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Graph {
-    /// The region's inputs come first.
+    /// The region's inputs are the first values.
     pub values: Vec<Value>,
     pub nodes: Vec<Node>,
     pub outputs: Vec<Use>,
@@ -177,21 +229,55 @@ impl Graph {
         results
     }
 
-    /// A node with one result of `f32`.
+    /// Adds a node that has one result of `f32`.
     pub fn add_fusible(&mut self, site: usize, action: Action, inputs: &[Use], shape: &[usize]) -> Use {
-        let ty = TensorType::new(DType::F32, Dim::from_sizes(shape).iter().copied());
-        self.add_node(site, action, inputs, [Some(ty)]).remove(0)
+        self.add_node(site, action, inputs, [Some(f32_type(shape))]).remove(0)
+    }
+
+    pub fn dtype(&self, operand: &Use) -> Option<DType> {
+        self.values[operand.value].ty.as_ref().map(TensorType::dtype)
     }
 
     pub fn constant(&self, operand: &Use) -> Option<Tensor> {
         self.values[operand.value].constant.clone()?.reshaped(operand.shape.as_ref()?).ok()
     }
 
+    pub fn are_constant(&self, operands: &[Use]) -> bool {
+        operands.iter().all(|operand| self.values[operand.value].constant.is_some())
+    }
+
+    /// The elements of an operand that is a constant of `f32`.
     pub fn floats(&self, operand: &Use) -> Option<&[f32]> {
         self.values[operand.value].constant.as_ref()?.as_slice()
     }
 
-    /// The shape of a node's first result, which is known.
+    /// What is known of an operand, or `None` if not even its dtype is.
+    pub fn known(&self, operand: &Use) -> Option<Known> {
+        if let Some(tensor) = self.constant(operand) {
+            return Some(Known::Value(tensor));
+        }
+        let ty = self.values[operand.value].ty.as_ref()?;
+        Some(Known::Type(match &operand.shape {
+            Some(shape) => TensorType::new(ty.dtype(), Dim::from_sizes(shape).iter().copied()),
+            None => ty.clone(),
+        }))
+    }
+
+    pub fn producer(&self, operand: &Use) -> Option<&Node> {
+        self.values[operand.value].producer.map(|node| &self.nodes[node])
+    }
+
+    pub fn layer(&self, node: NodeId) -> Option<&Layer> {
+        if let Action::Layer(layer) = &self.nodes[node].action { Some(layer) } else { None }
+    }
+
+    /// The layer of a node that is known to be one.
+    pub fn layer_mut(&mut self, node: NodeId) -> &mut Layer {
+        let Action::Layer(layer) = &mut self.nodes[node].action else { unreachable!("the node is no layer") };
+        layer
+    }
+
+    /// The shape of a node's first result. Only a kernel without a hint may lack one.
     pub fn shape(&self, node: NodeId) -> &[usize] {
         let ty = self.values[self.nodes[node].outputs[0]].ty.as_ref();
         ty.and_then(|ty| ty.sizes().ok()).expect("only a kernel has a result of unknown shape")
@@ -209,21 +295,23 @@ impl Graph {
         }
     }
 
-    /// Who reads each value, as the graph stands.
+    /// What reads each value, as the graph now stands.
     pub fn users(&self) -> Users {
         let mut users = vec![SmallVec::new(); self.values.len()];
         for (id, node) in self.nodes.iter().enumerate() {
-            node.inputs.iter().enumerate().for_each(|(operand, input)| users[input.value].push(Some((id, operand))));
+            for (operand, input) in node.inputs.iter().enumerate() {
+                users[input.value].push(Some(User { node: id, operand }));
+            }
         }
-        self.outputs.iter().for_each(|output| users[output.value].push(None));
+        for output in &self.outputs {
+            users[output.value].push(None);
+        }
         Users(users)
     }
 
-    /// Takes a node out, and counts its sites among those of `heir`.
+    /// Takes `node` out of the graph, and counts its sites among those of `heir`.
     pub fn absorb(&mut self, heir: NodeId, node: NodeId) -> Node {
-        let gone =
-            Node { action: Action::Gone, inputs: SmallVec::new(), outputs: SmallVec::new(), sites: SmallVec::new() };
-        let mut taken = std::mem::replace(&mut self.nodes[node], gone);
+        let mut taken = std::mem::replace(&mut self.nodes[node], Node::removed());
         // The longer list stays in place, or a long chain would be copied at every link.
         if self.nodes[heir].sites.len() < taken.sites.len() {
             std::mem::swap(&mut self.nodes[heir].sites, &mut taken.sites);
@@ -233,19 +321,40 @@ impl Graph {
     }
 }
 
-/// A node and which of its operands; `None` for an output of the region.
-type Reader = Option<(NodeId, usize)>;
+/// A node that reads a value, and as which of its operands.
+#[derive(Clone, Copy)]
+pub(super) struct User {
+    pub node: NodeId,
+    pub operand: usize,
+}
 
-/// For each value, what reads it.
-pub(super) struct Users(Vec<SmallVec<[Reader; 1]>>);
+/// The users of each value. `None` stands for an output of the region.
+pub(super) struct Users(Vec<SmallVec<[Option<User>; 1]>>);
 
 impl Users {
-    pub fn of(&self, value: ValueId) -> &[Reader] {
+    pub fn of(&self, value: ValueId) -> &[Option<User>] {
         &self.0[value]
     }
 
-    /// The node and the operand, if nothing else reads the value.
-    pub fn only(&self, value: ValueId) -> Option<(NodeId, usize)> {
+    /// The user of a value that has exactly one, and is no output.
+    pub fn only(&self, value: ValueId) -> Option<User> {
         if let [only] = self.0[value][..] { only } else { None }
+    }
+
+    /// The only user of a node's first result.
+    pub fn only_after(&self, graph: &Graph, node: NodeId) -> Option<User> {
+        self.only(*graph.nodes[node].outputs.first()?)
+    }
+
+    /// The node that has the first result of `node` as its first operand, if nothing else reads that.
+    pub fn successor(&self, graph: &Graph, node: NodeId) -> Option<NodeId> {
+        self.only_after(graph, node).filter(|user| user.operand == 0).map(|user| user.node)
+    }
+
+    /// What `key` gives for every user of a value, if it gives the same for all and the value is no output.
+    pub fn agree_on<T: Copy + PartialEq>(&self, value: ValueId, key: impl Fn(User) -> Option<T>) -> Option<T> {
+        let mut keys = self.of(value).iter().map(|&user| key(user?));
+        let first = keys.next()??;
+        keys.all(|other| other == Some(first)).then_some(first)
     }
 }

@@ -14,41 +14,42 @@ use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::winograd::{self, FilterBounds};
 use chainrt_ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
 
-/// So many inputs of a step need no allocation.
+/// A step with up to this many inputs lists them without allocating.
 pub(super) const MAX_INPUTS: usize = 40;
 
 /// How a layer reads its weights.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Weights {
-    /// The depth and the columns, which are shared out among the groups.
+    /// The weights are a matrix of `[depth, columns]`, whose columns are shared among the groups.
     Matrix {
         shape: [usize; 2],
         strides: [usize; 2],
         groups: usize,
     },
     Depthwise,
-    /// Chosen by [`Layer::choose_method`].
+    /// The weights are a matrix of one group, and [`Layer::choose_method`] has chosen Winograd's transform.
     Winograd,
-    /// It has none: the result is its `parts` inputs side by side. A gate is one more input, with a vector of
-    /// factors for each image.
+    /// The layer has no weights, and joins its first `parts` inputs side by side. A gate is one more input, with a
+    /// vector of factors for each image.
     Identity {
         parts: usize,
         is_gated: bool,
     },
 }
 
-/// Its inputs are the images, or the inputs of its feeder, and then the residual, if it has one.
+/// A layer's inputs are its images, or the inputs of its feeder, and then its residual if it has one.
 pub(super) struct Layer {
     pub window: Window,
     pub filters: usize,
     pub form: Weights,
-    /// As the program has them.
+    /// The weights as the program has them.
     weights: Tensor,
     packed: OnceLock<Tensor>,
     /// The weights as Winograd's transform needs them. Its rejected patches use `packed`.
     transformed: OnceLock<Tensor>,
     filter_bounds: OnceLock<FilterBounds>,
-    /// What makes its images in the cache: a widening layer for a depthwise one, and a join for a pointwise one.
+    /// The layer that makes this one's images in the cache. A widening layer feeds a depthwise one, and a join feeds a
+    /// pointwise one.
     pub feeder: Option<Box<Layer>>,
     column_ops: Vec<ColumnOp>,
     /// For each column op in turn, a value for each filter.
@@ -56,7 +57,7 @@ pub(super) struct Layer {
     pub has_residual: bool,
     pub clamp: Option<[f32; 2]>,
     pub activation: Option<Formula>,
-    /// For each element of the result, as the ops were written.
+    /// The number of products in each element of the result.
     products: usize,
 }
 
@@ -93,7 +94,7 @@ impl Layer {
         self.column_ops.len()
     }
 
-    /// `values` has one operand, or one for each filter.
+    /// Adds an op to the epilogue. `values` has one operand for all filters, or one for each.
     pub fn push_column_op(&mut self, op: ColumnOp, values: &[f32]) {
         self.column_ops.push(op);
         self.column_operands.extend(values.iter().cycle().take(self.filters));
@@ -104,12 +105,12 @@ impl Layer {
         self.window = over_rows(rows, self.window.channels);
     }
 
-    /// Whether its window says how it reads its one input, and so could be another.
+    /// Whether the layer reads one input through its window, as every layer but a join does.
     pub fn has_window(&self) -> bool {
         !matches!(self.form, Weights::Identity { .. })
     }
 
-    /// Whether it could run with this window in place of its own.
+    /// Whether the layer could run with this window in place of its own.
     pub fn takes(&self, window: &Window) -> bool {
         self.has_window() && (self.form != Weights::Depthwise || depthwise::fits(window))
     }
@@ -120,7 +121,7 @@ impl Layer {
             && self.window.columns.is_pointwise()
     }
 
-    /// Whether it makes more values for a pixel than it reads, with one plain product.
+    /// Whether the layer makes more values for a pixel than it reads, with one plain product.
     pub fn widens(&self) -> bool {
         matches!(self.form, Weights::Matrix { groups: 1, .. })
             && self.products <= self.filters
@@ -150,7 +151,7 @@ impl Layer {
         own + self.feeder.as_ref().map_or(0, |feeder| feeder.weight_bytes())
     }
 
-    /// Once fusion has settled its window.
+    /// Chooses the algorithm, once fusion has settled the window.
     pub fn choose_method(&mut self) {
         if matches!(self.form, Weights::Matrix { groups: 1, .. }) && winograd::pays(&self.window, self.filters) {
             self.form = Weights::Winograd;
@@ -207,7 +208,7 @@ impl Layer {
         Epilogue { column_ops, residual, clamp: self.clamp, activation: self.activation.as_ref() }
     }
 
-    /// Each form of the weights is made only if some patch needs it.
+    /// Runs by Winograd's transform where that is accurate. Each form of the weights is made only if a patch needs it.
     fn run_winograd(
         &self,
         cx: &Context<'_>,
@@ -239,7 +240,7 @@ impl Layer {
 
     /// The matrices that a join puts side by side.
     fn joined<'a>(&'a self, inputs: &'a [&'a [f32]]) -> Joined<'a> {
-        let Weights::Identity { parts, is_gated } = self.form else { unreachable!("the caller has looked") };
+        let Weights::Identity { parts, is_gated } = self.form else { unreachable!("the layer is no join") };
         let gates = is_gated.then(|| inputs[parts]);
         Joined { parts: &inputs[..parts], rows: self.window.output_pixels(), gates, epilogue: self.epilogue(None) }
     }
@@ -249,7 +250,7 @@ impl Layer {
         [self.window.batch, self.window.rows.output, 1, self.filters]
     }
 
-    /// It packs its weights when it first needs them: see [`Self::for_one_use`].
+    /// Computes the result. The weights are packed when they are first needed, as [`Self::for_one_use`] decides.
     pub fn run(
         &self,
         cx: &Context<'_>,
@@ -282,7 +283,7 @@ impl Layer {
             (Weights::Matrix { groups, .. }, None) => {
                 return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
             }
-            (Weights::Winograd, _) => unreachable!("it has run above"),
+            (Weights::Winograd, _) => unreachable!("that form has returned above"),
             (Weights::Depthwise, feeder) => {
                 let write = |source: Source<'_>| {
                     let convolution =
@@ -302,7 +303,7 @@ impl Layer {
     }
 }
 
-/// What `make` gives, which `cell` keeps unless there is a context for one use.
+/// Gives what `cell` holds, or else makes it. The cell keeps it unless there is a context for one use.
 fn made_once<'a>(
     cell: &'a OnceLock<Tensor>,
     cx: &Context<'_>,

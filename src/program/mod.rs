@@ -37,8 +37,7 @@ use parking_lot::Mutex;
 
 use crate::analysis::calls::CallGraph;
 use crate::analysis::effects;
-use crate::lower::instructions::Probes;
-use crate::lower::{self, Listing, LoadOptions};
+use crate::lower::{self, Listing, LoadOptions, Lowered, MissingKernels, Probes};
 use crate::runtime::code::{Code, FunctionId};
 
 /// The functions that [`Program::entries`] describes: the public ones that are neither called nor initializers.
@@ -65,6 +64,7 @@ fn is_public(module: &chainrt_dialect::Module, function: Op) -> bool {
 pub struct Program {
     pub(crate) module: Arc<Module>,
     pub(crate) code: Arc<Code>,
+    missing_kernels: Arc<MissingKernels>,
     /// The signature of each function, by its id.
     signatures: Arc<[Signature]>,
     traceless: Arc<[OnceLock<bool>]>,
@@ -92,13 +92,14 @@ impl Program {
     pub fn new(module: Module, options: &LoadOptions) -> Result<Self> {
         let (ir, refuse) = (&module.ir, |faults| source::refuse(&module.text, faults));
         verify(ir, true, true).map_err(refuse)?;
-        let code = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
+        let Lowered { code, missing_kernels } = lower::lower(ir, options, Probes::default()).map_err(refuse)?;
         let signatures: Arc<[Signature]> =
             defined_functions(ir).map(|function| Signature::of(ir, function, &options.kernels)).collect();
         Ok(Self {
             traceless: signatures.iter().map(|_| OnceLock::new()).collect(),
             module: Arc::new(module),
             code: Arc::new(code),
+            missing_kernels: Arc::new(missing_kernels),
             signatures,
             options: options.clone().into(),
             probed: Arc::default(),
@@ -114,7 +115,7 @@ impl Program {
             return Ok(Arc::clone(code));
         }
         let code = lower::lower(&self.module.ir, &self.options, probes);
-        let code = code.map_err(|faults| source::refuse(&self.module.text, faults))?;
+        let code = code.map_err(|faults| source::refuse(&self.module.text, faults))?.code;
         Ok(Arc::clone(&probed.insert((probes, Arc::new(code))).1))
     }
 
@@ -173,18 +174,18 @@ impl Program {
 
     /// An error for each TensorFlow op that has no kernel, or none for its attributes.
     pub fn missing_kernels(&self) -> Diagnostics {
-        self.code.missing_kernels.all(&self.module)
+        self.missing_kernels.all(&self.module)
     }
 
     /// Whether a function exists, and has a kernel for every op that it or its callees hold.
     pub fn can_run(&self, function: &str) -> bool {
-        self.lookup(function).is_some_and(|(id, _)| !self.code.missing_kernels.blocks(id))
+        self.lookup(function).is_some_and(|(id, _)| !self.missing_kernels.blocks(id))
     }
 
     /// Fails with the [`Self::missing_kernels`] if they keep an initializer, or every public function, from running.
     /// Any other function that needs one fails when it is called.
     pub fn check_kernels(&self) -> Result<()> {
-        let missing = &self.code.missing_kernels;
+        let missing = &self.missing_kernels;
         if missing.is_empty() {
             return Ok(());
         }
@@ -205,7 +206,7 @@ impl Program {
     /// The missing kernels that keep a function from running, if there are any.
     #[inline]
     pub(crate) fn blockers(&self, function: FunctionId) -> Option<&Diagnostics> {
-        self.code.missing_kernels.of(&self.module, function)
+        self.missing_kernels.of(&self.module, function)
     }
 
     /// Writes the program as a `.crt` file, which loads at once, and which every later release reads.

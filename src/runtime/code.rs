@@ -1,18 +1,19 @@
 //! The lowered form of a program: functions of streams of steps. It never changes once it is made.
 
+use chainrt_core::kernel::MAX_ROUTINE_OPERANDS;
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
-use super::{Instruction, Shortcut, SlotLayout, Value};
-use crate::lower::MissingKernels;
-use crate::lower::instructions::StateSites;
+use super::instructions::StateSites;
+use super::{Instruction, SlotLayout, Value};
 
 pub(crate) struct Code {
     pub functions: Vec<Function>,
     pub layout: SlotLayout,
     /// Whether some op is placed elsewhere than on the host.
     pub names_devices: bool,
-    pub missing_kernels: MissingKernels,
+    /// The number of streams in all the functions.
+    pub stream_count: usize,
     pub state: StateSites,
 }
 
@@ -30,11 +31,21 @@ pub(crate) struct Function {
     /// The constants that are results, by index.
     pub returned_constants: Vec<(usize, Targets)>,
     pub streams: Vec<Stream>,
+    /// For a direct function, where its results are when its stream has ended.
+    ///
+    /// A function is direct if it is one stream that never waits. A step can then call it with no frame, and its steps
+    /// send nothing to any target.
+    pub direct_results: Option<Vec<Operand>>,
 }
 
 /// Steps that one thread runs in order, on registers that are theirs alone.
 pub(crate) struct Stream {
+    /// Its index among all the streams of the program.
+    pub id: usize,
     pub steps: Vec<Step>,
+    /// For each step that may run a routine, where the routine finds its operands. A step that does so reads little
+    /// else, so these lie together. A stream in which no step runs a kernel has none, and needs no memos.
+    pub routine_sites: Vec<Option<RoutineSite>>,
     pub register_count: usize,
     /// It starts when this many values have arrived in its first registers.
     pub import_count: usize,
@@ -45,13 +56,65 @@ pub(crate) struct Stream {
 
 pub(crate) struct Step {
     pub instruction: Box<dyn Instruction>,
-    pub shortcut: Option<Shortcut>,
     pub operands: SmallVec<[Operand; 2]>,
     /// The registers whose values no later step reads.
     pub released: SmallVec<[u32; 4]>,
     pub results: SmallVec<[Destination; 1]>,
-    /// For its location.
+    /// The op that errors are located at.
     pub op: Op,
+}
+
+/// Where the routine of a step reads its tensors, and makes its one result.
+#[derive(Clone, Copy)]
+pub(crate) struct RoutineSite {
+    pub tensors: [Location; MAX_ROUTINE_OPERANDS],
+    pub tensor_count: u8,
+    /// The number of operands before the tensors: a chain, an allocator, both or neither.
+    pub first_tensor: u8,
+    /// Whether the step has no other result, and only its own stream reads this one.
+    pub is_local: bool,
+    /// The register in which the result is made. No operand is there.
+    pub output: u32,
+}
+
+/// Where an operand lies while a routine has borrowed its output register from among the others.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Location {
+    pub area: Area,
+    pub index: u32,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Area {
+    #[default]
+    BeforeOutput,
+    AfterOutput,
+    Constants,
+}
+
+impl Location {
+    pub fn of(operand: Operand, output: u32) -> Self {
+        match operand {
+            Operand::Constant(index) => Self { area: Area::Constants, index },
+            Operand::Read(register) | Operand::Move(register) => match register.checked_sub(output + 1) {
+                Some(index) => Self { area: Area::AfterOutput, index },
+                None => Self { area: Area::BeforeOutput, index: register },
+            },
+        }
+    }
+}
+
+impl RoutineSite {
+    /// `None` if the step has more tensors than a routine takes.
+    pub fn new(step: &Step, first_tensor: u8, output: u32) -> Option<Self> {
+        let operands = &step.operands[first_tensor.into()..];
+        let mut tensors = [Location::default(); MAX_ROUTINE_OPERANDS];
+        for (location, &operand) in tensors.get_mut(..operands.len())?.iter_mut().zip(operands) {
+            *location = Location::of(operand, output);
+        }
+        let is_local = matches!(&step.results[..], [only] if only.register.is_some() && only.targets.is_empty());
+        Some(Self { tensors, tensor_count: operands.len() as u8, first_tensor, is_local, output })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -63,8 +126,9 @@ pub(crate) enum Operand {
 }
 
 pub(crate) struct Destination {
-    /// In the step's own stream. A result that can be pending has none.
+    /// The register in which later steps of the same stream read the result. One that can be pending has none.
     pub register: Option<u32>,
+    /// The other streams that read the result, and the results of the function that it is.
     pub targets: Targets,
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chainrt_dialect::limits::MAX_CALL_DEPTH;
 
+use super::activation::Activation;
 use super::code::{FunctionId, Step};
 use super::frame::Frame;
 use super::scheduler::{Scheduler, Work};
@@ -39,6 +40,11 @@ impl Deferred {
 
     pub fn run(&self) -> &Arc<Run> {
         &self.site().frame.run
+    }
+
+    /// The stream of `function`, if that is direct, so that the step can call it in a plain loop.
+    pub fn direct_callee(&self, function: FunctionId) -> Option<Activation<'_>> {
+        Activation::of_callee(&self.site().frame, function)
     }
 
     pub fn op(&self) -> chainrt_dialect::Op {

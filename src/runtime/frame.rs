@@ -116,15 +116,19 @@ impl Frame {
                     scheduler.push(Work::Stream { frame: Arc::clone(self), stream, next_step: 0, registers });
                 }
             }
-            Target::Result(index) => match &mut *self.sink.lock() {
-                Some(Sink::Forward(deferred)) => deferred.give(index as usize, value, scheduler),
-                Some(Sink::Collect(results, _) | Sink::Outside(results, _)) => results[index as usize] = value,
-                None => unreachable!("whatever sends a result counts as unfinished"),
-            },
+            Target::Result(index) => deliver(&mut self.sink.lock(), index as usize, value, scheduler),
         }
     }
 
-    /// One more thing that the frame must not end before.
+    /// Gives all the results of a direct function at once.
+    pub fn send_results(&self, results: impl Iterator<Item = Value>, scheduler: &mut Scheduler) {
+        if self.function().direct_results.is_some() {
+            let mut sink = self.sink.lock();
+            results.enumerate().for_each(|(index, value)| deliver(&mut sink, index, value, scheduler));
+        }
+    }
+
+    /// Counts one more thing that must be done before the frame ends.
     pub fn hold(&self) {
         self.unfinished.fetch_add(1, Relaxed);
     }
@@ -141,5 +145,13 @@ impl Frame {
             Some(Sink::Outside(results, caller)) => self.run.finish(results, caller),
             None => unreachable!("a frame ends once"),
         }
+    }
+}
+
+fn deliver(sink: &mut Option<Sink>, index: usize, value: Value, scheduler: &mut Scheduler) {
+    match sink {
+        Some(Sink::Forward(deferred)) => deferred.give(index, value, scheduler),
+        Some(Sink::Collect(results, _) | Sink::Outside(results, _)) => results[index] = value,
+        None => unreachable!("whatever sends a result counts as unfinished"),
     }
 }

@@ -1,15 +1,17 @@
 //! The executor: it runs lowered code, and knows no op by name.
 
+mod activation;
 mod call;
 pub(crate) mod code;
 mod deferred;
 mod fairness;
 mod frame;
+pub(crate) mod instructions;
 mod log;
+mod memos;
 pub(crate) mod profile;
 mod run;
 mod scheduler;
-mod shortcut;
 mod shuffle;
 mod state;
 mod step;
@@ -24,8 +26,7 @@ pub(crate) use log::Log;
 pub use run::Cancellation;
 pub(crate) use run::{Run, Watch};
 pub(crate) use scheduler::Scheduler;
-pub(crate) use shortcut::Shortcut;
 pub(crate) use shuffle::Shuffle;
 pub(crate) use state::{Host, Slot, SlotLayout, State};
-pub(crate) use step::{Instruction, StepContext, StepError, StepResult};
+pub(crate) use step::{Instruction, StepContext, StepError, StepResult, Tensors};
 pub(crate) use value::{Fault, Value};

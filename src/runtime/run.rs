@@ -47,17 +47,9 @@ pub(crate) struct Watch {
     pub profile: Option<Profile>,
 }
 
-impl Watch {
-    /// If so, no op may take a short cut around its kernel.
-    #[inline]
-    pub fn sees_each_op(&self) -> bool {
-        self.profile.is_some()
-    }
-}
-
 pub(crate) struct Run {
     pub state: Arc<State>,
-    /// Those of the thread that made the call.
+    /// The transfer guard's levels on the thread that made the call.
     pub guard: Levels,
     pub watch: Watch,
     /// Each GPU that has been given work, and the op that gave it last.
@@ -123,6 +115,12 @@ impl Run {
     #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.is_cancelled.load(Relaxed) || self.callers_cancellation.as_ref().is_some_and(Cancellation::is_cancelled)
+    }
+
+    /// Whether a step may run a routine, which neither places its op, nor records it, nor notices cancellation.
+    #[inline(always)]
+    pub(super) fn allows_routines(&self) -> bool {
+        !self.state.uses_devices.load(Relaxed) && self.watch.profile.is_none() && !self.is_cancelled()
     }
 
     /// The error that an op gives in place of running, if the run is cancelled.

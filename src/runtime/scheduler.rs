@@ -4,10 +4,10 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use super::activation::Activation;
 use super::deferred::Site;
 use super::frame::Frame;
-use super::step::{self, Progress};
-use super::{Host, Value, fairness, shortcut};
+use super::{Host, Value, fairness};
 
 /// Light work is kept on one thread. But a long loop of it shares what else is ready, after this many pieces.
 const SHARE_EVERY: usize = 256;
@@ -102,11 +102,8 @@ impl Scheduler {
         while let Some(Prioritised(_, work)) = self.ready.pop().or_else(|| self.host.shuffle.as_ref()?.pop()) {
             count += 1;
             if count % SHARE_EVERY == 0 {
-                if fairness::should_yield(&self.host) {
-                    self.push(work);
-                    return self.queue_all();
-                }
-                self.share();
+                self.give_way(work);
+                continue;
             }
             match work {
                 Work::Stream { frame, stream, next_step, registers } => {
@@ -122,9 +119,31 @@ impl Scheduler {
         }
     }
 
+    /// Runs `task` on this thread, once the current step or task has returned.
+    pub fn later(&mut self, task: impl FnOnce(&mut Self) + Send + 'static) {
+        self.push(Work::Task(Box::new(task)));
+    }
+
+    /// As [`Self::later`], for the rest of a loop that has had a long turn, so that other work gets one too.
+    pub fn after_others(&mut self, task: impl FnOnce(&mut Self) + Send + 'static) {
+        self.give_way(Work::Task(Box::new(task)));
+    }
+
+    /// Offers what is ready to the other threads, and goes on with `work`. If calls are waiting, they go first.
+    fn give_way(&mut self, work: Work) {
+        if fairness::should_yield(&self.host) {
+            self.push(work);
+            self.queue_all();
+        } else {
+            self.share();
+            self.push(work);
+        }
+    }
+
     /// Offers everything that is ready to the other threads, if there are any.
-    fn share(&mut self) {
-        if self.host.pool.threads() > 1 {
+    #[inline]
+    pub(super) fn share(&mut self) {
+        if !self.ready.is_empty() && self.host.pool.threads() > 1 {
             self.queue_all();
         }
     }
@@ -136,25 +155,15 @@ impl Scheduler {
         }
     }
 
-    fn run_stream(&mut self, frame: Arc<Frame>, stream: u32, first_step: u32, mut registers: Vec<Value>) {
-        let (code, constants) = (&frame.function().streams[stream as usize], &frame.function().constants[..]);
-        registers.resize_with(code.register_count, Value::default);
-        let mut results = step::Results::new();
-        for (next_step, step) in (first_step + 1..).zip(&code.steps[first_step as usize..]) {
-            let way = step.shortcut.filter(|_| shortcut::is_open(&frame.run));
-            if way.is_some_and(|way| shortcut::take(way, step, &mut registers, constants)) {
-                continue;
-            }
-            if code.is_heavy && !self.ready.is_empty() {
-                self.share();
-            }
-            let progress = step::execute(&frame, stream, next_step - 1, &mut registers, &mut results, self);
+    fn run_stream(&mut self, frame: Arc<Frame>, stream: u32, first_step: u32, registers: Vec<Value>) {
+        let mut activation = Activation::new(&frame, frame.function(), stream, registers);
+        if let Some(next_step) = activation.run_from(first_step, self) {
             // What a call has made ready goes first; the rest of this stream may go to another thread meanwhile.
-            if progress == Progress::Pending && (next_step as usize) < code.steps.len() {
-                return self.push(Work::Stream { frame, stream, next_step, registers });
-            }
+            let registers = activation.into_registers();
+            return self.push(Work::Stream { frame, stream, next_step, registers });
         }
-        Value::recycle(registers);
+        frame.send_results(activation.take_results(), self);
+        drop(activation);
         frame.finish_one(self);
     }
 }

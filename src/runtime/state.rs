@@ -16,6 +16,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::code::Code;
+use super::memos::Memos;
 use super::{Fairness, Log, Shuffle};
 use crate::program::module::Module;
 use crate::{Device, Profile};
@@ -98,6 +99,7 @@ pub(crate) struct State {
     pub resources: Resources,
     /// Until this is set, every tensor is on the host, and ops skip placement.
     pub uses_devices: AtomicBool,
+    pub(super) memos: Memos,
     slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
 }
 
@@ -107,7 +109,8 @@ impl State {
         let uses_devices =
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
         let resources = Resources::new(host.access.clone(), host.placement.default);
-        Arc::new(Self { module, code, host, resources, uses_devices, slots })
+        let memos = Memos::new(code.stream_count, host.pool.threads());
+        Arc::new(Self { module, code, host, resources, uses_devices, memos, slots })
     }
 
     #[inline]

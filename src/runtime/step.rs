@@ -5,15 +5,17 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use chainrt_core::error::{Code, KernelError};
+use chainrt_core::kernel::Memo;
 use chainrt_core::tensor::Tensor;
 use chainrt_dialect::Op;
 use chainrt_kernels::Interrupted;
 use smallvec::SmallVec;
 
-use super::code::Operand;
+use super::activation::Activation;
+use super::code::{Function, FunctionId, Operand};
 use super::deferred::Site;
 use super::frame::Frame;
-use super::{Caller, Deferred, Run, Scheduler, Value};
+use super::{Caller, Deferred, Fault, Run, Scheduler, Value};
 
 /// What a step does.
 pub(crate) trait Instruction: Send + Sync {
@@ -64,6 +66,10 @@ impl From<KernelError> for StepError {
 
 pub(super) type Results = SmallVec<[Value; 2]>;
 
+/// The operands of a kernel.
+pub(crate) type Tensors<'a> = SmallVec<[Cow<'a, Tensor>; 4]>;
+
+/// The operands of a step, where they lie.
 pub(crate) struct Operands<'a> {
     list: &'a [Operand],
     registers: &'a mut [Value],
@@ -98,11 +104,10 @@ impl Operands<'_> {
         values
     }
 
-    /// The operands from `start` on, which the verifier has found to be tensors; owned at their last use.
+    /// Appends the operands from `start` on, which the verifier has found to be tensors. Each is owned at its last use.
     #[inline]
-    pub fn tensors_from(&mut self, start: usize) -> SmallVec<[Cow<'_, Tensor>; 4]> {
+    pub fn tensors_from<'b>(&'b mut self, start: usize, tensors: &mut Tensors<'b>) {
         static NOT_YET: Tensor = Tensor::placeholder();
-        let mut tensors = SmallVec::<[Cow<'_, Tensor>; 4]>::new();
         for operand in &self.list[start..] {
             tensors.push(match *operand {
                 Operand::Move(register) => {
@@ -111,12 +116,12 @@ impl Operands<'_> {
                 _ => Cow::Borrowed(&NOT_YET),
             });
         }
-        for (index, tensor) in (start..).zip(&mut tensors) {
+        // The registers can be borrowed only once nothing more is taken from them.
+        for (index, tensor) in (start..).zip(tensors) {
             if let Cow::Borrowed(borrowed) = tensor {
                 *borrowed = self.get(index).tensor();
             }
         }
-        tensors
     }
 }
 
@@ -126,12 +131,13 @@ pub(crate) struct StepContext<'a> {
     pub results: &'a mut Results,
     pub run: &'a Run,
     pub scheduler: &'a mut Scheduler,
-    /// For its location.
+    /// What the step remembers of its last operands, if its stream has memos.
+    pub memo: Option<&'a mut Memo>,
+    /// The op that errors are located at.
     pub op: Op,
     /// How many results the op has.
     pub result_count: usize,
-    frame: &'a Arc<Frame>,
-    position: (u32, u32),
+    position: Position<'a>,
     is_deferred: bool,
 }
 
@@ -143,14 +149,49 @@ impl StepContext<'_> {
     }
 
     pub fn caller(&self) -> StepResult<Caller> {
-        Caller::from(self.frame)
+        Caller::from(self.position.frame)
     }
 
     /// Makes the step pending. Only for an instruction that was selected as one that may wait.
     pub fn defer(&mut self) -> Deferred {
         self.is_deferred = true;
-        Deferred::new(Site { frame: Arc::clone(self.frame), stream: self.position.0, step: self.position.1 })
+        let Position { frame, stream, step, .. } = self.position;
+        Deferred::new(Site { frame: Arc::clone(frame), stream, step })
     }
+
+    /// Calls a direct function with the operands from `first_argument` on. Its results are the step's.
+    pub fn call_directly(&mut self, function: FunctionId, first_argument: usize) {
+        let mut callee = Activation::of_callee(self.position.frame, function).expect("lowering has found it direct");
+        callee.call((first_argument..self.operands.len()).map(|index| self.operands.take(index)), self.scheduler);
+        self.results.extend(callee.take_results());
+    }
+
+    /// Runs the instruction, and gives the error that all its results become if it fails.
+    #[inline]
+    fn run(&mut self, instruction: &dyn Instruction) -> Option<Fault> {
+        let error = match panic::catch_unwind(AssertUnwindSafe(|| instruction.execute(self))) {
+            Ok(Ok(())) if self.is_deferred || self.results.len() == self.result_count => return None,
+            Ok(Ok(())) => {
+                let message =
+                    format!("the op has {} results, but its kernel gave {}", self.result_count, self.results.len());
+                KernelError::new(message).with_code(Code::Internal).into()
+            }
+            Ok(Err(error)) => error,
+            Err(payload) if payload.is::<Interrupted>() => return Some(self.run.cut_short()),
+            Err(payload) => KernelError::of_panic("the kernel", &*payload).into(),
+        };
+        Some(self.run.report(self.op, error))
+    }
+}
+
+/// A step of a running function.
+#[derive(Clone, Copy)]
+pub(super) struct Position<'a> {
+    pub frame: &'a Arc<Frame>,
+    /// The frame's own function, or a direct one that it has called.
+    pub function: &'a Function,
+    pub stream: u32,
+    pub step: u32,
 }
 
 #[derive(PartialEq)]
@@ -159,17 +200,18 @@ pub(super) enum Progress {
     Pending,
 }
 
-#[inline]
+/// Runs a step through its instruction. `results` is empty, and is only room for them on their way.
+#[inline(never)]
 pub(super) fn execute(
-    frame: &Arc<Frame>,
-    stream: u32,
-    index: u32,
+    position: Position<'_>,
     registers: &mut [Value],
+    memo: Option<&mut Memo>,
     results: &mut Results,
     scheduler: &mut Scheduler,
 ) -> Progress {
-    let (function, run) = (frame.function(), &*frame.run);
-    let step = &function.streams[stream as usize].steps[index as usize];
+    let Position { frame, function, .. } = position;
+    let run = &*frame.run;
+    let step = &function.streams[position.stream as usize].steps[position.step as usize];
     let operands = Operands { list: &step.operands, registers, constants: &function.constants };
     let poison = Value::last_fault((0..operands.len()).map(|index| operands.get(index)));
     let mut cx = StepContext {
@@ -177,26 +219,16 @@ pub(super) fn execute(
         results,
         run,
         scheduler,
+        memo,
         op: step.op,
         result_count: step.results.len(),
-        frame,
-        position: (stream, index),
+        position,
         is_deferred: false,
     };
-    let fault = poison.filter(|_| !step.instruction.takes_errors()).or_else(|| run.cancellation()).or_else(|| {
-        let error = match panic::catch_unwind(AssertUnwindSafe(|| step.instruction.execute(&mut cx))) {
-            Ok(Ok(())) if cx.is_deferred || cx.results.len() == cx.result_count => return None,
-            Ok(Ok(())) => {
-                let message =
-                    format!("the op has {} results, but its kernel gave {}", cx.result_count, cx.results.len());
-                KernelError::new(message).with_code(Code::Internal).into()
-            }
-            Ok(Err(error)) => error,
-            Err(payload) if payload.is::<Interrupted>() => return Some(run.cut_short()),
-            Err(payload) => KernelError::of_panic("the kernel", &*payload).into(),
-        };
-        Some(run.report(step.op, error))
-    });
+    let fault = poison
+        .filter(|_| !step.instruction.takes_errors())
+        .or_else(|| run.cancellation())
+        .or_else(|| cx.run(&*step.instruction));
     let is_deferred = cx.is_deferred;
     for &register in &step.released {
         registers[register as usize] = Value::Chain;

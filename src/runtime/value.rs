@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use chainrt_core::kernel::{KernelError, TensorType};
 use chainrt_core::memory::Metered;
+use chainrt_core::memory::free_list::FreeList;
 use chainrt_core::tensor::{Element, Tensor};
 use chainrt_core::{ByteString, free_list};
 
@@ -47,6 +48,24 @@ impl Value {
         }
     }
 
+    /// The tensor that a register holds, or a new one, for a routine to make its result of.
+    #[inline(always)]
+    pub(super) fn as_reusable_tensor(&mut self) -> &mut Tensor {
+        if !matches!(self, Self::Tensor(_)) {
+            *self = Self::Tensor(Tensor::placeholder());
+        }
+        let Self::Tensor(tensor) = self else { unreachable!("it has just been made one") };
+        tensor
+    }
+
+    /// Drops a value that nothing will read again. A small tensor stays, so that the next result can take its memory.
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        if !matches!(self, Self::Tensor(tensor) if tensor.is_small()) {
+            *self = Self::Chain;
+        }
+    }
+
     pub fn scalar<T: Element>(&self) -> T {
         self.tensor().values::<T>()[0].clone()
     }
@@ -85,7 +104,7 @@ impl Value {
     }
 }
 
-free_list!(LISTS: Vec<Value>);
+const LISTS: FreeList<Vec<Value>> = free_list!(Vec<Value>, 64);
 
 impl Value {
     /// An empty list, which mostly has room already.
@@ -138,7 +157,7 @@ impl fmt::Display for Fault {
 }
 
 impl fmt::Display for Value {
-    /// In brief.
+    /// Writes the value in brief, for listings.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Chain => f.write_str("chain"),

@@ -9,11 +9,11 @@ use chainrt_core::device::instruction_set;
 use chainrt_core::error::{Error, Result};
 use chainrt_core::kernel::placement::Policy;
 use chainrt_core::kernel::{Access, Resources};
-use chainrt_core::memory::{self, Allocator, Allocators, Metered};
+use chainrt_core::memory::{Allocator, Allocators, Metered};
 use chainrt_kernels::Pool;
 use parking_lot::Mutex;
 
-use crate::lower::instructions::Probes;
+use crate::lower::Probes;
 use crate::runtime::{Cancellation, Fairness, Host, Log, Shuffle, Watch};
 use crate::{Callbacks, Device, Profile};
 
@@ -93,8 +93,6 @@ impl SessionOptions {
         }
         let pool = Pool::new(if self.shuffle.is_some() { 1 } else { threads })
             .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
-        let name = self.allocator.as_ref().map_or("default", |allocator| allocator.name());
-        let allocator = self.allocator.clone().unwrap_or_else(|| Arc::new(memory::Pool::default()));
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
         let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
         let placement = Policy {
@@ -104,7 +102,7 @@ impl SessionOptions {
             is_logged: self.log_placement,
         };
         placement.check_exists(self.device)?;
-        let (level, memory) = (instruction_set()?, Allocators::new(allocator, name));
+        let (level, memory) = (instruction_set()?, Allocators::new(self.allocator.clone()));
         Ok(Arc::new(Host {
             pool,
             fairness: Fairness::default(),

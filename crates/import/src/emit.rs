@@ -233,7 +233,7 @@ impl<'a> Emitter<'a> {
 
     /// Shapes are not known here, so the weights stand in for all the operands.
     fn cost(&self, step: &Step) -> Imported<usize> {
-        let is_gather = matches!(&step.action, Action::Kernel(kernel) if kernel.op.contains("Gather"));
+        let is_gather = matches!(&step.action, Action::Kernel(kernel) if kernel.is_gather);
         let size = |input: &Operand| match *input {
             Operand::Constant(id) if !is_gather && step.action.bodies().is_empty() => {
                 Ok(self.flat.constants[id].value.get()?.len())

@@ -71,11 +71,13 @@ pub(super) struct Kernel {
     pub effect: Effect,
     /// For an op that draws random numbers, the node that it comes from. All copies of one node share a stream.
     pub origin: Option<usize>,
+    /// Whether the op reads only as much of its operands as it writes.
+    pub is_gather: bool,
 }
 
 impl Kernel {
     pub fn new(op: &str, attrs: Attrs, effect: Effect) -> Self {
-        Self { op: op.to_owned(), attrs, effect, origin: None }
+        Self { op: op.to_owned(), attrs, effect, origin: None, is_gather: false }
     }
 }
 

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use chainrt_kernels::attention::Attention;
 use chainrt_kernels::depthwise::{Convolution, Source};
 use chainrt_kernels::elementwise::Input;
-use chainrt_kernels::formula::{Binary, Extent, Formula, RowOp, Term, Unary, Walk};
+use chainrt_kernels::formula::{Extent, Formula, RowOp, Term, Walk};
 use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::reduce::{self, Reducer};
+use chainrt_kernels::scalar::{Binary, Unary};
 use chainrt_kernels::window::{Slide, Window};
 use chainrt_kernels::{Cpu, Level, Pool, denormals};
 
@@ -191,7 +192,7 @@ fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
     let terms = vec![
         scores,
         Term::Constant(5.6),
-        Term::Binary(Binary::Multiply, [0, 1]),
+        Term::Binary(Binary::Mul, [0, 1]),
         Term::Input(1, Walk::broadcast(&[heads * length, length], &[length]), Extent::Elements),
         Term::Binary(Binary::Add, [2, 3]),
         Term::Row(RowOp::Softmax, 4),
@@ -231,11 +232,11 @@ fn layer_norm(cpu: Cpu<'_>, shape @ [rows, len]: [usize; 2]) {
         Term::Binary(Binary::Add, [3, 4]),
         Term::Unary(Unary::Rsqrt, 5),
         per_column(1),
-        Term::Binary(Binary::Multiply, [6, 7]),
-        Term::Binary(Binary::Multiply, [0, 8]),
-        Term::Binary(Binary::Multiply, [1, 8]),
+        Term::Binary(Binary::Mul, [6, 7]),
+        Term::Binary(Binary::Mul, [0, 8]),
+        Term::Binary(Binary::Mul, [1, 8]),
         per_column(2),
-        Term::Binary(Binary::Subtract, [11, 10]),
+        Term::Binary(Binary::Sub, [11, 10]),
         Term::Binary(Binary::Add, [9, 12]),
     ];
     let (formula, out) = (Formula::new(terms, len), values(rows * len));
@@ -249,9 +250,9 @@ fn standardize(cpu: Cpu<'_>, shape @ [pixels, channels]: [usize; 2]) {
     let terms = vec![
         Term::Input(0, Walk::contiguous(), Extent::Elements),
         per_channel(1),
-        Term::Binary(Binary::Subtract, [0, 1]),
+        Term::Binary(Binary::Sub, [0, 1]),
         per_channel(2),
-        Term::Binary(Binary::Multiply, [2, 3]),
+        Term::Binary(Binary::Mul, [2, 3]),
     ];
     let (formula, out) = (Formula::new(terms, 1), values(pixels * channels));
     let inputs = [out.len(), channels, channels].map(|len| Input::Slice(values(len)));

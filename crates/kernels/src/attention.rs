@@ -118,7 +118,7 @@ impl Job<'_> {
                 let (first, count) = (own.start + rows.start, rows.len());
                 let scores = &mut scores[..count * key_count];
                 let queries = Rows::matrix(&queries[query + first * query_stride..], count, depth, query_stride);
-                // SAFETY: the caller's, and the scores have a row for each query.
+                // SAFETY: the processor has `S`, the scores have a row for each query, and no other task writes these rows.
                 unsafe {
                     multiply::<S>(&queries, keys, scores.as_mut_ptr(), key_count);
                     attention.weigh.evaluate_part(
@@ -142,7 +142,7 @@ unsafe fn multiply<S: Simd>(lhs: &Rows<'_, f32>, rhs: Packed<'_>, out: *mut f32,
     let rows = &mut rows[..lhs.count()];
     rows.iter_mut().zip(lhs.starts(0)).enumerate().for_each(|(index, (row, start))| *row = [start, index * out_stride]);
     for (panel, left) in (0..rhs.shape()[1]).step_by(panel_width).enumerate() {
-        // SAFETY: the caller's.
+        // SAFETY: the caller has checked that the processor has `S`, and that `out` has these rows; the panel is one of `rhs`.
         unsafe { gemm::multiply_panel::<S>(lhs, rows, (rhs, panel), Epilogue::default(), (out.add(left), 16)) };
     }
 }

@@ -26,11 +26,13 @@ pub struct Cpu<'a> {
 }
 
 impl<'a> Cpu<'a> {
+    #[inline]
     pub fn new(pool: &'a Pool, level: Level) -> Self {
         Self { pool: Some(pool).filter(|pool| pool.threads() > 1), level, interrupt: None }
     }
 
     /// Computes on the calling thread alone.
+    #[inline]
     pub fn serial(level: Level) -> Self {
         Self { pool: None, level, interrupt: None }
     }
@@ -55,15 +57,18 @@ impl<'a> Cpu<'a> {
         }
     }
 
+    #[inline]
     pub fn level(self) -> Level {
         self.level
     }
 
+    #[inline]
     pub fn threads(self) -> usize {
         self.pool.map_or(1, Pool::threads)
     }
 
     /// How many tasks to cut `work` simple operations into.
+    #[inline]
     pub fn tasks_for(self, work: usize) -> usize {
         let for_threads =
             if self.pool.is_none() { 1 } else { (work / WORK_PER_TASK).clamp(1, self.threads() * TASKS_PER_THREAD) };

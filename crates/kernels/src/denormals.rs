@@ -1,4 +1,9 @@
 //! Flushing denormals to zero, as TensorFlow's threads do. It changes results as well as speed.
+//!
+//! Rust assumes the default floating-point mode, and calls running any code in another mode undefined. chainrt relies on
+//! less than that promise: the compiler may fold or move an operation as if denormals were kept, which changes a value
+//! only from a denormal to zero or back. No index, length or pointer in unsafe code is computed from a float, so memory
+//! safety does not depend on it. Rounding and exception masks are never changed.
 
 use std::marker::PhantomData;
 
@@ -26,44 +31,44 @@ impl Drop for Flush {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(all(target_arch = "x86_64", not(miri)))]
 mod control {
     /// Flush-to-zero and denormals-are-zero, in MXCSR.
     pub const FLUSH: u64 = 0x8040;
 
     pub fn read() -> u64 {
         let mut mode = 0_u32;
-        // SAFETY: stores four bytes into `mode`.
+        // SAFETY: the instruction stores four bytes into `mode`.
         unsafe { std::arch::asm!("stmxcsr [{}]", in(reg) &raw mut mode, options(nostack, preserves_flags)) };
         mode.into()
     }
 
     pub fn write(mode: u64) {
-        // SAFETY: the value differs from one that was read only in the two flush bits.
+        // SAFETY: only flushing changes. That is outside Rust's rules, as this module's documentation explains.
         unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &(mode as u32), options(nostack, readonly)) };
     }
 }
 
-#[cfg(target_arch = "aarch64")]
+#[cfg(all(target_arch = "aarch64", not(miri)))]
 mod control {
     /// Flush-to-zero, in FPCR.
     pub const FLUSH: u64 = 1 << 24;
 
     pub fn read() -> u64 {
         let mode;
-        // SAFETY: only reads the register.
+        // SAFETY: the instruction only reads the register.
         unsafe { std::arch::asm!("mrs {}, fpcr", out(reg) mode, options(nostack, preserves_flags)) };
         mode
     }
 
     pub fn write(mode: u64) {
-        // SAFETY: the value differs from one that was read only in the flush bit.
+        // SAFETY: only flushing changes. That is outside Rust's rules, as this module's documentation explains.
         unsafe { std::arch::asm!("msr fpcr, {}", in(reg) mode, options(nostack, preserves_flags)) };
     }
 }
 
-/// Other processors keep their denormals.
-#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+/// Other processors, and Miri, keep their denormals.
+#[cfg(any(miri, not(any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod control {
     pub const FLUSH: u64 = 0;
 

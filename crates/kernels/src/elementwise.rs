@@ -6,8 +6,8 @@
 
 use std::any::TypeId;
 
-use crate::Cpu;
 use crate::strided::{Block, Layout};
+use crate::{Cpu, Level};
 
 const CHUNK: usize = 16;
 
@@ -36,9 +36,12 @@ impl<T: 'static> Input<'_, T> {
 pub trait Plain: Copy + Send + Sync + 'static {}
 impl<T: Copy + Send + Sync + 'static> Plain for T {}
 
-#[inline(always)]
-fn tuned<T>(cpu: Cpu<'_>, work: impl FnOnce()) {
-    if size_of::<T>() == 4 { cpu.vectorized(work) } else { work() }
+/// One function, compiled into a loop over a block of the output. [`run_block`] is the body of every such loop.
+pub type BlockLoop<'a, A, O> = dyn Fn(Level, &Block<2>, [Input<'_, A>; 2], &mut [O]) + Sync + 'a;
+
+/// The layout in which both inputs are read straight through, as that of a function of one element is.
+pub fn in_order(len: usize) -> Layout<2> {
+    Layout::new([0; 2], [(len, [1; 2])])
 }
 
 /// `out[i] = f(input[i])`. `cost` is the number of simple operations in `f`.
@@ -50,25 +53,15 @@ pub fn map<A: Plain, O: Plain>(
     cost: usize,
     f: impl Fn(A) -> O + Copy + Sync,
 ) {
-    cpu.for_rows(out, 4 * CHUNK, 4 * CHUNK * cost, |first, part| {
-        let (len, out) = (part.len(), part.as_mut_ptr());
-        let input = input.pointer(first * 4 * CHUNK, len, out);
-        // SAFETY: both pointers are valid for `len` elements, and either equal or apart.
-        tuned::<A>(
-            cpu,
-            #[inline(always)]
-            || unsafe {
-                run(
-                    [input; 2],
-                    [true; 2],
-                    out,
-                    len,
-                    #[inline(always)]
-                    move |a, _| f(a),
-                )
-            },
-        );
-    });
+    zip(
+        cpu,
+        &in_order(out.len()),
+        [input; 2],
+        out,
+        cost,
+        #[inline(always)]
+        move |a, _| f(a),
+    );
 }
 
 /// `out[i] = f(a[..], b[..])`, with the operands broadcast as `layout` says.
@@ -81,26 +74,60 @@ pub fn zip<A: Plain, O: Plain>(
     cost: usize,
     f: impl Fn(A, A) -> O + Copy + Sync,
 ) {
-    layout.for_blocks(cpu, out, cost, &|block: Block<2>, part| {
-        let advances = advances(block.steps);
-        tuned::<A>(
-            cpu,
-            #[inline(always)]
-            || {
-                for (row, out) in part.chunks_mut(block.len).enumerate() {
-                    let (len, out) = (out.len(), out.as_mut_ptr());
-                    let pointer = |side: usize| {
-                        inputs[side].pointer(block.row_start(side, row), if advances[side] { len } else { 1 }, out)
-                    };
-                    // SAFETY: each pointer is valid for what it advances over, and equal to `out` or apart from it.
-                    unsafe { run([pointer(0), pointer(1)], advances, out, len, f) };
-                }
-            },
-        );
-    });
+    apply(cpu, layout, inputs, out, cost, &move |level, block, inputs, out| run_block(level, block, inputs, out, f));
 }
 
-/// Apart from [`zip`], which is compiled hundreds of times.
+/// Runs `body` on each block of `out`. It is not generic over the function, so it is compiled once for many.
+pub fn apply<A: Plain, O: Plain>(
+    cpu: Cpu<'_>,
+    layout: &Layout<2>,
+    inputs: [Input<'_, A>; 2],
+    out: &mut [O],
+    cost: usize,
+    body: &BlockLoop<'_, A, O>,
+) {
+    layout.for_blocks(cpu, out, cost, &|block, part| body(cpu.level(), &block, inputs, part));
+}
+
+/// Fills `out`, which is the rows of `block`, with `f` of the inputs.
+#[inline(always)]
+pub fn run_block<A: Plain, O: Plain>(
+    level: Level,
+    block: &Block<2>,
+    inputs: [Input<'_, A>; 2],
+    out: &mut [O],
+    f: impl Fn(A, A) -> O + Copy,
+) {
+    let advances = advances(block.steps);
+    tuned::<A>(
+        level,
+        #[inline(always)]
+        || {
+            let mut rest = out;
+            let mut row = 0;
+            while !rest.is_empty() {
+                let out;
+                (out, rest) = rest.split_at_mut(block.len.min(rest.len()));
+                assert!(!out.is_empty());
+                let len = out.len();
+                let out = out.as_mut_ptr();
+                let pointer = |side: usize| {
+                    inputs[side].pointer(block.row_start(side, row), if advances[side] { len } else { 1 }, out)
+                };
+                // SAFETY: each pointer is valid for what it advances over, and equal to `out` or apart from it.
+                unsafe { run([pointer(0), pointer(1)], advances, out, len, f) };
+                row += 1;
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn tuned<T>(level: Level, work: impl FnOnce()) {
+    if size_of::<T>() == 4 { Cpu::serial(level).vectorized(work) } else { work() }
+}
+
+/// Whether each input moves on with the output, or repeats one element.
 #[inline]
 fn advances(steps: [isize; 2]) -> [bool; 2] {
     assert!(matches!(steps, [0 | 1, 0 | 1]));
@@ -121,21 +148,27 @@ unsafe fn run<A: Copy, O: Copy>(
 ) {
     // SAFETY: by this function's contract, all accesses are in bounds.
     unsafe {
-        let repeated = [[*inputs[0]; CHUNK], [*inputs[1]; CHUNK]];
-        let source = |side: usize| if advances[side] { (inputs[side], 1) } else { (repeated[side].as_ptr(), 0) };
-        let ((a, a_step), (b, b_step)) = (source(0), source(1));
         let whole = len - len % CHUNK;
-        for at in (0..whole).step_by(CHUNK) {
-            // Or with AVX-512 LLVM vectorises across the chunks, by gathers and scatters, which is ten times slower.
-            std::hint::black_box(());
-            let chunks =
-                (a.add(at * a_step).cast::<[A; CHUNK]>().read(), b.add(at * b_step).cast::<[A; CHUNK]>().read());
-            for lane in 0..CHUNK {
-                out.add(at + lane).write(f(chunks.0[lane], chunks.1[lane]));
+        if whole > 0 {
+            let repeated = [[*inputs[0]; CHUNK], [*inputs[1]; CHUNK]];
+            let source = |side: usize| if advances[side] { (inputs[side], 1) } else { (repeated[side].as_ptr(), 0) };
+            let (a, a_step) = source(0);
+            let (b, b_step) = source(1);
+            for at in (0..whole).step_by(CHUNK) {
+                // Or with AVX-512 LLVM vectorises across the chunks, by gathers and scatters, which is ten times slower.
+                std::hint::black_box(());
+                let a = a.add(at * a_step).cast::<[A; CHUNK]>().read();
+                let b = b.add(at * b_step).cast::<[A; CHUNK]>().read();
+                for lane in 0..CHUNK {
+                    out.add(at + lane).write(f(a[lane], b[lane]));
+                }
             }
         }
         for at in whole..len {
-            out.add(at).write(f(*a.add(at * a_step), *b.add(at * b_step)));
+            // The tail is too short to repay a vector loop of its own, which would double the code.
+            std::hint::black_box(());
+            let [a, b] = [0, 1].map(|side| *inputs[side].add(at * usize::from(advances[side])));
+            out.add(at).write(f(a, b));
         }
     }
 }

@@ -70,7 +70,7 @@ impl Joined<'_> {
     /// Writes whole rows, from row `first` on.
     fn fill(&self, level: Level, width: usize, first: usize, out: &mut [f32]) {
         let Epilogue { column_ops, clamp, activation, .. } = self.epilogue;
-        let is_copy = self.gates.is_none() && column_ops.is_empty() && clamp.is_none();
+        let has_epilogue = !column_ops.is_empty() || clamp.is_some();
         let rows_per_gate = self.gates.map_or(self.rows, |gates| self.rows / (gates.len() / width));
         let (mut row, mut rest) = (first, &mut *out);
         while !rest.is_empty() {
@@ -82,16 +82,15 @@ impl Joined<'_> {
             for part in self.parts {
                 let own = part.len() / self.rows;
                 let from = &part[row * own..][..count * own];
-                if is_copy {
-                    for (from, to) in from.chunks(own).zip(run[left..].chunks_mut(width)) {
-                        to[..own].copy_from_slice(from);
-                    }
-                } else {
+                if has_epilogue {
                     let block = Block { from: from.as_ptr(), to: run.as_mut_ptr(), left, own, width, gate };
                     // SAFETY: a `Level` proves its instruction set, and both sides have `count` rows.
                     with_simd!(level, S => unsafe {
                         S::enabled(#[inline(always)] || block.finish::<S>(count, self.epilogue))
                     });
+                } else {
+                    let rows = from.chunks(own).zip(run[left..].chunks_mut(width));
+                    copy_rows(level, rows, gate.map(|gate| &gate[left..][..own]));
                 }
                 left += own;
             }
@@ -102,6 +101,19 @@ impl Joined<'_> {
             unsafe { activation.activate(level, out.as_mut_ptr(), [1, out.len(), out.len()]) };
         }
     }
+}
+
+/// Copies each row to the start of its pair, multiplied by `gate` if there is one.
+fn copy_rows<'a>(level: Level, rows: impl Iterator<Item = (&'a [f32], &'a mut [f32])>, gate: Option<&[f32]>) {
+    let Some(gate) = gate else { return rows.for_each(|(from, to)| to[..from.len()].copy_from_slice(from)) };
+    // SAFETY: a `Level` proves its instruction set.
+    with_simd!(level, S => unsafe {
+        S::enabled(#[inline(always)] || for (from, to) in rows {
+            for ((to, value), factor) in to.iter_mut().zip(from).zip(gate) {
+                *to = value * factor;
+            }
+        })
+    });
 }
 
 /// Rows of one part, which are `own` long, and go to the columns from `left` on of rows that are `width` long.
@@ -151,7 +163,6 @@ impl Block<'_> {
     #[inline(always)]
     unsafe fn tile<S: Simd, const ROWS: usize>(self, first: usize, at: usize, lanes: usize, epilogue: &Epilogue<'_>) {
         let column = self.left + at;
-        let [low, high] = epilogue.bounds();
         // SAFETY: the conditions of `finish` hold.
         unsafe {
             let mut tile = [[S::splat(0.0)]; ROWS];
@@ -162,9 +173,13 @@ impl Block<'_> {
                 ColumnOp::Multiply.apply(&mut tile, [S::load_up_to(gate.as_ptr().add(column), lanes)]);
             }
             epilogue.column_ops.apply(&mut tile, column, lanes);
+            if let Some([low, high]) = epilogue.clamp {
+                for [value] in &mut tile {
+                    *value = value.clamp(S::splat(low), S::splat(high));
+                }
+            }
             for (row, [value]) in tile.iter().enumerate() {
-                let to = self.to.add((first + row) * self.width + column);
-                value.clamp(S::splat(low), S::splat(high)).store_up_to(to, lanes);
+                value.store_up_to(self.to.add((first + row) * self.width + column), lanes);
             }
         }
     }

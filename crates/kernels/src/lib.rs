@@ -17,6 +17,7 @@ pub mod math;
 mod pool;
 mod process;
 pub mod reduce;
+pub mod scalar;
 mod scratch;
 mod simd;
 pub mod softmax;

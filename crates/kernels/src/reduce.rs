@@ -8,6 +8,8 @@ const LANES: usize = 32;
 /// A long row is reduced in pieces of at least this length, which keeps rounding errors small.
 const PIECE: usize = 4096;
 const MAX_PIECES: usize = 64;
+/// The columns of so few elements are reduced sooner than the vector loop over columns is set up.
+const MAX_SHORT_COLUMNS_LEN: usize = 128;
 
 /// An associative and commutative way to combine elements, in accumulators of the type `A`.
 #[derive(Clone, Copy)]
@@ -62,6 +64,9 @@ pub fn reduce<T: Plain, A: Plain, O: Plain>(
     out: &mut [O],
 ) {
     assert_eq!(input.len(), out.len() * reduced);
+    if inner > 1 && input.len() <= MAX_SHORT_COLUMNS_LEN {
+        return reduce_short_columns(input, [reduced, inner], &reducer, &finish, out);
+    }
     if inner > 1 {
         return reduce_columns(cpu, input, [reduced, inner], &reducer, &finish, out);
     }
@@ -89,6 +94,30 @@ pub fn reduce<T: Plain, A: Plain, O: Plain>(
             *out = finish(totals.into_iter().fold(reducer.identity, &reducer.combine));
         }
     });
+}
+
+/// Combines the elements of each column in the order in which [`reduce_columns`] does.
+fn reduce_short_columns<T: Plain, A: Plain, O: Plain>(
+    input: &[T],
+    [reduced, inner]: [usize; 2],
+    reducer: &Reducer<A, impl Fn(T) -> A, impl Fn(A, A) -> A>,
+    finish: &impl Fn(A) -> O,
+    out: &mut [O],
+) {
+    let mut start = 0;
+    let mut column = 0;
+    for out in out {
+        let mut total = reducer.identity;
+        for row in 0..reduced {
+            total = (reducer.combine)(total, (reducer.lift)(input[start + row * inner + column]));
+        }
+        *out = finish((reducer.combine)(reducer.identity, total));
+        column += 1;
+        if column == inner {
+            start += reduced * inner;
+            column = 0;
+        }
+    }
 }
 
 fn reduce_columns<T: Plain, A: Plain, O: Plain>(

@@ -21,7 +21,7 @@ pub fn softmax(cpu: Cpu<'_>, rows: &mut [f32], len: usize) {
 /// # Safety
 /// `from` and `to` hold the rows, which are not empty. The two start together or lie apart.
 pub(crate) unsafe fn softmax_rows(level: Level, from: *const f32, to: *mut f32, shape: [usize; 2]) {
-    // SAFETY: the caller's, and a `Level` proves its instruction set.
+    // SAFETY: a `Level` proves its instruction set, and the caller vouches that both sides hold the rows.
     with_simd!(level, S => unsafe { S::enabled(#[inline(always)] move || in_groups::<S>(from, to, shape)) })
 }
 
@@ -29,7 +29,7 @@ pub(crate) unsafe fn softmax_rows(level: Level, from: *const f32, to: *mut f32, 
 unsafe fn in_groups<S: Simd>(from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
     let (whole, rest, together) = (len - len % S::LANES, len % S::LANES, (GROUP / len).clamp(1, TOGETHER));
     let padding: [f32; MAX_LANES] = std::array::from_fn(|lane| if lane < rest { 0.0 } else { f32::NEG_INFINITY });
-    // SAFETY: the caller's.
+    // SAFETY: the caller has checked that the processor has `S`, and that both sides hold the rows.
     unsafe {
         // Added to the last, partial vector of a row, it makes the lanes beyond the row count for nothing.
         let padding = S::load(padding.as_ptr());

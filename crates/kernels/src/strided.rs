@@ -83,6 +83,17 @@ impl<const N: usize> Layout<N> {
         self.starts
     }
 
+    /// The blocks that make up the output, in order, each with its number of elements.
+    pub fn blocks(&self) -> impl Iterator<Item = (Block<N>, usize)> {
+        let [inner, outer] = [self.axes[0], self.axes[1]];
+        let block_len = inner.size * outer.size;
+        let count: usize = self.axes[2..].iter().map(|axis| axis.size).product();
+        (0..count).map(move |index| {
+            let (starts, ..) = self.locate(index * block_len);
+            (Block { starts, row_strides: outer.strides, steps: inner.strides, len: inner.size }, block_len)
+        })
+    }
+
     /// Calls `visit` on blocks that together make up `out`. `cost` is the number of simple operations per element.
     pub fn for_blocks<T: Send>(
         &self,

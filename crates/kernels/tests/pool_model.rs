@@ -50,7 +50,8 @@ fn a_loop_has_visited_each_index_once_when_it_returns() {
 
 #[test]
 fn a_task_is_in_the_queue_until_it_starts() {
-    explore(|| {
+    // A pool of one thread has no workers, and so only one schedule.
+    let scenario = || {
         let pool = Pool::new(1).unwrap();
         pool.spawn(|| ());
         assert!(pool.next_in_queue().is_some());
@@ -59,7 +60,8 @@ fn a_task_is_in_the_queue_until_it_starts() {
         pool.spawn(move || flag.store(1, SeqCst));
         pool.work_until(|| is_finished.load(SeqCst) == 1);
         assert_eq!(pool.next_in_queue(), None);
-    });
+    };
+    shuttle::check_dfs(scenario, None);
 }
 
 #[test]

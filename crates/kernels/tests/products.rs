@@ -2,12 +2,13 @@
 //!
 //! The values are small integers, so every order of a product's summation gives exactly the same floats.
 
-use chainrt_kernels::depthwise::Source;
-use chainrt_kernels::formula::{Extent, Formula, Term, Unary, Walk};
+use chainrt_kernels::depthwise::{self, Source};
+use chainrt_kernels::formula::{Extent, Formula, Term, Walk};
 use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Matrix, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
+use chainrt_kernels::scalar::Unary;
 use chainrt_kernels::window::{Slide, Window};
-use chainrt_kernels::{Cpu, Level, Pool, depthwise, softmax, winograd};
+use chainrt_kernels::{Cpu, Level, Pool, softmax, winograd};
 use fastrand::Rng;
 
 fn values(rng: &mut Rng, count: usize) -> Vec<f32> {
@@ -87,7 +88,7 @@ struct Finish {
 impl Finish {
     /// With a `len` of 0 there is no residual.
     fn random(rng: &mut Rng, columns: usize, len: usize) -> Self {
-        let negate = |operand| Term::Unary(Unary::Negate, operand);
+        let negate = |operand| Term::Unary(Unary::Neg, operand);
         let mut terms = vec![Term::Input(0, Walk::contiguous(), Extent::Elements), negate(0), negate(1), negate(2)];
         terms.truncate(if rng.bool() { 2 } else { 4 });
         let ops: Vec<_> = (0..rng.usize(..4))

@@ -18,13 +18,11 @@ mod random;
 mod reductions;
 mod stateful;
 
-pub use arrays::sliced_ranges;
 use chainrt_core::kernel::Entry;
-pub use elementwise::leak;
 pub use lists::TensorList;
+pub use matmul::Axes;
 pub use matmul::product::multiply_unpacked;
-pub use matmul::{Axes, Equation, Label, Labels};
-pub use nn::{DataFormat, Geometry, apply_padding, convolve_packed, pack_groups};
+pub use nn::{apply_padding, convolve_packed, pack_groups};
 pub use numbers::Number;
 pub use stateful::{Variable, is_tensor_array};
 

@@ -58,7 +58,7 @@ pub(super) fn ops() -> Vec<OpDef> {
             .rule(Rule::If)
             .runs_bodies(),
         op("tfrt.repeat.i32", Syntax::Repeat, "Runs a region a number of times, feeding its results back.")
-            .takes([one("iteration_count", Type::I32), ARGS])
+            .takes([one("trip_count", Type::I32), ARGS])
             .gives([RESULTS])
             .regions(&["body"])
             .rule(Rule::Repeat)

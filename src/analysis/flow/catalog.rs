@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use chainrt_core::device::transfer::Transfers;
 use chainrt_core::kernel::{Attrs, Entry, Environment, Instance, KernelResult, List, Resources};
-use chainrt_core::memory::{Allocators, Metered, System};
+use chainrt_core::memory::{Allocators, Metered};
 use chainrt_dialect::views::{CreateOp, ExecuteOp, KernelOp, KernelSpec};
 use chainrt_dialect::{Module, NamedAttr};
 use chainrt_kernels::denormals::Flush;
@@ -35,7 +35,7 @@ pub(super) struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels) -> Self {
-        Self { module, kernels, created: HashMap::default(), allocators: Allocators::new(Arc::new(System), "") }
+        Self { module, kernels, created: HashMap::default(), allocators: Allocators::new(None) }
     }
 
     /// The kernel that an op names itself, whatever its key stands for.
@@ -63,7 +63,7 @@ impl<'a> Catalog<'a> {
             resources: &Resources::default(),
             printer: &Mutex::new(std::io::sink()),
         };
-        kernel.run(environment, operands.iter().map(Cow::Borrowed).collect())
+        kernel.run(environment, &mut operands.iter().map(Cow::Borrowed).collect::<Vec<_>>())
     }
 }
 

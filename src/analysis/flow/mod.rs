@@ -10,6 +10,7 @@ mod catalog;
 mod cells;
 mod conflicts;
 mod dialect_ops;
+#[cfg(feature = "serve")]
 mod failures;
 mod kernels;
 mod known;
@@ -42,6 +43,7 @@ use crate::Device;
 use crate::program::Kernels;
 
 pub(crate) use cells::CellAccess;
+#[cfg(feature = "serve")]
 pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
 pub(crate) use summary::{LiveResult, Problem, Site, Summary, Touch, Transfer};

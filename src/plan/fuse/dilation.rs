@@ -1,41 +1,57 @@
-//! TensorFlow often writes a dilated convolution as a plain one between `SpaceToBatchND` and `BatchToSpaceND`.
+//! Recognizing a dilated convolution that is written as a plain one between a space-to-batch and a batch-to-space.
 
 use chainrt_kernels::window::{Slide, Window};
 
-use super::super::graph::{Action, Blocks, Graph, Hint, NodeId, Users};
+use crate::plan::graph::{Action, Blocks, Graph, Hint, NodeId, Users};
+use crate::plan::layer::Layer;
 
 pub(super) fn recognize(graph: &mut Graph) {
     let users = graph.users();
-    for id in 0..graph.nodes.len() {
-        let Some((middle, last, window)) = find(graph, &users, id) else { continue };
-        let (first, Action::Layer(mut layer)) = (graph.absorb(last, id), graph.absorb(last, middle).action) else {
-            unreachable!("it has been found to be one")
-        };
-        layer.window = window;
-        (graph.nodes[last].action, graph.nodes[last].inputs) = (Action::Layer(layer), first.inputs[..1].into());
+    for first in 0..graph.nodes.len() {
+        let Some(Found { middle, last, window }) = find(graph, &users, first) else { continue };
+        let images = graph.absorb(last, first).inputs.remove(0);
+        graph.nodes[last].action = graph.absorb(last, middle).action;
+        graph.nodes[last].inputs = smallvec::smallvec![images];
+        graph.layer_mut(last).window = window;
     }
 }
 
-/// The layer and the node after it, and the window that does the work of all three.
-fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<(NodeId, NodeId, Window)> {
-    let user = |node: NodeId| Some(users.only(graph.nodes[node].outputs[0]).filter(|user| user.1 == 0)?.0);
+struct Found {
+    /// The convolution.
+    middle: NodeId,
+    /// The batch-to-space.
+    last: NodeId,
+    /// The window that does the work of all three nodes.
+    window: Window,
+}
+
+fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
     let Action::Kernel(_, Hint::SpaceToBatch(spread)) = &graph.nodes[first].action else { return None };
-    let (middle, last) = (user(first)?, user(user(first)?)?);
-    let (Action::Layer(layer), Action::Kernel(_, Hint::BatchToSpace(gathered))) =
-        (&graph.nodes[middle].action, &graph.nodes[last].action)
-    else {
+    let middle = users.successor(graph, first)?;
+    let layer = graph.layer(middle)?;
+    let last = users.successor(graph, middle)?;
+    let Action::Kernel(_, Hint::BatchToSpace(gathered)) = &graph.nodes[last].action else { return None };
+    let window = dilated_window(spread, layer, gathered)?;
+    layer.takes(&window).then_some(Found { middle, last, window })
+}
+
+fn dilated_window(spread: &Blocks, layer: &Layer, gathered: &Blocks) -> Option<Window> {
+    let Window { batch, rows, columns, channels } = layer.window;
+    let reads_the_tiles = spread.tiles == [batch, rows.input, columns.input, channels];
+    let writes_the_tiles = gathered.tiles == [batch, rows.output, columns.output, layer.filters];
+    let is_undone = gathered.sizes == spread.sizes && gathered.before == [0, 0];
+    if !(reads_the_tiles && writes_the_tiles && is_undone) {
         return None;
+    }
+    let dilate = |slide: Slide, axis: usize| {
+        let is_plain = slide.stride == 1 && slide.dilation == 1 && slide.before == 0 && slide.after() == 0;
+        is_plain.then_some(Slide {
+            input: spread.images[axis + 1],
+            output: gathered.images[axis + 1],
+            dilation: spread.sizes[axis],
+            before: spread.before[axis],
+            ..slide
+        })
     };
-    let (Window { batch, rows, columns, channels }, Blocks { sizes, before, images, .. }) = (layer.window, **spread);
-    let is_between = layer.has_window()
-        && spread.tiles == [batch, rows.input, columns.input, channels]
-        && gathered.tiles == [batch, rows.output, columns.output, layer.filters]
-        && (gathered.sizes, gathered.before) == (sizes, [0, 0]);
-    let dilated = |slide: Slide, axis: usize| {
-        let is_plain = (slide.stride, slide.dilation, slide.before, slide.after()) == (1, 1, 0, 0);
-        let (input, output) = (images[axis + 1], gathered.images[axis + 1]);
-        is_plain.then_some(Slide { input, output, dilation: sizes[axis], before: before[axis], ..slide })
-    };
-    let window = Window { batch: images[0], rows: dilated(rows, 0)?, columns: dilated(columns, 1)?, channels };
-    (is_between && layer.takes(&window)).then_some((middle, last, window))
+    Some(Window { batch: spread.images[0], rows: dilate(rows, 0)?, columns: dilate(columns, 1)?, channels })
 }

@@ -18,6 +18,7 @@ pub(super) fn fuse(graph: &mut Graph) {
     layers::absorb_epilogues(graph);
     feeders::find_gates(graph);
     formulas::gather(graph);
+    // A formula that has just been gathered may be the activation of a layer.
     layers::absorb_epilogues(graph);
     feeders::attach(graph);
     attention::recognize(graph);
@@ -30,15 +31,15 @@ fn exact_reciprocal(divisor: f32) -> Option<f32> {
     (has_empty_mantissa && divisor.is_normal() && divisor.recip().is_normal()).then(|| divisor.recip())
 }
 
-/// A kernel stays, since it may fail.
+/// Removes the nodes whose results nothing reads. A kernel stays, since it may fail.
 fn drop_unused(graph: &mut Graph) {
     let mut is_used = vec![false; graph.values.len()];
     graph.outputs.iter().for_each(|output| is_used[output.value] = true);
     for node in graph.nodes.iter_mut().rev() {
-        if matches!(node.action, Action::Kernel(..)) || is_used[node.outputs[0]] {
+        if node.action.is_kernel() || is_used[node.outputs[0]] {
             node.inputs.iter().for_each(|input| is_used[input.value] = true);
         } else {
-            node.action = Action::Gone;
+            node.action = Action::Removed;
             node.inputs.clear();
         }
     }

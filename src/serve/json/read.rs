@@ -259,7 +259,10 @@ impl<'a> Column<'a> {
         if dtype == DType::String {
             tensor.values_mut().swap_with_slice(&mut self.strings);
         } else {
-            tensor.bytes_mut().copy_from_slice(&self.bytes);
+            tensor.fill_bytes(|bytes| {
+                bytes.copy_from_slice(&self.bytes);
+                Parsed::Ok(())
+            })?;
         }
         let is_guessed = self.input.ty().is_none() && tensor.dtype() == DType::F64;
         let is_whole =

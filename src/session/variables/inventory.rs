@@ -8,8 +8,8 @@ use chainrt_ops::Variable;
 use foldhash::{HashMap, HashSet};
 
 use super::{VARIABLE, once_name, part, slot_name};
-use crate::lower::instructions::{Declaration, Once};
 use crate::runtime::Value;
+use crate::runtime::instructions::{Declaration, Once};
 use crate::{ByteString, DType, Device, Session, Tensor};
 
 /// A variable or a table.

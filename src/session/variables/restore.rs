@@ -19,7 +19,7 @@ use super::save::Saver;
 use super::{
     DESTROYED, ELEMENT_DTYPE, ELEMENT_SHAPE, HANDLE, KEYS, LIST, RESHAPED, VALUES, VARIABLE, once_name, part, slot_name,
 };
-use crate::lower::instructions::{Once, Stored};
+use crate::runtime::instructions::{Once, Stored};
 use crate::runtime::{Slot, Value};
 use crate::{ByteString, DType, Device, Session, Tensor};
 

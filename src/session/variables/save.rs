@@ -14,9 +14,9 @@ use super::inventory::{Inventory, Resource};
 use super::{
     DESTROYED, ELEMENT_DTYPE, ELEMENT_SHAPE, HANDLE, KEYS, LIST, RESHAPED, VALUES, once_name, part, slot_name,
 };
-use crate::lower::instructions::Once;
 use crate::runtime::Value;
 use crate::runtime::code::FunctionId;
+use crate::runtime::instructions::Once;
 use crate::{ByteString, DType, Device, Session, Tensor};
 
 pub(super) fn save(session: &Session) -> Result<Vec<(String, Tensor)>> {

@@ -21,7 +21,7 @@ func.func @diamond(%x: !T) -> !T {
 
 // Each result of a call arrives by itself, so its users cannot share a stream with those of another.
 func.func @pending(%x: !T) -> (!T, !T, !T) {
-  %r:2 = tfrt.call @cheap(%x) : (!T) -> (!T, !T)
+  %r:2 = tfrt.call @own_threshold(%x) : (!T) -> (!T, !T)
   %a = tfrt_fallback_async.executeop key(0) cost(1) device("") "tf.Neg"(%r#0) : 1
   %b = tfrt_fallback_async.executeop key(1) cost(1) device("") "tf.Neg"(%r#1) : 1
   %c = tfrt_fallback_async.executeop key(2) cost(1) device("") "tf.Neg"(%x) : 1
@@ -33,4 +33,11 @@ func.func @own_threshold(%x: !T) -> (!T, !T) attributes {tfrt.cost_threshold = 1
   %a = tfrt_fallback_async.executeop key(0) cost(1) device("") "tf.Neg"(%x) : 1
   %b = tfrt_fallback_async.executeop key(1) cost(1) device("") "tf.Abs"(%x) : 1
   tfrt.return %a, %b : !T, !T
+}
+
+// A callee of one stream that never waits runs in place, so its results are there at once.
+func.func @direct(%x: !T) -> !T {
+  %r:2 = tfrt.call @cheap(%x) : (!T) -> (!T, !T)
+  %a = tfrt_fallback_async.executeop key(0) cost(1) device("") "tf.Mul"(%r#0, %r#1) : 1
+  tfrt.return %a : !T
 }

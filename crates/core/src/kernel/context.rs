@@ -1,75 +1,17 @@
-//! What a kernel is given when it runs.
+//! The memory, threads and devices that a kernel is lent when it runs.
 
-use std::borrow::Cow;
 use std::io::Write;
-use std::ops::Index;
 use std::sync::Arc;
 
 use chainrt_kernels::Cpu;
 use chainrt_kernels::cuda::{self, Cuda, Gpu, Temporary, Workspace};
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
-use super::{Fact, KernelDef, KernelError, KernelResult, Resources, TensorType};
+use super::{Args, KernelError, KernelResult, Resources, TensorType};
 use crate::Device;
 use crate::device::transfer::{Intent, Transfers};
 use crate::memory::{Allocators, Metered};
 use crate::tensor::{DType, Element, Tensor, cast, with_slot};
-
-static TAKEN: Tensor = Tensor::placeholder();
-
-/// The operands of one call, which have passed the kernel's shape rule. Index it to read one.
-pub struct Args<'a> {
-    /// An operand is owned if this is its last use.
-    pub(super) tensors: SmallVec<[Cow<'a, Tensor>; 4]>,
-    pub(super) def: &'static KernelDef,
-}
-
-impl<'a> Args<'a> {
-    /// The number of operands.
-    pub fn len(&self) -> usize {
-        self.tensors.len()
-    }
-
-    /// Whether there are none.
-    pub fn is_empty(&self) -> bool {
-        self.tensors.is_empty()
-    }
-
-    /// All the operands.
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tensor> + Clone {
-        self.tensors.iter().map(|tensor| &**tensor)
-    }
-
-    /// Takes an operand, to return it or to keep it. It must not be read again.
-    pub fn take(&mut self, index: usize) -> Tensor {
-        std::mem::replace(&mut self.tensors[index], Cow::Borrowed(&TAKEN)).into_owned()
-    }
-
-    #[doc(hidden)]
-    pub fn put(&mut self, index: usize, tensor: Tensor) {
-        self.tensors[index] = Cow::Owned(tensor);
-    }
-
-    /// An operand as the shape rule saw it, for helpers that serve both.
-    #[doc(hidden)]
-    pub fn fact(&self, index: usize) -> Fact<'_> {
-        Fact::of(&self[index]).named(self.def.name_of(index, self.len()))
-    }
-
-    #[doc(hidden)]
-    pub fn facts(&self) -> SmallVec<[Fact<'_>; 4]> {
-        (0..self.len()).map(|index| self.fact(index)).collect()
-    }
-}
-
-impl Index<usize> for Args<'_> {
-    type Output = Tensor;
-
-    fn index(&self, index: usize) -> &Tensor {
-        &self.tensors[index]
-    }
-}
 
 /// What the runtime lends to every kernel.
 #[derive(Clone, Copy)]
@@ -102,6 +44,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     #[doc(hidden)]
+    #[inline]
     pub fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
         let Environment { cpu, device, allocator, devices, transfers, resources, printer } = environment;
         Self { cpu, resources, printer, device, allocator, devices, transfers, results, keeps_derived: true }
@@ -114,6 +57,7 @@ impl<'a> Context<'a> {
     }
 
     /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.
+    #[inline]
     pub fn device(&self) -> Device {
         self.device
     }
@@ -148,16 +92,19 @@ impl<'a> Context<'a> {
     }
 
     /// A tensor of the type that the shape rule gave for result `index`. Every element must be written.
+    #[inline]
     pub fn output(&self, index: usize) -> KernelResult<Tensor> {
         self.allocate(self.results[index].dtype, self.output_shape(index)?)
     }
 
     /// The shape that the rule gave for result `index`. It is an error if the rule left a size unknown.
+    #[inline]
     pub fn output_shape(&self, index: usize) -> KernelResult<&'a [usize]> {
         self.results[index].sizes()
     }
 
     /// A temporary, or a result whose shape depends on the data, from the op's allocator. Its numbers are arbitrary.
+    #[inline]
     pub fn allocate(&self, dtype: DType, shape: &[usize]) -> KernelResult<Tensor> {
         Ok(Tensor::allocate_on(self.device, dtype, shape, self.allocator)?)
     }
@@ -193,7 +140,7 @@ impl<'a> Context<'a> {
                 && tensor.device() == self.device
                 && tensor.can_be_overwritten()
         };
-        let is_free = |&index: &usize| matches!(&args.tensors[index], Cow::Owned(tensor) if fits(tensor));
+        let is_free = |&index: &usize| args.owned(index).is_some_and(fits);
         match candidates.iter().copied().find(is_free).filter(|_| !self.allocator.is_explicit) {
             Some(index) => Ok((args.take(index).claimed(), Some(index))),
             None => Ok((self.allocate(dtype, shape)?, None)),

@@ -1,6 +1,6 @@
 //! The part of an op's definition that is data.
 
-use super::{Fact, KernelResult, Output, bail, ensure};
+use super::{Cost, Fact, KernelResult, Output, bail, ensure};
 use crate::tensor::{DType, DTypes};
 
 /// One operand of a kernel, or a list of them.
@@ -42,6 +42,7 @@ impl Input {
     }
 
     /// As TensorFlow names it.
+    #[inline]
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -152,6 +153,11 @@ pub struct KernelDef {
     #[doc(hidden)]
     pub is_constant: bool,
     cuda_dtypes: DTypes,
+    pub(super) only_moves_elements: bool,
+    #[doc(hidden)]
+    pub cost: Cost,
+    #[doc(hidden)]
+    pub is_planned_alone: bool,
 }
 
 impl KernelDef {
@@ -175,6 +181,9 @@ impl KernelDef {
             forwards_operands: false,
             is_constant: false,
             cuda_dtypes: DTypes::of(&[]),
+            only_moves_elements: false,
+            cost: Cost::PerElement,
+            is_planned_alone: false,
         }
     }
 
@@ -247,6 +256,24 @@ impl KernelDef {
         Self { updates_in_place: true, ..self }
     }
 
+    /// For an op whose result has only elements of its main operands, and zeros, placed without a look at them.
+    #[doc(hidden)]
+    pub const fn only_moves_elements(self) -> Self {
+        Self { only_moves_elements: true, ..self }
+    }
+
+    /// For an op that does not do one operation for each element.
+    #[doc(hidden)]
+    pub const fn cost(self, cost: Cost) -> Self {
+        Self { cost, ..self }
+    }
+
+    /// For an op that is worth a plan even with no neighbour to fuse, since a plan may choose a faster algorithm.
+    #[doc(hidden)]
+    pub const fn planned_alone(self) -> Self {
+        Self { is_planned_alone: true, ..self }
+    }
+
     /// The attribute that states the main dtype, if that is not `T`.
     #[doc(hidden)]
     pub const fn dtype_attribute(self, dtype_attribute: &'static str) -> Self {
@@ -278,6 +305,7 @@ impl KernelDef {
     }
 
     /// As programs spell it.
+    #[inline]
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -311,6 +339,7 @@ impl KernelDef {
     }
 
     /// Whether the results depend on the operands alone.
+    #[inline]
     pub fn is_pure(&self) -> bool {
         self.effect == Effect::None
     }

@@ -1,6 +1,8 @@
 //! What a shape rule knows of its operands, and says of its results.
 
 use std::fmt;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::SmallVec;
 
@@ -17,37 +19,54 @@ pub struct Fact<'a> {
     dtype: DType,
     dims: Option<&'a [Dim]>,
     value: Option<&'a Tensor>,
+    /// It is set when the value is asked for.
+    was_read: Option<&'a AtomicBool>,
 }
 
 impl<'a> Fact<'a> {
     #[doc(hidden)]
+    #[inline]
     pub fn of(tensor: &'a Tensor) -> Self {
         Self {
             name: "the operand",
             dtype: tensor.dtype(),
             dims: Some(Dim::from_sizes(tensor.shape())),
             value: tensor.on_gpu().is_none().then_some(tensor),
+            was_read: None,
         }
     }
 
     #[doc(hidden)]
     pub fn of_type(ty: &'a TensorType) -> Self {
-        Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None }
+        Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None, was_read: None }
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn named(self, name: &'static str) -> Self {
         Self { name, ..self }
     }
 
+    pub(super) fn noting_reads(self, flag: &'a AtomicBool) -> Self {
+        Self { was_read: Some(flag), ..self }
+    }
+
     /// The type of the elements, which is always known.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// The sizes, some of which may be unknown.
+    #[inline]
     pub fn dims(&self) -> KernelResult<&'a [Dim]> {
         self.dims.ok_or(KernelError::UNKNOWN)
+    }
+
+    /// The sizes, if all are known.
+    #[doc(hidden)]
+    pub fn shape(&self) -> Option<&'a [usize]> {
+        Dim::to_sizes(self.dims?).ok()
     }
 
     /// The sizes of an operand that must have the rank `N`.
@@ -57,7 +76,11 @@ impl<'a> Fact<'a> {
     }
 
     /// The operand itself.
+    #[inline]
     pub fn value(&self) -> KernelResult<&'a Tensor> {
+        if let Some(flag) = self.was_read {
+            flag.store(true, Relaxed);
+        }
         self.value.ok_or(KernelError::UNKNOWN)
     }
 
@@ -72,6 +95,7 @@ impl<'a> Fact<'a> {
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn rank(&self) -> KernelResult<usize> {
         self.dims().map(<[Dim]>::len)
     }
@@ -121,7 +145,7 @@ impl<'a> Fact<'a> {
     pub fn as_shape(&self) -> KernelResult<Dims> {
         let [rank] = self.of_rank()?;
         ensure!(rank.known()? <= chainrt_dialect::limits::MAX_RANK, "{self} is too long for a shape");
-        if self.value.is_some() { self.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, rank.known()?)) }
+        if self.value().is_ok() { self.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, rank.known()?)) }
     }
 
     /// The elements of an integer operand, none of which may be negative.

@@ -2,165 +2,23 @@
 
 use std::borrow::Cow;
 
-use chainrt_kernels::cuda::Cuda;
 use smallvec::SmallVec;
 
+use super::entry::Erased;
 use super::{
-    Args, Attrs, Context, CudaKernel, Environment, Fact, Kernel, KernelDef, KernelError, KernelResult, List,
-    TensorType, WaitingKernel, bail, ensure,
+    Args, Attrs, Context, Environment, Fact, KernelDef, KernelError, KernelResult, List, Primitive, TensorType,
 };
 use crate::kernel::{CancellationToken, Wait, placement};
 use crate::tensor::{DType, DTypes, Tensor};
 use crate::{Code, Device};
 
-trait Erased: Send + Sync {
-    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
-
-    fn has_cuda_form(&self) -> bool {
-        true
-    }
-
-    fn cuda(&self, cx: &Context<'_>, _: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
-        self.cpu(cx, args)
-    }
-
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, _: &CancellationToken) -> KernelResult<Wait> {
-        Ok(Wait::Over(self.cpu(cx, args)?.0.into_vec()))
-    }
-
-    fn finish(&self, _: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {
-        Ok(values.into_iter().collect())
-    }
-}
-
-struct Waiting<K>(K);
-
-impl<K: WaitingKernel> Erased for Waiting<K> {
-    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
-        self.0.shapes(args)
-    }
-
-    fn cpu(&self, _: &Context<'_>, _: Args<'_>) -> KernelResult<List<Tensor>> {
-        bail!("it waits, which only the executeops of tfrt_fallback_async can do")
-    }
-
-    fn start(&self, cx: &Context<'_>, args: Args<'_>, abandonment: &CancellationToken) -> KernelResult<Wait> {
-        self.0.start(cx, args, abandonment)
-    }
-
-    fn finish(&self, cx: &Context<'_>, values: Vec<Tensor>) -> KernelResult<List<Tensor>> {
-        self.0.finish(cx, values)
-    }
-}
-
-impl<K: Kernel> Erased for K {
-    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
-        Kernel::shapes(self, args)
-    }
-
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
-        Kernel::cpu(self, cx, args)
-    }
-}
-
-struct WithCuda<K>(K);
-
-impl<K: CudaKernel> Erased for WithCuda<K> {
-    fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>> {
-        Kernel::shapes(&self.0, args)
-    }
-
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
-        Kernel::cpu(&self.0, cx, args)
-    }
-
-    fn has_cuda_form(&self) -> bool {
-        self.0.has_cuda_form()
-    }
-
-    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> KernelResult<List<Tensor>> {
-        CudaKernel::cuda(&self.0, cx, gpu, args)
-    }
-}
-
-/// A kernel's line in a table.
-#[derive(Clone, Copy, Debug)]
-pub struct Entry {
-    pub def: &'static KernelDef,
-    /// Whether the optimiser may take it: it is built in, pure and numeric.
-    pub is_plannable: bool,
-    /// Whether cancellation may stop it midway: it changes no state, and it is built in, so that it can be unwound.
-    is_interruptible: bool,
-    /// Whether every call also checks the shape rule on partly known operands.
-    pub(super) checks_rule: bool,
-    create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>,
-}
-
-pub const fn entry<K: Kernel>() -> Entry {
-    Entry::new(const { &K::DEF }, |attrs| Ok(Box::new(K::create(attrs)?)))
-}
-
-pub const fn cuda_entry<K: CudaKernel>() -> Entry {
-    let def = const { &K::DEF.on_cuda(K::CUDA_DTYPES) };
-    Entry::new(def, |attrs| Ok(Box::new(WithCuda(K::create(attrs)?))))
-}
-
-/// For a kernel whose [`Kernel::cpu`] touches elements only through functions that work on every device, and so
-/// serves GPUs too.
-pub const fn portable_entry<K: Kernel>() -> Entry {
-    Entry { def: const { &K::DEF.on_cuda(DTypes::NUMBERS.or(DTypes::BOOL)) }, ..entry::<K>() }
-}
-
-pub const fn waiting_entry<K: WaitingKernel>() -> Entry {
-    let def = const { &K::DEF.waiting() };
-    Entry::new(def, |attrs| Ok(Box::new(Waiting(K::create(attrs)?))))
-}
-
-impl Entry {
-    const fn new(def: &'static KernelDef, create: fn(&Attrs) -> KernelResult<Box<dyn Erased>>) -> Self {
-        Self { def, is_plannable: false, is_interruptible: false, checks_rule: false, create }
-    }
-
-    /// Marks a kernel as one of this crate's own.
-    pub fn built_in(self) -> Self {
-        Self { is_interruptible: self.def.is_pure(), ..self }
-    }
-
-    /// For the kernels of a numeric family. A plan never overwrites its inputs, which a scatter in a loop relies on.
-    pub fn plannable(self) -> Self {
-        Self { is_plannable: self.def.is_pure() && !self.def.updates_in_place, ..self }
-    }
-
-    pub fn instantiate(&self, attrs: &Attrs) -> KernelResult<Instance> {
-        let (declared, allowed) = (self.declared_dtype(attrs), self.def.main_dtypes());
-        if let Some(dtype) = declared {
-            ensure!(allowed.contains(dtype), "{} is {dtype}, but must be one of: {allowed}", self.def.dtype_attribute);
-        }
-        let kernel = (self.create)(attrs)?;
-        Ok(Instance {
-            def: self.def,
-            attrs: attrs.clone(),
-            declared,
-            is_interruptible: self.is_interruptible,
-            checks_rule: self.checks_rule,
-            kernel,
-        })
-    }
-
-    /// For some ops `T` is a list, which states no main dtype.
-    pub fn declared_dtype(&self, attrs: &Attrs) -> Option<DType> {
-        attrs.optional(self.def.dtype_attribute).ok().flatten()
-    }
-}
-
 pub struct Instance {
     pub def: &'static KernelDef,
     pub attrs: Attrs,
     pub declared: Option<DType>,
-    is_interruptible: bool,
-    checks_rule: bool,
-    kernel: Box<dyn Erased>,
+    pub(super) is_built_in: bool,
+    pub(super) checks_rule: bool,
+    pub(super) kernel: Box<dyn Erased>,
 }
 
 impl Instance {
@@ -181,6 +39,24 @@ impl Instance {
         self.kernel.shapes(args)
     }
 
+    /// What the op computes, if it is one of the primitives and enough is known of its operands to say which.
+    pub fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        self.def.check_arity(args.len()).ok()?;
+        self.kernel.primitive(args)
+    }
+
+    /// The primitive that the op is whatever its operands are.
+    pub fn fixed_primitive(&self, operand_count: usize) -> Option<Primitive> {
+        let unknown = TensorType::unranked(self.declared.unwrap_or(DType::F32));
+        self.primitive(&vec![Fact::of_type(&unknown); operand_count])
+    }
+
+    /// Whether the shape rule always gives the same for the same facts. That of a user's stateful kernel may not.
+    #[inline]
+    pub(super) fn has_fixed_rule(&self) -> bool {
+        self.is_built_in || self.def.is_pure()
+    }
+
     #[inline]
     fn types_for(&self, tensors: &[Cow<'_, Tensor>]) -> KernelResult<List<TensorType>> {
         self.result_types(&mut tensors.iter().map(|tensor| Fact::of(tensor)).collect::<SmallVec<[_; 4]>>())
@@ -190,11 +66,11 @@ impl Instance {
     pub fn start(
         &self,
         environment: Environment<'_>,
-        tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
+        tensors: &mut [Cow<'_, Tensor>],
         abandonment: &CancellationToken,
     ) -> KernelResult<(Wait, List<TensorType>)> {
-        let types = self.types_for(&tensors)?;
-        let wait = self.kernel.start(&Context::new(environment, &types), Args { tensors, def: self.def }, abandonment);
+        let types = self.types_for(tensors)?;
+        let wait = self.kernel.start(&Context::new(environment, &types), Args::new(self.def, tensors), abandonment);
         Ok((wait?, types))
     }
 
@@ -207,19 +83,39 @@ impl Instance {
         checked(self.kernel.finish(&Context::new(environment, types), values)?, types, environment.device)
     }
 
-    pub fn run(
+    /// Runs the shape rule, and then the kernel. It may take the operands that are owned, or write over them.
+    pub fn run(&self, environment: Environment<'_>, tensors: &mut [Cow<'_, Tensor>]) -> KernelResult<List<Tensor>> {
+        let types = self.types_for(tensors)?;
+        self.run_with_types(environment, tensors, &types)
+    }
+
+    /// Runs the kernel on operands for which the shape rule has given `types`.
+    pub fn run_with_types(
         &self,
         mut environment: Environment<'_>,
-        tensors: SmallVec<[Cow<'_, Tensor>; 4]>,
+        tensors: &mut [Cow<'_, Tensor>],
+        types: &[TensorType],
     ) -> KernelResult<List<Tensor>> {
-        if !self.is_interruptible {
+        // Cancellation unwinds a kernel, which only one that changes no state and is written for that can bear.
+        if !(self.is_built_in && self.def.is_pure()) {
             environment.cpu = environment.cpu.uninterrupted();
         }
-        let types = self.types_for(&tensors)?;
         if self.checks_rule {
-            self.check_rule_on_less(&tensors, &types);
+            self.check_rule_on_less(tensors, types);
+            self.check_routine(environment, tensors, types);
         }
-        let (cx, args) = (Context::new(environment, &types), Args { tensors, def: self.def });
+        self.compute(environment, tensors, types)
+    }
+
+    #[inline(always)]
+    pub(super) fn compute(
+        &self,
+        environment: Environment<'_>,
+        tensors: &mut [Cow<'_, Tensor>],
+        types: &[TensorType],
+    ) -> KernelResult<List<Tensor>> {
+        let cx = Context::new(environment, types);
+        let args = Args::new(self.def, tensors);
         if self.def.is_pure()
             && !self.def.waits
             && types.iter().all(|ty| ty.sizes().is_ok_and(|sizes| sizes.contains(&0)))
@@ -230,11 +126,11 @@ impl Instance {
         let results = if let Some(gpu) = cx.gpu() {
             self.kernel.cuda(&cx, gpu, args)
         } else if self.def.widens_halves && has_halves() {
-            self.run_in_f32(environment, args, &types)
+            self.run_in_f32(environment, args, types)
         } else {
             self.kernel.cpu(&cx, args)
         }?;
-        checked(results, &types, environment.device)
+        checked(results, types, environment.device)
     }
 
     fn run_in_f32(
@@ -248,8 +144,12 @@ impl Instance {
             .map(|ty| if is_half(ty.dtype) { ty.clone().with_dtype(DType::F32) } else { ty.clone() })
             .collect();
         let cx = Context::new(environment, &widened);
-        for tensor in args.tensors.iter_mut().filter(|tensor| is_half(tensor.dtype())) {
-            *tensor = Cow::Owned(cx.derived(tensor, "widened", tensor.shape(), |cx| cx.cast(tensor, DType::F32))?);
+        for index in 0..args.len() {
+            let tensor = &args[index];
+            if is_half(tensor.dtype()) {
+                let wide = cx.derived(tensor, "widened", tensor.shape(), |cx| cx.cast(tensor, DType::F32))?;
+                args.put(index, wide);
+            }
         }
         self.kernel.cpu(&cx, args)?.iter().zip(types).map(|(result, ty)| cx.cast(result, ty.dtype)).collect()
     }

@@ -1,30 +1,47 @@
 //! The interface that an op implements, and what every call of one goes through.
 
+mod args;
 mod attrs;
 pub mod callbacks;
 mod context;
+mod cost;
 pub mod declarations;
 mod definition;
+mod entry;
+mod equation;
 mod fact;
 mod instance;
 mod list;
+mod memo;
+mod moves;
 mod outputs;
 pub mod placement;
+mod primitive;
 mod registry;
 mod resources;
+mod routine;
 mod rule_check;
+mod specialization;
 mod wait;
 
 pub use attrs::AttrValue;
 pub use attrs::{Attribute, Attrs, FromAttr};
 
+pub use args::Args;
+pub use context::Context;
 pub use context::Environment;
-pub use context::{Args, Context};
+pub use cost::{Cost, Extent, Work};
 pub use definition::{ArrayUse, Effect, Locality, ResourceKind};
 pub use definition::{Input, KernelDef};
+pub use equation::{Equation, Label, Labels};
 pub use fact::Fact;
+pub use memo::Memo;
+pub use primitive::{AxisMask, Blocking, Normalization, Padding, Primitive, Reducer};
+pub use routine::{BoundRoutine, MAX_ROUTINE_OPERANDS, Routine};
+pub use specialization::Specialization;
 
-pub use instance::{Entry, Instance, cuda_entry, entry, portable_entry, waiting_entry};
+pub use entry::{Entry, cuda_entry, entry, portable_entry, waiting_entry};
+pub use instance::Instance;
 pub use list::List;
 pub use outputs::Output;
 pub use registry::KernelTable;
@@ -50,12 +67,26 @@ pub trait Kernel: Sized + Send + Sync + 'static {
 
     /// The types of the results, and the only check of the operands' shapes.
     ///
-    /// It runs before every [`Self::cpu`] with everything known, and may run at load time with less. A size that
-    /// depends on the data is [`Dim::UNKNOWN`].
+    /// It has run with everything known before each [`Self::cpu`], and may run at load time with less. A size that
+    /// depends on the data is [`Dim::UNKNOWN`]. A pure op's answer is reused for as long as the types of its operands,
+    /// and the values that it has asked for, stay the same.
     fn shapes(&self, args: &[Fact<'_>]) -> KernelResult<List<TensorType>>;
 
     /// Computes the results. For a pure op it is not called if they are all empty.
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
+
+    /// What the op computes, for the optimiser. The operands have the right arity, but may be only partly known.
+    #[doc(hidden)]
+    fn primitive(&self, _args: &[Fact<'_>]) -> Option<Primitive> {
+        None
+    }
+
+    /// A typed entry point for small operands of these types, which have passed the shape rule. It is asked for only
+    /// if every shape is known and nothing is empty. An op that only moves elements has one without this.
+    #[doc(hidden)]
+    fn routine(&self, _args: &[Fact<'_>], _result_shape: &[usize]) -> Option<Routine> {
+        None
+    }
 }
 
 /// An op that runs on GPUs too.

@@ -1,11 +1,36 @@
-//! A check of shape rules for tests: the optimiser and the lints rely on what a rule says of partly known operands.
+//! Checks for tests, of what the rest relies on: a shape rule on partly known operands, and a routine's result.
 
 use std::borrow::Cow;
 
-use super::{Dim, Fact, Instance, TensorType};
-use crate::Tensor;
+use super::{Dim, Environment, Fact, Instance, TensorType};
+use crate::memory::Metered;
+use crate::{Device, Tensor};
 
 impl Instance {
+    /// Panics if the op has a routine for `tensors` that does not give the bits of its kernel.
+    #[cold]
+    pub(super) fn check_routine(
+        &self,
+        environment: Environment<'_>,
+        tensors: &[Cow<'_, Tensor>],
+        types: &[TensorType],
+    ) {
+        if environment.device != Device::HOST || tensors.iter().any(|tensor| tensor.device() != Device::HOST) {
+            return;
+        }
+        let environment = Environment { allocator: Metered::system(), ..environment };
+        let operands: Vec<&Tensor> = tensors.iter().map(|tensor| &**tensor).collect();
+        let facts: Vec<Fact<'_>> = operands.iter().map(|tensor| Fact::of(tensor)).collect();
+        let Some(routine) = self.specialize(environment, &facts).and_then(|found| found.routine) else { return };
+        // A routine may be given any memory that is large enough.
+        let mut found = Tensor::new(&[64], &[u64::MAX; 64]).expect("the shape fits");
+        if routine.run(environment.cpu.level(), &operands, environment.allocator, &mut found) {
+            let mut borrowed: Vec<_> = operands.iter().copied().map(Cow::Borrowed).collect();
+            let expected = self.compute(environment, &mut borrowed, types).expect("the routine has succeeded");
+            assert_eq!(found, expected[0], "the routine differs from the kernel on {operands:?}");
+        }
+    }
+
     /// Panics if the shape rule, told less about `tensors`, says anything that their true `types` contradict.
     #[cold]
     pub(super) fn check_rule_on_less(&self, tensors: &[Cow<'_, Tensor>], types: &[TensorType]) {

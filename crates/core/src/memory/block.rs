@@ -28,7 +28,7 @@ enum Owner {
 
 // SAFETY: a block is the only way to its bytes, like a `Box<[u8]>`.
 unsafe impl Send for Block {}
-// SAFETY: as above.
+// SAFETY: a shared block gives only shared access to its bytes, like a `Box<[u8]>`.
 unsafe impl Sync for Block {}
 
 impl Block {

@@ -8,6 +8,9 @@ use parking_lot::Mutex;
 use super::{Allocator, Ledger, MemoryStats, Metered, Pool};
 use crate::Device;
 
+/// The name in the statistics of the pool that a session has by default.
+const DEFAULT_NAME: &str = "default";
+
 /// One host's allocators, and the counters of all that it has used.
 pub struct Allocators {
     pub host: Arc<Metered>,
@@ -16,10 +19,15 @@ pub struct Allocators {
 }
 
 impl Allocators {
-    pub fn new(host: Arc<dyn Allocator>, name: &str) -> Self {
-        let ledger = Ledger::new(name);
-        let ledgers = Mutex::new(IndexMap::from([(name.to_owned(), Arc::clone(&ledger))]));
-        Self { host: Metered::implicit(host, ledger), others: Mutex::default(), ledgers }
+    /// The host's allocator is `chosen`, or else a pool.
+    pub fn new(chosen: Option<Arc<dyn Allocator>>) -> Self {
+        let ledger = Ledger::new(chosen.as_deref().map_or(DEFAULT_NAME, Allocator::name));
+        let ledgers = Mutex::new(IndexMap::from([(ledger.stats().name, Arc::clone(&ledger))]));
+        let host = match chosen {
+            Some(allocator) => Metered::implicit_for_all_sizes(allocator, ledger),
+            None => Metered::implicit(Arc::new(Pool::default()), ledger),
+        };
+        Self { host, others: Mutex::default(), ledgers }
     }
 
     pub fn allocator(&self, device: Device) -> Arc<Metered> {

@@ -38,10 +38,24 @@ static CAPACITY: LazyLock<Capacity> = LazyLock::new(|| {
         .into_iter()
         .filter_map(|(name, field)| Some((resource_limit(name)?, field)))
         .collect();
+    if !limits.is_empty() {
+        keep_large_blocks_off_the_heap();
+    }
     let least = groups.into_iter().chain([installed]).flatten().chain(limits.iter().map(|limit| limit.0)).min();
     // The rest of the process, and of the system, needs some too.
     Capacity { bytes: least.map_or(usize::MAX, |bytes| bytes - bytes / 16), limits }
 });
+
+/// Once glibc has freed a large block, it takes later ones from its heap, which cannot shrink past anything that is still
+/// in use. One refused request could then hold the whole address space for good. A fixed threshold ends that.
+fn keep_large_blocks_off_the_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", not(miri)))]
+    // SAFETY: the call takes no pointer, and glibc locks its arena while it sets the threshold.
+    unsafe {
+        const GLIBC_FIRST_THRESHOLD: libc::c_int = 128 << 10;
+        libc::mallopt(libc::M_MMAP_THRESHOLD, GLIBC_FIRST_THRESHOLD);
+    }
+}
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(path).unwrap_or_default()

@@ -8,6 +8,7 @@ use chainrt_kernels::cuda::{self, Allocation, Gpu};
 
 use super::{Allocator, Block, Pool, System, machine};
 use crate::error::{Code, KernelError};
+use crate::tensor::{INLINE_BYTES, SMALL_BYTES};
 
 /// An allocation that was refused.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -94,15 +95,29 @@ pub struct Metered {
     /// Whether a program or a caller asked for this one. If so, every result of an op that is given it comes from
     /// it, however small, and no other op takes over those bytes.
     pub is_explicit: bool,
+    /// A tensor of up to this many bytes does not come from the allocator.
+    max_bypassing_bytes: usize,
 }
 
 impl Metered {
     pub fn explicit(backing: Arc<dyn Allocator>, ledger: Arc<Ledger>, capacity: Option<usize>) -> Arc<Self> {
-        Arc::new(Self { backing, ledger, limit: capacity.map(|bytes| (bytes, AtomicUsize::new(0))), is_explicit: true })
+        let limit = capacity.map(|bytes| (bytes, AtomicUsize::new(0)));
+        Arc::new(Self { backing, ledger, limit, is_explicit: true, max_bypassing_bytes: 0 })
     }
 
+    /// The allocator of ops that are given none. Small tensors bypass it.
     pub fn implicit(backing: Arc<dyn Allocator>, ledger: Arc<Ledger>) -> Arc<Self> {
-        Arc::new(Self { backing, ledger, limit: None, is_explicit: false })
+        Arc::new(Self { backing, ledger, limit: None, is_explicit: false, max_bypassing_bytes: SMALL_BYTES })
+    }
+
+    /// As [`Self::implicit`], but the allocator serves every tensor that is not inline, as a user's must.
+    pub fn implicit_for_all_sizes(backing: Arc<dyn Allocator>, ledger: Arc<Ledger>) -> Arc<Self> {
+        Arc::new(Self { backing, ledger, limit: None, is_explicit: false, max_bypassing_bytes: INLINE_BYTES })
+    }
+
+    #[inline]
+    pub(crate) fn max_bypassing_bytes(&self) -> usize {
+        self.max_bypassing_bytes
     }
 
     /// The same memory and the same counters, as an allocator that ops are given.
@@ -112,8 +127,9 @@ impl Metered {
 
     /// For tensors that belong to no session.
     pub fn system() -> &'static Arc<Self> {
+        // A small buffer has old contents, and callers rely on this memory being zeroed.
         static SYSTEM: LazyLock<Arc<Metered>> =
-            LazyLock::new(|| Metered::implicit(Arc::new(System), Ledger::new("system")));
+            LazyLock::new(|| Metered::implicit_for_all_sizes(Arc::new(System), Ledger::new("system")));
         &SYSTEM
     }
 

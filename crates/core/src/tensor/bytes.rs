@@ -63,13 +63,18 @@ impl Tensor {
     /// Lets `fill` write anything over the bytes of a numeric or bool tensor that is not shared.
     #[doc(hidden)]
     pub fn fill_bytes<E>(&mut self, fill: impl FnOnce(&mut [u8]) -> Result<(), E>) -> Result<(), E> {
+        /// Makes each byte 0 or 1 when it is dropped, so also if `fill` panics.
+        struct Bools<'a>(&'a mut [u8]);
+
+        impl Drop for Bools<'_> {
+            fn drop(&mut self) {
+                self.0.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            }
+        }
+
         let size = self.byte_len();
         let bytes = &mut self.storage.bytes_mut().unwrap_or_default()[..size];
-        let outcome = fill(bytes);
-        if self.dtype == DType::Bool {
-            bytes.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        outcome
+        if self.dtype == DType::Bool { fill(Bools(bytes).0) } else { fill(bytes) }
     }
 
     /// A numeric or bool tensor over a constant of exactly its size, without a copy where that is possible.

@@ -22,11 +22,13 @@ impl Dim {
     pub const UNKNOWN: Self = Self(usize::MAX);
 
     /// The size, if it is known.
+    #[inline]
     pub fn get(self) -> Option<usize> {
         (self != Self::UNKNOWN).then_some(self.0)
     }
 
     /// The size. If it is not known, the error ends the rule and leaves all its results unknown.
+    #[inline]
     pub fn known(self) -> KernelResult<usize> {
         self.get().ok_or(KernelError::UNKNOWN)
     }
@@ -37,6 +39,7 @@ impl Dim {
     }
 
     /// What is known of two sizes that must be equal, or `None` if they differ.
+    #[inline]
     pub fn merge(self, other: Self) -> Option<Self> {
         (self == other || self.0.max(other.0) == Self::UNKNOWN.0).then_some(Self(self.0.min(other.0)))
     }
@@ -48,6 +51,7 @@ impl Dim {
     }
 
     /// The number of elements of a shape.
+    #[inline]
     pub fn product(dims: &[Self]) -> Self {
         dims.iter().fold(Self(1), |product, &dim| product * dim)
     }
@@ -60,12 +64,14 @@ impl Dim {
 
     /// A tensor's shape, as it is.
     #[doc(hidden)]
+    #[inline]
     pub fn from_sizes(sizes: &[usize]) -> &[Self] {
         bytemuck::TransparentWrapper::wrap_slice(sizes)
     }
 
     /// The sizes, if all are known.
     #[doc(hidden)]
+    #[inline]
     pub fn to_sizes(dims: &[Self]) -> KernelResult<&[usize]> {
         if dims.contains(&Self::UNKNOWN) {
             Err(KernelError::UNKNOWN)

@@ -25,20 +25,21 @@ macro_rules! with_castable {
     };
 }
 
-/// For ops that only move elements: one type for each element size, to be used with `Tensor::slots`. Its default
+/// For ops that only move elements: one type for each element size, and `bool`, to be used with `Tensor::slots`. Its default
 /// value is the dtype's zero.
 #[macro_export]
 macro_rules! with_slot {
     ($dtype:expr, $name:ident => $body:expr) => {
         $crate::tensor::match_dtype!(
             match $dtype.size() {
+                Some(1) if $dtype == $crate::DType::Bool => $crate::DType::Bool,
                 Some(1) => $crate::DType::U8,
                 Some(2) => $crate::DType::U16,
                 Some(4) => $crate::DType::U32,
                 Some(8) => $crate::DType::U64,
                 _ => $dtype,
             },
-            [U8 u8, U16 u16, U32 u32, U64 u64, Complex128 num_complex::Complex<f64>, String $crate::ByteString],
+            [Bool bool, U8 u8, U16 u16, U32 u32, U64 u64, Complex128 num_complex::Complex<f64>, String $crate::ByteString],
             $name => $body,
             else {
                 type $name = $crate::tensor::Object;

@@ -32,6 +32,7 @@ macro_rules! dtypes {
             }
 
             /// The bytes of one element, or `None` for strings, resources and variants.
+            #[inline]
             pub const fn size(self) -> Option<usize> {
                 match match self { $(Self::$variant => $size),* } { 0 => None, size => Some(size) }
             }
@@ -71,6 +72,7 @@ dtypes! {
 #[doc(hidden)]
 impl DType {
     /// The dtype whose elements this one's are read as: a quantized type is its integer.
+    #[inline]
     pub const fn stored_as(self) -> Self {
         match self {
             Self::QInt8 => Self::I8,
@@ -157,6 +159,7 @@ impl DTypes {
     }
 
     /// Whether `dtype` is a member.
+    #[inline]
     pub const fn contains(self, dtype: DType) -> bool {
         self.0 >> dtype as u32 & 1 == 1
     }

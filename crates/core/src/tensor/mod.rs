@@ -10,6 +10,8 @@ mod display;
 mod dtype;
 pub mod npy;
 pub mod proto;
+mod reuse;
+mod small;
 mod storage;
 mod string;
 pub mod summary;
@@ -30,6 +32,8 @@ pub use dim::Dim;
 pub use dim::Dims;
 pub use display::Bracketed;
 pub use dtype::{DType, DTypes};
+pub(crate) use reuse::{Signature, Template};
+pub(crate) use small::SMALL_BYTES;
 pub use storage::Element;
 pub use storage::{INLINE_BYTES, Object};
 pub use string::ByteString;
@@ -38,7 +42,6 @@ pub use tensor_type::TensorType;
 pub use crate::{match_dtype, with_castable, with_slot};
 
 pub type Shape = SmallVec<[usize; 4]>;
-pub type InlineFloats = [f32; INLINE_BYTES / 4];
 
 /// A dense array in row-major order. Cloning one shares its elements; nothing ever changes them under a holder.
 ///
@@ -121,6 +124,7 @@ impl Tensor {
     }
 
     /// A tensor of rank 0.
+    #[inline]
     pub fn scalar<T: Element>(element: T) -> Self {
         let storage = match T::DTYPE {
             DType::String => Storage::Strings(Arc::new(vec![ByteString::default()].into())),
@@ -157,6 +161,7 @@ impl Tensor {
     }
 
     /// Whether some axis has the size 0.
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -174,6 +179,7 @@ impl Tensor {
     }
 
     /// The same elements in another shape, without a copy.
+    #[inline]
     pub fn reshaped(self, shape: &[usize]) -> Result<Self> {
         if element_count(shape)? != self.len {
             return Err(Error::Invalid(format!("cannot reshape {} to {}", Bracketed(&self.shape), Bracketed(shape))));
@@ -186,6 +192,7 @@ impl Tensor {
 #[doc(hidden)]
 impl Tensor {
     /// Holds the place of an operand that was taken.
+    #[inline]
     pub const fn placeholder() -> Self {
         Self {
             dtype: DType::Bool,
@@ -201,23 +208,6 @@ impl Tensor {
         Some(Self { dtype, shape: shape.into(), len: element_count(shape).ok()?, ..Self::placeholder() })
     }
 
-    /// The elements of an `f32` tensor that holds them itself, and after them arbitrary ones.
-    #[inline(always)]
-    pub fn inline_floats(&self) -> Option<&InlineFloats> {
-        match &self.storage {
-            Storage::Inline(words) if self.dtype == DType::F32 => Some(bytemuck::cast_ref(words)),
-            _ => None,
-        }
-    }
-
-    /// For a tensor that has [`Self::inline_floats`].
-    #[inline(always)]
-    pub fn set_inline_floats(&mut self, elements: InlineFloats) {
-        if let Storage::Inline(words) = &mut self.storage {
-            *words = bytemuck::cast(elements);
-        }
-    }
-
     /// Numbers are left as the allocator had them; everything else gets its default.
     pub fn allocate(dtype: DType, shape: &[usize], allocator: &Arc<Metered>) -> Result<Self, AllocationError> {
         let len = element_count(shape)?;
@@ -225,8 +215,12 @@ impl Tensor {
             None if dtype == DType::String => Storage::Strings(defaults(len)?),
             None => Storage::Objects(defaults(len)?),
             Some(size) => match len.checked_mul(size).ok_or_else(|| allocator.refusal(len as u128 * size as u128))? {
-                bytes if bytes == 0 || (bytes <= INLINE_BYTES && !allocator.is_explicit) => {
-                    Storage::Inline(Default::default())
+                bytes if bytes <= allocator.max_bypassing_bytes() => {
+                    let mut storage = Storage::small(bytes);
+                    if dtype == DType::Bool {
+                        storage.bytes_mut().unwrap_or_default()[..bytes].fill(0);
+                    }
+                    storage
                 }
                 bytes => {
                     let mut lease = allocator.lease(bytes)?;
@@ -251,18 +245,21 @@ impl Tensor {
         self.as_mut_slice().unwrap_or_else(|| panic!("a tensor of {dtype} is shared, or written as {}", T::DTYPE))
     }
 
-    /// The elements as any type of their size, for ops that only move them. See [`with_slot`].
+    /// The elements as any type of their size, or bools as bools, for ops that only move them. See [`with_slot`].
+    #[inline]
     pub fn slots<T: Element>(&self) -> &[T] {
         T::view(&self.storage, self.len).filter(|_| self.has_slots::<T>()).unwrap_or_else(|| self.misread(T::DTYPE))
     }
 
+    #[inline]
     pub fn slots_mut<T: Element>(&mut self) -> &mut [T] {
         assert!(self.has_slots::<T>());
         T::view_mut(&mut self.storage, self.len).expect("the tensor is not shared")
     }
 
+    #[inline]
     fn has_slots<T: Element>(&self) -> bool {
-        self.dtype.size() == T::DTYPE.size() && T::DTYPE != DType::Bool
+        self.dtype.size() == T::DTYPE.size() && (self.dtype == DType::Bool) == (T::DTYPE == DType::Bool)
     }
 
     #[cold]
@@ -271,24 +268,29 @@ impl Tensor {
     }
 
     /// The bytes of a numeric or bool tensor; nothing for any other.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.storage.bytes().unwrap_or_default()[..self.byte_len()]
     }
 
-    /// As [`Self::bytes`], of a tensor that is not shared. Those of bools must stay 0 or 1.
+    /// The bytes of a numeric tensor that is not shared. It panics on bools, which must stay 0 or 1.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
+        assert!(self.dtype != DType::Bool, "the bytes of bools cannot be written");
         let len = self.byte_len();
         &mut self.storage.bytes_mut().unwrap_or_default()[..len]
     }
 
+    #[inline]
     fn byte_len(&self) -> usize {
         self.len * self.dtype.size().unwrap_or(0)
     }
 
     /// Whether an op that owns this tensor may write its result over it.
+    #[inline]
     pub fn can_be_overwritten(&self) -> bool {
         match &self.storage {
             Storage::Inline(_) => true,
+            Storage::Small(buffer) => buffer.is_unique(),
             Storage::Buffer(buffer, _) => {
                 let is_ours = match &buffer.memory {
                     Memory::Leased(lease) => !lease.is_from_explicit_allocator(),
@@ -303,6 +305,7 @@ impl Tensor {
     }
 
     /// Says that the tensor outlives the call, so that [`Self::derived`] keeps what is made from it.
+    #[inline]
     pub fn mark_as_weight(&self) {
         if let Storage::Buffer(buffer, _) = &self.storage
             && !self.is_lent()
@@ -318,6 +321,7 @@ impl Tensor {
         }
     }
 
+    #[inline]
     pub fn is_weight(&self) -> bool {
         matches!(&self.storage, Storage::Buffer(buffer, _) if buffer.is_weight.load(Relaxed))
     }

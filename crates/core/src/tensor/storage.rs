@@ -10,8 +10,10 @@ use half::{bf16, f16};
 use num_complex::Complex;
 use parking_lot::Mutex;
 
+use super::small::SmallBuffer;
 use super::{ByteString, DType, Tensor};
 use crate::free_list;
+use crate::memory::free_list::FreeList;
 use crate::memory::{CountedVec, GpuLease, Lease};
 
 /// A tensor of up to this many bytes needs no allocation.
@@ -21,6 +23,7 @@ pub const INLINE_BYTES: usize = 64;
 #[derive(Clone)]
 pub enum Storage {
     Inline([u64; INLINE_BYTES / 8]),
+    Small(SmallBuffer),
     /// A buffer, and the byte at which the tensor starts in it.
     Buffer(SharedBuffer, usize),
     Strings(Arc<CountedVec<ByteString>>),
@@ -38,7 +41,7 @@ pub struct Buffer {
 #[derive(Clone)]
 pub struct SharedBuffer(Option<Arc<Option<Buffer>>>);
 
-free_list!(EMPTIED: Arc<Option<Buffer>>);
+const EMPTIED: FreeList<Arc<Option<Buffer>>> = free_list!(Arc<Option<Buffer>>, 64);
 
 impl SharedBuffer {
     fn new(buffer: Buffer) -> Self {
@@ -103,12 +106,19 @@ impl Storage {
     pub(super) fn bytes(&self) -> Option<&[u8]> {
         match self {
             Self::Inline(words) => Some(bytemuck::cast_slice(words)),
-            Self::Buffer(buffer, offset) => match &buffer.memory {
-                Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
-                Memory::Constant(blob) | Memory::Lent(blob) => Some(&blob[*offset..]),
-                Memory::Gpu(_) => None,
-            },
-            _ => None,
+            Self::Small(buffer) => Some(buffer.bytes()),
+            _ => self.buffer_bytes(),
+        }
+    }
+
+    /// The large cases are out of line, so that the small ones are cheap enough to inline everywhere.
+    #[inline(never)]
+    fn buffer_bytes(&self) -> Option<&[u8]> {
+        let Self::Buffer(buffer, offset) = self else { return None };
+        match &buffer.memory {
+            Memory::Leased(lease) => Some(&lease.bytes()[*offset..]),
+            Memory::Constant(blob) | Memory::Lent(blob) => Some(&blob[*offset..]),
+            Memory::Gpu(_) => None,
         }
     }
 
@@ -117,15 +127,19 @@ impl Storage {
     pub(super) fn bytes_mut(&mut self) -> Option<&mut [u8]> {
         match self {
             Self::Inline(words) => Some(bytemuck::cast_slice_mut(words)),
-            Self::Buffer(buffer, offset) => {
-                let buffer = buffer.get_mut()?;
-                let Memory::Leased(lease) = &mut buffer.memory else { return None };
-                *buffer.is_weight.get_mut() = false;
-                buffer.derived.get_mut().clear();
-                Some(&mut lease.bytes_mut()[*offset..])
-            }
-            _ => None,
+            Self::Small(buffer) => buffer.bytes_mut(),
+            _ => self.buffer_bytes_mut(),
         }
+    }
+
+    #[inline(never)]
+    fn buffer_bytes_mut(&mut self) -> Option<&mut [u8]> {
+        let Self::Buffer(buffer, offset) = self else { return None };
+        let buffer = buffer.get_mut()?;
+        let Memory::Leased(lease) = &mut buffer.memory else { return None };
+        *buffer.is_weight.get_mut() = false;
+        buffer.derived.get_mut().clear();
+        Some(&mut lease.bytes_mut()[*offset..])
     }
 
     /// Does nothing if anything else can see the bytes.
@@ -215,16 +229,18 @@ impl Element for bool {
 }
 
 impl Stored for bool {
+    #[inline]
     fn view(storage: &Storage, len: usize) -> Option<&[Self]> {
         let bytes = u8::view(storage, len)?;
-        // SAFETY: only a bool tensor is read as `bool`, and its bytes are 0 or 1: `Tensor::allocate` clears them,
-        // bytes from outside are normalised, and ops that move bytes move them between bool tensors.
+        // SAFETY: only a bool tensor is read as `bool`, and its bytes are 0 or 1. They are cleared when it is made,
+        // `Tensor::fill_bytes` normalises what it lets in, and every other way to write them goes through `&mut [bool]`.
         Some(unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), len) })
     }
 
+    #[inline]
     fn view_mut(storage: &mut Storage, len: usize) -> Option<&mut [Self]> {
         let bytes = u8::view_mut(storage, len)?;
-        // SAFETY: as in `view`.
+        // SAFETY: the bytes are 0 or 1, as `view` explains, and a `&mut [bool]` keeps them so.
         Some(unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), len) })
     }
 }

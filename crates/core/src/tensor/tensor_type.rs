@@ -21,6 +21,7 @@ impl TensorType {
     }
 
     /// A type of unknown rank.
+    #[inline]
     pub fn unranked(dtype: DType) -> Self {
         Self { dtype, dims: None }
     }
@@ -31,16 +32,19 @@ impl TensorType {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
     /// The sizes, if the rank is known.
+    #[inline]
     pub fn dims(&self) -> Option<&[Dim]> {
         self.dims.as_deref()
     }
 
     /// Whether the tensor is of this type.
+    #[inline]
     pub fn admits(&self, tensor: &Tensor) -> bool {
         let fits = |dims: &[Dim]| {
             dims.len() == tensor.rank() && dims.iter().zip(tensor.shape()).all(|(dim, &size)| dim.may_be(size))
@@ -49,11 +53,13 @@ impl TensorType {
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn with_dtype(self, dtype: DType) -> Self {
         Self { dtype, ..self }
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn sizes(&self) -> KernelResult<&[usize]> {
         Dim::to_sizes(self.dims().ok_or(KernelError::UNKNOWN)?)
     }

@@ -132,7 +132,8 @@ impl Kernel for RaggedGather {
             Input::index("indices"),
         ])
         .dtype_attribute("Tvalues")
-        .outputs(&[Output::list("output_nested_splits", "OUTPUT_RAGGED_RANK"), Output::one("output_dense_values")]);
+        .outputs(&[Output::list("output_nested_splits", "OUTPUT_RAGGED_RANK"), Output::one("output_dense_values")])
+        .cost(Cost::Gather);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let result_depth = attrs.get("OUTPUT_RAGGED_RANK")?;

@@ -92,21 +92,30 @@ pub(super) fn assemble(dtype: DType, wanted: &Window, pieces: &[Piece]) -> Resul
     let mut is_filled = FixedBitSet::with_capacity(tensor.len());
     for piece in pieces {
         let overlap = overlap(piece);
-        for [from, to] in overlap.runs(&piece.window, wanted) {
+        for [_, to] in overlap.runs(&piece.window, wanted) {
             if is_filled.contains_any_in_range(to.clone()) {
                 return Err(DataError::Coverage);
             }
-            is_filled.insert_range(to.clone());
-            match &piece.elements {
-                Elements::Plain(data, size) => tensor.bytes_mut()[to.start * size..to.end * size]
-                    .copy_from_slice(&data[from.start * size..from.end * size]),
-                Elements::Strings(strings) => {
-                    tensor.values_mut::<ByteString>()[to].clone_from_slice(&strings.values()[from])
-                }
-            }
+            is_filled.insert_range(to);
         }
     }
-    // A file's bools may be any bytes, and this makes them 0 or 1.
-    tensor.fill_bytes(|_| Ok::<_, DataError>(()))?;
+    if dtype == DType::String {
+        for piece in pieces {
+            let Elements::Strings(strings) = &piece.elements else { continue };
+            for [from, to] in overlap(piece).runs(&piece.window, wanted) {
+                tensor.values_mut::<ByteString>()[to].clone_from_slice(&strings.values()[from]);
+            }
+        }
+        return Ok(tensor);
+    }
+    tensor.fill_bytes(|bytes| {
+        for piece in pieces {
+            let Elements::Plain(data, size) = &piece.elements else { continue };
+            for [from, to] in overlap(piece).runs(&piece.window, wanted) {
+                bytes[to.start * size..to.end * size].copy_from_slice(&data[from.start * size..from.end * size]);
+            }
+        }
+        Ok::<_, DataError>(())
+    })?;
     Ok(tensor)
 }

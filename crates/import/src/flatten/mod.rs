@@ -7,7 +7,7 @@ mod state;
 
 use std::rc::Rc;
 
-use chainrt_core::kernel::{Attrs, Effect};
+use chainrt_core::kernel::{Attrs, Cost, Effect};
 use chainrt_core::tensor::DType;
 use chainrt_dialect::limits::{MAX_IMPORTED_NODES, MAX_MODEL_NESTING};
 use foldhash::{HashMap, HashSet};
@@ -344,6 +344,7 @@ impl Flattener<'_> {
         };
         self.assign_before_use(body, inputs.iter().copied())?;
         let mut kernel = Kernel::new(op, attrs, effect);
+        kernel.is_gather = def.is_some_and(|def| matches!(def.cost, Cost::Gather));
         if effect == Effect::Draws {
             kernel.origin = Some(self.origins.insert_full((self.call_path.clone(), site.node.name.clone())).0);
         }

@@ -4,29 +4,8 @@ use super::launch::unit_suffix;
 use super::modules::Name;
 use super::walk::{Piece, Walk};
 use super::{Array, Cuda, Element, Error, Module, Span};
+use crate::scalar::{Binary, Unary};
 use crate::strided::Layout;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
-#[repr(u32)]
-#[rustfmt::skip]
-pub enum Unary {
-    Abs, Neg, Sign, Square, Sqrt, Rsqrt, Reciprocal, Exp, Expm1, Log, Log1p,
-    Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc,
-    Floor, Ceil, Round, Sigmoid, Relu, Relu6, LeakyRelu, Elu, Selu, Softplus, Softsign,
-    IsNan, IsInf, IsFinite, Not,
-}
-
-/// Those up to `Min` also take `i32` and `i64`, `And` and `Or` take only bools, and comparisons take all of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
-#[repr(u32)]
-#[rustfmt::skip]
-pub enum Binary {
-    Add, Sub, Mul, Max, Min,
-    Div, DivNoNan, MulNoNan, FloorDiv, FloorMod, Pow, SquaredDifference, Atan2,
-    ReluGrad, Relu6Grad, TanhGrad, SigmoidGrad, SqrtGrad, RsqrtGrad,
-    And, Or,
-    Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
-}
 
 #[repr(C)]
 struct Map<const K: usize> {
@@ -60,12 +39,13 @@ fn in_order(len: usize) -> Layout<1> {
 }
 
 impl Cuda<'_> {
-    /// `alpha` is the slope of `LeakyRelu`.
-    pub fn unary(self, op: Unary, alpha: f32, x: Array<'_>, out: Array<'_>) -> Result<(), Error> {
+    pub fn unary(self, op: Unary, x: Array<'_>, out: Array<'_>) -> Result<(), Error> {
         assert!(if op == Unary::Not { x.element == Element::Bool } else { x.element.is_float() });
-        out.check(if op >= Unary::IsNan { Element::Bool } else { x.element }, &[x.len()]);
+        assert!(!matches!(op, Unary::Cube | Unary::Swish));
+        let slope = if let Unary::LeakyRelu(slope) = op { slope } else { 0.0 };
+        out.check(if op.gives_bool() { Element::Bool } else { x.element }, &[x.len()]);
         let (name, lanes) = (["unary", x.element.suffix()], x.element.lanes());
-        let mapper = Mapper { module: Module::Unary, name, lanes, op: op as u32, scalar: alpha };
+        let mapper = Mapper { module: Module::Unary, name, lanes, op: op.code(), scalar: slope };
         // SAFETY: the kernel reads and writes the types that were checked, in order.
         unsafe { self.map(mapper, &in_order(x.len()), [operand(x)], operand(out)) }
     }

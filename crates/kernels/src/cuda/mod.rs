@@ -26,7 +26,6 @@ mod walk;
 
 pub use array::{Array, Element};
 pub use compiler::{Module, Target};
-pub use elementwise::{Binary, Unary};
 pub use error::{Error, Unavailable};
 pub use gpu::Gpu;
 pub use images::{Pooling, Resizing};

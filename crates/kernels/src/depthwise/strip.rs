@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::sums::{Sums, plane_width};
 use super::{Convolution, Source, extent, pitch};
 use crate::Level;
-use crate::formula::{Formula, Unary};
+use crate::formula::Formula;
 use crate::gemm::{self, Row};
+use crate::scalar::Unary;
 use crate::scratch::with_scratch;
 use crate::simd::Simd;
 use crate::window::Window;
@@ -77,7 +78,7 @@ impl Convolution<'_> {
             let mut strip = Strip { cells, pitch, plane_len, real, first_pixel, rows: pixels };
             for own in panels.map(|panel| panel * width..channels.min((panel + 1) * width)) {
                 self.load_weights(weights, own.clone(), width);
-                // SAFETY: the caller's.
+                // SAFETY: the caller has checked that the processor has `S`, and the strip has room for these channels.
                 unsafe { self.fill::<S>(level, &mut strip, own.clone()) };
                 for (lane, cells) in (0..own.len()).step_by(plane).zip(strip.cells.chunks(plane_len)) {
                     for line in (0..lines.len()).step_by(batch_lines) {
@@ -88,13 +89,13 @@ impl Convolution<'_> {
                             pitch,
                             weights: weights[lane..].as_ptr(),
                             column_ops,
-                            clamp: self.epilogue.bounds(),
+                            clamp: self.epilogue.clamp,
                             ends_in_swish,
                             out: out.wrapping_add(line * columns.output * channels + own.start + lane),
                             out_step: channels,
                             count: plane.min(own.len() - lane),
                         };
-                        // SAFETY: the caller's, and the strip covers the windows of its lines.
+                        // SAFETY: the processor has `S`, the strip covers the windows of its lines, and `out` has them.
                         unsafe {
                             self.finish::<S>(level, sums, staged);
                             if let Some(line_sums) = line_sums {

@@ -26,7 +26,7 @@ pub(super) struct Sums<'a> {
     /// The plane's channels for each tap, then for the operand of each column op, a panel apart.
     pub weights: *const f32,
     pub column_ops: &'a [ColumnOp],
-    pub clamp: [f32; 2],
+    pub clamp: Option<[f32; 2]>,
     /// Swish takes as long as its division, which here runs beside the next sums.
     pub ends_in_swish: bool,
     /// Where the first pixel goes, the distance to the next, and how many channels of each are stored.
@@ -41,7 +41,7 @@ impl Sums<'_> {
     pub unsafe fn compute<S: Simd>(self) {
         macro_rules! with {
             ($columns:expr) => {
-                // SAFETY: the caller's.
+                // SAFETY: the caller has checked that the processor has `S`, and that the pointers cover the lines.
                 unsafe {
                     S::enabled(
                         #[inline(always)]
@@ -69,7 +69,7 @@ impl Sums<'_> {
     /// As for [`Self::compute`], which has run.
     pub unsafe fn add_up_lines<S: Simd>(self, totals: *mut f32) {
         let (Self { out, out_step, count, .. }, pixels) = (self, self.window.columns.output);
-        // SAFETY: the caller's.
+        // SAFETY: the caller has checked that the processor has `S`, and that `out` and `totals` cover the lines.
         unsafe {
             S::enabled(
                 #[inline(always)]
@@ -91,10 +91,11 @@ impl Sums<'_> {
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
     unsafe fn lines<S: Simd>(self, [taps, stride, dilation]: [usize; 3]) {
-        let Self { window: &Window { rows, columns, .. }, pitch, out_step, count, clamp: [low, high], .. } = self;
+        let Self { window: &Window { rows, columns, .. }, pitch, out_step, count, .. } = self;
         let (plane, panel) = (plane_width::<S>(), S::LANES * S::TILE_VECTORS);
         let mut spare = MaybeUninit::<[S; PIXELS]>::uninit();
-        // SAFETY: the caller's.
+        // SAFETY: the caller has checked that the processor has `S`. The cells have room for whole groups of pixels, and a
+        // group that would pass the end of the output goes through `spare`.
         unsafe {
             for line in 0..self.lines {
                 let (cells, mut x, mut lane) = (self.cells.add(line * rows.stride * pitch * plane), 0, 0);
@@ -124,7 +125,12 @@ impl Sums<'_> {
                         weight = weight.add(panel);
                     }
                     for pixel in 0..PIXELS {
-                        sums[pixel] = tile[pixel][0].clamp(S::splat(low), S::splat(high));
+                        sums[pixel] = tile[pixel][0];
+                    }
+                    if let Some([low, high]) = self.clamp {
+                        for pixel in 0..PIXELS {
+                            sums[pixel] = sums[pixel].clamp(S::splat(low), S::splat(high));
+                        }
                     }
                     if self.ends_in_swish {
                         for pixel in 0..PIXELS {

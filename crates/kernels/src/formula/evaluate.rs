@@ -5,9 +5,10 @@ use std::mem::MaybeUninit;
 use smallvec::SmallVec;
 
 use super::walk::Found;
-use super::{Binary, Extent, Formula, RowOp, Term, Unary};
+use super::{Extent, Formula, RowOp, Term};
 use crate::elementwise::Input;
 use crate::reduce::Reducer;
+use crate::scalar::{Binary, Unary};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, with_simd};
 use crate::softmax::softmax_rows;
@@ -39,17 +40,17 @@ impl Formula {
     /// # Safety
     /// They are valid, and nothing else touches them.
     pub(crate) unsafe fn activate(&self, level: Level, start: *mut f32, [rows, len, stride]: [usize; 3]) {
-        // SAFETY: the caller's.
+        // SAFETY: the caller vouches that each run is valid, and that nothing else touches it.
         let run = |row: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), len) };
         let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, elements);
         if let Some(op) = self.single_function() {
             // A single function needs no registers, and so no blocks.
             let (rows, len) = if len == stride { (1, rows * len) } else { (rows, len) };
-            // SAFETY: the caller's, and a `Level` proves its instruction set.
+            // SAFETY: a `Level` proves its instruction set, and the caller vouches for each run.
             with_simd!(level, S => unsafe {
                 S::enabled(#[inline(always)] || {
                     for row in (0..rows).map(|row| start.wrapping_add(row * stride)) {
-                        unary::<S>(op, Source::Elements(row), row, len);
+                        unary::<S>(op, [Source::Elements(row)], row, len);
                     }
                 })
             });
@@ -147,7 +148,7 @@ impl Block<'_> {
                         }
                     },
                     Term::Unary(op, operand) => {
-                        unary::<S>(op, sources[operand], to, len);
+                        unary::<S>(op, [sources[operand]], to, len);
                         Source::Elements(to)
                     }
                     Term::Binary(op, [left, right]) => {
@@ -191,86 +192,66 @@ impl Block<'_> {
     }
 }
 
-/// Expands to a `match` with a loop of its own for each function.
-macro_rules! loops {
-    ($op:expr, $sources:expr, $to:expr, $len:expr, |$operands:pat_param| { $($pattern:pat => $value:expr,)* }) => {
-        match $op {
-            $($pattern => each::<S, 1>($sources, $to, $len, #[inline(always)] |$operands| $value),)*
-        }
-    };
-}
-
-#[inline(always)]
-unsafe fn unary<S: Simd>(op: Unary, source: Source, to: *mut f32, len: usize) {
-    // SAFETY: the caller's.
-    unsafe {
-        loops!(op, [source], to, len, |[x]| {
-            Unary::Negate => -x,
-            Unary::Abs => x.abs(),
-            Unary::Square => x * x,
-            Unary::Cube => x * x * x,
-            Unary::Sqrt => x.sqrt(),
-            Unary::Rsqrt => 1.0 / x.sqrt(),
-            Unary::Reciprocal => 1.0 / x,
-            Unary::Exp => math::exp(x),
-            Unary::Log => math::ln(x),
-            Unary::Tanh => math::tanh(x),
-            Unary::Sigmoid => math::sigmoid(x),
-            Unary::Swish => math::swish(x),
-            Unary::Erf => math::erf(x),
-            Unary::Erfc => math::erfc(x),
-            Unary::Softplus => math::softplus(x),
-            Unary::Elu => if x < 0.0 { math::exp_m1(x) } else { x },
-            Unary::LeakyRelu(slope) => if x > 0.0 { x } else { slope * x },
-            Unary::Clamp([low, high]) => lesser(greater(x, low), high),
-        })
-    }
-}
-
-/// Expands to a `match` that gives each function, which takes both operands, to code of its own.
-macro_rules! with_binary {
-    ($op:expr, $f:ident => $body:expr) => {
-        with_binary!($op, $f => $body, |x, y| {
-            Add => x + y,
-            Subtract => x - y,
-            Multiply => x * y,
-            Divide => x / y,
-            Maximum => greater(x, y),
-            Minimum => lesser(x, y),
-            SquaredDifference => (x - y) * (x - y),
-        })
-    };
-    ($op:expr, $f:ident => $body:expr, |$x:ident, $y:ident| { $($name:ident => $value:expr,)* }) => {
-        match $op {
-            $(Binary::$name => {
-                #[inline(always)]
-                fn $f([$x, $y]: [f32; 2]) -> f32 {
-                    $value
+/// Defines which functions of an enum a formula can apply, and a vector loop for each of them.
+macro_rules! fusible {
+    ($name:ident, $enum:ident, $arity:literal, |$operands:pat_param| { $($pattern:pat => $value:expr,)* }) => {
+        impl $enum {
+            /// Whether a [`Formula`] can apply this function.
+            #[allow(unused_variables, reason = "the patterns bind their payloads for the loops")]
+            pub fn is_fusible(self) -> bool {
+                match self {
+                    $($pattern => true,)*
+                    _ => false,
                 }
-                $body
-            })*
+            }
+        }
+
+        /// # Safety
+        /// The conditions are those of [`each`].
+        #[inline(always)]
+        unsafe fn $name<S: Simd>(op: $enum, sources: [Source; $arity], to: *mut f32, len: usize) {
+            // SAFETY: the caller has met the conditions of `each`.
+            unsafe {
+                match op {
+                    $($pattern => each::<S, $arity>(sources, to, len, #[inline(always)] |$operands| $value),)*
+                    _ => unreachable!("`Formula::new` admits only fusible functions"),
+                }
+            }
         }
     };
 }
 
-#[inline(always)]
-unsafe fn binary<S: Simd>(op: Binary, sources: [Source; 2], to: *mut f32, len: usize) {
-    // SAFETY: the caller's.
-    with_binary!(op, f => unsafe { each::<S, 2>(sources, to, len, f) });
-}
+fusible!(unary, Unary, 1, |[x]| {
+    Unary::Neg => -x,
+    Unary::Abs => x.abs(),
+    Unary::Square => x * x,
+    Unary::Cube => x * x * x,
+    Unary::Sqrt => x.sqrt(),
+    Unary::Rsqrt => 1.0 / x.sqrt(),
+    Unary::Reciprocal => 1.0 / x,
+    Unary::Exp => math::exp(x),
+    Unary::Log => math::ln(x),
+    Unary::Tanh => math::tanh(x),
+    Unary::Sigmoid => math::sigmoid(x),
+    Unary::Swish => math::swish(x),
+    Unary::Erf => math::erf(x),
+    Unary::Erfc => math::erfc(x),
+    Unary::Softplus => math::softplus(x),
+    Unary::Elu => if x < 0.0 { math::exp_m1(x) } else { x },
+    Unary::LeakyRelu(slope) => if x > 0.0 { x } else { slope * x },
+    Unary::Relu => greater(x, 0.0),
+    Unary::Relu6 => lesser(greater(x, 0.0), 6.0),
+});
 
-impl Binary {
-    /// The operation on each pair of elements.
-    pub fn for_arrays(self) -> fn(&[f32; 16], &[f32; 16]) -> [f32; 16] {
-        with_binary!(self, f => |left, right| {
-            let mut results = *left;
-            for (x, &y) in results.iter_mut().zip(right) {
-                *x = f([*x, y]);
-            }
-            results
-        })
-    }
-}
+fusible!(binary, Binary, 2, |[x, y]| {
+    Binary::Add => x + y,
+    Binary::Sub => x - y,
+    Binary::Mul => x * y,
+    Binary::Div => x / y,
+    Binary::Max => greater(x, y),
+    Binary::Min => lesser(x, y),
+    Binary::SquaredDifference => (x - y) * (x - y),
+});
 
 #[inline(always)]
 fn greater(x: f32, y: f32) -> f32 {
@@ -287,7 +268,7 @@ fn lesser(x: f32, y: f32) -> f32 {
 #[inline(always)]
 unsafe fn along_rows(level: Level, op: RowOp, from: *const f32, to: *mut f32, [rows, len]: [usize; 2]) {
     if op == RowOp::Softmax {
-        // SAFETY: the caller's.
+        // SAFETY: the caller vouches that both sides hold the rows, and start together or lie apart.
         return unsafe { softmax_rows(level, from, to, [rows, len]) };
     }
     for index in 0..rows {
@@ -313,7 +294,7 @@ unsafe fn each<S: Simd, const N: usize>(sources: [Source; N], to: *mut f32, len:
     let (mut spare, mut tail) = (MaybeUninit::<[[f32; CHUNK]; N]>::uninit(), MaybeUninit::<[f32; CHUNK]>::uninit());
     let (spare, tail) = (spare.as_mut_ptr().cast::<[f32; CHUNK]>(), tail.as_mut_ptr().cast::<f32>());
     let (mut from, mut steps) = ([std::ptr::null(); N], [0; N]);
-    // SAFETY: the caller's, and a spare chunk is written whole before it is read.
+    // SAFETY: the caller vouches for `len` elements on each side, and a spare chunk is written whole before it is read.
     unsafe {
         for side in 0..N {
             match sources[side] {

@@ -9,6 +9,8 @@ mod walk;
 
 pub use walk::Walk;
 
+use crate::scalar::{Binary, Unary};
+
 /// The longest row. Up to here a reduction adds in the order of [`crate::reduce::reduce`].
 pub const MAX_ROW_LEN: usize = 4096;
 /// Long enough to repay choosing the loop, and short enough that a few blocks fit the cache.
@@ -17,40 +19,6 @@ const BLOCK: usize = 768;
 const LONG_ROW: usize = 64;
 /// Inputs that keep a register to themselves. More would crowd the rest out of the cache.
 const MAX_INVARIANTS: usize = 6;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Unary {
-    Negate,
-    Abs,
-    Square,
-    Cube,
-    Sqrt,
-    Rsqrt,
-    Reciprocal,
-    Exp,
-    Log,
-    Tanh,
-    Sigmoid,
-    /// `x * sigmoid(x)`
-    Swish,
-    Erf,
-    Erfc,
-    Softplus,
-    Elu,
-    LeakyRelu(f32),
-    Clamp([f32; 2]),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Binary {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Maximum,
-    Minimum,
-    SquaredDifference,
-}
 
 /// What is done to each whole row.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,7 +63,7 @@ impl Term {
         use Unary::*;
         match self {
             Self::Constant(_) => 0,
-            Self::Unary(Negate | Abs | Square | Cube | Clamp(_) | LeakyRelu(_), _) => 1,
+            Self::Unary(Neg | Abs | Square | Cube | Relu | Relu6 | LeakyRelu(_), _) => 1,
             Self::Unary(..) | Self::Row(RowOp::Softmax, _) => 8,
             _ => 1,
         }
@@ -132,6 +100,11 @@ impl Formula {
     pub fn new(mut terms: Vec<Term>, row_len: usize) -> Self {
         assert!((1..=MAX_ROW_LEN).contains(&row_len));
         assert!(!matches!(terms.last(), None | Some(Term::Input(..) | Term::Constant(_))));
+        assert!(terms.iter().all(|term| match term {
+            Term::Unary(op, _) => op.is_fusible(),
+            Term::Binary(op, _) => op.is_fusible(),
+            _ => true,
+        }));
         let (mut last_use, mut has_only_binary_users) = (vec![usize::MAX; terms.len()], vec![true; terms.len()]);
         for (index, term) in terms.iter_mut().enumerate() {
             let is_binary = matches!(term, Term::Binary(..));

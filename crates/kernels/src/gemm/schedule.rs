@@ -220,7 +220,7 @@ pub(crate) unsafe fn multiply_panel<S: Simd>(
     let ((columns, weights), segments, lhs) =
         (rhs.panel::<S>(panel, 0, rhs.depth), &lhs.segments[..], lhs.data.as_ptr());
     let (finish, upcoming) = (Finish::of(&epilogue, panel * S::LANES * S::TILE_VECTORS), weights.as_ptr_range().end);
-    // SAFETY: the caller's.
+    // SAFETY: the caller has checked that the processor has `S`, and that `out` has these rows of this panel.
     unsafe {
         Tiles { lhs, segments, weights, columns, out, line_step, resumes: false, finish, upcoming }.compute::<S>(rows)
     };

@@ -69,7 +69,7 @@ impl Tiles<'_> {
         let prefetches = self.weights.len() / (vectors * S::LANES) / UNROLL * (S::LANES / 4) * count;
         let mut prefetch = (self.upcoming, self.weights.len().div_ceil(prefetches.max(1)).min(16));
         for (rows, height) in [(taller, height), (shorter, height - 1)].into_iter().filter(|part| !part.0.is_empty()) {
-            // SAFETY: the caller's.
+            // SAFETY: the caller has checked that the processor has `S`, and these are some of the rows that it vouches for.
             prefetch.0 = unsafe {
                 match vectors {
                     2 if S::TILE_VECTORS == 2 && self.columns == 2 * S::LANES => {
@@ -98,7 +98,7 @@ impl Tiles<'_> {
     ) -> *const f32 {
         macro_rules! of_height {
             ($height:expr, $has_few_weights:expr) => {
-                // SAFETY: the caller's.
+                // SAFETY: the caller has checked that the processor has `S`, and each tile takes `height` of its rows.
                 unsafe {
                     S::enabled(
                         #[inline(always)]
@@ -153,7 +153,7 @@ impl Tiles<'_> {
             (0..*ahead).step_by(16).for_each(|at| S::prefetch(upcoming.wrapping_add(at)));
             *upcoming = upcoming.wrapping_add(*ahead);
         }
-        // SAFETY: the caller's.
+        // SAFETY: the caller has checked that the processor has `S`, and that the rows, the weights and the output cover this tile.
         unsafe {
             let (mut sums, mut panel) = ([[S::splat(0.0); VECTORS]; ROWS], self.weights.as_ptr());
             // So few sums would each wait for their last addition, so every step of the loop has its own.
@@ -229,7 +229,7 @@ unsafe fn add_outer_product<S: Simd, const ROWS: usize, const VECTORS: usize>(
     at: usize,
     panel: *const f32,
 ) {
-    // SAFETY: the caller's.
+    // SAFETY: the caller has checked that the processor has `S`, that each row has an element `at`, and that `panel` has its vectors.
     unsafe {
         let mut weights = [S::splat(0.0); VECTORS];
         for vector in 0..VECTORS {

@@ -123,7 +123,7 @@ pub(crate) trait Simd: Copy {
     #[inline(always)]
     unsafe fn load_first(from: *const f32, count: usize) -> Self {
         let mut lanes = [0.0; MAX_LANES];
-        // SAFETY: as the trait requires, and `lanes` holds a whole vector.
+        // SAFETY: the caller vouches for the instruction set and for `count` lanes, and `lanes` holds a whole vector.
         unsafe {
             std::ptr::copy_nonoverlapping(from, lanes.as_mut_ptr(), count);
             Self::load(lanes.as_ptr())
@@ -134,7 +134,7 @@ pub(crate) trait Simd: Copy {
     #[inline(always)]
     unsafe fn store_first(self, to: *mut f32, count: usize) {
         let mut lanes = [0.0; MAX_LANES];
-        // SAFETY: as the trait requires, and `lanes` holds a whole vector.
+        // SAFETY: the caller vouches for the instruction set and for `count` lanes, and `lanes` holds a whole vector.
         unsafe {
             self.store(lanes.as_mut_ptr());
             std::ptr::copy_nonoverlapping(lanes.as_ptr(), to, count);
@@ -145,7 +145,7 @@ pub(crate) trait Simd: Copy {
     #[inline(always)]
     unsafe fn mapped(self, function: impl Fn(f32) -> f32) -> Self {
         let mut lanes = [0.0; MAX_LANES];
-        // SAFETY: as the trait requires, and `lanes` holds a whole vector.
+        // SAFETY: the caller vouches for the instruction set, and `lanes` holds a whole vector.
         unsafe {
             self.store(lanes.as_mut_ptr());
             for lane in &mut lanes[..Self::LANES] {
@@ -158,14 +158,14 @@ pub(crate) trait Simd: Copy {
     /// Reads a whole vector if `available` lanes allow it, and otherwise those.
     #[inline(always)]
     unsafe fn load_up_to(from: *const f32, available: usize) -> Self {
-        // SAFETY: as the trait requires.
+        // SAFETY: the caller vouches for the instruction set and for `available` lanes, and no more are read.
         unsafe { if available >= Self::LANES { Self::load(from) } else { Self::load_first(from, available) } }
     }
 
     /// Writes a whole vector if `available` lanes allow it, and otherwise those.
     #[inline(always)]
     unsafe fn store_up_to(self, to: *mut f32, available: usize) {
-        // SAFETY: as the trait requires.
+        // SAFETY: the caller vouches for the instruction set and for `available` lanes, and no more are written.
         unsafe { if available >= Self::LANES { self.store(to) } else { self.store_first(to, available) } }
     }
 

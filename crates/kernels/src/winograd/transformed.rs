@@ -183,7 +183,7 @@ fn column<S: Copy, const N: usize>(rows: &[[S; N]; 6], at: usize) -> [S; 6] {
 /// Six cells of the input, at the six points.
 #[inline(always)]
 unsafe fn evaluate<S: Simd>([a, b, c, d, e, f]: [S; 6]) -> [S; 6] {
-    // SAFETY: the caller's, that the processor has `S`.
+    // SAFETY: the caller has checked that the processor has `S`.
     unsafe {
         let (two, four) = (S::splat(2.0), S::splat(4.0));
         let (even_at_one, odd_at_one) = (e.add_product(c, S::splat(-4.0)), d.add_product(b, S::splat(-4.0)));
@@ -202,7 +202,7 @@ unsafe fn evaluate<S: Simd>([a, b, c, d, e, f]: [S; 6]) -> [S; 6] {
 /// Four cells of the output, from the products at the six points.
 #[inline(always)]
 unsafe fn interpolate<S: Simd>([zero, one, minus_one, two, minus_two, infinity]: [S; 6]) -> [S; SIDE] {
-    // SAFETY: the caller's, that the processor has `S`.
+    // SAFETY: the caller has checked that the processor has `S`.
     unsafe {
         let (even_near, odd_near) = (one.plus(minus_one), one.minus(minus_one));
         let (even_far, odd_far) = (two.plus(minus_two), two.minus(minus_two));

@@ -1,6 +1,8 @@
 //! Moving blocks of the spatial axes to and from the batch or the channels.
 
-use super::padding::{Sides, sides};
+use chainrt_core::kernel::{Blocking, Padding};
+
+use super::padding::sides;
 use super::splitting::block;
 use super::{copy_strided, padded, strides};
 use crate::prelude::*;
@@ -26,7 +28,7 @@ fn regrouped(
 }
 
 /// The size of a block on each spatial axis, and the cells that are added or removed there.
-fn blocks_and_sides(args: &[Fact<'_>]) -> KernelResult<(Shape, Sides)> {
+fn blocks_and_sides(args: &[Fact<'_>]) -> KernelResult<(Shape, Padding)> {
     let blocks = Shape::from_slice(Dim::to_sizes(&args[1].as_shape()?)?);
     ensure!(!blocks.contains(&0), "block_shape must be positive: {}", Bracketed(&blocks));
     args[0].of_rank_at_least(blocks.len() + 1)?;
@@ -38,11 +40,9 @@ struct SpaceToBatchND;
 
 impl Kernel for SpaceToBatchND {
     const DEF: KernelDef =
-        KernelDef::pure("tf.SpaceToBatchND", "Pads, and moves the cells of each block to the batch.").inputs(&[
-            Input::main("input"),
-            Input::index("block_shape"),
-            Input::index("paddings"),
-        ]);
+        KernelDef::pure("tf.SpaceToBatchND", "Pads, and moves the cells of each block to the batch.")
+            .inputs(&[Input::main("input"), Input::index("block_shape"), Input::index("paddings")])
+            .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -71,13 +71,19 @@ impl Kernel for SpaceToBatchND {
         let order: Shape = within.chain([0]).chain(across).collect();
         Ok(regrouped(cx, &input, &factors, &order, shape)?.into())
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let (sizes, padding) = blocks_and_sides(args).ok()?;
+        Some(Primitive::SpaceToBatch(Blocking { sizes, padding }))
+    }
 }
 
 struct BatchToSpaceND;
 
 impl Kernel for BatchToSpaceND {
     const DEF: KernelDef = KernelDef::pure("tf.BatchToSpaceND", "Moves cells from the batch into blocks, and crops.")
-        .inputs(&[Input::main("input"), Input::index("block_shape"), Input::index("crops")]);
+        .inputs(&[Input::main("input"), Input::index("block_shape"), Input::index("crops")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -109,6 +115,11 @@ impl Kernel for BatchToSpaceND {
             (whole[axis + 1], begin[axis + 1]) = (tiles[axis] * blocks[axis], sides[axis][0]);
         }
         Ok(block(cx, &regrouped(cx, &args[0], &factors, &order, &whole)?, &begin, shape)?.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let (sizes, padding) = blocks_and_sides(args).ok()?;
+        Some(Primitive::BatchToSpace(Blocking { sizes, padding }))
     }
 }
 
@@ -166,7 +177,7 @@ macro_rules! depth_ops {
 
         impl Kernel for $name {
             const DEF: KernelDef =
-                KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[Input::main("input")]);
+                KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[Input::main("input")]).only_moves_elements();
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
                 Squares::read(attrs).map(Self)

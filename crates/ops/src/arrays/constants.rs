@@ -57,7 +57,8 @@ struct Fill;
 
 impl Kernel for Fill {
     const DEF: KernelDef = KernelDef::pure("tf.Fill", "A tensor with one value everywhere.")
-        .inputs(&[Input::index("dims"), Input::main("value")]);
+        .inputs(&[Input::index("dims"), Input::main("value")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -96,7 +96,8 @@ struct GatherNd(BadIndices);
 impl Kernel for GatherNd {
     const DEF: KernelDef = KernelDef::pure("tf.GatherNd", "Picks slices by their coordinates on the leading axes.")
         .inputs(&[Input::main("params"), COORDINATES])
-        .dtype_attribute("Tparams");
+        .dtype_attribute("Tparams")
+        .cost(Cost::Gather);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         BadIndices::read(attrs).map(Self)

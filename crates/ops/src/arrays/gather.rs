@@ -121,7 +121,9 @@ struct GatherV1;
 impl Kernel for GatherV1 {
     const DEF: KernelDef = KernelDef::pure("tf.Gather", "Picks slices along the first axis.")
         .inputs(&[Input::main("params"), Input::of("indices", DTypes::INDICES)])
-        .dtype_attribute("Tparams");
+        .dtype_attribute("Tparams")
+        .only_moves_elements()
+        .cost(Cost::Gather);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -157,7 +159,9 @@ impl Kernel for GatherV2 {
             Input::of("indices", DTypes::INDICES.or(DTypes::of(&[DType::I16]))),
             Input::index("axis"),
         ])
-        .dtype_attribute("Tparams");
+        .dtype_attribute("Tparams")
+        .only_moves_elements()
+        .cost(Cost::Gather);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { batch_dims: attrs.get_or("batch_dims", 0)? })

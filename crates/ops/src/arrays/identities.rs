@@ -20,7 +20,7 @@ macro_rules! identities {
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[Input::main("input")])
-                .dtype_attribute($dtype);
+                .dtype_attribute($dtype).only_moves_elements();
 
             fn create(_: &Attrs) -> KernelResult<Self> {
                 Ok(Self)
@@ -32,6 +32,10 @@ macro_rules! identities {
 
             fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
                 Ok(args.take(0).into())
+            }
+
+            fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+                Some(Primitive::Identity)
             }
         }
     )*};
@@ -64,13 +68,18 @@ impl Kernel for IdentityN {
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
         Ok((0..args.len()).map(|index| args.take(index)).collect())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Identity)
+    }
 }
 
 struct EnsureShape(Option<Vec<Dim>>);
 
 impl Kernel for EnsureShape {
     const DEF: KernelDef = KernelDef::pure("tf.EnsureShape", "Its operand, which must fit the attribute `shape`.")
-        .inputs(&[Input::main("input")]);
+        .inputs(&[Input::main("input")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("shape").map(Self)
@@ -86,6 +95,10 @@ impl Kernel for EnsureShape {
 
     fn cpu(&self, _: &Context<'_>, mut args: Args<'_>) -> Tensors {
         Ok(args.take(0).into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::View)
     }
 }
 

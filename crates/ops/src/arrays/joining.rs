@@ -64,7 +64,8 @@ struct Concat;
 
 impl Kernel for Concat {
     const DEF: KernelDef = KernelDef::pure("tf.Concat", "As ConcatV2, with the axis first.")
-        .inputs(&[Input::index("concat_dim"), Input::main("values").list()]);
+        .inputs(&[Input::index("concat_dim"), Input::main("values").list()])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -84,7 +85,8 @@ struct ConcatV2;
 
 impl Kernel for ConcatV2 {
     const DEF: KernelDef = KernelDef::pure("tf.ConcatV2", "Joins tensors along one of their axes.")
-        .inputs(&[Input::main("values").list(), Input::index("axis")]);
+        .inputs(&[Input::main("values").list(), Input::index("axis")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -99,6 +101,12 @@ impl Kernel for ConcatV2 {
         let axis = args.fact(0).axis(args.fact(count).int()?)?;
         join(cx, args, 0..count, axis)
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let (axis, values) = args.split_last()?;
+        let axis = values.first()?.axis(axis.int().ok()?).ok()?;
+        Some(Primitive::Concatenate { axis, count: values.len() })
+    }
 }
 
 struct Pack {
@@ -107,7 +115,8 @@ struct Pack {
 
 impl Kernel for Pack {
     const DEF: KernelDef = KernelDef::pure("tf.Pack", "Stacks tensors of one shape along a new axis.")
-        .inputs(&[Input::main("values").list()]);
+        .inputs(&[Input::main("values").list()])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { axis: attrs.get_or("axis", 0)? })
@@ -129,5 +138,9 @@ impl Kernel for Pack {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let (parts, axis) = (0..args.len(), args.fact(0).axis_among(self.axis, args[0].rank() + 1)?);
         join(cx, args, parts, axis)
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        (args.len() == 1).then_some(Primitive::View)
     }
 }

@@ -20,8 +20,6 @@ mod splitting;
 mod strided_slice;
 mod transpose;
 
-pub use strided_slice::sliced_ranges;
-
 use chainrt_dialect::limits::MAX_RESULTS;
 use chainrt_kernels::strided::{self, Layout};
 use chainrt_kernels::transpose::Transposition;
@@ -90,7 +88,7 @@ pub fn copy_strided(
         return copy_on_gpu(gpu, source, &Layout::new([start, 0], axes), out);
     }
     let layout = Layout::new([start], axes.rev().map(|(size, stride)| (size, [stride])));
-    match source.dtype().size().zip(Transposition::of(&layout)) {
+    match source.dtype().size().filter(|_| source.dtype() != DType::Bool).zip(Transposition::of(&layout)) {
         Some((size, transposition)) => transposition.copy(cx.cpu, size, source.bytes(), out.bytes_mut()),
         None => with_slot!(source.dtype(), T => strided::copy::<T>(cx.cpu, source.slots(), &layout, out.slots_mut())),
     }

@@ -1,7 +1,7 @@
 //! Adding cells around a tensor.
 
+use chainrt_core::kernel::Padding;
 use chainrt_kernels::strided::{self, Layout};
-use smallvec::SmallVec;
 
 use super::gather::picked;
 use super::rows::index_tensor;
@@ -9,8 +9,6 @@ use super::{broadcast, copy_on_gpu, strides, zeros};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
-
-pub(super) type Sides = SmallVec<[[usize; 2]; 4]>;
 
 /// `input` with cells of `filler`, or of zero, before and after each axis. If there are none, it is not copied.
 pub(crate) fn padded(
@@ -45,7 +43,7 @@ pub(crate) fn padded(
 }
 
 /// An operand with a row of two counts for each of `axes` axes.
-pub(super) fn sides(paddings: Fact<'_>, axes: usize) -> KernelResult<Sides> {
+pub(super) fn sides(paddings: Fact<'_>, axes: usize) -> KernelResult<Padding> {
     let [rows, columns] = paddings.of_rank()?;
     ensure!(rows.may_be(axes) && columns.may_be(2), "{paddings} must have the shape [{axes},2]");
     let cells = paddings.ints()?;
@@ -57,7 +55,8 @@ struct Pad;
 
 impl Kernel for Pad {
     const DEF: KernelDef = KernelDef::pure("tf.Pad", "Surrounds a tensor with zeros.")
-        .inputs(&[Input::main("input"), Input::index("paddings")]);
+        .inputs(&[Input::main("input"), Input::index("paddings")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -71,16 +70,18 @@ impl Kernel for Pad {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, None)?.into())
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Pad(sides(args[1], args[0].rank().ok()?).ok()?))
+    }
 }
 
 struct PadV2;
 
 impl Kernel for PadV2 {
-    const DEF: KernelDef = KernelDef::pure("tf.PadV2", "Surrounds a tensor with a value.").inputs(&[
-        Input::main("input"),
-        Input::index("paddings"),
-        Input::main("constant_values"),
-    ]);
+    const DEF: KernelDef = KernelDef::pure("tf.PadV2", "Surrounds a tensor with a value.")
+        .inputs(&[Input::main("input"), Input::index("paddings"), Input::main("constant_values")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -94,6 +95,11 @@ impl Kernel for PadV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(padded(cx, &args[0], &sides(args.fact(1), args[0].rank())?, Some(&args[2]))?.into())
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let sides = sides(args[1], args[0].rank().ok()?).ok()?;
+        sides.iter().all(|&cells| cells == [0, 0]).then_some(Primitive::View)
+    }
 }
 
 struct MirrorPad {
@@ -103,7 +109,8 @@ struct MirrorPad {
 
 impl Kernel for MirrorPad {
     const DEF: KernelDef = KernelDef::pure("tf.MirrorPad", "Surrounds a tensor with its reflections.")
-        .inputs(&[Input::main("input"), Input::index("paddings")]);
+        .inputs(&[Input::main("input"), Input::index("paddings")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { skipped: attrs.choice("mode", &[("REFLECT", 1), ("SYMMETRIC", 0)], false)? })

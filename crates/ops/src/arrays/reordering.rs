@@ -19,8 +19,9 @@ fn reversed_axes(tensor: Fact<'_>, listed: Fact<'_>) -> KernelResult<Shape> {
 }
 
 impl Kernel for ReverseV2 {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.ReverseV2", "Reverses some axes.").inputs(&[Input::main("tensor"), Input::index("axis")]);
+    const DEF: KernelDef = KernelDef::pure("tf.ReverseV2", "Reverses some axes.")
+        .inputs(&[Input::main("tensor"), Input::index("axis")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -88,11 +89,9 @@ impl Kernel for ReverseSequence {
 struct Roll;
 
 impl Kernel for Roll {
-    const DEF: KernelDef = KernelDef::pure("tf.Roll", "Shifts cells along axes, wrapping around.").inputs(&[
-        Input::main("input"),
-        Input::index("shift"),
-        Input::index("axis"),
-    ]);
+    const DEF: KernelDef = KernelDef::pure("tf.Roll", "Shifts cells along axes, wrapping around.")
+        .inputs(&[Input::main("input"), Input::index("shift"), Input::index("axis")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -47,7 +47,8 @@ struct BroadcastTo;
 
 impl Kernel for BroadcastTo {
     const DEF: KernelDef = KernelDef::pure("tf.BroadcastTo", "Broadcasts a tensor to a shape.")
-        .inputs(&[Input::main("input"), Input::index("shape")]);
+        .inputs(&[Input::main("input"), Input::index("shape")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -66,13 +67,18 @@ impl Kernel for BroadcastTo {
         }
         Ok(broadcast(cx, &args[0], shape)?.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Broadcast)
+    }
 }
 
 struct Tile;
 
 impl Kernel for Tile {
     const DEF: KernelDef = KernelDef::pure("tf.Tile", "Repeats a tensor along each axis.")
-        .inputs(&[Input::main("input"), Input::index("multiples")]);
+        .inputs(&[Input::main("input"), Input::index("multiples")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -95,6 +101,10 @@ impl Kernel for Tile {
         copy_strided(cx, &args[0], 0, axes, &mut out)?;
         Ok(out.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Broadcast)
+    }
 }
 
 struct ZerosLike;
@@ -102,7 +112,8 @@ struct ZerosLike;
 impl Kernel for ZerosLike {
     const DEF: KernelDef = KernelDef::pure("tf.ZerosLike", "Zeros of the operand's shape and dtype.")
         .inputs(&[Input::main("x")])
-        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING).or(lists::VARIANT));
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING).or(lists::VARIANT))
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

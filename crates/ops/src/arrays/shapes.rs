@@ -119,7 +119,8 @@ struct Squeeze(Vec<i64>);
 
 impl Kernel for Squeeze {
     const DEF: KernelDef = KernelDef::pure("tf.Squeeze", "Removes the listed axes of size 1, or all of them.")
-        .inputs(&[Input::main("input")]);
+        .inputs(&[Input::main("input")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get_or("squeeze_dims", Vec::new()).map(Self)
@@ -142,13 +143,18 @@ impl Kernel for Squeeze {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         view(cx, args)
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::View)
+    }
 }
 
 struct ExpandDims;
 
 impl Kernel for ExpandDims {
     const DEF: KernelDef = KernelDef::pure("tf.ExpandDims", "Inserts an axis of size 1.")
-        .inputs(&[Input::main("input"), Input::index("dim")]);
+        .inputs(&[Input::main("input"), Input::index("dim")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -163,6 +169,10 @@ impl Kernel for ExpandDims {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         view(cx, args)
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::View)
+    }
 }
 
 struct Reshape;
@@ -170,7 +180,8 @@ struct Reshape;
 impl Kernel for Reshape {
     const DEF: KernelDef =
         KernelDef::pure("tf.Reshape", "The same elements in another shape, in which one size may be -1.")
-            .inputs(&[Input::main("tensor"), Input::index("shape")]);
+            .inputs(&[Input::main("tensor"), Input::index("shape")])
+            .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -215,5 +226,9 @@ impl Kernel for Reshape {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         view(cx, args)
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::View)
     }
 }

@@ -52,7 +52,8 @@ struct Slice;
 
 impl Kernel for Slice {
     const DEF: KernelDef = KernelDef::pure("tf.Slice", "A block of a tensor. The size -1 is the rest of an axis.")
-        .inputs(&[Input::main("input"), Input::index("begin"), Input::index("size")]);
+        .inputs(&[Input::main("input"), Input::index("begin"), Input::index("size")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -76,6 +77,14 @@ impl Kernel for Slice {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(block(cx, &args[0], Dim::to_sizes(&args.fact(1).sizes()?)?, cx.output_shape(0)?)?.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let begin = args[1].sizes().ok()?;
+        let sliced = self.shapes(args).ok()?;
+        let ranges =
+            Dim::to_sizes(&begin).ok()?.iter().zip(sliced[0].sizes().ok()?).map(|(&start, len)| start..start + len);
+        Some(Primitive::Slice(ranges.collect()))
     }
 }
 

@@ -89,12 +89,14 @@ impl StridedSlice {
 }
 
 impl Kernel for StridedSlice {
-    const DEF: KernelDef = KernelDef::pure("tf.StridedSlice", "Indexes as Python does.").inputs(&[
-        Input::main("input"),
-        Input::of("begin", DTypes::SIGNED).steering(),
-        Input::of("end", DTypes::SIGNED).steering(),
-        Input::of("strides", DTypes::SIGNED).steering(),
-    ]);
+    const DEF: KernelDef = KernelDef::pure("tf.StridedSlice", "Indexes as Python does.")
+        .inputs(&[
+            Input::main("input"),
+            Input::of("begin", DTypes::SIGNED).steering(),
+            Input::of("end", DTypes::SIGNED).steering(),
+            Input::of("strides", DTypes::SIGNED).steering(),
+        ])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let mask = |name| attrs.get_or(name, 0_i64);
@@ -130,13 +132,12 @@ impl Kernel for StridedSlice {
         copy_strided(cx, &args[0], start, axes, &mut out)?;
         Ok(out.into())
     }
-}
 
-/// What a `StridedSlice` takes from each axis, if it leaves nothing out in between.
-pub fn sliced_ranges(attrs: &Attrs, sizes: &[usize], bounds: &[Tensor]) -> Option<Vec<std::ops::Range<usize>>> {
-    let bounds: Vec<_> = bounds.iter().map(Fact::of).collect();
-    let (cuts, _) = StridedSlice::create(attrs).ok()?.resolve(Dim::from_sizes(sizes), &bounds).ok()?;
-    cuts.iter().map(|cut| cut.len.get().filter(|_| cut.step == 1).map(|len| cut.start..cut.start + len)).collect()
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let (cuts, _) = self.resolve(args[0].dims().ok()?, &args[1..]).ok()?;
+        let range = |cut: &Cut| cut.len.get().filter(|_| cut.step == 1).map(|len| cut.start..cut.start + len);
+        cuts.iter().map(range).collect::<Option<_>>().map(Primitive::Slice)
+    }
 }
 
 struct StridedSliceGrad(StridedSlice);

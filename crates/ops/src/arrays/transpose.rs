@@ -25,8 +25,9 @@ fn permutation(x: Fact<'_>, perm: Fact<'_>) -> KernelResult<Shape> {
 }
 
 impl Kernel for Transpose {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.Transpose", "Reorders the axes.").inputs(&[Input::main("x"), Input::index("perm")]);
+    const DEF: KernelDef = KernelDef::pure("tf.Transpose", "Reorders the axes.")
+        .inputs(&[Input::main("x"), Input::index("perm")])
+        .only_moves_elements();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -46,6 +47,10 @@ impl Kernel for Transpose {
             return super::view(cx, args);
         }
         Ok(transposed(cx, &args[0], &order)?.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Transpose { order: permutation(args[0], args[1]).ok()? })
     }
 }
 

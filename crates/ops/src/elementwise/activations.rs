@@ -1,9 +1,10 @@
 //! Activation functions, and the bias that comes before them.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::{Binary, Unary};
 
-use super::cuda::{Function, cuda_functions};
-use super::{CHEAP, EXPENSIVE, elementwise_ops, map, zip};
+use super::arithmetic::addition;
+use super::cuda::{self, cuda_functions};
+use super::{CHEAP, EXPENSIVE, elementwise_ops, map};
 use crate::nn::DataFormat;
 use crate::prelude::*;
 
@@ -25,31 +26,25 @@ pub(super) const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 pub(super) const SELU_ALPHA: f64 = 1.673_263_242_354_377_2;
 
 elementwise_ops! {
-    Relu REALS, CHEAP, "Raises what is below 0 to 0.", |features| features.greater_of(T::ZERO);
-    Relu6 REALS, CHEAP, "Clamps to the range from 0 to 6.", |features| features.greater_of(T::ZERO).lesser_of(6 as T);
-    Elu FLOATS, EXPENSIVE, "`exp(x) - 1` below 0, and `x` above.",
+    Relu = Unary::Relu, REALS, CHEAP, "Raises what is below 0 to 0.", |features| features.greater_of(T::ZERO);
+    Relu6 = Unary::Relu6, REALS, CHEAP, "Clamps to the range from 0 to 6.",
+        |features| features.greater_of(T::ZERO).lesser_of(6 as T);
+    Elu = Unary::Elu, FLOATS, EXPENSIVE, "`exp(x) - 1` below 0, and `x` above.",
         |features| if features < 0.0 { features.exponential_minus_one() } else { features };
-    Selu FLOATS, EXPENSIVE, "`Elu`, scaled so that it normalizes.",
+    Selu = Unary::Selu, FLOATS, EXPENSIVE, "`Elu`, scaled so that it normalizes.",
         |features| SELU_SCALE as T * if features < 0.0 { SELU_ALPHA as T * features.exponential_minus_one() } else { features };
-    Sigmoid INEXACT, EXPENSIVE, "`1 / (1 + exp(-x))`.", |x| x.logistic();
-    Tanh INEXACT, EXPENSIVE, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
-    Softplus FLOATS, EXPENSIVE, "`log(1 + exp(x))`.", |features| features.softplus();
-    Softsign FLOATS, CHEAP, "`x / (1 + |x|)`.", |features| features / (1.0 + features.abs());
+    Sigmoid = Unary::Sigmoid, INEXACT, EXPENSIVE, "`1 / (1 + exp(-x))`.", |x| x.logistic();
+    Tanh = Unary::Tanh, INEXACT, EXPENSIVE, "The hyperbolic tangent.", |x| x.hyperbolic_tangent();
+    Softplus = Unary::Softplus, FLOATS, EXPENSIVE, "`log(1 + exp(x))`.", |features| features.softplus();
+    Softsign = Unary::Softsign, FLOATS, CHEAP, "`x / (1 + |x|)`.", |features| features / (1.0 + features.abs());
 }
 
 cuda_functions! {
-    Relu CUDA_FLOATS, Unary::Relu;
-    Relu6 CUDA_FLOATS, Unary::Relu6;
-    Elu CUDA_FLOATS, Unary::Elu;
-    Selu CUDA_FLOATS, Unary::Selu;
-    Sigmoid CUDA_FLOATS, Unary::Sigmoid;
-    Tanh CUDA_FLOATS, Unary::Tanh;
-    Softplus CUDA_FLOATS, Unary::Softplus;
-    Softsign CUDA_FLOATS, Unary::Softsign;
+    CUDA_FLOATS: Relu, Relu6, Elu, Selu, Sigmoid, Tanh, Softplus, Softsign, LeakyRelu;
 }
 
 /// The slope of `LeakyRelu` below 0.
-pub fn leak(attrs: &Attrs) -> KernelResult<f32> {
+pub(super) fn negative_slope(attrs: &Attrs) -> KernelResult<f32> {
     attrs.get_or("alpha", 0.2)
 }
 
@@ -63,7 +58,7 @@ impl Kernel for LeakyRelu {
         .computes(DTypes::FLOATS);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Ok(Self { alpha: leak(attrs)? })
+        Ok(Self { alpha: negative_slope(attrs)? })
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
@@ -76,13 +71,20 @@ impl Kernel for LeakyRelu {
             map(cx, args, CHEAP, #[inline(always)] move |x: T| if x > 0.0 { x } else { alpha * x })
         })
     }
-}
 
-impl CudaKernel for LeakyRelu {
-    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Unary::LeakyRelu(self.alpha).into())
+    }
 
-    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        (Unary::LeakyRelu, self.alpha).apply(cx, gpu, args)
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        let alpha = self.alpha;
+        (args[0].dtype() == DType::F32).then(|| {
+            Routine::new(move |_, operands, out| {
+                for (out, &x) in out.values_mut::<f32>().iter_mut().zip(operands[0].values::<f32>()) {
+                    *out = if x > 0.0 { x } else { alpha * x };
+                }
+            })
+        })
     }
 }
 
@@ -91,11 +93,17 @@ struct BiasAdd {
 }
 
 impl BiasAdd {
+    /// The shape in which the bias broadcasts along the channel axis of a value of this rank.
+    fn bias_shape(&self, rank: usize, channels: usize) -> Shape {
+        let mut shape = Shape::from_elem(1, rank - self.format.channel_axis(rank));
+        shape[0] = channels;
+        shape
+    }
+
     /// With the bias in a shape that broadcasts along the channel axis.
     fn aligned<'a>(&self, mut args: Args<'a>) -> KernelResult<Args<'a>> {
         if self.format == DataFormat::ChannelsFirst {
-            let mut shape = Shape::from_elem(1, args[0].rank() - 1);
-            shape[0] = args[1].len();
+            let shape = self.bias_shape(args[0].rank(), args[1].len());
             let bias = args.take(1).reshaped(&shape)?;
             args.put(1, bias);
         }
@@ -122,7 +130,17 @@ impl Kernel for BiasAdd {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let args = self.aligned(args)?;
-        with_type!(NUMBERS, args[0].dtype(), T => zip(cx, args, CHEAP, T::plus))
+        addition(args[0].dtype())?.cpu(cx, args)
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let rank = args[0].of_rank_at_least(2).ok()?.len();
+        Some(Primitive::AlongAxis { op: Binary::Add, axis: self.format.channel_axis(rank) })
+    }
+
+    fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+        let bias = self.bias_shape(result.len(), args[1].shape()?[0]);
+        Some(addition(args[0].dtype()).ok()?.routine([result, &bias], result))
     }
 }
 
@@ -130,6 +148,6 @@ impl CudaKernel for BiasAdd {
     const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        Binary::Add.apply(cx, gpu, self.aligned(args)?)
+        cuda::apply(Binary::Add, cx, gpu, self.aligned(args)?)
     }
 }

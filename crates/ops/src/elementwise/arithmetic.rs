@@ -1,9 +1,9 @@
 //! Sums, differences, products and extremes.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::{Binary, Unary};
 
 use super::cuda::{combine, cuda_functions};
-use super::{CHEAP, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
+use super::{CHEAP, Function, broadcasting, elementwise_ops, plain_ops, same_shapes, zip_strings};
 use crate::lists;
 use crate::prelude::*;
 
@@ -23,34 +23,33 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    Abs REALS, CHEAP, "The absolute value.", |x| x.magnitude();
-    Neg NUMBERS, CHEAP, "The negative.", |x| x.negated();
-    Square NUMBERS, CHEAP, "The square.", |x| x.times(x);
-    AddV2 NUMBERS, CHEAP, "Adds.", |x, y| x.plus(y);
-    Sub NUMBERS, CHEAP, "Subtracts.", |x, y| x.minus(y);
-    Mul NUMBERS, CHEAP, "Multiplies.", |x, y| x.times(y);
-    MulNoNan INEXACT, CHEAP, "`x * y`, or 0 where `y` is 0.", |x, y| if y == T::ZERO { T::ZERO } else { x * y };
-    SquaredDifference NUMBERS, CHEAP, "The square of the difference.", |x, y| x.minus(y).conjugate().times(x.minus(y));
-    Maximum REALS, CHEAP, "The greater of the two, or NaN if either is.", |x, y| x.greater_of(y);
-    Minimum REALS, CHEAP, "The lesser of the two, or NaN if either is.", |x, y| x.lesser_of(y);
+    Abs = Unary::Abs, REALS, CHEAP, "The absolute value.", |x| x.magnitude();
+    Neg = Unary::Neg, NUMBERS, CHEAP, "The negative.", |x| x.negated();
+    Square = Unary::Square, NUMBERS, CHEAP, "The square.", |x| x.times(x);
+    AddV2 = Binary::Add, NUMBERS, CHEAP, "Adds.", |x, y| x.plus(y);
+    Sub = Binary::Sub, NUMBERS, CHEAP, "Subtracts.", |x, y| x.minus(y);
+    Mul = Binary::Mul, NUMBERS, CHEAP, "Multiplies.", |x, y| x.times(y);
+    MulNoNan = Binary::MulNoNan, INEXACT, CHEAP, "`x * y`, or 0 where `y` is 0.",
+        |x, y| if y == T::ZERO { T::ZERO } else { x * y };
+    SquaredDifference = Binary::SquaredDifference, NUMBERS, CHEAP, "The square of the difference.",
+        |x, y| x.minus(y).conjugate().times(x.minus(y));
+    Maximum = Binary::Max, REALS, CHEAP, "The greater of the two, or NaN if either is.", |x, y| x.greater_of(y);
+    Minimum = Binary::Min, REALS, CHEAP, "The lesser of the two, or NaN if either is.", |x, y| x.lesser_of(y);
 }
 
 plain_ops! {
-    Add(x, y) DTypes::NUMBERS.or(DTypes::STRING), "Adds numbers, or joins strings.", broadcasting, add;
+    Add(x, y) DTypes::NUMBERS.or(DTypes::STRING), "Adds numbers, or joins strings.", broadcasting, add, is Binary::Add,
+        routine |args, result| AddV2.routine(args, result);
 }
 
 cuda_functions! {
-    Abs CUDA_FLOATS, Unary::Abs;
-    Neg CUDA_FLOATS, Unary::Neg;
-    Square CUDA_FLOATS, Unary::Square;
-    Add CUDA_NUMBERS, Binary::Add;
-    AddV2 CUDA_NUMBERS, Binary::Add;
-    Sub CUDA_NUMBERS, Binary::Sub;
-    Mul CUDA_NUMBERS, Binary::Mul;
-    Maximum CUDA_NUMBERS, Binary::Max;
-    Minimum CUDA_NUMBERS, Binary::Min;
-    MulNoNan CUDA_FLOATS, Binary::MulNoNan;
-    SquaredDifference CUDA_FLOATS, Binary::SquaredDifference;
+    CUDA_FLOATS: Abs, Neg, Square, MulNoNan, SquaredDifference;
+    CUDA_NUMBERS: Add, AddV2, Sub, Mul, Maximum, Minimum;
+}
+
+/// The loop that adds two tensors of a dtype, for the ops that share it.
+pub(crate) fn addition(dtype: DType) -> KernelResult<&'static dyn Function> {
+    AddV2::function(dtype)
 }
 
 fn add(cx: &Context<'_>, args: Args<'_>) -> Tensors {
@@ -88,6 +87,27 @@ impl Kernel for AddN {
                 .map(List::from);
         }
         with_type!(NUMBERS, args[0].dtype(), T => add_all::<T>(cx, args))
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Fold(Binary::Add))
+    }
+
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        // A single operand is given back as it is.
+        if args.len() < 2 {
+            return None;
+        }
+        let routine = with_type!([F32 f32, F64 f64, I32 i32, I64 i64], args[0].dtype(), T => {
+            Ok(Routine::new(|_, operands, out| {
+                let sums = out.values_mut::<T>();
+                sums.copy_from_slice(operands[0].values());
+                for terms in &operands[1..] {
+                    sums.iter_mut().zip(terms.values::<T>()).for_each(|(sum, &term)| *sum = sum.plus(term));
+                }
+            }))
+        });
+        routine.ok()
     }
 }
 

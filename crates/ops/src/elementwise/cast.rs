@@ -1,5 +1,7 @@
 //! Changing the dtype.
 
+use chainrt_core::tensor::cast;
+
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[cuda_entry::<Cast>()];
@@ -61,6 +63,15 @@ impl Kernel for Cast {
             }
         }
         Ok(cx.cast(&x, self.to)?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        (!self.truncates).then_some(Primitive::Convert)
+    }
+
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        let converts = args[0].dtype() != self.to && self.truncation(args[0].dtype()).is_none();
+        converts.then(|| Routine::partial(|cpu, operands, out| cast::convert(cpu, operands[0], out)))
     }
 }
 

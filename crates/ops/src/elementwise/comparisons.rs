@@ -1,9 +1,9 @@
 //! Comparisons, tests on floats, and logic.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::{Binary, Unary};
 
-use super::cuda::{Function, cuda_functions};
-use super::{CHEAP, broadcast_type, elementwise_ops, plain_ops, zip, zip_strings};
+use super::cuda::{self, cuda_functions};
+use super::{CHEAP, Function, broadcast_type, compiled, elementwise_ops, routine_of, zip_strings};
 use crate::arrays::filled;
 use crate::prelude::*;
 
@@ -24,43 +24,26 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    Less REALS -> Bool, CHEAP, "Whether `x < y`.", |x, y| x < y;
-    LessEqual REALS -> Bool, CHEAP, "Whether `x <= y`.", |x, y| x <= y;
-    IsFinite FLOATS -> Bool, CHEAP, "Whether it is neither infinite nor NaN.", |x| x.is_finite();
-    IsInf FLOATS -> Bool, CHEAP, "Whether it is infinite.", |x| x.is_infinite();
-    IsNan FLOATS -> Bool, CHEAP, "Whether it is NaN.", |x| x.is_nan();
-    LogicalAnd BOOL, CHEAP, "Whether both are true.", |x, y| x & y;
-    LogicalOr BOOL, CHEAP, "Whether either is true.", |x, y| x | y;
-    LogicalNot BOOL, CHEAP, "Whether it is false.", |x| !x;
-}
-
-plain_ops! {
-    Greater(x, y) DTypes::REALS, "Whether `x > y`.", verdicts, |cx, args| Less.cpu(cx, swapped(args));
-    GreaterEqual(x, y) DTypes::REALS, "Whether `x >= y`.", verdicts, |cx, args| LessEqual.cpu(cx, swapped(args));
+    Less = Binary::Less, REALS -> Bool, CHEAP, "Whether `x < y`.", |x, y| x < y;
+    LessEqual = Binary::LessEqual, REALS -> Bool, CHEAP, "Whether `x <= y`.", |x, y| x <= y;
+    Greater = Binary::Greater, REALS -> Bool, CHEAP, "Whether `x > y`.", |x, y| x > y;
+    GreaterEqual = Binary::GreaterEqual, REALS -> Bool, CHEAP, "Whether `x >= y`.", |x, y| x >= y;
+    IsFinite = Unary::IsFinite, FLOATS -> Bool, CHEAP, "Whether it is neither infinite nor NaN.", |x| x.is_finite();
+    IsInf = Unary::IsInf, FLOATS -> Bool, CHEAP, "Whether it is infinite.", |x| x.is_infinite();
+    IsNan = Unary::IsNan, FLOATS -> Bool, CHEAP, "Whether it is NaN.", |x| x.is_nan();
+    LogicalAnd = Binary::And, BOOL, CHEAP, "Whether both are true.", |x, y| x & y;
+    LogicalOr = Binary::Or, BOOL, CHEAP, "Whether either is true.", |x, y| x | y;
+    LogicalNot = Unary::Not, BOOL, CHEAP, "Whether it is false.", |x| !x;
 }
 
 cuda_functions! {
-    Less CUDA_NUMBERS, Binary::Less;
-    LessEqual CUDA_NUMBERS, Binary::LessEqual;
-    Greater CUDA_NUMBERS, Binary::Greater;
-    GreaterEqual CUDA_NUMBERS, Binary::GreaterEqual;
-    IsFinite CUDA_FLOATS, Unary::IsFinite;
-    IsInf CUDA_FLOATS, Unary::IsInf;
-    IsNan CUDA_FLOATS, Unary::IsNan;
-    LogicalAnd DTypes::BOOL, Binary::And;
-    LogicalOr DTypes::BOOL, Binary::Or;
-    LogicalNot DTypes::BOOL, Unary::Not;
+    CUDA_NUMBERS: Less, LessEqual, Greater, GreaterEqual;
+    CUDA_FLOATS: IsFinite, IsInf, IsNan;
+    DTypes::BOOL: LogicalAnd, LogicalOr, LogicalNot;
 }
 
 fn verdicts(args: &[Fact<'_>]) -> Types {
     Ok(broadcast_type(DType::Bool, args)?.into())
-}
-
-fn swapped(mut args: Args<'_>) -> Args<'_> {
-    let (x, y) = (args.take(0), args.take(1));
-    args.put(0, y);
-    args.put(1, x);
-    args
 }
 
 /// `Equal` or `NotEqual`: `IF_EQUAL` is the answer for equal elements.
@@ -97,6 +80,11 @@ impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         compare(cx, args, IF_EQUAL)
     }
+
+    fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+        Dim::broadcast(args[0].dims().ok()?, args[1].dims().ok()?)?;
+        routine_of(equality(args[0].dtype().stored_as(), IF_EQUAL).ok()?, args, result)
+    }
 }
 
 impl<const IF_EQUAL: bool> CudaKernel for Equality<IF_EQUAL> {
@@ -108,15 +96,18 @@ fn compare(cx: &Context<'_>, args: Args<'_>, if_equal: bool) -> Tensors {
         return Ok(filled(cx, &Tensor::scalar(!if_equal), &[])?.into());
     }
     if let Some(gpu) = cx.gpu() {
-        return if if_equal { Binary::Equal } else { Binary::NotEqual }.apply(cx, gpu, args);
+        return cuda::apply(if if_equal { Binary::Equal } else { Binary::NotEqual }, cx, gpu, args);
     }
     match args[0].dtype().stored_as() {
         DType::String => zip_strings(cx, &args, |x, y| (x == y) == if_equal),
-        DType::Bool => zip(cx, args, CHEAP, move |x: bool, y| (x == y) == if_equal),
-        dtype => {
-            with_type!(NUMBERS, dtype, T => zip(cx, args, CHEAP, #[inline(always)] move |x: T, y| (x == y) == if_equal))
-        }
+        dtype => equality(dtype, if_equal)?.cpu(cx, args),
     }
+}
+
+fn equality(dtype: DType, if_equal: bool) -> KernelResult<&'static dyn Function> {
+    with_type!(complex integers [F32 f32, F64 f64, Bool bool], dtype, T => {
+        Ok(if if_equal { compiled!(T, CHEAP, |x, y| x == y) } else { compiled!(T, CHEAP, |x, y| x != y) })
+    })
 }
 
 struct CheckNumerics {

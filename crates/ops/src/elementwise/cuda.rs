@@ -1,37 +1,22 @@
 //! The elementwise loops on a GPU.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::Binary;
 use chainrt_kernels::strided::Layout;
 
 use crate::prelude::*;
 
-/// A function that a GPU applies to each element.
-pub(crate) trait Function {
-    /// Result 0 from the leading operands, which broadcast; written over one of them where possible.
-    fn apply(self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors;
-}
-
-/// With the slope that `LeakyRelu` takes.
-impl Function for (Unary, f32) {
-    fn apply(self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
-        let (out, overwritten) = cx.output_over(&mut args, &[0])?;
-        gpu.unary(self.0, self.1, if overwritten.is_some() { &out } else { &args[0] }.array(), out.array())?;
-        Ok(out.into())
+/// Result 0 of an op that is a unary or a binary primitive, written over an operand where possible.
+pub(crate) fn apply(primitive: impl Into<Primitive>, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
+    let primitive = primitive.into();
+    let candidates = if let Primitive::Unary(_) = primitive { &[0][..] } else { &[0, 1] };
+    let (out, overwritten) = cx.output_over(&mut args, candidates)?;
+    let operand = |index| if overwritten == Some(index) { &out } else { &args[index] };
+    match primitive {
+        Primitive::Unary(op) => gpu.unary(op, operand(0).array(), out.array())?,
+        Primitive::Binary(op) => combine(gpu, op, [operand(0), operand(1)], &out)?,
+        _ => unreachable!("the op is elementwise"),
     }
-}
-
-impl Function for Unary {
-    fn apply(self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-        (self, 0.0).apply(cx, gpu, args)
-    }
-}
-
-impl Function for Binary {
-    fn apply(self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
-        let (out, overwritten) = cx.output_over(&mut args, &[0, 1])?;
-        combine(gpu, self, [0, 1].map(|index| if overwritten == Some(index) { &out } else { &args[index] }), &out)?;
-        Ok(out.into())
-    }
+    Ok(out.into())
 }
 
 /// Fills `out`, which may be one of the operands, from operands that broadcast to it.
@@ -40,16 +25,17 @@ pub(crate) fn combine(gpu: Cuda<'_>, op: Binary, operands: [&Tensor; 2], out: &T
     Ok(gpu.binary(op, &layout, operands.map(Tensor::array), out.array())?)
 }
 
-/// Gives ops a kernel on GPUs, each on a line: name, dtypes, and a [`Function`].
+/// Runs the primitives of ops on GPUs. Each line has the dtypes, and the ops that take them there.
 macro_rules! cuda_functions {
-    ($($name:ident $dtypes:expr, $function:expr;)*) => {$(
+    ($($dtypes:path: $($name:ident),+;)*) => {$($(
         impl CudaKernel for $name {
             const CUDA_DTYPES: DTypes = $dtypes;
 
             fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
-                $crate::elementwise::cuda::Function::apply($function, cx, gpu, args)
+                let primitive = self.primitive(&[]).expect("the op is a primitive whatever its operands");
+                $crate::elementwise::cuda::apply(primitive, cx, gpu, args)
             }
         }
-    )*};
+    )+)*};
 }
 pub(super) use cuda_functions;

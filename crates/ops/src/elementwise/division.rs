@@ -1,9 +1,9 @@
 //! Quotients and remainders.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::{Binary, Unary};
 
 use super::cuda::cuda_functions;
-use super::{CHEAP, EXPENSIVE, broadcasting, elementwise_ops, plain_ops, zip};
+use super::{CHEAP, EXPENSIVE, Function, broadcasting, compiled, elementwise_ops, plain_ops, routine_of};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -21,46 +21,39 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    RealDiv INEXACT, CHEAP, "Divides.", |x, y| x.over(y);
-    Reciprocal INEXACT, CHEAP, "`1 / x`.", |x| T::ONE.over(x);
-    DivNoNan INEXACT, CHEAP, "`x / y`, or 0 where `y` is 0.", |x, y| if y == T::ZERO { T::ZERO } else { x.over(y) };
+    RealDiv = Binary::Div, INEXACT, CHEAP, "Divides.", |x, y| x.over(y);
+    Reciprocal = Unary::Reciprocal, INEXACT, CHEAP, "`1 / x`.", |x| T::ONE.over(x);
+    DivNoNan = Binary::DivNoNan, INEXACT, CHEAP, "`x / y`, or 0 where `y` is 0.",
+        |x, y| if y == T::ZERO { T::ZERO } else { x.over(y) };
     Xdivy INEXACT, CHEAP, "`x / y`, or 0 where `x` is 0.", |x, y| if x == T::ZERO { x } else { x.over(y) };
 }
 
 plain_ops! {
-    Inv(x) dtype_set!(INEXACT), "The earlier name of `Reciprocal`.", broadcasting, |cx, args| Reciprocal.cpu(cx, args);
-    Div(x, y) DTypes::NUMBERS, "Divides; integers round toward 0.", broadcasting, quotient;
-    FloorDiv(x, y) DTypes::REALS, "Divides, and rounds down.", broadcasting, floored_quotient;
-    TruncateDiv(x, y) DTypes::REALS, "Divides, and rounds toward 0.", broadcasting, truncated_quotient;
-    TruncateMod(x, y) DTypes::REALS, "Another name of `Mod`.", broadcasting, remainder;
-    Mod(x, y) DTypes::REALS, "The remainder that has the sign of `x`.", broadcasting, remainder;
-    FloorMod(x, y) DTypes::REALS, "The remainder that has the sign of `y`.", broadcasting, floored_remainder;
+    Inv(x) dtype_set!(INEXACT), "The earlier name of `Reciprocal`.", broadcasting, |cx, args| Reciprocal.cpu(cx, args),
+        is Unary::Reciprocal, routine |args, result| Reciprocal.routine(args, result);
 }
 
-cuda_functions! {
-    Reciprocal CUDA_FLOATS, Unary::Reciprocal;
-    Inv CUDA_FLOATS, Unary::Reciprocal;
-    RealDiv CUDA_FLOATS, Binary::Div;
-    Div CUDA_FLOATS, Binary::Div;
-    DivNoNan CUDA_FLOATS, Binary::DivNoNan;
-    FloorDiv CUDA_FLOATS, Binary::FloorDiv;
-    FloorMod CUDA_FLOATS, Binary::FloorMod;
-}
-
-/// Applies a closure to integer operands, once no divisor has turned out to be zero.
-macro_rules! divide_integers {
-    ($cx:ident, $args:ident, |$x:ident, $y:ident| $body:expr) => {
-        with_type!(INTEGERS, $args[0].dtype(), T => {
-            if let Some(index) = $args[1].values::<T>().iter().position(|&divisor| divisor == 0) {
-                bail!("integer division by zero: element {index} of {} is 0", $args.fact(1));
-            }
-            zip($cx, $args, EXPENSIVE, |$x: T, $y: T| $body)
-        })
+/// Defines divisions, each with a function that gives its loop for a dtype.
+macro_rules! divisions {
+    ($($name:ident $(= $primitive:expr,)? $set:ident, $summary:literal, $function:ident;)*) => {
+        plain_ops! {$(
+            $name(x, y) DTypes::$set, $summary, broadcasting, |cx, args| divide(cx, args, $function) $(, is $primitive)?,
+                routine |args, result| routine_of($function(args[0].dtype()).ok()?, args, result);
+        )*}
     };
 }
 
-fn are_integers(args: &Args<'_>) -> bool {
-    DTypes::INTEGERS.contains(args[0].dtype())
+divisions! {
+    Div = Binary::Div, NUMBERS, "Divides; integers round toward 0.", quotient;
+    FloorDiv = Binary::FloorDiv, REALS, "Divides, and rounds down.", floored_quotient;
+    TruncateDiv REALS, "Divides, and rounds toward 0.", truncated_quotient;
+    TruncateMod REALS, "Another name of `Mod`.", remainder;
+    Mod REALS, "The remainder that has the sign of `x`.", remainder;
+    FloorMod = Binary::FloorMod, REALS, "The remainder that has the sign of `y`.", floored_remainder;
+}
+
+cuda_functions! {
+    CUDA_FLOATS: Reciprocal, Inv, RealDiv, Div, DivNoNan, FloorDiv, FloorMod;
 }
 
 /// Whether a division that truncated, and left `remainder`, rounded up.
@@ -74,34 +67,54 @@ fn with_sign_of<T: Real>(remainder: T, divisor: T) -> T {
     if rounded_up(remainder, divisor) { remainder.plus(divisor) } else { remainder }
 }
 
-fn quotient(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if are_integers(&args) { divide_integers!(cx, args, |x, y| x.wrapping_div(y)) } else { RealDiv.cpu(cx, args) }
+type Division = KernelResult<&'static dyn Function>;
+
+fn divide(cx: &Context<'_>, args: Args<'_>, function: fn(DType) -> Division) -> Tensors {
+    let dtype = args[0].dtype();
+    if DTypes::INTEGERS.contains(dtype) {
+        let zero =
+            with_type!(INTEGERS, dtype, T => Ok(args[1].values::<T>().iter().position(|&divisor| divisor == 0)))?;
+        if let Some(index) = zero {
+            bail!("integer division by zero: element {index} of {} is 0", args.fact(1));
+        }
+    }
+    function(dtype)?.cpu(cx, args)
 }
 
-fn truncated_quotient(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if are_integers(&args) {
-        return quotient(cx, args);
-    }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, CHEAP, #[inline(always)] |x: T, y| (x / y).trunc()))
+/// Gives the loop of a closure from the enclosing function, if the dtype is an integer. No divisor may be zero.
+macro_rules! return_if_integer {
+    ($dtype:ident, |$x:ident, $y:ident| $body:expr) => {
+        if DTypes::INTEGERS.contains($dtype) {
+            return with_type!(INTEGERS, $dtype, T => {
+                Ok(compiled!(T, EXPENSIVE, if |divisors| !divisors.contains(&0), |$x, $y| $body))
+            });
+        }
+    };
 }
 
-fn floored_quotient(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if are_integers(&args) {
-        return divide_integers!(cx, args, |x, y| x.wrapping_div(y) - T::from(rounded_up(x.wrapping_rem(y), y)));
-    }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, CHEAP, #[inline(always)] |x: T, y| (x / y).floor()))
+fn quotient(dtype: DType) -> Division {
+    return_if_integer!(dtype, |x, y| x.wrapping_div(y));
+    RealDiv::function(dtype)
 }
 
-fn remainder(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if are_integers(&args) {
-        return divide_integers!(cx, args, |x, y| x.wrapping_rem(y));
+fn truncated_quotient(dtype: DType) -> Division {
+    if DTypes::INTEGERS.contains(dtype) {
+        return quotient(dtype);
     }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * EXPENSIVE, |x: T, y| x % y))
+    with_type!(FLOATS, dtype, T => Ok(compiled!(T, CHEAP, |x, y| (x / y).trunc())))
 }
 
-fn floored_remainder(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if are_integers(&args) {
-        return divide_integers!(cx, args, |x, y| with_sign_of(x.wrapping_rem(y), y));
-    }
-    with_type!(FLOATS, args[0].dtype(), T => zip(cx, args, 4 * EXPENSIVE, |x: T, y| with_sign_of(x % y, y)))
+fn floored_quotient(dtype: DType) -> Division {
+    return_if_integer!(dtype, |x, y| x.wrapping_div(y) - T::from(rounded_up(x.wrapping_rem(y), y)));
+    with_type!(FLOATS, dtype, T => Ok(compiled!(T, CHEAP, |x, y| (x / y).floor())))
+}
+
+fn remainder(dtype: DType) -> Division {
+    return_if_integer!(dtype, |x, y| x.wrapping_rem(y));
+    with_type!(FLOATS, dtype, T => Ok(compiled!(T, 4 * EXPENSIVE, |x, y| x % y)))
+}
+
+fn floored_remainder(dtype: DType) -> Division {
+    return_if_integer!(dtype, |x, y| with_sign_of(x.wrapping_rem(y), y));
+    with_type!(FLOATS, dtype, T => Ok(compiled!(T, 4 * EXPENSIVE, |x, y| with_sign_of(x % y, y))))
 }

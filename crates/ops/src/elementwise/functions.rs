@@ -1,6 +1,6 @@
 //! Roots, exponentials, logarithms, and the error and gamma functions.
 
-use chainrt_kernels::cuda::Unary;
+use chainrt_kernels::scalar::Unary;
 
 use super::cuda::cuda_functions;
 use super::{EXPENSIVE, elementwise_ops};
@@ -21,14 +21,14 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    Sqrt INEXACT, EXPENSIVE, "The square root.", |x| x.sqrt();
-    Rsqrt INEXACT, EXPENSIVE, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
-    Erf FLOATS, EXPENSIVE, "The error function.", |x| x.error_function();
-    Erfc FLOATS, EXPENSIVE, "One minus the error function.", |x| x.complementary_error_function();
-    Exp INEXACT, EXPENSIVE, "The exponential.", |x| x.exponential();
-    Expm1 INEXACT, EXPENSIVE, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
-    Log INEXACT, EXPENSIVE, "The natural logarithm.", |x| x.logarithm();
-    Log1p INEXACT, EXPENSIVE, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
+    Sqrt = Unary::Sqrt, INEXACT, EXPENSIVE, "The square root.", |x| x.sqrt();
+    Rsqrt = Unary::Rsqrt, INEXACT, EXPENSIVE, "The reciprocal of the square root.", |x| T::ONE / x.sqrt();
+    Erf = Unary::Erf, FLOATS, EXPENSIVE, "The error function.", |x| x.error_function();
+    Erfc = Unary::Erfc, FLOATS, EXPENSIVE, "One minus the error function.", |x| x.complementary_error_function();
+    Exp = Unary::Exp, INEXACT, EXPENSIVE, "The exponential.", |x| x.exponential();
+    Expm1 = Unary::Expm1, INEXACT, EXPENSIVE, "`exp(x) - 1`, accurate near 0.", |x| x.exponential_minus_one();
+    Log = Unary::Log, INEXACT, EXPENSIVE, "The natural logarithm.", |x| x.logarithm();
+    Log1p = Unary::Log1p, INEXACT, EXPENSIVE, "`log(1 + x)`, accurate near 0.", |x| x.logarithm_of_one_plus();
     Lgamma FLOATS, 8 * EXPENSIVE, "The logarithm of the size of the gamma function.", |x| libm::Libm::<T>::lgamma(x);
     Xlog1py INEXACT, EXPENSIVE, "`x * log(1 + y)`, or 0 where `x` is 0.",
         |x, y| if x == T::ZERO { x } else { x * y.logarithm_of_one_plus() };
@@ -36,12 +36,5 @@ elementwise_ops! {
 }
 
 cuda_functions! {
-    Sqrt CUDA_FLOATS, Unary::Sqrt;
-    Rsqrt CUDA_FLOATS, Unary::Rsqrt;
-    Erf CUDA_FLOATS, Unary::Erf;
-    Erfc CUDA_FLOATS, Unary::Erfc;
-    Exp CUDA_FLOATS, Unary::Exp;
-    Expm1 CUDA_FLOATS, Unary::Expm1;
-    Log CUDA_FLOATS, Unary::Log;
-    Log1p CUDA_FLOATS, Unary::Log1p;
+    CUDA_FLOATS: Sqrt, Rsqrt, Erf, Erfc, Exp, Expm1, Log, Log1p;
 }

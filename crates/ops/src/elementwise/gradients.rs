@@ -1,10 +1,10 @@
 //! The gradients of activations and of the bias.
 
-use chainrt_kernels::cuda::Binary;
+use chainrt_kernels::scalar::Binary;
 
-use super::activations::{SELU_ALPHA, SELU_SCALE, leak};
+use super::activations::{SELU_ALPHA, SELU_SCALE, negative_slope};
 use super::cuda::cuda_functions;
-use super::{CHEAP, EXPENSIVE, plain_ops, same_shapes, zip};
+use super::{CHEAP, EXPENSIVE, elementwise_ops, plain_ops, same_shapes, zip};
 use crate::nn::DataFormat;
 use crate::prelude::*;
 use crate::reductions::Reduction;
@@ -26,21 +26,12 @@ pub(super) const KERNELS: &[Entry] = &[
     cuda_entry::<TanhGrad>(),
 ];
 
-/// As `elementwise_ops`, for two operands that do not broadcast.
-macro_rules! gradients {
-    ($($name:ident $set:ident, $cost:expr, $summary:literal, |$x:ident, $y:ident| $body:expr;)*) => {
-        plain_ops! {$(
-            $name($x, $y) dtype_set!($set), $summary, same_shapes,
-                |cx, args| with_type!($set, args[0].dtype(), T => zip(cx, args, $cost, #[inline(always)] |$x: T, $y: T| $body));
-        )*}
-    };
-}
-
 // Of complex results, TensorFlow leaves it to the callers of `SigmoidGrad` and `TanhGrad` to take the conjugate.
-gradients! {
-    ReluGrad REALS, CHEAP, "The gradient of `Relu`, from its input.",
+elementwise_ops! {
+    shapes: same_shapes;
+    ReluGrad = Binary::ReluGrad, REALS, CHEAP, "The gradient of `Relu`, from its input.",
         |gradients, features| gradients.times(T::from(features > T::ZERO));
-    Relu6Grad REALS, CHEAP, "The gradient of `Relu6`, from its input.",
+    Relu6Grad = Binary::Relu6Grad, REALS, CHEAP, "The gradient of `Relu6`, from its input.",
         |gradients, features| gradients.times(T::from((features > T::ZERO) & (features < 6 as T)));
     EluGrad FLOATS, CHEAP, "The gradient of `Elu`, from its result.",
         |gradients, outputs| gradients * if outputs < 0.0 { outputs + 1.0 } else { 1.0 };
@@ -50,12 +41,13 @@ gradients! {
         |gradients, features| gradients * features.logistic();
     SoftsignGrad FLOATS, CHEAP, "The gradient of `Softsign`, from its input.",
         |gradients, features| gradients / ((1.0 + features.abs()) * (1.0 + features.abs()));
-    SigmoidGrad INEXACT, CHEAP, "The gradient of `Sigmoid`, from its result.",
+    SigmoidGrad = Binary::SigmoidGrad, INEXACT, CHEAP, "The gradient of `Sigmoid`, from its result.",
         |y, dy| dy * y * (T::ONE - y);
-    TanhGrad INEXACT, CHEAP, "The gradient of `Tanh`, from its result.", |y, dy| dy * (T::ONE - y * y);
-    SqrtGrad INEXACT, CHEAP, "The gradient of `Sqrt`, from its result.",
+    TanhGrad = Binary::TanhGrad, INEXACT, CHEAP, "The gradient of `Tanh`, from its result.",
+        |y, dy| dy * (T::ONE - y * y);
+    SqrtGrad = Binary::SqrtGrad, INEXACT, CHEAP, "The gradient of `Sqrt`, from its result.",
         |y, dy| unless_unused(dy, (dy * 0.5).over(y.conjugate()));
-    RsqrtGrad INEXACT, CHEAP, "The gradient of `Rsqrt`, from its result.",
+    RsqrtGrad = Binary::RsqrtGrad, INEXACT, CHEAP, "The gradient of `Rsqrt`, from its result.",
         |y, dy| unless_unused(dy, dy * y.conjugate() * (y * y).conjugate() * -0.5);
     ReciprocalGrad INEXACT, CHEAP, "The gradient of `Reciprocal`, from its result.",
         |y, dy| unless_unused(dy, -dy * y.conjugate() * y.conjugate());
@@ -67,12 +59,7 @@ plain_ops! {
 }
 
 cuda_functions! {
-    ReluGrad CUDA_FLOATS, Binary::ReluGrad;
-    Relu6Grad CUDA_FLOATS, Binary::Relu6Grad;
-    SigmoidGrad CUDA_FLOATS, Binary::SigmoidGrad;
-    TanhGrad CUDA_FLOATS, Binary::TanhGrad;
-    SqrtGrad CUDA_FLOATS, Binary::SqrtGrad;
-    RsqrtGrad CUDA_FLOATS, Binary::RsqrtGrad;
+    CUDA_FLOATS: ReluGrad, Relu6Grad, SigmoidGrad, TanhGrad, SqrtGrad, RsqrtGrad;
 }
 
 /// A result that nothing depends on passes no gradient back, even from a pole.
@@ -91,7 +78,7 @@ impl Kernel for LeakyReluGrad {
         .computes(DTypes::FLOATS);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Ok(Self { alpha: leak(attrs)? })
+        Ok(Self { alpha: negative_slope(attrs)? })
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {

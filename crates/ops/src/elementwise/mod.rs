@@ -1,10 +1,11 @@
-//! Ops that work element by element, and the two loops that they share.
+//! Ops that work element by element.
 
 mod activations;
 mod arithmetic;
 mod bits;
 mod cast;
 mod comparisons;
+mod compiled;
 mod complex;
 pub(super) mod cuda;
 mod division;
@@ -16,12 +17,12 @@ mod rounding;
 mod select;
 mod trigonometry;
 
-use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::strided::Layout;
 
 use super::prelude::*;
 
-pub use activations::leak;
+pub(crate) use compiled::{Compiled, Function, compiled, routine_of};
+pub use compiled::{map, zip};
 pub use complex::{PARTS, ResultDType};
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
@@ -44,44 +45,6 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
 /// The cost of an arithmetic operation, and of an elementary function, for deciding when threads pay.
 pub(super) const CHEAP: usize = 1;
 pub(super) const EXPENSIVE: usize = 4;
-
-fn source<'a, T: Element>(args: &'a Args<'_>, index: usize, overwritten: Option<usize>) -> Source<'a, T> {
-    if overwritten == Some(index) { Source::Output } else { Source::Slice(args[index].values()) }
-}
-
-/// Result 0 as `f` of each element of operand 0, written over it where possible.
-#[inline]
-pub(super) fn map<T: Element + Plain, O: Element + Plain>(
-    cx: &Context<'_>,
-    mut args: Args<'_>,
-    cost: usize,
-    f: impl Fn(T) -> O + Copy + Sync,
-) -> Tensors {
-    let (mut out, overwritten) = cx.output_over(&mut args, &[0])?;
-    elementwise::map(cx.cpu, source(&args, 0, overwritten), out.values_mut(), cost, f);
-    Ok(out.into())
-}
-
-/// Result 0 as `f` of operands 0 and 1, which broadcast; written over one of them where possible.
-#[inline]
-pub(super) fn zip<T: Element + Plain, O: Element + Plain>(
-    cx: &Context<'_>,
-    mut args: Args<'_>,
-    cost: usize,
-    f: impl Fn(T, T) -> O + Copy + Sync,
-) -> Tensors {
-    let (layout, mut out, overwritten) = prepare_zip(cx, &mut args)?;
-    let sources = [source(&args, 0, overwritten), source(&args, 1, overwritten)];
-    elementwise::zip(cx.cpu, &layout, sources, out.values_mut(), cost, f);
-    Ok(out.into())
-}
-
-/// The part of [`zip`] that need not be compiled for every op and dtype.
-fn prepare_zip(cx: &Context<'_>, args: &mut Args<'_>) -> KernelResult<(Layout<2>, Tensor, Option<usize>)> {
-    let layout = Layout::broadcast(cx.output_shape(0)?, [args[0].shape(), args[1].shape()]);
-    let (out, overwritten) = cx.output_over(args, &[0, 1])?;
-    Ok((layout, out, overwritten))
-}
 
 /// As [`zip`], for operands of strings.
 fn zip_strings<O: Element>(
@@ -134,9 +97,11 @@ fn same_shapes(args: &[Fact<'_>]) -> Types {
 }
 
 /// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, its results if
-/// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`.
+/// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`. Its
+/// primitive may follow after `is`, and a function that serves as `Kernel::routine` after `routine`.
 macro_rules! plain_ops {
-    ($($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr;)*) => {$(
+    ($($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr
+        $(, is $primitive:expr)? $(, routine $routine:expr)?;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
@@ -158,24 +123,43 @@ macro_rules! plain_ops {
                 let cpu: fn(&Context<'_>, Args<'_>) -> Tensors = $cpu;
                 cpu(cx, args)
             }
+
+            $(fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+                Some($primitive.into())
+            })?
+
+            $(fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+                let routine: fn(&[Fact<'_>], &[usize]) -> Option<Routine> = $routine;
+                routine(args, result)
+            })?
         }
     )*};
 }
 pub(super) use plain_ops;
 
 /// Defines ops without attributes, each on a line: name, dtype set (see `with_type`), cost, summary, and a closure of
-/// one or two elements of the type `T`. `-> Bool` after the set gives the result another dtype.
+/// one or two elements of the type `T`. `= Unary::Abs` after the name gives the op's primitive, and `-> Bool` after the
+/// set gives the result another dtype. `shapes:` at the start names a rule for operands that do not broadcast.
 macro_rules! elementwise_ops {
-    ($($name:ident $set:ident $(-> $result:ident)?, $cost:expr, $summary:literal, |$($x:ident),+| $body:expr;)*) => {
-        $crate::elementwise::plain_ops! {$(
+    (shapes: $shapes:path; $($name:ident $(= $primitive:expr,)? $set:ident $(-> $result:ident)?, $cost:expr,
+        $summary:literal, |$($x:ident),+| $body:expr;)*) => {$(
+        impl $name {
+            fn function(dtype: DType) -> KernelResult<&'static dyn $crate::elementwise::Function> {
+                use $crate::elementwise::compiled;
+                with_type!($set, dtype, T => Ok(compiled!(T, $cost, |$($x),+| $body)))
+            }
+        }
+
+        $crate::elementwise::plain_ops! {
             $name($($x),+) dtype_set!($set), $summary,
-            |args| Ok($crate::elementwise::broadcast_type(args[0].dtype(), args)?$(.with_dtype(DType::$result))?.into()),
-            |cx, args| with_type!($set, args[0].dtype(), T => {
-                elementwise_ops!(@loop $($x)+)(cx, args, $cost, #[inline(always)] |$($x: T),+| $body)
-            });
-        )*}
+            |args| Ok($shapes(args)?[0].clone()$(.with_dtype(DType::$result))?.into()),
+            |cx, args| $name::function(args[0].dtype())?.cpu(cx, args)
+            $(, is $primitive)?,
+            routine |args, result| $crate::elementwise::routine_of($name::function(args[0].dtype()).ok()?, args, result);
+        }
+    )*};
+    ($($lines:tt)*) => {
+        elementwise_ops! { shapes: $crate::elementwise::broadcasting; $($lines)* }
     };
-    (@loop $x:ident) => { $crate::elementwise::map };
-    (@loop $x:ident $y:ident) => { $crate::elementwise::zip };
 }
 pub(super) use elementwise_ops;

@@ -1,6 +1,6 @@
 //! Raising to a power.
 
-use chainrt_kernels::cuda::Binary;
+use chainrt_kernels::scalar::Binary;
 
 use super::cuda::cuda_functions;
 use super::{CHEAP, EXPENSIVE, broadcasting, map, plain_ops, zip};
@@ -9,11 +9,11 @@ use crate::prelude::*;
 pub(super) const KERNELS: &[Entry] = &[cuda_entry::<Pow>()];
 
 plain_ops! {
-    Pow(x, y) DTypes::NUMBERS, "`x` to the power `y`.", broadcasting, power;
+    Pow(x, y) DTypes::NUMBERS, "`x` to the power `y`.", broadcasting, power, is Binary::Pow;
 }
 
 cuda_functions! {
-    Pow CUDA_FLOATS, Binary::Pow;
+    CUDA_FLOATS: Pow;
 }
 
 fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {

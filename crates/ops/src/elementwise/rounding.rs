@@ -1,9 +1,9 @@
 //! Ops that move a number to a nearby one: rounding, signs and clipping.
 
-use chainrt_kernels::cuda::{Binary, Unary};
+use chainrt_kernels::scalar::{Binary, Unary};
 
 use super::cuda::{combine, cuda_functions};
-use super::{CHEAP, EXPENSIVE, broadcasting, elementwise_ops, map, plain_ops};
+use super::{CHEAP, EXPENSIVE, Function, broadcasting, compiled, elementwise_ops, map, plain_ops, routine_of};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -16,37 +16,37 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 elementwise_ops! {
-    Floor FLOATS, CHEAP, "Rounds down.", |x| x.floor();
-    Ceil FLOATS, CHEAP, "Rounds up.", |x| x.ceil();
-    Rint FLOATS, CHEAP, "Rounds to the nearest integer, and halves to the even one.", |x| x.round_ties_even();
+    Floor = Unary::Floor, FLOATS, CHEAP, "Rounds down.", |x| x.floor();
+    Ceil = Unary::Ceil, FLOATS, CHEAP, "Rounds up.", |x| x.ceil();
+    Rint = Unary::Round, FLOATS, CHEAP, "Rounds to the nearest integer, and halves to the even one.",
+        |x| x.round_ties_even();
 }
 
 plain_ops! {
-    Round(x) DTypes::REALS, "As `Rint`, but it also takes integers.", broadcasting, round;
-    Sign(x) DTypes::NUMBERS, "`x / |x|`, or 0 where `x` is 0.", broadcasting, sign;
+    Round(x) DTypes::REALS, "As `Rint`, but it also takes integers.", broadcasting, round, is Unary::Round,
+        routine |args, result| Rint.routine(args, result);
+    Sign(x) DTypes::NUMBERS, "`x / |x|`, or 0 where `x` is 0.", broadcasting,
+        |cx, args| sign(args[0].dtype())?.cpu(cx, args), is Unary::Sign,
+        routine |args, result| routine_of(sign(args[0].dtype()).ok()?, args, result);
     ClipByValue(t, clip_value_min, clip_value_max) DTypes::REALS, "Clamps to a range.", clipped_type,
         |cx, args| with_type!(REALS, args[0].dtype(), T => clip::<T>(cx, args));
 }
 
 cuda_functions! {
-    Floor CUDA_FLOATS, Unary::Floor;
-    Ceil CUDA_FLOATS, Unary::Ceil;
-    Rint CUDA_FLOATS, Unary::Round;
-    Round CUDA_FLOATS, Unary::Round;
-    Sign CUDA_FLOATS, Unary::Sign;
+    CUDA_FLOATS: Floor, Ceil, Rint, Round, Sign;
 }
 
 fn round(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
     if DTypes::INTEGERS.contains(args[0].dtype()) { Ok(args.take(0).into()) } else { Rint.cpu(cx, args) }
 }
 
-fn sign(cx: &Context<'_>, args: Args<'_>) -> Tensors {
-    if DTypes::COMPLEX.contains(args[0].dtype()) {
-        return with_type!(COMPLEX, args[0].dtype(), T => {
-            map(cx, args, 4 * EXPENSIVE, |z: T| if z == T::ZERO { T::ZERO } else { z / z.norm() })
+fn sign(dtype: DType) -> KernelResult<&'static dyn Function> {
+    if DTypes::COMPLEX.contains(dtype) {
+        return with_type!(COMPLEX, dtype, T => {
+            Ok(compiled!(T, 4 * EXPENSIVE, |z| if z == T::ZERO { T::ZERO } else { z / z.norm() }))
         });
     }
-    with_type!(REALS, args[0].dtype(), T => map(cx, args, CHEAP, real_sign::<T>))
+    with_type!(REALS, dtype, T => Ok(compiled!(T, CHEAP, |x| real_sign(x))))
 }
 
 #[inline(always)]

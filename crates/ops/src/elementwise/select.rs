@@ -1,5 +1,6 @@
 //! Choosing between two tensors, element by element.
 
+use chainrt_kernels::Cpu;
 use chainrt_kernels::strided::Layout;
 
 use super::broadcast_type;
@@ -17,10 +18,20 @@ fn select(cx: &Context<'_>, args: &Args<'_>, condition_shape: &[usize]) -> Tenso
         gpu.select(size, &layout, [0, 1, 2].map(|index| args[index].span()), out.span())?;
         return Ok(out.into());
     }
+    select_into(cx.cpu, &layout, &[&args[0], &args[1], &args[2]], &mut out);
+    Ok(out.into())
+}
+
+fn routine(args: &[Fact<'_>], condition_shape: &[usize], result: &[usize]) -> Option<Routine> {
+    let layout = Layout::broadcast(result, [condition_shape, args[1].shape()?, args[2].shape()?]);
+    Some(Routine::new(move |cpu, operands, out| select_into(cpu, &layout, operands, out)))
+}
+
+fn select_into(cpu: Cpu<'_>, layout: &Layout<3>, args: &[&Tensor], out: &mut Tensor) {
     let condition = args[0].values::<bool>();
     with_slot!(out.dtype(), T => {
         let sources = [args[1].slots::<T>(), args[2].slots::<T>()];
-        layout.for_blocks(cx.cpu, out.slots_mut::<T>(), 2, &|block, part| {
+        layout.for_blocks(cpu, out.slots_mut::<T>(), 2, &|block, part| {
             for (row, out) in part.chunks_mut(block.len).enumerate() {
                 let (conditions, t, e) = (&condition[block.row_start(0, row)..], &sources[0][block.row_start(1, row)..], &sources[1][block.row_start(2, row)..]);
                 match block.steps {
@@ -36,7 +47,6 @@ fn select(cx: &Context<'_>, args: &Args<'_>, condition_shape: &[usize]) -> Tenso
             }
         });
     });
-    Ok(out.into())
 }
 
 /// Both values are read before one is chosen, which lets the loop vectorise.
@@ -53,6 +63,13 @@ fn choose<'a, T: Element>(
 }
 
 struct Select;
+
+/// The shape in which a condition broadcasts along the leading axes of a tensor of this rank.
+fn along_rows(condition: &[usize], rank: usize) -> Shape {
+    let mut shape = Shape::from_slice(condition);
+    shape.resize(rank, 1);
+    shape
+}
 
 impl Kernel for Select {
     const DEF: KernelDef =
@@ -75,9 +92,11 @@ impl Kernel for Select {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let mut shape = Shape::from_slice(args[0].shape());
-        shape.resize(args[1].rank(), 1);
-        select(cx, &args, &shape)
+        select(cx, &args, &along_rows(args[0].shape(), args[1].rank()))
+    }
+
+    fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+        routine(args, &along_rows(args[0].shape()?, result.len()), result)
     }
 }
 
@@ -98,5 +117,9 @@ impl Kernel for SelectV2 {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         select(cx, &args, args[0].shape())
+    }
+
+    fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+        routine(args, args[0].shape()?, result)
     }
 }

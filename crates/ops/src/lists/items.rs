@@ -52,6 +52,10 @@ impl Kernel for TensorListGetItem {
         }
         Ok(zeros(cx, &element)?.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::ListItem)
+    }
 }
 
 struct TensorListSetItem {

@@ -58,6 +58,10 @@ impl TensorList {
         self.len
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
     /// What is known of the items, given that an op states them to be of this type.
     pub fn element_as(&self, stated: &TensorType) -> KernelResult<TensorType> {
         merged(&self.element, stated)

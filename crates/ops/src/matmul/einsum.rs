@@ -1,10 +1,10 @@
 //! Einstein summation, as a batch of matrix products that read and write through strides.
 
-use chainrt_kernels::cuda::Binary;
+use chainrt_core::kernel::{Equation, Label, Labels};
 use chainrt_kernels::elementwise::{self, Input as Source};
+use chainrt_kernels::scalar::Binary;
 use chainrt_kernels::strided::Layout;
 
-use super::equation::{Equation, Label, Labels};
 use super::view::{Axes, View};
 use crate::arrays::{copy_on_gpu, zeros};
 use crate::elementwise::cuda::combine;
@@ -53,6 +53,10 @@ impl Kernel for Einsum {
             return Ok(values.reshaped(shape)?.into());
         }
         Ok(on_diagonal(cx, &values, &result)?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        (self.0.operands.len() == 2).then(|| Primitive::Contraction(self.0.clone()))
     }
 }
 

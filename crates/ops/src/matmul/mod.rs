@@ -1,18 +1,19 @@
 //! Matrix multiplication.
 
 mod einsum;
-mod equation;
 pub mod product;
+mod tiny;
 mod view;
 
+use chainrt_core::kernel::Equation;
 use chainrt_kernels::gemm::Epilogue;
 
 use super::arrays::transposed;
 use super::nn::Fusion;
 use super::prelude::*;
 use product::{Batch, BatchAxis, Products};
+use tiny::TinyProduct;
 
-pub use equation::{Equation, Label, Labels};
 pub use view::Axes;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -23,6 +24,11 @@ pub(super) const KERNELS: &[Entry] = &[
     cuda_entry::<FusedMatMul>(),
     cuda_entry::<MatMul>(),
 ];
+
+/// An element of the result sums one column of the matrix that is in the last two axes of operand 1.
+const COST: Cost = Cost::Products(|operands, result| {
+    operands[1].iter().rev().take(2).product::<usize>() / result.last().map_or(1, |&columns| columns)
+});
 
 /// How the two operands of a product are to be read.
 #[derive(Clone, Copy)]
@@ -40,6 +46,17 @@ impl Orientation {
 
     fn adjoints(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { transposed: [attrs.get_or("adj_x", false)?, attrs.get_or("adj_y", false)?], conjugated: true })
+    }
+
+    /// `None` for complex operands that are conjugated, which no contraction does.
+    fn primitive(self, dtype: DType) -> Option<Primitive> {
+        let conjugates = self.conjugated && DTypes::COMPLEX.contains(dtype);
+        (!conjugates).then(|| Primitive::Contraction(Equation::matmul(self.transposed)))
+    }
+
+    fn routine(self, args: &[Fact<'_>]) -> Option<Routine> {
+        let product = TinyProduct::of(args[0].dtype(), [args[0].shape()?, args[1].shape()?], self.transposed)?;
+        Some(Routine::new(move |cpu, operands, out| product.compute(cpu, [operands[0], operands[1]], out)))
     }
 
     /// The rows and columns of the product of two matrices with these last two axes.
@@ -68,6 +85,13 @@ impl Orientation {
     /// Result 0: the products of the matrices in the last two axes of `a` and `b`. The axes before them broadcast.
     fn multiply(self, cx: &Context<'_>, [a, b]: [&Tensor; 2], epilogue: Option<Epilogue<'_>>) -> KernelResult<Tensor> {
         let mut out = cx.output(0)?;
+        if epilogue.is_none()
+            && !cx.device().is_gpu()
+            && let Some(product) = TinyProduct::of(a.dtype(), [a.shape(), b.shape()], self.transposed)
+        {
+            product.compute(cx.cpu, [a, b], &mut out);
+            return Ok(out);
+        }
         // Some operands can be read as their transposes without a copy.
         let reads_left = self.transposed[0] && cx.device().is_gpu();
         let reads_right = self.transposed[1] && (cx.device().is_gpu() || product::can_pack(b.dtype()));
@@ -125,7 +149,8 @@ struct MatMul(Orientation);
 impl Kernel for MatMul {
     const DEF: KernelDef = KernelDef::pure("tf.MatMul", "The product of two matrices.")
         .inputs(&[Input::main("a"), Input::main("b")])
-        .computes(DTypes::NUMBERS);
+        .computes(DTypes::NUMBERS)
+        .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Orientation::transposes(attrs).map(Self)
@@ -137,6 +162,14 @@ impl Kernel for MatMul {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.0.multiply(cx, [&args[0], &args[1]], None)?.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        self.0.primitive(args[0].dtype())
+    }
+
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        self.0.routine(args)
     }
 }
 
@@ -152,7 +185,8 @@ struct FusedMatMul {
 impl Kernel for FusedMatMul {
     const DEF: KernelDef = KernelDef::pure("tf._FusedMatMul", "The product of two matrices, a bias and an activation.")
         .inputs(&[Input::main("a"), Input::main("b"), Input::main("args").list()])
-        .computes(DTypes::of(&[DType::F32]).or(DTypes::HALVES));
+        .computes(DTypes::of(&[DType::F32]).or(DTypes::HALVES))
+        .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { orientation: Orientation::transposes(attrs)?, fusion: Fusion::after_product(attrs)? })
@@ -182,7 +216,8 @@ struct BatchMatMul(Orientation);
 impl Kernel for BatchMatMul {
     const DEF: KernelDef = KernelDef::pure("tf.BatchMatMul", "Products of the last two axes; the others are equal.")
         .inputs(BATCH_OPERANDS)
-        .computes(DTypes::NUMBERS);
+        .computes(DTypes::NUMBERS)
+        .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Orientation::adjoints(attrs).map(Self)
@@ -195,6 +230,14 @@ impl Kernel for BatchMatMul {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.0.multiply(cx, [&args[0], &args[1]], None)?.into())
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        self.0.primitive(args[0].dtype())
+    }
+
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        self.0.routine(args)
+    }
 }
 
 impl CudaKernel for BatchMatMul {
@@ -206,7 +249,8 @@ struct BatchMatMulV2(Orientation);
 impl Kernel for BatchMatMulV2 {
     const DEF: KernelDef = KernelDef::pure("tf.BatchMatMulV2", "Products of the last two axes; the others broadcast.")
         .inputs(BATCH_OPERANDS)
-        .computes(DTypes::NUMBERS);
+        .computes(DTypes::NUMBERS)
+        .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Orientation::adjoints(attrs).map(Self)
@@ -218,6 +262,14 @@ impl Kernel for BatchMatMulV2 {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.0.multiply(cx, [&args[0], &args[1]], None)?.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        self.0.primitive(args[0].dtype())
+    }
+
+    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        self.0.routine(args)
     }
 }
 
@@ -234,7 +286,8 @@ impl Kernel for BatchMatMulV3 {
     const DEF: KernelDef = KernelDef::pure("tf.BatchMatMulV3", "As `BatchMatMulV2`, and widens 8-bit operands.")
         .inputs(&[Input::of("x", DTypes::NUMBERS), Input::of("y", DTypes::NUMBERS)])
         .computes(DTypes::NUMBERS)
-        .dtype_attribute("Tout");
+        .dtype_attribute("Tout")
+        .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { orientation: Orientation::adjoints(attrs)?, dtype: attrs.get("Tout")? })

@@ -1,8 +1,8 @@
 //! A tensor seen through labelled axes, so that `Einsum` copies only what it cannot read in place.
 
+use chainrt_core::kernel::{Label, Labels};
 use smallvec::SmallVec;
 
-use super::equation::{Label, Labels};
 use crate::arrays::{copy_strided, strides};
 use crate::prelude::*;
 use crate::reductions::Reduction;

@@ -1,6 +1,8 @@
 //! Batch normalization, and its gradient.
 
-use chainrt_kernels::cuda::{Binary, Fold};
+use chainrt_core::kernel::Normalization;
+use chainrt_kernels::cuda::Fold;
+use chainrt_kernels::scalar::Binary;
 
 use super::channels::Channels;
 use super::geometry::DataFormat;
@@ -174,6 +176,12 @@ macro_rules! versions {
 
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 Ok(self.0.results(cx, args)?.into_iter().take($results).collect())
+            }
+
+            fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+                let BatchNorm { format, epsilon, is_training, .. } = self.0;
+                let axis = format.channel_axis(args[0].of_rank_at_least(4).ok()?.len());
+                Some(Primitive::Normalize(Normalization { axis, epsilon, uses_own_moments: is_training }))
             }
         }
 

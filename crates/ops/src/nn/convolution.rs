@@ -5,7 +5,7 @@ use chainrt_kernels::gemm::{self, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::window::Window;
 
 use super::fusion::Fusion;
-use super::geometry::Geometry;
+use super::geometry::{DataFormat, Geometry};
 use crate::arrays::{copy_strided, padded, strides, transposed};
 use crate::matmul::product::{self, BatchAxis};
 use crate::prelude::*;
@@ -19,13 +19,24 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const OPERANDS: &[Input] = &[Input::main("input"), Input::main("filter")];
 
+/// An element of the result sums one filter, and the filters lie along the last axis of operand 1.
+const COST: Cost = Cost::Products(|operands, _| operands[1].iter().rev().skip(1).product());
+
+fn primitive(geometry: &Geometry, args: &[Fact<'_>], is_depthwise: bool) -> Option<Primitive> {
+    let [images, filter] = [args[0].shape()?, args[1].shape()?];
+    let applies = geometry.format == DataFormat::ChannelsLast && images.len() == 4 && filter.len() == 4;
+    applies.then(|| Primitive::Convolution { window: geometry.window(images, filter), is_depthwise })
+}
+
 struct Conv2D(Geometry);
 
 impl Kernel for Conv2D {
     const DEF: KernelDef =
         KernelDef::pure("tf.Conv2D", "Convolves images; in groups if the filter is shallower than they are.")
             .inputs(OPERANDS)
-            .computes(DTypes::FLOATS.or(DTypes::INDICES));
+            .computes(DTypes::FLOATS.or(DTypes::INDICES))
+            .cost(COST)
+            .planned_alone();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -45,6 +56,10 @@ impl Kernel for Conv2D {
                 convolve(cx, window, input, filter, None, out)
             }
         })
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        primitive(&self.0, args, false)
     }
 }
 
@@ -208,7 +223,8 @@ impl Kernel for DepthwiseConv2dNative {
     const DEF: KernelDef =
         KernelDef::pure("tf.DepthwiseConv2dNative", "Convolves each channel with filters of its own.")
             .inputs(OPERANDS)
-            .computes(DTypes::FLOATS);
+            .computes(DTypes::FLOATS)
+            .cost(Cost::Products(|operands, _| operands[1].iter().take(2).product()));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -225,6 +241,10 @@ impl Kernel for DepthwiseConv2dNative {
         self.0.format.compute_channels_last(cx, &args[0], |input, out| {
             convolve_channels(cx, &self.0.window(input.shape(), filter.shape()), input, filter, out)
         })
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        primitive(&self.0, args, true)
     }
 }
 
@@ -248,7 +268,8 @@ impl Kernel for FusedConv2D {
     const DEF: KernelDef =
         KernelDef::pure("tf._FusedConv2D", "`Conv2D`, then a bias or a batch normalization, then an activation.")
             .inputs(&[Input::main("input"), Input::main("filter"), Input::main("args").list()])
-            .computes(DTypes::FLOATS);
+            .computes(DTypes::FLOATS)
+            .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.choice("filter_format", &[("HWIO", ())], true)?;
@@ -284,7 +305,8 @@ pub(super) fn planes_as_channels(cx: &Context<'_>, filter: &Tensor) -> KernelRes
 struct Conv3D(Geometry);
 
 impl Kernel for Conv3D {
-    const DEF: KernelDef = KernelDef::pure("tf.Conv3D", "Convolves volumes.").inputs(OPERANDS).computes(DTypes::FLOATS);
+    const DEF: KernelDef =
+        KernelDef::pure("tf.Conv3D", "Convolves volumes.").inputs(OPERANDS).computes(DTypes::FLOATS).cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 3).map(Self)

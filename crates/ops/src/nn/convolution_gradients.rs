@@ -77,7 +77,8 @@ impl Kernel for Conv2DBackpropInput {
     const DEF: KernelDef =
         KernelDef::pure("tf.Conv2DBackpropInput", "The transpose of `Conv2D`: its gradient for the input.")
             .inputs(FOR_INPUT)
-            .computes(DTypes::FLOATS.or(I32));
+            .computes(DTypes::FLOATS.or(I32))
+            .cost(Cost::Products(products_for_input));
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -360,4 +361,11 @@ fn add_products<T: Number>(sums: &mut [T], values: &[T], gradients: &[T], multip
     for ((sums, &value), gradients) in sums.chunks_mut(multiplier).zip(values).zip(gradients.chunks(multiplier)) {
         sums.iter_mut().zip(gradients).for_each(|(sum, &gradient)| add(sum, value, gradient));
     }
+}
+
+/// The products for each element of the input's gradient: each pixel of the output's gradient meets every weight once.
+fn products_for_input(operands: &[&[usize]], result: &[usize]) -> usize {
+    let len = |shape: &[usize]| shape.iter().product::<usize>();
+    let pixels: usize = operands[2].iter().rev().skip(1).product();
+    len(operands[1]).saturating_mul(pixels) / len(result)
 }

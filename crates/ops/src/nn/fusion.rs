@@ -1,9 +1,9 @@
 //! What `fused_ops` asks for after a product or a convolution: a bias or a batch normalization, and an activation.
 
-use chainrt_kernels::cuda::{Binary, Unary};
 use chainrt_kernels::elementwise::{self, Input as Source, Plain};
 use chainrt_kernels::gemm::Epilogue;
 use chainrt_kernels::math;
+use chainrt_kernels::scalar::{Binary, Unary};
 
 use super::channels::Channels;
 use super::geometry::DataFormat;
@@ -114,16 +114,16 @@ impl Fusion {
                 gpu.normalize(shape, out.array(), vectors.each_ref().map(Tensor::array), epsilon, out.array())?;
             }
         }
-        let (op, alpha) = match self.activation {
+        let op = match self.activation {
             None => return Ok(()),
-            Some(Activation::Clamp(RELU6)) => (Unary::Relu6, 0.0),
-            Some(Activation::Clamp(_)) => (Unary::Relu, 0.0),
-            Some(Activation::Elu) => (Unary::Elu, 0.0),
-            Some(Activation::LeakyRelu { alpha }) => (Unary::LeakyRelu, alpha),
-            Some(Activation::Sigmoid) => (Unary::Sigmoid, 0.0),
-            Some(Activation::Tanh) => (Unary::Tanh, 0.0),
+            Some(Activation::Clamp(RELU6)) => Unary::Relu6,
+            Some(Activation::Clamp(_)) => Unary::Relu,
+            Some(Activation::Elu) => Unary::Elu,
+            Some(Activation::LeakyRelu { alpha }) => Unary::LeakyRelu(alpha),
+            Some(Activation::Sigmoid) => Unary::Sigmoid,
+            Some(Activation::Tanh) => Unary::Tanh,
         };
-        Ok(gpu.unary(op, alpha, out.array(), out.array())?)
+        Ok(gpu.unary(op, out.array(), out.array())?)
     }
 
     fn apply_head(&self, cx: &Context<'_>, args: &Args<'_>, out: &mut Tensor) -> KernelResult<()> {

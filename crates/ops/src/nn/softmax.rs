@@ -9,7 +9,8 @@ use crate::prelude::*;
 pub(super) const KERNELS: &[Entry] = &[cuda_entry::<LogSoftmax>(), cuda_entry::<Softmax>()];
 
 plain_ops! {
-    Softmax(logits) DTypes::FLOATS, "Turns the last axis into probabilities.", rows_type, probabilities;
+    Softmax(logits) DTypes::FLOATS, "Turns the last axis into probabilities.", rows_type, probabilities,
+        is Primitive::Softmax { logarithm: entry::<LogSoftmax>().built_in() }, routine routine;
     LogSoftmax(logits) DTypes::FLOATS, "The logarithm of `Softmax`.", rows_type, log_probabilities;
 }
 
@@ -49,6 +50,15 @@ fn probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         }),
     }
     Ok(out.into())
+}
+
+fn routine(args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
+    let len = *result.last().filter(|_| args[0].dtype() == DType::F32)?;
+    Some(Routine::new(move |cpu, operands, out| {
+        let rows = out.values_mut();
+        rows.copy_from_slice(operands[0].values());
+        softmax(cpu, rows, len);
+    }))
 }
 
 fn log_probabilities(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {

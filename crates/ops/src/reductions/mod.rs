@@ -4,10 +4,11 @@ mod in_top_k;
 mod scans;
 mod top_k;
 
+use chainrt_core::kernel::{self, AxisMask};
+use chainrt_kernels::Cpu;
 use chainrt_kernels::cuda::{Extreme, Fold};
 use chainrt_kernels::elementwise::Plain;
 use chainrt_kernels::reduce::{self, Reducer};
-use smallvec::SmallVec;
 
 use super::arrays::{around, transposed};
 use super::elementwise::plain_ops;
@@ -28,12 +29,10 @@ const KERNELS: &[Entry] = &[
     cuda_entry::<Sum>(),
 ];
 
-type Mask = SmallVec<[bool; 8]>;
-
 /// Which axes of `input` the operand `axes` names.
-fn reduced_axes(input: Fact<'_>, axes: Fact<'_>) -> KernelResult<Mask> {
+fn reduced_axes(input: Fact<'_>, axes: Fact<'_>) -> KernelResult<AxisMask> {
     ensure!(axes.rank()? <= 1, "{axes} must be a scalar or a vector");
-    let (mut mask, listed) = (Mask::from_elem(false, input.rank()?), axes.ints()?);
+    let (mut mask, listed) = (AxisMask::from_elem(false, input.rank()?), axes.ints()?);
     for &axis in &listed {
         ensure!(
             !std::mem::replace(&mut mask[input.axis(axis)?], true),
@@ -43,6 +42,21 @@ fn reduced_axes(input: Fact<'_>, axes: Fact<'_>) -> KernelResult<Mask> {
     }
     Ok(mask)
 }
+
+/// The sizes `[reduced, inner]` with which a shape is `[outer, reduced, inner]`, if the masked axes are neighbours.
+fn adjacent_sizes(shape: &[usize], mask: &[bool]) -> Option<[usize; 2]> {
+    let axes = |is_reduced| (0..shape.len()).filter(move |&axis| mask[axis] == is_reduced && shape[axis] != 1);
+    let (first, last) = axes(true).next().zip(axes(true).next_back()).unwrap_or_default();
+    if axes(false).any(|axis| first < axis && axis < last) {
+        return None;
+    }
+    let reduced = axes(true).map(|axis| shape[axis]).product();
+    let inner_axes = if reduced == 1 { shape } else { &shape[last + 1..] };
+    Some([reduced, inner_axes.iter().product()])
+}
+
+/// A reduction that is compiled for one dtype. It is given its input, the sizes `[reduced, inner]`, and its output.
+type ReductionLoop = fn(Cpu<'_>, &Tensor, [usize; 2], &mut Tensor);
 
 /// A tensor arranged as `[outer, reduced, inner]`.
 pub(super) struct Reduction {
@@ -55,26 +69,25 @@ impl Reduction {
     /// Copies the input only if the reduced axes are not next to each other.
     pub fn new(cx: &Context<'_>, input: &Tensor, mask: &[bool]) -> KernelResult<Self> {
         let shape = input.shape();
-        let axes = |is_reduced| (0..shape.len()).filter(move |&axis| mask[axis] == is_reduced && shape[axis] != 1);
-        let reduced = axes(true).map(|axis| shape[axis]).product();
-        let (first, last) = axes(true).next().zip(axes(true).next_back()).unwrap_or_default();
-        if !axes(false).any(|axis| first < axis && axis < last) {
-            let inner = if reduced == 1 { input.len() } else { shape[last + 1..].iter().product() };
+        if let Some([reduced, inner]) = adjacent_sizes(shape, mask) {
             return Ok(Self { input: input.clone(), reduced, inner });
         }
+        let reduced = (0..shape.len()).filter(|&axis| mask[axis]).map(|axis| shape[axis]).product();
         let mut order: Shape = (0..shape.len()).collect();
         order.sort_by_key(|&axis| mask[axis]);
         Ok(Self { input: transposed(cx, input, &order)?, reduced, inner: 1 })
+    }
+
+    fn run(&self, cx: &Context<'_>, body: ReductionLoop, out: &mut Tensor) {
+        body(cx.cpu, &self.input, [self.reduced, self.inner], out);
     }
 
     pub fn sum(&self, cx: &Context<'_>, out: &mut Tensor) -> KernelResult<()> {
         if let Some(gpu) = cx.gpu() {
             return self.on_gpu(gpu, Fold::Sum, out);
         }
-        with_type!(NUMBERS, out.dtype(), T => {
-            self.apply::<T, _, T>(cx, folding(T::ZERO, T::plus), as_it_is, out);
-            Ok(())
-        })
+        self.run(cx, Sum::compiled(out.dtype())?, out);
+        Ok(())
     }
 
     pub fn on_gpu(&self, gpu: Cuda<'_>, fold: Fold, out: &Tensor) -> KernelResult<()> {
@@ -103,11 +116,21 @@ impl Reduction {
 }
 
 /// Defines reductions, each with a dtype set, a summary, a `Reducer` over the type `T` and a finishing closure; and
-/// then its dtypes and its `Fold` on a GPU.
+/// then its dtypes and its `Fold` on a GPU, and the reducer of its primitive.
 macro_rules! reductions {
-    ($($name:ident $set:ident, $summary:literal, $reducer:expr, $finish:expr, $cuda_dtypes:expr, $fold:ident;)*) => {$(
+    ($($name:ident $set:ident, $summary:literal, $reducer:expr, $finish:expr, $cuda_dtypes:expr, $fold:ident,
+        $primitive:ident;)*) => {$(
         struct $name {
             keep_dims: bool,
+        }
+
+        impl $name {
+            fn compiled(dtype: DType) -> KernelResult<ReductionLoop> {
+                with_type!($set, dtype, T => Ok(|cpu, input, sizes, out| {
+                    let finish = |total| $finish(total, sizes[0]);
+                    reduce::reduce::<T, _, T>(cpu, input.values(), sizes, $reducer, finish, out.values_mut());
+                }))
+            }
         }
 
         impl Kernel for $name {
@@ -126,8 +149,19 @@ macro_rules! reductions {
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 let reduction = Reduction::new(cx, &args[0], &reduced_axes(args.fact(0), args.fact(1))?)?;
                 let mut out = cx.output(0)?;
-                with_type!($set, out.dtype(), T => Ok(reduction.apply::<T, _, T>(cx, $reducer, $finish, &mut out)))?;
+                reduction.run(cx, Self::compiled(out.dtype())?, &mut out);
                 Ok(out.into())
+            }
+
+            fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+                let axes = reduced_axes(args[0], args[1]).ok()?;
+                Some(Primitive::Reduce { reducer: kernel::Reducer::$primitive, axes })
+            }
+
+            fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+                let sizes = adjacent_sizes(args[0].shape()?, &reduced_axes(args[0], args[1]).ok()?)?;
+                let body = Self::compiled(args[0].dtype()).ok()?;
+                Some(Routine::new(move |cpu, operands, out| body(cpu, operands[0], sizes, out)))
             }
         }
 
@@ -165,13 +199,13 @@ fn as_it_is<T>(total: T, _count: usize) -> T {
 }
 
 reductions! {
-    Sum NUMBERS, "The sum over some axes.", folding(T::ZERO, T::plus), as_it_is, CUDA_NUMBERS, Sum;
-    Prod NUMBERS, "The product over some axes.", folding(T::ONE, T::times), as_it_is, CUDA_NUMBERS, Prod;
-    Mean NUMBERS, "The mean over some axes.", totalling(), T::mean, CUDA_FLOATS, Mean;
-    All BOOL, "Whether all are true, over some axes.", folding(true, |a, b| a & b), as_it_is, DTypes::BOOL, Min;
-    Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is, DTypes::BOOL, Max;
-    Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is, CUDA_NUMBERS, Max;
-    Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is, CUDA_NUMBERS, Min;
+    Sum NUMBERS, "The sum over some axes.", folding(T::ZERO, T::plus), as_it_is, CUDA_NUMBERS, Sum, Sum;
+    Prod NUMBERS, "The product over some axes.", folding(T::ONE, T::times), as_it_is, CUDA_NUMBERS, Prod, Product;
+    Mean NUMBERS, "The mean over some axes.", totalling(), T::mean, CUDA_FLOATS, Mean, Mean;
+    All BOOL, "Whether all are true, over some axes.", folding(true, |a, b| a & b), as_it_is, DTypes::BOOL, Min, Min;
+    Any BOOL, "Whether any is true, over some axes.", folding(false, |a, b| a | b), as_it_is, DTypes::BOOL, Max, Max;
+    Max REALS, "The greatest over some axes.", folding(T::LOWEST, T::greater_of), as_it_is, CUDA_NUMBERS, Max, Max;
+    Min REALS, "The least over some axes.", folding(T::HIGHEST, T::lesser_of), as_it_is, CUDA_NUMBERS, Min, Min;
 }
 
 plain_ops! {

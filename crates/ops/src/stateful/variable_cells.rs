@@ -25,7 +25,8 @@ impl Kernel for ResourceGatherNd {
             .inputs(&[HANDLE, COORDINATES])
             .dtype_attribute("dtype")
             .needs_initialized(ResourceKind::Variable)
-            .effect(Effect::Reads);
+            .effect(Effect::Reads)
+            .cost(Cost::Gather);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("dtype").map(Self)

@@ -29,7 +29,8 @@ impl Kernel for ResourceGather {
         .inputs(&[HANDLE, INDICES])
         .dtype_attribute("dtype")
         .needs_initialized(ResourceKind::Variable)
-        .effect(Effect::Reads);
+        .effect(Effect::Reads)
+        .cost(Cost::Gather);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { dtype: attrs.get("dtype")?, batch_dims: attrs.get_or("batch_dims", 0)? })

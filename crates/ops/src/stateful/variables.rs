@@ -6,16 +6,15 @@
 //! The value lies where it was last written. That is its handle's device, unless an update had no kernel there and ran
 //! on the host; so each op fetches it.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use chainrt_core::Device;
 use chainrt_core::kernel::ANONYMOUS_RESOURCE;
 use chainrt_core::tensor::Object;
-use chainrt_kernels::cuda::Binary;
 use chainrt_kernels::elementwise::{self, Input as Source};
-use chainrt_kernels::strided::Layout;
+use chainrt_kernels::scalar::Binary;
 use parking_lot::Mutex;
 
 use crate::arrays::{filled, index_dtype, shape_tensor};
@@ -100,8 +99,12 @@ impl Variable {
 
     pub fn read(&self, cx: &Context<'_>, dtype: DType) -> KernelResult<Tensor> {
         let value = self.value.lock().clone().ok_or_else(|| self.uninitialized())?;
-        let (expected, got) = (value.dtype().tensorflow_name(), dtype.tensorflow_name());
-        ensure!(expected == got, "Trying to read variable with wrong dtype. Expected {expected} got {got}");
+        ensure!(
+            value.dtype() == dtype,
+            "Trying to read variable with wrong dtype. Expected {} got {}",
+            value.dtype().tensorflow_name(),
+            dtype.tensorflow_name()
+        );
         if value.device() == cx.device() { Ok(value) } else { cx.fetch(&value) }
     }
 
@@ -177,6 +180,8 @@ impl Variable {
 struct VarHandleOp {
     container: ByteString,
     name: ByteString,
+    /// The handle that the kernel gave first. A kernel serves one session, which never forgets a variable.
+    first_handle: OnceLock<Tensor>,
 }
 
 impl Kernel for VarHandleOp {
@@ -188,6 +193,7 @@ impl Kernel for VarHandleOp {
         Ok(Self {
             container: attrs.get_or("container", ByteString::default())?,
             name: attrs.get_or("shared_name", ByteString::default())?,
+            first_handle: OnceLock::new(),
         })
     }
 
@@ -197,12 +203,16 @@ impl Kernel for VarHandleOp {
 
     fn cpu(&self, cx: &Context<'_>, _: Args<'_>) -> Tensors {
         let create = || Variable { name: self.name.clone(), ..Variable::default() };
-        let variable = if *self.name == *ANONYMOUS_RESOURCE {
-            Arc::new(create())
-        } else {
-            cx.resources.get_or_create_on(cx.device(), &self.container, &self.name, create)
-        };
-        scalar_result(cx, Object::new(variable))
+        if *self.name == *ANONYMOUS_RESOURCE {
+            return scalar_result(cx, Object::new(Arc::new(create())));
+        }
+        if let Some(handle) = self.first_handle.get().filter(|handle| handle.device() == cx.device()) {
+            return Ok(handle.clone().into());
+        }
+        let variable = cx.resources.get_or_create_on(cx.device(), &self.container, &self.name, create);
+        let handle = cx.scalar(Object::new(variable))?;
+        self.first_handle.get_or_init(|| handle.clone());
+        Ok(handle.into())
     }
 }
 
@@ -296,7 +306,7 @@ macro_rules! accumulations {
                     if let Some(gpu) = cx.gpu() {
                         return combine(gpu, Binary::$on_gpu, [value, delta], value);
                     }
-                    let layout = Layout::new([0; 2], [(delta.len(), [1; 2])]);
+                    let layout = elementwise::in_order(delta.len());
                     with_type!(STORED_NUMBERS, delta.dtype(), T => {
                         elementwise::zip(cx.cpu, &layout, [Source::Output, Source::Slice(delta.values())], value.values_mut(), 1, T::$operation);
                         Ok(())

@@ -1,0 +1,58 @@
+//! The functions of one or two numbers that elementwise kernels apply, on the CPU and on a GPU.
+//!
+//! `cuda/unary.cu` and `cuda/binary.cu` list the variants in the same order.
+
+/// A function of one element.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(u32)]
+#[rustfmt::skip]
+pub enum Unary {
+    Abs, Neg, Sign, Square, Sqrt, Rsqrt, Reciprocal, Exp, Expm1, Log, Log1p,
+    Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Erfc,
+    Floor, Ceil, Round, Sigmoid, Relu, Relu6,
+    /// The payload is the slope below zero.
+    LeakyRelu(f32),
+    Elu, Selu, Softplus, Softsign,
+    IsNan, IsInf, IsFinite, Not,
+    /// `x * x * x`. Only fusion makes it, so no GPU kernel has it.
+    Cube,
+    /// `x * sigmoid(x)`. Only fusion makes it, so no GPU kernel has it.
+    Swish,
+}
+
+impl Unary {
+    /// Whether the result is a bool, whatever the operand is.
+    pub fn gives_bool(self) -> bool {
+        matches!(self, Self::IsNan | Self::IsInf | Self::IsFinite | Self::Not)
+    }
+
+    /// The lowest and the highest result, if all that the function does is to clamp its operand to them.
+    pub fn clamp_bounds(self) -> Option<[f32; 2]> {
+        match self {
+            Self::Relu => Some([0.0, f32::INFINITY]),
+            Self::Relu6 => Some([0.0, 6.0]),
+            _ => None,
+        }
+    }
+
+    /// The position of the variant, by which the CUDA sources know it.
+    pub(crate) fn code(self) -> u32 {
+        // SAFETY: an enum with `repr(u32)` begins with its discriminant.
+        unsafe { *std::ptr::from_ref(&self).cast::<u32>() }
+    }
+}
+
+/// A function of two elements of one type.
+///
+/// On a GPU, those up to `Min` also take `i32` and `i64`, `And` and `Or` take only bools, and comparisons take all of
+/// these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+#[repr(u32)]
+#[rustfmt::skip]
+pub enum Binary {
+    Add, Sub, Mul, Max, Min,
+    Div, DivNoNan, MulNoNan, FloorDiv, FloorMod, Pow, SquaredDifference, Atan2,
+    ReluGrad, Relu6Grad, TanhGrad, SigmoidGrad, SqrtGrad, RsqrtGrad,
+    And, Or,
+    Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
+}

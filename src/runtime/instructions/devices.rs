@@ -1,0 +1,92 @@
+//! Copying between devices, and running a kernel where it belongs.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use chainrt_core::device::transfer::{Intent, Transfers};
+use chainrt_core::error::Severity;
+use chainrt_core::kernel::placement::{self, Placement, Request};
+use chainrt_core::kernel::{Instance, KernelError, List};
+use chainrt_core::memory::Metered;
+use chainrt_core::tensor::Tensor;
+use chainrt_dialect::Op;
+
+use crate::Device;
+use crate::runtime::{Run, StepContext, StepResult};
+
+pub(crate) fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: Intent) -> StepResult<Tensor> {
+    let transfers = Transfers { levels: run.guard, warn: &|message| run.log(op, Severity::Warning, message) };
+    run.uses(to, op);
+    Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(KernelError::from)?)
+}
+
+/// For an instruction that reads a tensor's elements itself.
+#[inline]
+pub(crate) fn on_host(run: &Run, op: Op, tensor: Tensor) -> StepResult<Tensor> {
+    if tensor.device() == Device::HOST {
+        Ok(tensor)
+    } else {
+        transfer(run, op, &tensor, Device::HOST, Intent::Implicit)
+    }
+}
+
+/// Takes an operand, and brings it to the host.
+pub(crate) fn host_operand(cx: &mut StepContext<'_>, index: usize) -> StepResult<Tensor> {
+    on_host(cx.run, cx.op, cx.operands.take(index).into_tensor())
+}
+
+/// Falling back to the host is worth one warning, or under strict placement an error.
+pub(crate) fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
+    let host = &run.state.host;
+    match placement.shortfall {
+        Some(shortfall) if host.placement.is_strict => {
+            return Err(KernelError::from(crate::Error::Device(shortfall)).into());
+        }
+        Some(shortfall) if host.log.is_first_on(&shortfall) => {
+            run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));
+        }
+        _ => {}
+    }
+    Ok(placement.device)
+}
+
+pub(crate) fn place(
+    run: &Run,
+    op: Op,
+    kernel: &Instance,
+    request: &Request,
+    operands: &[Cow<'_, Tensor>],
+) -> StepResult<Device> {
+    let host = &run.state.host;
+    let def = kernel.def;
+    let device =
+        accept(run, op, host.placement.place(kernel, request, operands).map_err(|error| error.within(def.name()))?)?;
+    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
+        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
+    }
+    run.uses(device, op);
+    Ok(device)
+}
+
+/// Runs a kernel in a session that has more devices than the host, and says where.
+pub(crate) fn run_placed(
+    run: &Run,
+    op: Op,
+    kernel: &Instance,
+    request: &Request,
+    operands: &mut [Cow<'_, Tensor>],
+    allocator: Option<&Arc<Metered>>,
+) -> StepResult<(List<Tensor>, Device)> {
+    let host = &run.state.host;
+    let def = kernel.def;
+    let blame = |error: KernelError| error.within(def.name());
+    let device = place(run, op, kernel, request, operands)?;
+    let is_from_constants = placement::gives_constants(def, operands);
+    let default = host.memory.allocator(device);
+    let warn = |message: &str| run.log(op, Severity::Warning, message);
+    let environment = run.environment(device, allocator.unwrap_or(&default), &warn);
+    placement::bring_operands(kernel, environment, operands).map_err(blame)?;
+    let mut results = kernel.run(environment, operands).map_err(blame)?;
+    results.iter_mut().for_each(|result| result.set_from_constants(is_from_constants));
+    Ok((results, device))
+}
