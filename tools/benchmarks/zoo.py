@@ -29,6 +29,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks import mixed
+
 Arrays = dict[str, np.ndarray]
 Feed = Callable[..., Arrays]
 
@@ -326,9 +328,26 @@ def dispatch_dag(rng: Generator) -> Model:
     return Model(fn, lambda rng: {"x": rng.normal(size=16).astype(np.float32)}, [()], dispatch_ops=10_000)
 
 
+def dispatch_mixed(rng: Generator) -> Model:
+    """A chain of 5,000 ops of random kinds, dtypes, ranks, broadcasts and sizes. The output joins eleven results."""
+    import tensorflow as tf
+
+    inputs = list(rng.normal(size=(2, 4, 6)).astype(np.float32))
+    steps = mixed.draw(rng, inputs[0], 5000)
+
+    def fn(x: Any) -> dict[str, Any]:
+        results = [x]
+        for step in steps:
+            results.append(step.apply(results))
+        samples = [results[1], *results[500::500]]
+        return {"y": tf.concat([tf.reshape(tf.cast(sample, tf.float32), [-1]) for sample in samples], 0)}
+
+    return Model(fn, lambda _: {"x": inputs.pop(0)}, [()], "none", dispatch_ops=len(steps))
+
+
 MODELS = [
     resnet50, mobilenet_v2, efficientnet_b0, vit_base, minilm, distilgpt2,
-    lstm_tagger, recommender, tiny_mlp, train_step, dispatch_chain, dispatch_dag,
+    lstm_tagger, recommender, tiny_mlp, train_step, dispatch_mixed, dispatch_chain, dispatch_dag,
 ]  # fmt: skip
 
 
