@@ -50,7 +50,7 @@ mod handler {
     pub struct Installed(libc::sigaction);
 
     impl Installed {
-        /// Only where Ctrl-C means `KeyboardInterrupt`: on the main thread, with Python's own handler.
+        /// Watches for Ctrl-C where it means `KeyboardInterrupt`: on the main thread, with Python's own handler.
         pub fn if_wanted(py: Python<'_>) -> PyResult<Option<Self>> {
             static IS_WANTED: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
             if !crate::calls::call(IS_WANTED.import(py, "chainrt._errors", "is_interruptible")?, ())?.is_truthy()? {

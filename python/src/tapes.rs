@@ -12,7 +12,7 @@ fn identities<'a>(tensors: &'a Tensors<'_>) -> Vec<&'a EagerTensor> {
     tensors.iter().map(|tensor| tensor.get().identity()).collect()
 }
 
-/// It ends when Python lets go of it.
+/// A recording, which ends when Python lets go of it.
 #[pyclass(frozen, module = "chainrt._native")]
 pub struct Recording {
     _recording: eager::Recording,

@@ -209,7 +209,7 @@ impl Tensor {
         helper(slf.py(), "rows", (slf, slf.len()?))
     }
 
-    /// Its only element, as a value of Python's.
+    /// The only element, as a Python value.
     fn item<'py>(slf: &Bound<'py, Self>) -> PyResult<Any<'py>> {
         Self::__array__(slf, None, None)?.call_method0("item")
     }
@@ -380,7 +380,7 @@ impl Variable {
         self.0.is_trainable()
     }
 
-    /// Its value now.
+    /// The variable's current value.
     fn read_value(&self, py: Python<'_>) -> PyResult<Tensor> {
         Ok(self.0.read().or_raise(py)?.into())
     }

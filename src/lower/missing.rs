@@ -21,7 +21,7 @@ pub(crate) type Reasons = IndexMap<Op, String>;
 
 #[derive(Default)]
 pub(crate) struct MissingKernels {
-    /// It has no `createop` of `_tfrt_fallback_init`, which a session passes over, but the ops that use their keys.
+    /// Why each op has no kernel. A `createop` of `_tfrt_fallback_init` is left out for the ops that use its key.
     reasons: Reasons,
     /// The functions that hold such an op, or can call one that does. Their errors are made when they are wanted.
     blocked: HashMap<FunctionId, OnceLock<Diagnostics>>,

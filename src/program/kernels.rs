@@ -42,7 +42,7 @@ impl Kernels {
         self.0.get(name)
     }
 
-    /// For tests: makes every call also check its shape rule on partly known operands.
+    /// Makes every call also check its shape rule on partly known operands, for tests.
     #[doc(hidden)]
     pub fn check_shape_rules(&mut self) {
         self.0.check_shape_rules();

@@ -17,14 +17,14 @@ pub(crate) struct Call {
 
 pub(crate) struct Outcome {
     pub results: Vec<Value>,
-    /// Without excerpts.
+    /// The errors of the ops that failed, without excerpts.
     pub failures: Vec<Diagnostic>,
     pub was_cut_short: bool,
     pub has_timed_out: bool,
 }
 
 impl Call {
-    /// It takes over the memory of an earlier call in the same session, if it is given one.
+    /// Makes a call, in the memory of an earlier call of the same session if it is given one.
     pub fn new(run: Run, function: FunctionId, earlier: Option<Self>) -> Self {
         let sink = Sink::Outside(Vec::new(), std::thread::current().id());
         if let Some(mut call) = earlier

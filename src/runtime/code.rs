@@ -40,14 +40,14 @@ pub(crate) struct Function {
 
 /// Steps that one thread runs in order, on registers that are theirs alone.
 pub(crate) struct Stream {
-    /// Its index among all the streams of the program.
+    /// The stream's index among all the streams of the program.
     pub id: usize,
     pub steps: Vec<Step>,
     /// For each step that may run a routine, where the routine finds its operands. A step that does so reads little
     /// else, so these lie together. A stream in which no step runs a kernel has none, and needs no memos.
     pub routine_sites: Vec<Option<RoutineSite>>,
     pub register_count: usize,
-    /// It starts when this many values have arrived in its first registers.
+    /// The stream starts when this many values have arrived in its first registers.
     pub import_count: usize,
     pub cost: u64,
     /// Whether it takes long enough that other work should not wait for it.

@@ -18,7 +18,8 @@ pub(super) struct Frame {
     /// How many calls enclose this one.
     pub depth: u32,
     inboxes: SmallVec<[Mutex<Inbox>; 4]>,
-    /// Its streams that have not ended, and its steps that are pending. A call is pending until its frame has ended.
+    /// The number of streams that have not ended and of steps that are pending. A call is pending until its frame has
+    /// ended.
     unfinished: AtomicUsize,
     /// Taken when the frame ends, so that a frame that has ended holds no other.
     sink: Mutex<Option<Sink>>,

@@ -56,7 +56,7 @@ pub(crate) struct Run {
     busy_gpus: Mutex<Vec<(Device, Op)>>,
     is_cancelled: AtomicBool,
     has_timed_out: AtomicBool,
-    /// It may serve many runs, so a run never sets it.
+    /// The caller's cancellation. It may serve many runs, so a run never sets it.
     callers_cancellation: Option<Cancellation>,
     /// Whether cancellation has kept some op from running.
     was_cut_short: AtomicBool,
@@ -204,7 +204,7 @@ impl Run {
         self.outcome(std::mem::take(&mut self.results.lock()))
     }
 
-    /// For when all its ops are done.
+    /// The outcome of a run whose ops are all done.
     pub(super) fn outcome(&self, results: Vec<Value>) -> Outcome {
         self.abandonment.get().filter(|_| self.is_cancelled()).inspect(|abandonment| abandonment.cancel());
         self.scratch.lock().clear();

@@ -18,7 +18,8 @@ struct Alarms {
     has_thread: bool,
 }
 
-/// Those of `parking_lot` would keep the sleeping thread in a table that a forked child inherits.
+/// The timer's state. It has the standard library's locks, since `parking_lot` would keep the sleeping thread in a
+/// table that a forked child inherits.
 #[derive(Default)]
 struct Timer {
     alarms: Mutex<Alarms>,

@@ -12,7 +12,7 @@ use chainrt_core::{ByteString, free_list};
 
 #[derive(Clone, Default)]
 pub(crate) enum Value {
-    /// It has no content: all that it says is that it is there. It is also what an empty register holds.
+    /// A chain, which has no content. It is also what an empty register holds.
     #[default]
     Chain,
     /// A `tf_tensor`. MLIR's scalars and `!tfrt.string` are tensors of rank 0 too, which are stored inline.

@@ -134,7 +134,7 @@ class Drawer:
         return Step("Softmax", {"logits": self.last})
 
     def matmul(self) -> Step:
-        return Step("MatMul", {"a": self.last, "b": self.constant(FLOAT, (self.x.shape[1], self.rng.integers(1, 9)))})
+        return Step("MatMul", {"a": self.last, "b": self.constant(FLOAT, (self.x.shape[1], self.pick(range(1, 9))))})
 
     def kinds(self) -> Iterator[Callable[[], Step]]:
         """The kinds of op that suit the last result, each as often as its weight."""
@@ -154,7 +154,7 @@ def broadcasts(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def depends_on_last(step: Step, results: list[np.ndarray]) -> bool:
-    """Whether some other value of the last result gives another answer. If none does, a converter may fold the chain."""
+    """Whether another value of the last result changes the answer. If none does, a converter may fold the chain."""
     import tensorflow as tf
 
     last = results[-1]

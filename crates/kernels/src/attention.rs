@@ -24,7 +24,7 @@ pub struct Attention {
     pub batch: SmallVec<[(usize, [usize; 4]); 3]>,
     pub query_count: usize,
     pub key_count: usize,
-    /// Of a query or a key, and of a value.
+    /// The length of a query or a key, and the length of a value.
     pub depths: [usize; 2],
     /// Between the rows of the queries and of the result, whose elements are adjacent.
     pub row_strides: [usize; 2],
@@ -32,7 +32,7 @@ pub struct Attention {
     pub key_strides: [usize; 2],
     /// From one value to the next, and along the depth.
     pub value_strides: [usize; 2],
-    /// Its rows are those of the scores.
+    /// The formula that turns each row of scores into weights.
     pub weigh: Formula,
 }
 

@@ -104,7 +104,7 @@ impl<'a> Cpu<'a> {
         if tasks == 1 { task(0, items) } else { self.split_rows(items, row_len, tasks, &task) }
     }
 
-    /// Not generic over the task, so that it is compiled once for each element type.
+    /// Shares rows among tasks. It is not generic over the task, so that it is compiled once for each element type.
     fn split_rows<T: Send>(
         self,
         items: &mut [T],

@@ -11,7 +11,7 @@ const BAND: usize = 56 << 10;
 /// Fewer rows would not repay bringing the weights into the cache, and more gain nothing.
 const MIN_ROWS: usize = 36;
 const MAX_ROWS: usize = 144;
-/// So many rows share each load of an operand, and each choice of an op.
+/// The number of rows that share each load of an operand, and each choice of an op.
 const TOGETHER: usize = 8;
 
 pub struct Joined<'a> {
@@ -20,7 +20,7 @@ pub struct Joined<'a> {
     pub rows: usize,
     /// Vectors of factors for the columns, which come before the epilogue. Each serves an equal share of the rows.
     pub gates: Option<&'a [f32]>,
-    /// It has no residual.
+    /// The epilogue, which has no residual.
     pub epilogue: Epilogue<'a>,
 }
 
@@ -30,7 +30,7 @@ pub fn feeding_pays([rows, depth, columns]: [usize; 3]) -> bool {
 }
 
 impl Joined<'_> {
-    /// Also establishes what [`Self::fill`] relies on.
+    /// The length of a joined row. This also checks what [`Self::fill`] relies on.
     fn width(&self) -> usize {
         let width = self.parts.iter().map(|part| part.len() / self.rows).sum();
         assert!(self.parts.iter().all(|part| part.len().is_multiple_of(self.rows)) && self.epilogue.residual.is_none());

@@ -87,7 +87,7 @@ pub fn swish(x: f32) -> f32 {
 
 #[inline(always)]
 pub fn tanh(x: f32) -> f32 {
-    /// From here on the result rounds to 1.
+    /// The magnitude from which the result rounds to 1.
     const SATURATED: f32 = 9.0;
     const ABOVE: [f32; 5] = [1.341_935_8e-8, 2.066_093_3e-5, 0.003_498_976, 0.133_839_64, 1.0];
     const BELOW: [f32; 5] = [7.804_541e-7, 3.291_005_6e-4, 0.025_890_13, 0.467_172_86, 1.0];

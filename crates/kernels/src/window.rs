@@ -77,7 +77,7 @@ pub struct Window {
     pub batch: usize,
     pub rows: Slide,
     pub columns: Slide,
-    /// Of the input.
+    /// The number of the input's channels.
     pub channels: usize,
 }
 

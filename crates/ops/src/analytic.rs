@@ -8,7 +8,7 @@ use num_complex::Complex;
 
 use super::Number;
 
-/// For `f32` these vectorise.
+/// The elementary functions of a number. Those of `f32` vectorise.
 pub trait Analytic: Number {
     fn over(self, divisor: Self) -> Self;
     fn exponential(self) -> Self;

@@ -21,7 +21,7 @@ pub trait Number: Element + Copy + PartialEq {
     fn times(self, other: Self) -> Self;
     fn negated(self) -> Self;
     fn to_total(self) -> Self::Total;
-    /// Of no elements it is NaN, or 0 for integers, which truncate.
+    /// The mean of `count` elements. That of none is NaN, or 0 for integers, which truncate.
     fn mean(total: Self::Total, count: usize) -> Self;
 
     #[inline(always)]

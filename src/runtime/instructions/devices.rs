@@ -20,7 +20,7 @@ pub(crate) fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: I
     Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(KernelError::from)?)
 }
 
-/// For an instruction that reads a tensor's elements itself.
+/// Brings a tensor to the host, for an instruction that reads the elements itself.
 #[inline]
 pub(crate) fn on_host(run: &Run, op: Op, tensor: Tensor) -> StepResult<Tensor> {
     if tensor.device() == Device::HOST {

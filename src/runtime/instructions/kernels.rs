@@ -199,7 +199,7 @@ pub(super) fn check_count(name: &str, found: usize, wanted: usize) -> StepResult
 
 /// A `createop`.
 pub(crate) struct Create {
-    /// It finds the kernel that an earlier `executeop` has built, if that is spelled the same.
+    /// The site, which finds the kernel that an earlier `executeop` has built if that is spelled the same.
     pub site: KernelSite,
     pub request: Request,
     pub slot: Slot<Keyed>,

@@ -24,7 +24,7 @@ struct Reason {
 }
 
 impl KernelError {
-    /// Not a failure: a shape rule has asked for more than is known before the program runs.
+    /// The answer of a shape rule that asks for more than is known before the program runs. It is no failure.
     #[doc(hidden)]
     pub const UNKNOWN: Self = Self(None);
 

@@ -99,7 +99,8 @@ impl<T: Into<Attribute>> From<Vec<T>> for Attribute {
 #[derive(Clone, Debug, Default)]
 pub struct Attrs {
     entries: Vec<(Box<str>, AttrValue)>,
-    /// Only if they come from a caller, who cannot know which the kernel reads or as what: a bit for each that was read.
+    /// A bit for each attribute that was read. Only a caller's attributes have it, since a caller cannot know which
+    /// are.
     reads: Option<Arc<AtomicU64>>,
 }
 

@@ -21,9 +21,9 @@ pub struct Callbacks(HashMap<ByteString, Callback>);
 pub struct Invocation {
     /// On the host, unless [`Self::is_eager`].
     pub inputs: Vec<Tensor>,
-    /// Those that the results must have.
+    /// The dtypes that the results must have.
     pub result_dtypes: Vec<DType>,
-    /// Where the op runs.
+    /// The device on which the op runs.
     pub device: Device,
     /// Whether the op is a `tf.EagerPyFunc`, whose inputs stay on its device.
     pub is_eager: bool,

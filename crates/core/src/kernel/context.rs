@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
         Self { allocator, keeps_derived: false, ..*self }
     }
 
-    /// Where the op runs. Its results must be there, as those from [`Self::output`] and [`Self::allocate`] are.
+    /// The device on which the op runs. Results must be there, as those of [`Self::output`] and [`Self::allocate`] are.
     #[inline]
     pub fn device(&self) -> Device {
         self.device

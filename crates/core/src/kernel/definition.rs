@@ -57,24 +57,24 @@ impl Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     None,
-    /// It gives the handle of the resource that its `shared_name` says.
+    /// The op gives the handle of the resource that its `shared_name` says.
     Names,
-    /// It reads the resources that it is given.
+    /// The op reads the resources that it is given.
     Reads,
-    /// It may change the resources that it is given; if it is given none, anything outside the program.
+    /// The op may change the resources that it is given; if it is given none, anything outside the program.
     Writes,
     Prints,
-    /// It acts outside the program, whatever resources it is given.
+    /// The op acts outside the program, whatever resources it is given.
     Reaches,
-    /// It makes a client or a server, and the handle that it gives orders what follows.
+    /// The op makes a client or a server, and the handle that it gives orders what follows.
     FlowOrdered,
-    /// It acts on a tensor array. The flow values that it takes and gives order it, so it needs no chain.
+    /// The op acts on a tensor array. The flow values that it takes and gives order it, so it needs no chain.
     Array(ArrayUse),
-    /// It draws random numbers from its kernel's stream, which the attributes `seed` and `seed2` start.
+    /// The op draws random numbers from its kernel's stream, which the attributes `seed` and `seed2` start.
     Draws,
-    /// It does nothing, or fails.
+    /// The op does nothing, or fails.
     Checks,
-    /// It may touch anything, as an op that has no definition may.
+    /// The op may touch anything, as an op that has no definition may.
     Unknown,
 }
 
@@ -115,9 +115,9 @@ pub enum Locality {
     WithResources,
     /// As it is placed, wherever its resources are.
     Anywhere,
-    /// It reads no elements, so it runs on the host and its operands stay where they are.
+    /// The op reads no elements, so it runs on the host and its operands stay where they are.
     ShapesOnly,
-    /// From its first operand. The kernel fetches what it needs to read.
+    /// The op runs where its first operand is, and its kernel fetches what else it needs to read.
     FirstOperand,
 }
 
@@ -208,13 +208,13 @@ impl KernelDef {
         Self { outputs: Some(outputs), ..self }
     }
 
-    /// For an op whose state or effect is less than a write.
+    /// States the effect of an op that does less than write.
     #[doc(hidden)]
     pub const fn effect(self, effect: Effect) -> Self {
         Self { effect, ..self }
     }
 
-    /// For an op that gives the handle of the resource that its `shared_name` says.
+    /// States that the op gives the handle of the resource that its `shared_name` says.
     #[doc(hidden)]
     pub const fn names(self, kind: ResourceKind) -> Self {
         Self { effect: Effect::Names, named_resource: Some(kind), ..self }
@@ -232,7 +232,7 @@ impl KernelDef {
         Self { forwards_operands: true, ..self }
     }
 
-    /// For an op whose one result is the tensor in its attribute `value`.
+    /// States that the op's one result is the tensor in its attribute `value`.
     #[doc(hidden)]
     pub const fn constant(self) -> Self {
         Self { is_constant: true, ..self }
@@ -262,7 +262,7 @@ impl KernelDef {
         Self { only_moves_elements: true, ..self }
     }
 
-    /// For an op that does not do one operation for each element.
+    /// States the cost of an op that does not do one operation for each element.
     #[doc(hidden)]
     pub const fn cost(self, cost: Cost) -> Self {
         Self { cost, ..self }

@@ -19,7 +19,7 @@ pub struct Fact<'a> {
     dtype: DType,
     dims: Option<&'a [Dim]>,
     value: Option<&'a Tensor>,
-    /// It is set when the value is asked for.
+    /// The flag that is set when the value is asked for.
     was_read: Option<&'a AtomicBool>,
 }
 

@@ -94,7 +94,7 @@ pub trait CudaKernel: Kernel {
     /// The main dtypes that [`Self::cuda`] takes. Halves are given to it as they are.
     const CUDA_DTYPES: crate::DTypes;
 
-    /// For what the main dtype does not decide.
+    /// Whether these attributes can run on a GPU. The main dtype is checked separately.
     fn has_cuda_form(&self) -> bool {
         true
     }

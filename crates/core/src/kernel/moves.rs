@@ -12,7 +12,7 @@ use crate::tensor::{DType, Element, Tensor, with_slot};
 /// The most elements that are moved by a table. A kernel's own loops are faster on more.
 const MAX_MOVES: usize = 256;
 
-/// So many neighbours are worth one call of `memcpy`.
+/// A run of this many neighbours is worth one call of `memcpy`.
 const MIN_RUN_LEN: usize = 8;
 
 /// Where the elements of one operand go.

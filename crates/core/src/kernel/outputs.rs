@@ -41,12 +41,12 @@ impl KernelDef {
         self.outputs.map_or(Ok(1), |outputs| outputs.iter().map(|output| output.count(attrs)).sum())
     }
 
-    /// It is certain only for a built-in kernel: another need not name its results.
+    /// Whether the op has exactly one result. Only a built-in kernel is sure to name its results.
     pub fn has_one_result(&self) -> bool {
         self.outputs.is_none()
     }
 
-    /// Where the results of this name start.
+    /// The index of the first result that has this name.
     pub fn first_index_of(&self, name: &str, attrs: &Attrs) -> KernelResult<usize> {
         let Some(outputs) = self.outputs else { return Ok(0) };
         let Some(position) = outputs.iter().position(|output| output.name == name) else {

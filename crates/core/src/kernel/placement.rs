@@ -70,7 +70,7 @@ impl Placement {
 }
 
 impl Policy {
-    /// For a program that may be meant for another machine.
+    /// Places ops as if every device existed, for a program that may be meant for another machine.
     pub fn assuming_all_devices(default: Device) -> Self {
         Self { default, cpu_count: None, is_strict: false, is_logged: false }
     }

@@ -11,7 +11,7 @@ pub type CancellationToken = tokio_util::sync::CancellationToken;
 /// What a kernel that may wait has started.
 pub enum Wait {
     Over(Vec<Tensor>),
-    /// It is dropped if the run is cancelled.
+    /// The results come from a future, which is dropped if the run is cancelled.
     For(BoxFuture<'static, KernelResult<Vec<Tensor>>>),
 }
 

@@ -56,7 +56,7 @@ pub struct MemoryStats {
     pub name: String,
     /// The number of allocations.
     pub count: usize,
-    /// Their total size.
+    /// The total size of the allocations.
     pub bytes: usize,
     /// The most bytes that were in use at once.
     pub peak: usize,
@@ -125,7 +125,7 @@ impl Metered {
         Self::explicit(Arc::clone(&self.backing), Arc::clone(&self.ledger), None)
     }
 
-    /// For tensors that belong to no session.
+    /// The allocator of tensors that belong to no session.
     pub fn system() -> &'static Arc<Self> {
         // A small buffer has old contents, and callers rely on this memory being zeroed.
         static SYSTEM: LazyLock<Arc<Metered>> =

@@ -37,7 +37,7 @@ impl DType {
 }
 
 impl Tensor {
-    /// Where the elements are.
+    /// The device that holds the elements.
     #[inline]
     pub fn device(&self) -> Device {
         self.residence.device
@@ -82,7 +82,7 @@ impl Tensor {
         Some((lease.gpu, lease.allocation.span().part(*offset..offset + self.byte_len())))
     }
 
-    /// For a kernel on a GPU: the memory of an operand or a result. One without elements has none.
+    /// The GPU memory of a kernel's operand or result. A tensor without elements has none.
     #[doc(hidden)]
     pub fn span(&self) -> Span<'_> {
         match self.on_gpu() {

@@ -21,7 +21,7 @@ macro_rules! dtypes {
                 match self { $(Self::$variant => $tensorflow),* }
             }
 
-            /// From TensorFlow's `DataType` enumeration.
+            /// The dtype's number in TensorFlow's `DataType` enumeration.
             pub fn number(self) -> i32 {
                 match self { $(Self::$variant => $number),* }
             }
@@ -128,9 +128,9 @@ impl DTypes {
     pub const COMPLEX: Self = Self::of(&[DType::Complex64, DType::Complex128]);
     /// The reals and the complex types.
     pub const NUMBERS: Self = Self::REALS.or(Self::COMPLEX);
-    /// Only `bool`.
+    /// The set that holds only `bool`.
     pub const BOOL: Self = Self::of(&[DType::Bool]);
-    /// Only `string`.
+    /// The set that holds only `string`.
     pub const STRING: Self = Self::of(&[DType::String]);
     /// Every dtype.
     pub const ANY: Self = Self::of(DType::ALL);

@@ -135,7 +135,7 @@ impl TensorProto {
         Ok(Self::decode(encoded)?)
     }
 
-    /// Of a tensor of numbers on the host.
+    /// The message for a tensor of numbers on the host.
     pub fn of(tensor: &Tensor) -> Self {
         Self {
             dtype: tensor.dtype().number(),

@@ -51,7 +51,7 @@ impl Tensor {
     }
 }
 
-/// With the fewer digits if they read back exactly.
+/// Formats a float with `few` digits if they read back exactly, and otherwise with `enough`.
 fn shortest<T: Castable + PartialEq + std::str::FromStr>(value: T, [few, enough]: [usize; 2]) -> String {
     let short = general(value.cast(), few);
     if short.parse().is_ok_and(|read: T| read == value) { short } else { general(value.cast(), enough) }

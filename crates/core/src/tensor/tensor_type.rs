@@ -26,7 +26,7 @@ impl TensorType {
         Self { dtype, dims: None }
     }
 
-    /// That of a tensor, in which everything is known.
+    /// The type of a tensor, in which everything is known.
     pub fn of(tensor: &Tensor) -> Self {
         Self { dtype: tensor.dtype(), dims: Some(Dim::from_sizes(tensor.shape()).into()) }
     }

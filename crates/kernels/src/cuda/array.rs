@@ -78,7 +78,7 @@ impl<'a> Array<'a> {
         self.span.len() / self.element.size()
     }
 
-    /// Without its first `count` elements.
+    /// The array without its first `count` elements.
     pub(super) fn skip(self, count: usize) -> Self {
         Self { span: self.span.part(count * self.element.size()..), ..self }
     }

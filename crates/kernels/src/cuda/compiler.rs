@@ -55,7 +55,7 @@ const OPTIONS: [&str; 2] = ["--std=c++17", "--ftz=true"];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Cubin(u32),
-    /// For a GPU that is newer than NVRTC. The driver does the rest.
+    /// PTX, which the driver compiles further, for a GPU that is newer than NVRTC.
     Ptx(u32),
 }
 

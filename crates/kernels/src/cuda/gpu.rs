@@ -153,7 +153,7 @@ impl Gpu {
         &self.properties.name
     }
 
-    /// In bytes.
+    /// The GPU's memory in bytes.
     pub fn total_memory(&self) -> usize {
         self.properties.memory
     }

@@ -11,14 +11,14 @@ const RUN: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pooling {
     Max,
-    /// Of the cells that are not padding.
+    /// The mean of the cells that are not padding.
     Mean,
 }
 
 /// How images are resized.
 #[derive(Clone, Copy, Debug)]
 pub struct Resizing {
-    /// Of the input.
+    /// The shape of the input.
     pub shape: [usize; 4],
     /// The rows and the columns of the result.
     pub size: [usize; 2],
@@ -166,7 +166,7 @@ impl Cuda<'_> {
         unsafe { self.launch(Module::Images, name, out.len() / lanes, pool) }
     }
 
-    /// From floats of any type to `f32`.
+    /// Resizes images of any float type, into `f32`.
     pub fn resize_bilinear(self, resizing: Resizing, input: Array<'_>, out: Array<'_>) -> Result<(), Error> {
         assert!(input.element.is_float() && out.element == Element::F32);
         let (name, lanes) = variant(["bilinear", "packed_bilinear"], resizing.shape[3], &[input, out]);
@@ -175,7 +175,7 @@ impl Cuda<'_> {
         unsafe { self.resize(name, resizing, lanes, input, out) }
     }
 
-    /// Of elements of `size` bytes.
+    /// Resizes images whose elements have `size` bytes.
     pub fn resize_nearest(
         self,
         mut resizing: Resizing,

@@ -13,7 +13,7 @@ pub(super) const WARP: usize = 32;
 /// Device memory that is given back when it is dropped.
 pub type Temporary = Box<dyn AsRef<Allocation>>;
 
-/// Where the work that takes several launches keeps what passes between them.
+/// Temporary memory for what passes between the launches of one operation.
 pub trait Workspace {
     fn temporary(&self, gpu: &'static Gpu, bytes: usize) -> Result<Temporary, Error>;
 }
@@ -47,7 +47,7 @@ impl<'a> Cuda<'a> {
         self.gpu.own(span)
     }
 
-    /// So many threads keep every multiprocessor busy.
+    /// The number of threads that keeps every multiprocessor busy.
     pub(super) fn full_load(self) -> usize {
         self.gpu.properties.multiprocessors.max(1) * 4 * BLOCK
     }

@@ -6,11 +6,11 @@ use super::{Array, Cuda, Error, Module};
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum Optimizer {
-    /// Of a value, by a rate.
+    /// Updates a value, given a rate.
     GradientDescent,
-    /// Of a value and its velocity, by a rate and a momentum.
+    /// Updates a value and its velocity, given a rate and a momentum.
     Momentum,
-    /// Of a value and its two moments, by the powers of the two betas, a rate, the betas and an epsilon.
+    /// Updates a value and its two moments, given the powers of the two betas, a rate, the betas and an epsilon.
     Adam,
 }
 

@@ -140,7 +140,7 @@ impl Cuda<'_> {
         self.with_parts(first, input, |totals| self.pass(Pass { denominator, ..first.second() }, totals, out))
     }
 
-    /// Where the first of the extremes lies, as `i32` or `i64`.
+    /// Finds the position of the first extreme, as `i32` or `i64`.
     pub fn find(self, extreme: Extreme, shape: [usize; 3], input: Array<'_>, out: Array<'_>) -> Result<(), Error> {
         assert!(matches!(out.element, Element::I32 | Element::I64) && input.element != Element::Bool);
         out.check(out.element, &[shape[0], shape[2]]);

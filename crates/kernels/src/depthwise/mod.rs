@@ -19,7 +19,7 @@ use sums::PIXELS;
 /// The floats of a strip, which must stay in the second-level cache. Processors with wide panels have more of that.
 const STRIP: usize = 40 << 10;
 const WIDE_STRIP: usize = 112 << 10;
-/// So many lines for each thread repay the overlap of their strips.
+/// The number of lines for each thread that repays the overlap of their strips.
 const OWN_LINES: usize = 7;
 /// The pixels under one line of windows, beyond which [`fits`] refuses.
 const MAX_STRIP: usize = 1 << 20;
@@ -52,7 +52,7 @@ pub struct Convolution<'a> {
     pub source: Source<'a>,
     /// `[rows, columns, channels]`
     pub filter: &'a [f32],
-    /// It has no residual.
+    /// The epilogue, which has no residual.
     pub epilogue: Epilogue<'a>,
 }
 

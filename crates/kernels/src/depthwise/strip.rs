@@ -21,7 +21,7 @@ struct Strip<'a> {
     cells: &'a mut [f32],
     pitch: usize,
     plane_len: usize,
-    /// Those of its lines that are not padding.
+    /// The strip's lines that are not padding.
     real: Range<usize>,
     /// The pixel of the input, counted through the batch, at which they start.
     first_pixel: usize,

@@ -45,7 +45,7 @@ pub enum Term {
     Unary(Unary, usize),
     /// An operand with a value for each row is repeated along it, if the other has one for each element.
     Binary(Binary, [usize; 2]),
-    /// Of an operand that has a value for each element.
+    /// An op along the rows of a term that has a value for each element.
     Row(RowOp, usize),
 }
 
@@ -58,7 +58,7 @@ impl Term {
         }
     }
 
-    /// In simple operations on each element.
+    /// The number of simple operations for each element.
     fn cost(&self) -> usize {
         use Unary::*;
         match self {
@@ -198,7 +198,7 @@ fn block_rows(terms: &[Term], row_len: usize) -> usize {
     run.or_else(|| walks().filter_map(Walk::period).find_map(periods)).unwrap_or(BLOCK)
 }
 
-/// With the operand that is spread along the rows.
+/// The extent of a term, and which of its operands is spread along the rows.
 fn extent_of(term: &Term, extent: impl Fn(usize) -> Option<Extent>) -> (Option<Extent>, Option<usize>) {
     match *term {
         Term::Input(_, _, own) => (Some(own), None),

@@ -13,7 +13,7 @@ pub struct Walk(SmallVec<[(usize, usize); 3]>);
 pub(super) enum Found<'a> {
     Run(&'a [f32]),
     Repeated(f32),
-    /// They have been copied to the buffer that was offered.
+    /// The elements have been copied to the buffer that was offered.
     Gathered,
 }
 

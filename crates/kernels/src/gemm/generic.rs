@@ -16,7 +16,7 @@ pub fn multiply_generic<T: Plain + Default>(
     out: Output<'_, T>,
     add_product: impl Fn(T, T, T) -> T + Sync,
 ) {
-    /// So many columns at a time that the sums stay in the first-level cache.
+    /// The number of columns at a time whose sums stay in the first-level cache.
     const STRIP: usize = 512;
     let (rows, strips) = (lhs.count(), columns.div_ceil(STRIP));
     if rows == 0 || columns == 0 {

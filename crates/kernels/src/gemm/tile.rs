@@ -11,7 +11,8 @@ const UNROLL: usize = 4;
 /// Where a vector is a whole cache line, the processor does not fetch a panel from the second-level cache in time, so
 /// it is asked to, this many steps ahead.
 const AHEAD: usize = 8;
-/// So many weights stay in the first-level cache. Their tiles are brief, and prefetching at every step would slow them.
+/// The most weights that stay in the first-level cache. Their tiles are brief, and prefetching at each step would slow
+/// them.
 const FEW_WEIGHTS: usize = 4 << 10;
 /// Such a tile makes its prefetches at once, which stalls it if they are more than some floats for each row.
 const PREFETCHED_PER_ROW: usize = 24;
@@ -25,7 +26,7 @@ pub(super) struct Finish<'a> {
     column_ops: ColumnOps<'a>,
     /// The first column of the panel.
     column: usize,
-    /// It starts at that column, and is null if there is no residual.
+    /// The residual from that column on, or null if there is none.
     residual: *const f32,
     clamp: Option<[f32; 2]>,
 }

@@ -121,7 +121,7 @@ impl Pool {
         self.shared.update(|_| ());
     }
 
-    /// It never waits for a thread to start, so it also finishes when all are busy.
+    /// Calls `body` with each index. The loop never waits for a thread to start, so it also finishes when all are busy.
     pub fn for_each(&self, count: usize, body: &(dyn Fn(usize) + Sync)) {
         let shared_loop = Loop {
             body,

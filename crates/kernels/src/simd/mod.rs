@@ -22,7 +22,7 @@ pub(crate) enum Kind {
 pub struct Level(pub(crate) Kind);
 
 impl Level {
-    /// From the slowest to the fastest.
+    /// The levels that this processor has, from the slowest to the fastest.
     pub fn available() -> Vec<Self> {
         let mut kinds = vec![Kind::Portable];
         #[cfg(target_arch = "x86_64")]
@@ -115,7 +115,7 @@ pub(crate) trait Simd: Copy {
     unsafe fn clamp(self, low: Self, high: Self) -> Self;
     /// The larger of each pair of lanes. `self` has no NaN, and one in `other` is passed over.
     unsafe fn raised_to(self, other: Self) -> Self;
-    /// Of lanes that are no NaN.
+    /// The largest lane. No lane may be a NaN.
     unsafe fn largest(self) -> f32;
     unsafe fn sum(self) -> f32;
 

@@ -100,7 +100,7 @@ impl BiasAdd {
         shape
     }
 
-    /// With the bias in a shape that broadcasts along the channel axis.
+    /// The operands, with the bias in a shape that broadcasts along the channel axis.
     fn aligned<'a>(&self, mut args: Args<'a>) -> KernelResult<Args<'a>> {
         if self.format == DataFormat::ChannelsFirst {
             let shape = self.bias_shape(args[0].rank(), args[1].len());

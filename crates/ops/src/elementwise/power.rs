@@ -38,7 +38,7 @@ fn power(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     }
 }
 
-/// It differs from the square root at -0 and at minus infinity.
+/// `x` to the power of a half, which differs from the square root at -0 and at minus infinity.
 #[inline(always)]
 fn half_power(x: f32) -> f32 {
     if x == f32::NEG_INFINITY { f32::INFINITY } else { x.sqrt().abs() }

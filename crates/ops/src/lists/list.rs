@@ -20,7 +20,7 @@ pub struct TensorList {
     /// The length beyond which nothing can be pushed.
     pub capacity: Option<usize>,
     len: usize,
-    /// Only the items that were set, so that a great length costs no memory.
+    /// The items that were set. The others are left out, so that a great length costs no memory.
     items: IndexMap<usize, Tensor, foldhash::fast::RandomState>,
     /// How deeply lists have been nested in this one. It is limited, because dropping them recurses.
     nesting: usize,

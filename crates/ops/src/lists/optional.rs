@@ -21,7 +21,7 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const OPTIONAL: Input = Input::of("optional", VARIANT);
 
-/// Its components are the items of a list, whatever type that states.
+/// An optional value. Its components are the items of a list, whatever type that states.
 pub(super) struct Optional(pub Option<TensorList>);
 
 impl Optional {

@@ -114,7 +114,7 @@ impl Orientation {
         Ok(out)
     }
 
-    /// With its last two axes exchanged.
+    /// The operand with its last two axes exchanged.
     fn flipped(self, cx: &Context<'_>, operand: &Tensor) -> KernelResult<Tensor> {
         let mut order: Shape = (0..operand.rank()).collect();
         order.swap(operand.rank() - 2, operand.rank() - 1);
@@ -132,7 +132,7 @@ impl Orientation {
     }
 }
 
-/// From the shapes of the two operands and the result.
+/// The batch axes of a product, from the shapes of the two operands and the result.
 fn batch_axes(shapes: [&[usize]; 3]) -> Batch {
     let axis = |from_end: usize| BatchAxis {
         size: shapes[2][shapes[2].len() - from_end],

@@ -43,7 +43,7 @@ pub fn can_pack(dtype: DType) -> bool {
 
 /// Products of matrices that lie inside two tensors, and together fill a third.
 pub struct Products {
-    /// In the order of the result's axes.
+    /// The batch axes, in the order of the result's.
     pub batch: Batch,
     pub rows: usize,
     pub depth: usize,
@@ -57,7 +57,7 @@ pub struct Products {
 }
 
 impl Products {
-    /// Only `f32` on a CPU can have an epilogue.
+    /// Computes the products. Only `f32` on a CPU can have an epilogue.
     pub fn compute(
         mut self,
         cx: &Context<'_>,

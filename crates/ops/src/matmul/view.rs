@@ -19,7 +19,7 @@ pub struct Axis {
 pub struct Axes(SmallVec<[Axis; 4]>);
 
 impl Axes {
-    /// Of a contiguous tensor. A label that is repeated walks the diagonal.
+    /// The axes of a contiguous tensor. A label that is repeated walks the diagonal.
     pub fn new(labels: &[Label], shape: &[usize]) -> Self {
         let mut axes = SmallVec::<[Axis; 4]>::new();
         for ((&label, &size), stride) in labels.iter().zip(shape).zip(strides(shape)) {
@@ -48,7 +48,7 @@ impl Axes {
         self.0.iter().map(|axis| axis.label).filter(|&label| is_wanted(label)).collect()
     }
 
-    /// With 1 for a label that is absent.
+    /// The size of each label's axis, or 1 if it is absent.
     pub fn shape(&self, labels: &[Label]) -> Shape {
         labels.iter().map(|&label| self.get(label).map_or(1, |axis| axis.size)).collect()
     }
@@ -57,7 +57,7 @@ impl Axes {
         self.shape(labels).iter().product()
     }
 
-    /// Those of `labels` that are present, in that order.
+    /// The axes of those of `labels` that are present, in that order.
     pub fn walk(&self, labels: &[Label]) -> impl DoubleEndedIterator<Item = Axis> {
         labels.iter().filter_map(|&label| self.get(label))
     }

@@ -282,7 +282,8 @@ impl Kernel for Conv2DBackpropFilter {
         Filters::InAll.filter_type(&self.0, args)
     }
 
-    /// It is itself a convolution, in which the batch and the channels change places and `out_backprop` is the filter.
+    /// The gradient is itself a convolution, in which the batch and the channels change places and `out_backprop` is
+    /// the filter.
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let (input, gradient, mut out) = (&args[0], &args[2], cx.output(0)?);
         if gradient.is_empty() {

@@ -20,7 +20,7 @@ const RELU6: [f32; 2] = [0.0, 6.0];
 #[derive(Clone, Copy)]
 enum Head {
     Bias,
-    /// Its operands are the scale, the offset, the mean and the variance.
+    /// A batch normalization, whose operands are the scale, the offset, the mean and the variance.
     BatchNorm {
         epsilon: f32,
     },

@@ -69,7 +69,7 @@ impl DataFormat {
 enum Padding {
     /// Enough for one output to each stride, with the odd cell at the end.
     Same,
-    /// Before and after; `VALID` is none.
+    /// The cells before and after the input. `VALID` has none.
     Explicit([usize; 2]),
 }
 
@@ -82,7 +82,7 @@ pub struct Motion {
 }
 
 impl Motion {
-    /// For an op whose `padding` is `SAME` or `VALID`.
+    /// Reads one axis of an op whose `padding` is `SAME` or `VALID`.
     pub fn new(attrs: &Attrs, stride: usize, dilation: usize) -> KernelResult<Self> {
         let padding =
             attrs.choice("padding", &[("SAME", Padding::Same), ("VALID", Padding::Explicit([0, 0]))], false)?;
@@ -131,7 +131,7 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    /// For an op on images with `spatial_axes` axes between the batch and the channels.
+    /// Reads the geometry of an op on images with `spatial_axes` axes between the batch and the channels.
     pub fn of(attrs: &Attrs, spatial_axes: usize) -> KernelResult<Self> {
         let geometry = Self::without_strides(attrs, spatial_axes)?;
         let strides = geometry.in_space("strides", &attrs.get::<Vec<i64>>("strides")?)?;

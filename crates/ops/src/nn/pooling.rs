@@ -31,7 +31,7 @@ impl Pool {
         Self::new(geometry, taps)
     }
 
-    /// For ops that have no explicit padding.
+    /// Reads the attributes of a pooling op that has no explicit padding.
     pub fn with_named_padding(attrs: &Attrs, spatial_axes: usize) -> KernelResult<Self> {
         attrs.choice("padding", &[("SAME", ()), ("VALID", ())], false)?;
         Self::of(attrs, spatial_axes)

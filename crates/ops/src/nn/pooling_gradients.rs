@@ -131,7 +131,7 @@ impl Kernel for MaxPoolGradGrad {
 /// Gives `visit` each index of one pooled image, and the index in `image` that it comes from. As in TensorFlow, a NaN
 /// wins only if it comes first.
 fn find_maxima<T: Real>(window: &Window, image: &[T], mut visit: impl FnMut(usize, usize)) {
-    /// So many channels at a time, so that the search vectorises without an allocation.
+    /// The number of channels that are searched at a time, so that the search vectorises without an allocation.
     const STRIP: usize = 32;
     let channels = window.channels;
     for pixel in 0..window.output_pixels() {

@@ -56,7 +56,8 @@ impl Grid {
         ((clamped(value, self.min, self.max) - self.min) * self.steps_per_unit - self.zero + 0.5).floor() * self.step
     }
 
-    /// It differs from [`Self::nearest`] near ties, as TensorFlow's ops differ from each other.
+    /// The nearest step, by a division. It differs from [`Self::nearest`] near ties, as TensorFlow's ops do from each
+    /// other.
     #[inline]
     fn nearest_by_division(&self, value: f32) -> f32 {
         ((clamped(value, self.min, self.max) - self.min) / self.step - self.zero + 0.5).floor() * self.step

@@ -13,7 +13,7 @@ const NORMAL_COST: usize = 800;
 
 /// Rejection uses an unknown number of blocks, so each truncated sample is set this many aside.
 const BLOCKS_PER_TRUNCATED_SAMPLE: usize = 64;
-/// In standard deviations.
+/// The number of standard deviations beyond which a sample is drawn again.
 const TRUNCATION: f64 = 2.0;
 /// Keeps the logarithm in the Box-Muller transform finite.
 const MIN_UNIFORM: f64 = 1e-7;

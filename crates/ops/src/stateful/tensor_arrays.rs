@@ -44,7 +44,7 @@ struct TensorArray {
     element: TensorType,
     policy: Policy,
     size: usize,
-    /// Only the cells that were used, so that a large size costs no memory.
+    /// The cells that were used. The others are left out, so that a large size costs no memory.
     cells: HashMap<usize, Cell>,
     is_closed: bool,
 }
@@ -119,7 +119,7 @@ impl TensorArray {
     }
 }
 
-/// From the attributes `dtype` and `element_shape`.
+/// The type that the attributes `dtype` and `element_shape` state.
 fn element_type(attrs: &Attrs) -> KernelResult<TensorType> {
     let (dtype, dims) = (attrs.get("dtype")?, attrs.get_or::<Option<Vec<Dim>>>("element_shape", None)?);
     Ok(dims.map_or(TensorType::unranked(dtype), |dims| TensorType::new(dtype, dims)))

@@ -10,7 +10,7 @@ use crate::lower::select::corert::{describe, listed_tensor};
 use crate::lower::select::{Choice, Subject, step, waiting_step};
 use crate::runtime::{StepContext, StepResult, Value};
 
-/// It is given the index of its first tensor operand.
+/// An op of a test handler, which is given the index of its first tensor operand.
 type HandlerOp = Box<dyn Fn(&mut StepContext<'_>, usize) -> StepResult + Send + Sync>;
 
 /// The op that a `corert.executeop` names, if it is one of these.

@@ -62,7 +62,7 @@ impl Batch {
         &self.caller.run().state.host
     }
 
-    /// With the next rows. There is more than one call only if calls may be split.
+    /// Calls the function with the next rows. There is more than one call only if calls may be split.
     fn call_function(self, scheduler: &mut Scheduler) {
         let real = (self.rows - self.done).min(self.policy.full_rows);
         let padded = self.policy.padded_sizes.iter().copied().find(|&size| size >= real).unwrap_or(real);

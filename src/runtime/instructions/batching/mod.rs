@@ -19,7 +19,7 @@ pub(crate) struct Policy {
     queue_name: ByteString,
     /// How many of the tensor operands are batched. The rest pass through.
     batched: usize,
-    /// In 2021 the op had a chain as its first operand and result.
+    /// Whether the op has a chain as its first operand and result, as its form of 2021 does.
     has_chain: bool,
     /// The most rows of one call.
     max_rows: usize,

@@ -103,7 +103,7 @@ fn cut_to_lengths(padded: &[u8], width: usize, lengths: &Tensor) -> Result<Optio
     Ok(Some(tensor))
 }
 
-/// Only the trailing zeros of an item are padding.
+/// Splits an array into strings. Only the trailing zeros of an item are padding.
 fn strings<U: Default + PartialEq>(
     shape: &[usize],
     units: &[U],

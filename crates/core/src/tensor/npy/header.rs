@@ -16,7 +16,7 @@ pub(super) struct Header {
 }
 
 impl Header {
-    /// Also gives the number of bytes read.
+    /// Reads a header, and gives it with the number of bytes read.
     pub fn read(file: &mut impl Read) -> Result<(Self, usize), ArrayError> {
         let mut next = |count: usize| {
             let mut bytes = Vec::new();

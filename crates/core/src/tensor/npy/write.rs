@@ -73,7 +73,7 @@ impl<'a> Array<'a> {
 pub struct Archive<'a>(Vec<(&'a str, Array<'a>)>);
 
 impl<'a> Archive<'a> {
-    /// It fails if a key is given twice, or NumPy has no dtype for a tensor.
+    /// Prepares an archive. This fails if a key is given twice, or NumPy has no dtype for a tensor.
     pub fn new(arrays: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Self> {
         let mut keys = HashSet::default();
         let check = |(key, tensor)| {
@@ -90,7 +90,7 @@ impl<'a> Archive<'a> {
         self.fill(ZipWriter::new_stream(Fused::new(out))).map_err(into_io_error)
     }
 
-    /// Also goes back to put each array's size before it, where simple readers look for it.
+    /// Writes the archive, going back to put each array's size before it, where simple readers look for it.
     pub(super) fn write_seeking(&self, out: impl Write + Seek) -> io::Result<()> {
         self.fill(ZipWriter::new(Fused::new(out))).map_err(into_io_error)
     }
