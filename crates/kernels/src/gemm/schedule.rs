@@ -15,7 +15,7 @@ use crate::simd::{Simd, with_simd};
 const MAX_DEPTH: usize = 1024;
 const MAX_TILES: usize = 24;
 const SHORT_ROW: usize = 256;
-/// The number of rows for each thread that repays its reading all the weights, if those are few enough.
+/// The number of rows for each thread that repays its reading all the weights, up to [`MAX_SHARED_WEIGHTS`].
 const OWN_ROWS: usize = 48;
 const MAX_SHARED_WEIGHTS: usize = 1 << 20;
 /// Multiply-adds that take as long as one simple operation on an element in memory.

@@ -67,7 +67,7 @@ struct Mlir {
 }
 
 impl Mlir {
-    /// Starts a collection in which only locations in `file` become positions.
+    /// Makes a context in which only locations in `file` become positions.
     fn new(file: Option<&str>) -> Self {
         let registry = DialectRegistry::new();
         utility::register_all_dialects(&registry);
