@@ -214,3 +214,42 @@ fn concurrent_calls_of_other_types_share_no_memo() {
         }
     });
 }
+
+#[test]
+fn a_read_stays_a_snapshot_while_a_variable_changes_its_value_and_its_shape() {
+    let text = r#"
+        func.func @main(%start: !C, %x: !T, %delta: !T) -> (!C, !T, !T) {
+          %v = exec "tf.VarHandleOp"() {shared_name = "v"} : 1
+          %set = exec.seq(%start) "tf.AssignVariableOp"(%v, %x)
+          %read, %before = exec.seq(%set) "tf.ReadVariableOp"(%v) {dtype = i32} : 1
+          %added = exec.seq(%read) "tf.AssignAddVariableOp"(%v, %delta)
+          %again = exec.seq(%added) "tf.AssignAddVariableOp"(%v, %delta)
+          %less = exec.seq(%again) "tf.AssignSubVariableOp"(%v, %x)
+          %done, %after = exec.seq(%less) "tf.ReadVariableOp"(%v) {dtype = i32} : 1
+          tfrt.return %done, %before, %after : !C, !T, !T
+        }"#;
+    let program = as_written(text);
+    for lens in [[1, 30], [30, 300], [300, 1]] {
+        let session = session(&program, 1);
+        for (len, n) in lens.into_iter().flat_map(|len| (1..6).map(move |n| (len, n))) {
+            let all = |value: i32| vector(&vec![value; len]);
+            let x = all(n);
+            assert_eq!(session.call("main", [x.clone(), all(10 * n)]).unwrap(), [all(n), all(20 * n)]);
+            assert_eq!(x, all(n));
+        }
+        let error = session.call("main", [vector(&[1, 2]), vector(&vec![1; lens[1]])]).unwrap_err();
+        assert!(error.to_string().contains("must have the variable's shape"), "{error}");
+    }
+}
+
+#[test]
+fn a_wrong_number_of_results_is_an_error_in_every_call() {
+    let text = r#"
+        func.func @main(%start: !C, %x: !T) -> (!C, !T) {
+          %v = exec "tf.VarHandleOp"() {shared_name = "v"} : 1
+          %done, %none = exec.seq(%start) "tf.AssignVariableOp"(%v, %x) : 1
+          tfrt.return %done, %none : !C, !T
+        }"#;
+    let session = session(&as_written(text), 1);
+    assert!((0..6).all(|_| session.call("main", [Tensor::scalar(1)]).is_err()));
+}

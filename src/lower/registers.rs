@@ -166,17 +166,20 @@ impl Assembler {
                 Destination { register, targets: exports.remove(&value).unwrap_or_default() }
             };
             let results: SmallVec<[Destination; 1]> = unit.results.iter().map(destination).collect();
-            let routine = unit.selected.kernel.as_ref().filter(|kernel| kernel.may_run_routine).zip(results.last());
-            let routine = routine
-                .map(|(kernel, tensor)| (kernel.first_tensor, tensor.register.unwrap_or_else(|| registers.scratch())));
+            let routine = unit.selected.kernel.as_ref().filter(|kernel| kernel.may_run_routine).map(|kernel| {
+                let tensor = results.last().filter(|_| kernel.gives_tensor);
+                let output = tensor.and_then(|tensor| tensor.register).unwrap_or_else(|| registers.scratch());
+                (kernel.first_tensor, kernel.gives_tensor, output)
+            });
             runs_kernels |= unit.selected.kernel.is_some();
             let is_last_use = |value: &&Value| reads.last.get(*value).is_some_and(|last| last.step == step);
             let released: SmallVec<[u32; 4]> =
                 unit.operands.iter().filter(is_last_use).filter_map(|value| registers.live.remove(value)).collect();
             registers.free.extend(released.iter().rev());
             let step = Step { instruction: unit.selected.instruction, operands, released, results, op: unit.ops[0] };
-            routine_sites
-                .push(routine.and_then(|(first_tensor, output)| RoutineSite::new(&step, first_tensor, output)));
+            let site =
+                |(first_tensor, gives_tensor, output)| RoutineSite::new(&step, first_tensor, gives_tensor, output);
+            routine_sites.push(routine.and_then(site));
             steps.push(step);
         }
         Assembled { steps, routine_sites: if runs_kernels { routine_sites } else { Vec::new() }, registers }

@@ -81,7 +81,7 @@ impl<'a> Activation<'a> {
                     && let Some(operands) = run_routine(&frame.run, &code.steps[index], site, memo, registers, function)
                 {
                     if !(site.is_local && operands == Operands::AllSmall) {
-                        finish_routine(frame, &code.steps[index], site.output as usize, registers, scheduler);
+                        finish_routine(frame, &code.steps[index], site, registers, scheduler);
                     }
                     index += 1;
                 }
@@ -161,19 +161,26 @@ fn run_routine(
     None
 }
 
-/// Releases the operands of a step whose routine has left its tensor in the register `output`, and sends its results.
+/// Releases the operands of a step whose routine has run, and sends its results.
 #[inline(never)]
-fn finish_routine(frame: &Arc<Frame>, step: &Step, output: usize, registers: &mut [Value], scheduler: &mut Scheduler) {
+fn finish_routine(
+    frame: &Arc<Frame>,
+    step: &Step,
+    site: &RoutineSite,
+    registers: &mut [Value],
+    scheduler: &mut Scheduler,
+) {
     for &register in &step.released {
         registers[register as usize].release();
     }
-    let Some((tensor, chains)) = step.results.split_last() else { return };
+    let (chains, tensors) = step.results.split_at(step.results.len() - usize::from(site.gives_tensor));
     for chain in chains {
         if let Some(register) = chain.register {
             registers[register as usize] = Value::Chain;
         }
         frame.send(&chain.targets, Value::Chain, scheduler);
     }
+    let ([tensor], output) = (tensors, site.output as usize) else { return };
     match (tensor.register, &tensor.targets[..]) {
         (Some(_), []) => {}
         (Some(_), targets) => frame.send(targets, registers[output].clone(), scheduler),

@@ -64,14 +64,15 @@ pub(crate) struct Step {
     pub op: Op,
 }
 
-/// Where the routine of a step reads its tensors, and makes its one result.
+/// Where the routine of a step reads its tensors, and makes the step's tensor if it gives one.
 #[derive(Clone, Copy)]
 pub(crate) struct RoutineSite {
     pub tensors: [Location; MAX_ROUTINE_OPERANDS],
     pub tensor_count: u8,
     /// The number of operands before the tensors: a chain, an allocator, both or neither.
     pub first_tensor: u8,
-    /// Whether the step has no other result, and only its own stream reads this one.
+    pub gives_tensor: bool,
+    /// Whether the step gives just a tensor, which only its own stream reads.
     pub is_local: bool,
     /// The register in which the result is made. No operand is there.
     pub output: u32,
@@ -106,14 +107,15 @@ impl Location {
 
 impl RoutineSite {
     /// `None` if the step has more tensors than a routine takes.
-    pub fn new(step: &Step, first_tensor: u8, output: u32) -> Option<Self> {
+    pub fn new(step: &Step, first_tensor: u8, gives_tensor: bool, output: u32) -> Option<Self> {
         let operands = &step.operands[first_tensor.into()..];
         let mut tensors = [Location::default(); MAX_ROUTINE_OPERANDS];
         for (location, &operand) in tensors.get_mut(..operands.len())?.iter_mut().zip(operands) {
             *location = Location::of(operand, output);
         }
-        let is_local = matches!(&step.results[..], [only] if only.register.is_some() && only.targets.is_empty());
-        Some(Self { tensors, tensor_count: operands.len() as u8, first_tensor, is_local, output })
+        let is_local =
+            gives_tensor && matches!(&step.results[..], [only] if only.register.is_some() && only.targets.is_empty());
+        Some(Self { tensors, tensor_count: operands.len() as u8, first_tensor, gives_tensor, is_local, output })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use chainrt_core::kernel::{Attrs, Effect, Instance};
+use chainrt_core::kernel::{Attrs, Effect, Instance, KernelDef};
 use chainrt_dialect::keys::{KernelOwners, KeyTable};
 use chainrt_dialect::views::{CreateOp, ExecuteOp, KernelOp, KernelSpec};
 use chainrt_dialect::{Module, Op};
@@ -136,9 +136,15 @@ fn execute(tables: &mut Tables<'_>, subject: Subject<'_>, op: ExecuteOp<'_>) -> 
     }
     let pure_kernel = tables.kernels.settled_pure_kernel(&op);
     let is_plannable = op.first_input() == 0 && request.is_host() && recipe.is_plannable();
+    // A routine does not count results, so an op that states another number than its kernel's is left to fail.
+    let suits_routine = |def: &KernelDef| match op.outputs().len() {
+        0 => !def.is_pure() && !def.has_one_result(),
+        count => count == 1 && def.has_one_result(),
+    };
     let kernel = KernelUse {
         first_tensor: op.first_input() as u8,
-        may_run_routine: pure_kernel.is_some() && op.outputs().len() == 1,
+        may_run_routine: tables.kernels.keys.is_settled(&op) && recipe.def().is_some_and(suits_routine),
+        gives_tensor: !op.outputs().is_empty(),
         plannable: pure_kernel.clone().filter(|_| is_plannable),
     };
     let may_wait = recipe.def().is_some_and(|def| def.waits)

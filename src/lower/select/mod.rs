@@ -64,8 +64,9 @@ impl From<Selected> for Choice {
 pub(in crate::lower) struct KernelUse {
     /// The number of operands before the tensors.
     pub first_tensor: u8,
-    /// Whether the op always runs one pure kernel, and gives one tensor.
+    /// Whether the op always runs the same kind of kernel, and gives at most one tensor.
     pub may_run_routine: bool,
+    pub gives_tensor: bool,
     pub plannable: Option<Arc<Instance>>,
 }
 

@@ -83,6 +83,7 @@ pub trait Kernel: Sized + Send + Sync + 'static {
 
     /// A typed entry point for small operands of these types, which have passed the shape rule. It is asked for only
     /// if every shape is known and nothing is empty. An op that only moves elements has one without this.
+    /// An op on a resource is given no result shape.
     #[doc(hidden)]
     fn routine(&self, _args: &[Fact<'_>], _result_shape: &[usize]) -> Option<Routine> {
         None

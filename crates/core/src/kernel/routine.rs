@@ -22,6 +22,9 @@ type Compute = dyn Fn(Cpu<'_>, &[&Tensor], &mut Tensor) -> bool + Send + Sync;
 /// A function that writes every element of an op's one result, with exactly the bits that the op's kernel gives.
 ///
 /// It is made for the shapes of its operands, and must read only their elements: a plan may pass them in other shapes.
+///
+/// The routine of an op on a resource is given no memory. It replaces the result as a whole, if the op has one, and
+/// changes nothing if it leaves the call to the kernel.
 pub struct Routine(Box<Compute>);
 
 impl Routine {
@@ -42,7 +45,8 @@ impl Routine {
 /// A routine with the type of its result.
 pub struct BoundRoutine {
     pub(super) routine: Routine,
-    pub(super) result: Template,
+    /// The type of the result, unless the routine supplies the whole tensor.
+    pub(super) result: Option<Template>,
     /// Whether the kernel may give an operand's memory as its result, and so ask no allocator for any.
     pub(super) kernel_may_share: bool,
 }
@@ -55,7 +59,7 @@ impl BoundRoutine {
     pub fn run(&self, level: Level, operands: &[&Tensor], allocator: &Arc<Metered>, out: &mut Tensor) -> bool {
         // An explicit allocator must be asked for just what the kernel would ask.
         !(self.kernel_may_share && allocator.is_explicit)
-            && out.reuse_for(&self.result, allocator).is_ok()
+            && self.result.as_ref().is_none_or(|result| out.reuse_for(result, allocator).is_ok())
             && (self.routine.0)(Cpu::serial(level), operands, out)
     }
 }

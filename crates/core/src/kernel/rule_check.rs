@@ -15,7 +15,11 @@ impl Instance {
         tensors: &[Cow<'_, Tensor>],
         types: &[TensorType],
     ) {
-        if environment.device != Device::HOST || tensors.iter().any(|tensor| tensor.device() != Device::HOST) {
+        // An op with effects cannot be run twice.
+        if !self.def.is_pure()
+            || environment.device != Device::HOST
+            || tensors.iter().any(|tensor| tensor.device() != Device::HOST)
+        {
             return;
         }
         let environment = Environment { allocator: Metered::system(), ..environment };

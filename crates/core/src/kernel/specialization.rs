@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::routine::{BoundRoutine, MAX_ROUTINE_LEN, MAX_ROUTINE_OPERANDS};
 use super::{Environment, Fact, Instance, List, TensorType};
-use crate::tensor::{DTypes, Template};
+use crate::tensor::{DType, DTypes, Template};
 
 /// The types of a kernel's results, and its routine if it has one.
 pub struct Specialization {
@@ -53,15 +53,20 @@ impl Instance {
         args: &[Fact<'_>],
         types: &[TensorType],
     ) -> Option<BoundRoutine> {
-        let [result] = types else { return None };
         let suits = |ty: &TensorType| {
             let len = ty.sizes().map_or(0, |sizes| sizes.iter().copied().fold(1, usize::saturating_mul));
             let is_widened = self.def.widens_halves && DTypes::HALVES.contains(ty.dtype);
             (1..=MAX_ROUTINE_LEN).contains(&len) && ty.dtype.size().is_some() && !is_widened
         };
-        if args.len() > MAX_ROUTINE_OPERANDS || !suits(result) || !args.iter().all(|arg| suits(&arg.to_type())) {
+        let is_handle = |arg: &Fact<'_>| !self.def.is_pure() && arg.dtype() == DType::Resource;
+        if args.len() > MAX_ROUTINE_OPERANDS || !args.iter().all(|arg| is_handle(arg) || suits(&arg.to_type())) {
             return None;
         }
+        if !self.def.is_pure() {
+            let routine = self.kernel.routine(args, &[]).filter(|_| types.len() <= 1)?;
+            return Some(BoundRoutine { routine, result: None, kernel_may_share: true });
+        }
+        let result = types.first().filter(|result| types.len() == 1 && suits(result))?;
         let shape = result.sizes().ok()?;
         let template = Template::new(result.dtype, shape)?;
         let routine = if self.def.only_moves_elements {
@@ -69,6 +74,6 @@ impl Instance {
         } else {
             self.kernel.routine(args, shape)
         }?;
-        Some(BoundRoutine { routine, result: template, kernel_may_share: self.def.only_moves_elements })
+        Some(BoundRoutine { routine, result: Some(template), kernel_may_share: self.def.only_moves_elements })
     }
 }

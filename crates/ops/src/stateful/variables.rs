@@ -108,6 +108,16 @@ impl Variable {
         if value.device() == cx.device() { Ok(value) } else { cx.fetch(&value) }
     }
 
+    /// For a routine: runs `change` on the value behind `handle`, if that is on the host and has the type of `like`.
+    #[inline]
+    fn change_if_like(handle: &Tensor, like: &Tensor, change: impl FnOnce(&mut Tensor) -> bool) -> bool {
+        let Ok(variable) = Self::of(handle) else { return false };
+        let is_like = |value: &&mut Tensor| {
+            value.device() == Device::HOST && value.dtype() == like.dtype() && value.shape().iter().eq(like.shape())
+        };
+        variable.value.lock().as_mut().filter(is_like).is_some_and(change)
+    }
+
     /// Runs `change` on the value, which it may write, with every other access shut out.
     pub fn update(
         &self,
@@ -236,6 +246,16 @@ impl Kernel for ReadVariableOp {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(Variable::of(&args[0])?.read(cx, self.0)?.into())
     }
+
+    fn routine(&self, _: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        let dtype = self.0;
+        Some(Routine::partial(move |_, operands, out| {
+            let Ok(variable) = Variable::of(operands[0]) else { return false };
+            let slot = variable.value.lock();
+            let value = slot.as_ref().filter(|value| value.dtype() == dtype && value.device() == Device::HOST);
+            value.map(|value| *out = value.clone()).is_some()
+        }))
+    }
 }
 
 struct AssignVariableOp {
@@ -277,6 +297,33 @@ impl Kernel for AssignVariableOp {
         *slot = Some(value);
         Ok(List::default())
     }
+
+    fn routine(&self, _: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+        Some(Routine::partial(|_, operands, _| {
+            let new = operands[1];
+            // A larger value may be lent by the caller, and then has to be copied.
+            new.is_small()
+                && Variable::change_if_like(operands[0], new, |value| {
+                    *value = new.clone();
+                    value.set_from_constants(false);
+                    true
+                })
+        }))
+    }
+}
+
+/// Combines a small variable with `delta` in place. Gives `false` if anything else holds the value, such as a read.
+#[inline]
+fn accumulate<T: Element + Copy>(handle: &Tensor, delta: &Tensor, combine: impl Fn(T, T) -> T) -> bool {
+    Variable::change_if_like(handle, delta, |value| {
+        let is_writable = value.is_small() && value.can_be_overwritten();
+        if is_writable {
+            for (element, &delta) in value.values_mut::<T>().iter_mut().zip(delta.values()) {
+                *element = combine(*element, delta);
+            }
+        }
+        is_writable
+    })
 }
 
 macro_rules! accumulations {
@@ -312,6 +359,13 @@ macro_rules! accumulations {
                         Ok(())
                     })
                 })
+            }
+
+            fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
+                let routine = with_type!([F32 f32, F64 f64, I32 i32, I64 i64], args[1].dtype(), T => {
+                    Ok(Routine::partial(|_, operands, _| accumulate::<T>(operands[0], operands[1], T::$operation)))
+                });
+                routine.ok()
             }
         }
 
