@@ -1,4 +1,4 @@
-"""Turns the output of `race.py --json` into the tables and the chart of docs/performance.md.
+"""Turns the output of `race.py --json` into the tables and the chart of models in docs/performance.md.
 
 chart.py race.json docs/race.svg
 """
@@ -38,9 +38,8 @@ def table(header: list[str], rows: list[list[str]]) -> str:
 def tables(models: dict[str, Any]) -> str:
     times, costs = [], []
     for name, model in models.items():
-        key, unit = ("ns_per_op", ", ns per op") if model["dispatch_ops"] else ("median_ms", "")
-        cells = [cell(least(model, names, key)) for names in COLUMNS.values()]
-        times.append([name + unit, *cells, f"{model['vs_best_peer']:.2f}"])
+        cells = [cell(least(model, names, "median_ms")) for names in COLUMNS.values()]
+        times.append([name, *cells, f"{model['vs_best_peer']:.2f}"])
         sides = [(side, key) for key in ("cold_ms", "rss_mb") for side in (["chainrt"], PEERS)]
         costs.append([name, *(cell(least(model, side, key)) for side, key in sides)])
     first = table(["model", *COLUMNS, "ratio to the best peer"], times)
@@ -69,5 +68,6 @@ def main() -> None:
     if len(sys.argv) != 3:
         sys.exit(__doc__)
     raced = json.loads(Path(sys.argv[1]).read_text())["models"]
+    raced = {name: model for name, model in raced.items() if not model["dispatch_ops"]}
     Path(sys.argv[2]).write_text(chart(raced))
     print(tables(raced))
