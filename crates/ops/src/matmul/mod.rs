@@ -17,8 +17,8 @@ use tiny::TinyProduct;
 pub use view::Axes;
 
 pub(super) const KERNELS: &[Entry] = &[
-    cuda_entry::<BatchMatMul>(),
-    cuda_entry::<BatchMatMulV2>(),
+    cuda_entry::<BatchMatMul<false>>(),
+    cuda_entry::<BatchMatMul<true>>(),
     cuda_entry::<BatchMatMulV3>(),
     cuda_entry::<einsum::Einsum>(),
     cuda_entry::<FusedMatMul>(),
@@ -211,20 +211,25 @@ impl CudaKernel for FusedMatMul {
 
 const BATCH_OPERANDS: &[Input] = &[Input::main("x"), Input::main("y")];
 
-struct BatchMatMul(Orientation);
+/// The second version of the op differs only in that its batch axes broadcast.
+struct BatchMatMul<const V2: bool>(Orientation);
 
-impl Kernel for BatchMatMul {
-    const DEF: KernelDef = KernelDef::pure("tf.BatchMatMul", "Products of the last two axes; the others are equal.")
-        .inputs(BATCH_OPERANDS)
-        .computes(DTypes::NUMBERS)
-        .cost(COST);
+impl<const V2: bool> Kernel for BatchMatMul<V2> {
+    const DEF: KernelDef = if V2 {
+        KernelDef::pure("tf.BatchMatMulV2", "Products of the last two axes; the others broadcast.")
+    } else {
+        KernelDef::pure("tf.BatchMatMul", "Products of the last two axes; the others are equal.")
+    }
+    .inputs(BATCH_OPERANDS)
+    .computes(DTypes::NUMBERS)
+    .cost(COST);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Orientation::adjoints(attrs).map(Self)
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        Ok(self.0.batch_type(args, Dim::merge_all)?.into())
+        Ok(self.0.batch_type(args, if V2 { Dim::broadcast } else { Dim::merge_all })?.into())
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
@@ -240,40 +245,7 @@ impl Kernel for BatchMatMul {
     }
 }
 
-impl CudaKernel for BatchMatMul {
-    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
-}
-
-struct BatchMatMulV2(Orientation);
-
-impl Kernel for BatchMatMulV2 {
-    const DEF: KernelDef = KernelDef::pure("tf.BatchMatMulV2", "Products of the last two axes; the others broadcast.")
-        .inputs(BATCH_OPERANDS)
-        .computes(DTypes::NUMBERS)
-        .cost(COST);
-
-    fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Orientation::adjoints(attrs).map(Self)
-    }
-
-    fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        Ok(self.0.batch_type(args, Dim::broadcast)?.into())
-    }
-
-    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(self.0.multiply(cx, [&args[0], &args[1]], None)?.into())
-    }
-
-    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
-        self.0.primitive(args[0].dtype())
-    }
-
-    fn routine(&self, args: &[Fact<'_>], _: &[usize]) -> Option<Routine> {
-        self.0.routine(args)
-    }
-}
-
-impl CudaKernel for BatchMatMulV2 {
+impl<const V2: bool> CudaKernel for BatchMatMul<V2> {
     const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }
 
