@@ -37,7 +37,7 @@ impl Format {
         }
     }
 
-    /// The one of `formats` that the extension of `path` names, or the first if it names no format at all.
+    /// The format that the extension of `path` names, or the first of `formats` if it names no format at all.
     pub(super) fn choose(path: &Path, formats: &[Self]) -> Outcome<Self> {
         let extension = extension_of(path);
         if !KNOWN_EXTENSIONS.split(' ').any(|known| known == extension) {

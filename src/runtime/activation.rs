@@ -1,6 +1,6 @@
 //! One stream while it runs: its registers, its memos, and the loop over its steps.
 //!
-//! The loop takes no lock, writes no atomic and allocates nothing. A step whose operands are of the types that it had
+//! The loop itself takes no lock and allocates nothing. A step whose operands are of the types that it had
 //! before runs its kernel's routine straight from the registers. Any other goes through its instruction.
 
 use std::panic::{self, AssertUnwindSafe};

@@ -109,7 +109,7 @@ fn extension(layer: &Layer, graph: &Graph, user: User) -> Option<Extension> {
     }
 }
 
-/// The one clamp that equals the layer's own followed by another. There is none if a bound is a NaN.
+/// Merges the layer's clamp and a following one into a single clamp. That fails if a bound is a NaN.
 fn narrowed_clamp(layer: &Layer, [low, high]: [f32; 2]) -> Option<Extension> {
     let [old_low, old_high] = layer.clamp.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
     let overlaps = low <= old_high && old_low <= high;

@@ -60,7 +60,7 @@ impl Recipe {
         self.entry.as_ref().is_ok_and(|entry| entry.is_plannable)
     }
 
-    /// The one instance of a pure kernel, unless it cannot be created.
+    /// The instance that all sessions share, if the kernel is pure and can be created.
     pub fn pure_instance(&self) -> Option<&Arc<Instance>> {
         if self.has_pure_kernel() { self.shared().as_ref().ok() } else { None }
     }
