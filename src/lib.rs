@@ -170,8 +170,11 @@ pub use chainrt_import::read_bundle;
 pub use chainrt_syntax::PrintOptions;
 pub use lower::LoadOptions;
 pub use passes::Pass;
+pub use plan::Rewrite;
+pub use plan::print::PlanOptions;
 pub use program::{
-    Expectations, ImportOptions, Module, ParseOptions, Program, Source, act_as_mlir_worker, set_mlir_worker,
+    Expectations, ImportOptions, Module, ParseOptions, Program, Source, SymbolicTypes, act_as_mlir_worker,
+    set_mlir_worker,
 };
 pub use runtime::Cancellation;
 pub use runtime::profile::{Event, Profile};

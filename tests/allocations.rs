@@ -51,14 +51,14 @@ fn small_ops_and_iterations_do_not_allocate() {
 }
 
 fn a_single_call_keeps_only_the_weights_that_it_uses_again() {
-    const WEIGHT: usize = 128 * 128 * size_of::<f32>();
+    const WEIGHT: usize = 256 * 256 * size_of::<f32>();
     let layer = |n: usize| {
         let product = format!("%x{} = exec \"tf.MatMul\"(%x{n}, %w{n}) : 1", n + 1);
-        format!("%w{n} = const dense<0.00{}> : tensor<128x128xf32>\n{product}\n", n + 11)
+        format!("%w{n} = const dense<0.00{}> : tensor<256x256xf32>\n{product}\n", n + 11)
     };
     let body: String = (0..20).map(layer).collect();
     let program = program(&format!("func.func @main(%x0: !T) -> !T {{\n{body}tfrt.return %x20 : !T\n}}"));
-    let (session, x) = (session_for_one_call(&program, 1), Tensor::zeros(chainrt::DType::F32, &[2, 128]).unwrap());
+    let (session, x) = (session_for_one_call(&program, 1), Tensor::zeros(chainrt::DType::F32, &[2, 256]).unwrap());
     let weights_kept = || {
         let before = IN_USE.load(Relaxed);
         session.call("main", [x.clone()]).unwrap();

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use chainrt::eager::{self, EagerTensor};
 use chainrt::npy::{self, Contents};
 use chainrt::{DType, DTypes, ImportOptions, LintOptions, LoadOptions, Module, ParseOptions, PrintOptions, Program};
 use chainrt::{Parameter, Session, SessionOptions, Source, Tensor};
@@ -56,6 +57,35 @@ fn assert_answers(program: &Program, threads: usize, folder: &Path, entries: &[S
             assert!(is_close(got, &want), "{form}, call {call}: {name} is\n{got:?}\nbut TensorFlow gives\n{want:?}");
         }
     }
+    assert_eq!(session.plan_fallbacks(), 0, "{form}");
+}
+
+/// The models whose first entry is proved to have independent rows.
+const BATCHABLE: &[&str] = &[
+    "bidirectional_keras2",
+    "bidirectional_keras3",
+    "jpeg_classifier",
+    "keras3_saved_by_tensorflow",
+    "retoucher",
+    "unet",
+];
+
+fn first_row(tensor: &Tensor) -> Tensor {
+    let [rows, indices] = [tensor.clone(), Tensor::new(&[1], &[0]).unwrap()].map(EagerTensor::from);
+    eager::call("Gather", &[&rows, &indices]).unwrap().value().clone()
+}
+
+/// TensorFlow's answer for a batch begins with the answer for its first row.
+fn assert_first_row_alone(program: &Program, folder: &Path, entry: &str) {
+    let [inputs, expected] = ["input0.npz", "expected0.npz"].map(|file| arrays(folder.join(file)));
+    let row =
+        |arrays: &[(String, Tensor)], name: &str| first_row(&arrays.iter().find(|array| array.0 == name).unwrap().1);
+    let signature = program.function(entry).unwrap();
+    let results =
+        Session::new(program).unwrap().call(entry, signature.inputs().iter().map(|input| row(&inputs, input.name())));
+    for (output, got) in signature.outputs().iter().zip(results.unwrap()) {
+        assert!(is_close(&got, &row(&expected, output.name())), "{} differs when its row is alone", output.name());
+    }
 }
 
 fn text_of(module: &Module) -> String {
@@ -81,7 +111,13 @@ fn check(name: &str) {
     let expected_count = if name == "labeller" { 2 } else { 0 };
     let all_lack_kernels = warnings.iter().all(|warning| warning.message().ends_with("[missing-kernel]"));
     assert!(warnings.len() == expected_count && all_lack_kernels, "{warnings}");
+    let obstacle = imported.prove_independent_rows(&entries[0], &Default::default()).err();
+    let obstacle = obstacle.map(|error| error.diagnostics().unwrap()[0].message().to_owned());
     let (text, program) = (text_of(&imported), load(imported));
+    assert_eq!(obstacle.is_none(), BATCHABLE.contains(&name), "{obstacle:?}");
+    if obstacle.is_none() {
+        assert_first_row_alone(&program, folder, &entries[0]);
+    }
     assert_answers(&program, 1, folder, &entries, "the model");
 
     // The other forms are self-contained.

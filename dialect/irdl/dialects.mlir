@@ -916,4 +916,26 @@ irdl.dialect @chainrt {
     irdl.operands(tensor: %tensor)
     irdl.results(copy: %copy)
   }
+
+  // chainrt.region
+  irdl.operation @region {
+    %args = irdl.base @tfrt_fallback::@tf_tensor
+    %results = irdl.base @tfrt_fallback::@tf_tensor
+    %body = irdl.region with size 1
+    irdl.operands(args: variadic %args)
+    irdl.results(results: variadic %results)
+    irdl.regions(body: %body)
+  }
+
+  // chainrt.while
+  irdl.operation @while {
+    %condition = irdl.is i1
+    %args = irdl.any
+    %results = irdl.any
+    %preheader_fn = irdl.base "#builtin.symbol_ref"
+    %body_fn = irdl.base "#builtin.symbol_ref"
+    irdl.operands(condition: %condition, args: variadic %args)
+    irdl.results(results: variadic %results)
+    irdl.attributes {"preheader_fn" = %preheader_fn, "body_fn" = %body_fn}
+  }
 }

@@ -37,4 +37,35 @@ def Chainrt_DeviceGetOp : Op<Chainrt_Dialect, "device_get", []> {
     TfrtFallback_TfTensorType:$copy);
 }
 
+def Chainrt_RegionOp : Op<Chainrt_Dialect, "region", [IsolatedFromAbove]> {
+  let summary = "Pure `executeop`s of one device, and their constants, which the optimiser compiles together. An error poisons only the results that depend on it. `sizes` lists the operands that are computed from shapes.";
+  let arguments = (ins
+    Variadic<TfrtFallback_TfTensorType>:$args,
+    OptionalAttr<I64ArrayAttr>:$sizes);
+  let results = (outs
+    Variadic<TfrtFallback_TfTensorType>:$results);
+  let regions = (region
+    SizedRegion<1>:$body);
+  let description = [{
+    The body is one block that takes the operands' types and returns the results'.
+  }];
+  let hasVerifier = 1;
+}
+
+def Chainrt_WhileOp : Op<Chainrt_Dialect, "while", []> {
+  let summary = "As `tfrt.while`, but before a first iteration `preheader_fn` is called with `args`. Each iteration is given its results after the carried values.";
+  let arguments = (ins
+    I1:$condition,
+    Variadic<AnyType>:$args,
+    FlatSymbolRefAttr:$preheader_fn,
+    FlatSymbolRefAttr:$body_fn,
+    OptionalAttr<I64Attr>:$parallel_iterations);
+  let results = (outs
+    Variadic<AnyType>:$results);
+  let description = [{
+    As for `tfrt.while`. The preheader takes the types of `args`, and the body takes its results after those.
+  }];
+  let hasVerifier = 1;
+}
+
 #endif // CHAINRT_CHAINRT_OPS_TD

@@ -39,3 +39,6 @@ pub const UNSUPPORTED_REASON: &str = "reason";
 pub fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
     module.children(module.root).filter(|&op| module.is(op, ops::FUNC) && module.body(op).is_some())
 }
+
+/// Marks a matmul in a loop, of a list's item and a weight, that is done for many items at once.
+pub const LOOK_AHEAD_MARK: &str = "chainrt.look_ahead";

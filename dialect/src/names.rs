@@ -47,3 +47,8 @@ pub fn node_name(module: &Module, op: Op) -> Option<&str> {
         _ => None,
     }
 }
+
+/// What plans and profiles call the place of an op: the name of its node, or else its line.
+pub fn place_name(module: &Module, op: Op) -> String {
+    node_name(module, op).map_or_else(|| format!("line {}", module[op].location.position.line), str::to_owned)
+}

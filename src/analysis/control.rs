@@ -24,6 +24,8 @@ pub(crate) enum Kind {
 pub(crate) struct Control {
     pub kind: Kind,
     pub bodies: SmallVec<[Block; 2]>,
+    /// Whether the first body of a loop runs once, and makes the last arguments of the other.
+    pub has_preheader: bool,
 }
 
 /// The functions of one `builtin.module` that can run.
@@ -50,30 +52,32 @@ impl Functions {
         let body = |symbol: Attr| self.bodies.get(&module.as_symbol(symbol)?).copied();
         let calling = |kind: Kind, attributes: &[&str]| {
             let bodies = attributes.iter().map(|name| body(module.attr(op, name)?)).collect::<Option<_>>()?;
-            Some(Control { kind, bodies })
+            Some(Control { kind, bodies, has_preheader: module.is(op, ops::HOISTED_WHILE) })
         };
         let with_regions = |kind: Kind| {
             let bodies = module[op].regions.iter().map(|&region| module[region].first().copied());
-            Some(Control { kind, bodies: bodies.collect::<Option<_>>()? })
+            Some(Control { kind, bodies: bodies.collect::<Option<_>>()?, has_preheader: false })
         };
         let serial_loop = Kind::Loop { iterations_may_overlap: false };
+        let while_loop = || {
+            let iterations_may_overlap = module.integer(op, "parallel_iterations").is_some_and(|limit| limit > 1);
+            Kind::Loop { iterations_may_overlap }
+        };
         match &*module[op].def?.name {
             "tfrt.call" => calling(Kind::Choice, &["callee"]),
             "tfrt.cond" | "corert.cond" => calling(Kind::Choice, &["a_true_fn", "b_false_fn"]),
             "tfrt.case" => {
                 let branches = module.as_array(module.attr(op, "branches")?)?;
                 let bodies = branches.iter().copied().map(body).collect::<Option<_>>()?;
-                Some(Control { kind: Kind::Choice, bodies })
+                Some(Control { kind: Kind::Choice, bodies, has_preheader: false })
             }
-            "tfrt.if" | "tfrt_test.do.async" => with_regions(Kind::Choice),
+            "tfrt.if" | "tfrt_test.do.async" | ops::REGION => with_regions(Kind::Choice),
             "tfrt.once" => {
                 let is_shared = self.once_counts[&module.attr(op, "function")?] > 1;
                 calling(Kind::Once { is_shared }, &["function"])
             }
-            "tfrt.while" => {
-                let iterations_may_overlap = module.integer(op, "parallel_iterations").is_some_and(|limit| limit > 1);
-                calling(Kind::Loop { iterations_may_overlap }, &["body_fn"])
-            }
+            "tfrt.while" => calling(while_loop(), &["body_fn"]),
+            ops::HOISTED_WHILE => calling(while_loop(), &["preheader_fn", "body_fn"]),
             "tfrt.repeat.i32" => with_regions(serial_loop),
             "corert.while" => calling(serial_loop, &["a_cond_fn", "b_body_fn"]),
             "tfrt.parallel_for.i32" => with_regions(Kind::Parallel),

@@ -1,6 +1,7 @@
 //! What can be worked out about a program without running it.
 
 pub(crate) mod calls;
+pub(crate) mod catalog;
 pub(crate) mod control;
 pub(crate) mod dependencies;
 pub(crate) mod draw;
@@ -8,5 +9,8 @@ pub(crate) mod effects;
 pub(crate) mod flow;
 pub(crate) mod lint;
 pub(crate) mod order;
+pub(crate) mod pending;
 pub(crate) mod reach;
 pub(crate) mod readiness;
+pub(crate) mod rows;
+pub(crate) mod shapes;

@@ -60,7 +60,7 @@ impl Bench {
             true => {
                 let report = json!({
                     "median_ms": median_ms, "min_ms": min_ms, "p99_ms": p99_ms, "load_ms": load_ms, "first_ms": first_ms,
-                    "iterations": count, "threads": threads,
+                    "iterations": count, "threads": threads, "plan_fallbacks": session.plan_fallbacks(),
                 });
                 writeln!(out, "{report}")
             }

@@ -45,10 +45,7 @@ impl Inputs {
     pub(super) fn read_or_make_up(&self, function: &Signature, shapes: &[String]) -> Outcome<Vec<Tensor>> {
         let mut slots = self.fill(function)?;
         for spec in shapes {
-            let malformed = || Failure::Usage(format!("--shape {spec}: expected NAME=1x224x224x3"));
-            let (name, sizes) = spec.rsplit_once('=').ok_or_else(malformed)?;
-            let shape: Vec<usize> =
-                sizes.split_terminator('x').map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed())?;
+            let (name, shape) = parse_shape(spec)?;
             let index = slots.index_of(name)?;
             slots.set(index, random(&function.inputs()[index], &shape)?)?;
         }
@@ -260,4 +257,11 @@ fn random(parameter: &Parameter, shape: &[usize]) -> Outcome<Tensor> {
         .flatten()
         .for_each(|value| *value = if is_whole { rng.f32().round() } else { rng.f32() });
     Ok(tensor.cast(dtype)?)
+}
+
+/// The name and the sizes in the value of a `--shape`.
+pub(super) fn parse_shape(spec: &str) -> Outcome<(&str, Vec<usize>)> {
+    let malformed = || Failure::Usage(format!("--shape {spec}: expected NAME=1x224x224x3"));
+    let (name, sizes) = spec.rsplit_once('=').ok_or_else(malformed)?;
+    Ok((name, sizes.split_terminator('x').map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed())?))
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use chainrt::{ImportOptions, LoadOptions, Module, Program, Source};
 
 use super::note;
+use super::planning::Rewrites;
 
 /// An import that is over sooner shows no progress.
 const QUIET_TIME: Duration = Duration::from_millis(500);
@@ -63,6 +64,8 @@ pub struct Loading {
     #[arg(long, hide = true)]
     allow_unregistered_dialect: bool,
     #[command(flatten)]
+    rewrites: Rewrites,
+    #[command(flatten)]
     pub importing: Importing,
 }
 
@@ -76,7 +79,7 @@ impl Loading {
     }
 
     pub(super) fn options(&self) -> LoadOptions {
-        let mut options = LoadOptions::default();
+        let mut options = self.rewrites.load_options();
         options.as_written = self.optimization == 0;
         options
     }

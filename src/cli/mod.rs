@@ -16,6 +16,7 @@ mod loading;
 mod ops;
 mod opt;
 mod passes;
+mod planning;
 mod profile;
 mod run;
 mod serve;

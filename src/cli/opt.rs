@@ -3,11 +3,14 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use chainrt::{Error, Expectations, LoadOptions, Module, ParseOptions, PrintOptions, Program, Source};
+use chainrt::{
+    Device, Error, Expectations, ImportOptions, Module, ParseOptions, PrintOptions, Program, Rewrite, Source,
+};
 
 use super::formats::Format;
 use super::passes::Passes;
-use super::{Failure, Outcome, is_standard_stream, read_source, write_output};
+use super::planning::{Planned, Planning};
+use super::{Failure, Outcome, is_standard_stream, print, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Opt {
@@ -37,6 +40,20 @@ pub struct Opt {
     /// With --print-lowered, gather ops into regions for the optimizer, as `run` does without -O0
     #[arg(long, requires = "print_lowered")]
     optimized: bool,
+    /// Print the entry as the optimizer leaves it: MLIR with one op for each kernel
+    #[arg(id = "plan", long = "print-plan", conflicts_with_all = ["print_lowered", "emit_bytecode"])]
+    print_plan: bool,
+    /// The function whose plan is printed [default: the only entry, or serving_default]
+    #[arg(long, value_name = "NAME", requires = "plan")]
+    entry: Option<String>,
+    /// Print the plan as it is when `run` is given this --device
+    #[arg(long, value_name = "NAME", requires = "plan")]
+    device: Option<Device>,
+    #[command(flatten)]
+    planning: Planning,
+    /// List the optimizer's rewrites, and read no program
+    #[arg(long, exclusive = true)]
+    list_rewrites: bool,
     /// Write MLIR bytecode instead of text (needs the `mlir` feature)
     #[arg(long, conflicts_with_all = ["print_lowered", "split_input_file", "mlir_elide_elementsattrs_if_larger"])]
     emit_bytecode: bool,
@@ -64,12 +81,14 @@ enum Product {
 
 impl Opt {
     pub(super) fn execute(self) -> Outcome {
+        if self.list_rewrites {
+            return print(list_rewrites);
+        }
         self.format().check(&self.output)?;
         let source = read_source(&self.file)?;
         let parts = if self.split_input_file { source.split() } else { vec![source] };
-        let report = |error: Error| Failure::from(error).report();
         let products: Vec<Option<Product>> =
-            parts.into_iter().map(|part| self.process(part).map_err(report).ok()).collect();
+            parts.into_iter().map(|part| self.process(part).map_err(|failure| failure.report()).ok()).collect();
         let has_failed = products.iter().any(Option::is_none);
         // A file is never replaced by a partial result.
         if !has_failed || is_standard_stream(&self.output) {
@@ -90,7 +109,18 @@ impl Opt {
         }
     }
 
-    fn process(&self, source: Source) -> Result<Product, Error> {
+    fn process(&self, source: Source) -> Outcome<Product> {
+        match self.verify_and_transform(source)? {
+            Product::Module(module) if self.print_plan => {
+                let Planned { program, entry, options } =
+                    self.planning.prepare(*module, self.entry.as_deref(), self.device)?;
+                Ok(Product::Module(program.plan(&entry, &options)?.into()))
+            }
+            product => Ok(product),
+        }
+    }
+
+    fn verify_and_transform(&self, source: Source) -> Result<Product, Error> {
         let Some(expectations) = self.verify_diagnostics.then(|| Expectations::of(&source)) else {
             return self.transform(source);
         };
@@ -103,7 +133,11 @@ impl Opt {
     fn transform(&self, source: Source) -> Result<Product, Error> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
-        let mut module = Module::parse(source, &options)?;
+        let mut module = if self.print_plan {
+            Module::import(source, &ImportOptions::default())?
+        } else {
+            Module::parse(source, &options)?
+        };
         self.passes.0.iter().for_each(|&pass| module.run_pass(pass));
         self.gradient.iter().try_for_each(|name| module.add_gradient(name.trim_start_matches('@')))?;
         let module =
@@ -111,7 +145,7 @@ impl Opt {
         Ok(if self.emit_bytecode {
             Product::Bytecode(module.to_bytecode()?)
         } else if self.print_lowered {
-            let mut options = LoadOptions::default();
+            let mut options = self.planning.rewrites.load_options();
             options.as_written = !self.optimized;
             Product::Lowered(Program::new(module, &options)?)
         } else {
@@ -136,4 +170,10 @@ impl Opt {
         }
         Ok(())
     }
+}
+
+fn list_rewrites(out: &mut dyn Write) -> io::Result<()> {
+    let rewrites = Rewrite::all();
+    let width = rewrites.iter().map(|rewrite| rewrite.name().len()).max().unwrap_or(0);
+    rewrites.iter().try_for_each(|rewrite| writeln!(out, "{:width$}  {}", rewrite.name(), rewrite.summary()))
 }

@@ -3,13 +3,15 @@
 use chainrt::Pass;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-const FLAGS: [(&str, &str); 6] = [
+const FLAGS: [(&str, &str); 8] = [
     ("canonicalize", "Remove needless conversions and unused pure ops, and move constants to the top"),
     ("cse", "Eliminate common subexpressions: equal pure ops become one"),
     ("inline", "Replace each tfrt.call by its callee's ops"),
     ("symbol-dce", "Drop unused private functions"),
     ("repair-chains", "Add the fewest chain edges that order racing ops as the text does"),
     ("relax-chains", "Split one long chain into a chain for each resource, so that more ops can run at once"),
+    ("hoist-invariants", "Move the ops that every iteration of a loop repeats to a preheader, as the optimizer does"),
+    ("outline-regions", "Gather the ops that the optimizer compiles together into chainrt.region ops"),
 ];
 const PIPELINE: &str = "pass-pipeline";
 

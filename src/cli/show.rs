@@ -24,19 +24,27 @@ impl Show {
 }
 
 fn describe(program: &Program, out: &mut dyn Write) -> io::Result<()> {
-    let parameter = |parameter: &Parameter| {
+    let parameter = |(parameter, ty): (&Parameter, &Option<String>)| {
         format!(
             "{}: {}{}",
             parameter.name().escape_debug(),
-            parameter.ty().map_or("tensor".to_owned(), ToString::to_string),
+            ty.as_deref().unwrap_or("tensor"),
             if parameter.is_optional() { " (optional)" } else { "" }
         )
     };
-    for entry in program.entries() {
+    for (entry, types) in program.entries().into_iter().zip(program.symbolic_types()) {
         let remark = if program.can_run(entry.name()) { "" } else { " (cannot run)" };
         writeln!(out, "entry {}{remark}", entry.name().escape_debug())?;
-        entry.inputs().iter().try_for_each(|input| writeln!(out, "  input  {}", parameter(input)))?;
-        entry.outputs().iter().try_for_each(|output| writeln!(out, "  output {}", parameter(output)))?;
+        entry
+            .inputs()
+            .iter()
+            .zip(&types.inputs)
+            .try_for_each(|input| writeln!(out, "  input  {}", parameter(input)))?;
+        entry
+            .outputs()
+            .iter()
+            .zip(&types.outputs)
+            .try_for_each(|output| writeln!(out, "  output {}", parameter(output)))?;
     }
     if program.parameter_count() > 0 {
         writeln!(out, "parameters {}", program.parameter_count())?;

@@ -2,21 +2,21 @@
 
 use chainrt_core::kernel::Primitive;
 use chainrt_dialect::{Module, Op, Value, ops};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::registers::{Assembler, Interface};
 use super::select::{self, Selected, Selection};
 use super::streams::{self, Weight};
-use super::{BodySource, DirectCalls, Hoisted, Lowering, regions};
+use super::{BodySource, DirectCalls, Lowering};
 use crate::analysis::dependencies::{self, Dependencies};
 use crate::runtime::code::Function;
 
 /// The values of a function that are known at load time.
 pub(super) type Constants = indexmap::IndexMap<Value, crate::runtime::Value, foldhash::fast::RandomState>;
 
-/// What becomes one step: an op, or a region of them.
+/// An op that becomes a step.
 pub(super) struct Unit {
-    pub ops: SmallVec<[Op; 1]>,
+    pub op: Op,
     pub operands: SmallVec<[Value; 4]>,
     pub results: SmallVec<[Value; 2]>,
     pub selected: Selected,
@@ -29,8 +29,10 @@ impl Unit {
 
     /// What the unit counts for when streams are cut.
     fn weight(&self, module: &Module, threshold: u64) -> Weight {
-        let stated = |&op: &Op| module.integer(op, "_tfrt_cost").map_or(1, |cost| cost.max(1).unsigned_abs());
-        let mut cost = self.ops.iter().map(stated).fold(self.selected.direct_calls.cost, u64::saturating_add);
+        let stated = |op: Op| module.integer(op, "_tfrt_cost").map_or(1, |cost| cost.max(1).unsigned_abs());
+        let members = self.selected.instruction.ops();
+        let ops = if members.is_empty() { std::slice::from_ref(&self.op) } else { &members };
+        let mut cost = ops.iter().copied().map(stated).fold(self.selected.direct_calls.cost, u64::saturating_add);
         // A small numeric op takes less time than passing its operands to another thread, however many follow it. Plain
         // arithmetic is either such an op, or large enough to share itself out.
         if let Some(kernel) = self.selected.plannable()
@@ -46,31 +48,17 @@ impl Lowering<'_> {
     /// The function, and what a call of it amounts to if it is direct. `None` once the program has any error.
     pub(super) fn lower_body(&mut self, body: BodySource) -> Option<(Function, Option<DirectCalls>)> {
         let module = self.module;
-        let BodySource { name, block, cost_threshold, hoisted } = body;
-        // The errors of a copy have been reported with the body as it is written.
-        if hoisted.is_some() && !self.errors.is_empty() {
-            return None;
-        }
+        let BodySource { name, block, cost_threshold, .. } = body;
         let (&terminator, ops) = module[block].ops.split_last()?;
         if !module.is(terminator, ops::RETURN) {
             self.refuse(terminator, "all functions need to have a tfrt.return".to_owned());
         }
-        let (mut units, constants) = self.select_all(ops, hoisted.as_ref());
+        let (units, constants) = self.select_all(ops);
         if !self.errors.is_empty() {
             return None;
         }
-        let mut interface =
+        let interface =
             Interface { arguments: module[block].arguments.to_vec(), results: module[terminator].operands.to_vec() };
-        if let Some(Hoisted { invariants, are_given }) = &hoisted {
-            let condition = interface.results.len() - 1;
-            interface.results.splice(condition..condition, invariants.values.iter().copied());
-            if *are_given {
-                interface.arguments.extend(&invariants.values);
-            }
-        }
-        if self.optimizes {
-            units = regions::form(self, units, &constants, &interface.results);
-        }
         let mut cut = if self.probes.shuffles {
             streams::one_each(units.len())
         } else {
@@ -91,28 +79,21 @@ impl Lowering<'_> {
         Some((assembler.assemble(name, &cut, units), as_callee))
     }
 
-    /// A unit for each op that is no constant and has not been hoisted, in the order of the text.
-    fn select_all(&mut self, ops: &[Op], hoisted: Option<&Hoisted>) -> (Vec<Unit>, Constants) {
+    /// A unit for each op that is no constant, in the order of the text.
+    fn select_all(&mut self, ops: &[Op]) -> (Vec<Unit>, Constants) {
         let module = self.module;
         let mut units = Vec::new();
         let mut constants = Constants::default();
         for &op in ops {
-            if hoisted.is_some_and(|hoisted| hoisted.are_given && hoisted.invariants.ops.contains(&op)) {
-                continue;
-            }
-            let item = hoisted.and_then(|hoisted| hoisted.invariants.item_matmuls.get(&op).copied());
-            match (select::select(self, op), item) {
-                (Err(message), _) => self.refuse(op, message),
-                (Ok(Selection::Constant(value)), _) => drop(constants.insert(module[op].results.at(0), value)),
-                (Ok(Selection::Step(selected)), Some(item)) if selected.plannable().is_some() => {
-                    units.push(select::fused::look_ahead(self, op, item));
+            match select::select(self, op) {
+                Err(message) => self.refuse(op, message),
+                Ok(Selection::Constant(value)) => drop(constants.insert(module[op].results.at(0), value)),
+                Ok(Selection::Step(mut selected)) => {
+                    let operands =
+                        module[op].operands.iter().copied().chain(selected.extra_operands.drain(..)).collect();
+                    let selected = self.probes.attach(module, op, selected);
+                    units.push(Unit { op, operands, results: module[op].results.iter().collect(), selected });
                 }
-                (Ok(Selection::Step(selected)), _) => units.push(Unit {
-                    ops: smallvec![op],
-                    operands: module[op].operands.clone(),
-                    results: module[op].results.iter().collect(),
-                    selected: self.probes.attach(module, op, selected),
-                }),
             }
         }
         (units, constants)

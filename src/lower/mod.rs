@@ -1,26 +1,24 @@
 //! IR to [`Code`]: all the work that can be done once, when a program is loaded.
 //!
-//! Each function goes through these stages. [`select`] gives every op an instruction. [`regions`] joins runs of pure
-//! ops for the optimiser. [`streams`] cuts what results into runs for one thread, and [`registers`] places the values.
+//! Each function goes through these stages. [`select`] gives every op an instruction. [`streams`] cuts those into runs for one thread, and [`registers`] places the values.
 
 mod function;
-mod invariants;
 mod listing;
 mod missing;
-mod regions;
 mod registers;
 mod select;
 mod streams;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use chainrt_core::error::Diagnostic;
+use chainrt_core::ir::signature::stated_argument_type;
+use chainrt_core::kernel::TensorType;
 use chainrt_dialect::conventions::KERNEL_INIT;
 use chainrt_dialect::limits::MAX_ERRORS;
+use chainrt_dialect::views::FuncOp;
 use chainrt_dialect::{Attr, Block, Module, Name, Op, Region, Value, ops};
-use foldhash::{HashMap, HashSet};
-use function::{Constants, Unit};
-use invariants::Invariants;
+use foldhash::HashMap;
 pub(crate) use listing::Listing;
 pub(crate) use missing::MissingKernels;
 pub(crate) use select::Probes;
@@ -28,7 +26,7 @@ use select::Tables;
 
 use crate::program::Kernels;
 use crate::runtime::code::{Code, Function, FunctionId};
-use crate::runtime::instructions::loops::Bodies;
+use crate::{Rewrite, passes, plan};
 
 /// How a module becomes a [`Program`](crate::Program).
 #[derive(Clone, Debug, Default)]
@@ -38,6 +36,8 @@ pub struct LoadOptions {
     pub kernels: Kernels,
     /// Dispatches every op as it is written, with no folding or fusion: the command's `-O0`.
     pub as_written: bool,
+    /// The rewrites that the optimiser leaves out.
+    pub disabled_rewrites: Vec<Rewrite>,
 }
 
 /// Streams that cost less than this are not worth handing to another thread. The unit is an element of an operand.
@@ -57,18 +57,16 @@ struct Lowering<'a> {
     module: &'a Module,
     tables: Tables<'a>,
     optimizes: bool,
+    disabled_rewrites: Arc<[Rewrite]>,
     probes: Probes,
     /// The functions and regions found so far, by id.
     bodies: Vec<Body>,
     ids_of_functions: HashMap<Name, FunctionId>,
     ids_of_regions: HashMap<Region, FunctionId>,
-    /// For the body of a `tfrt.while`, the functions that run in its place.
-    loop_bodies: HashMap<FunctionId, Bodies>,
-    /// The values that constants and shapes decide. A later iteration is given some by the first.
-    from_shapes: HashSet<Value>,
     /// The bodies that are being lowered. A caller waits here while its callee is lowered, to learn if that is direct.
     in_progress: Vec<FunctionId>,
     stream_count: usize,
+    regions: Vec<Arc<plan::Region>>,
     errors: Vec<Diagnostic>,
 }
 
@@ -85,17 +83,10 @@ struct Body {
 #[derive(Clone)]
 struct BodySource {
     name: String,
+    /// The `func.func`, unless the block is in a region of some other op.
+    function: Option<Op>,
     block: Block,
     cost_threshold: u64,
-    /// For a copy of a loop's body, what the first iteration hoists.
-    hoisted: Option<Hoisted>,
-}
-
-#[derive(Clone)]
-struct Hoisted {
-    invariants: Rc<Invariants>,
-    /// Whether this is the body of the later iterations, which is given the invariant values.
-    are_given: bool,
 }
 
 /// The direct calls that a step makes, if any.
@@ -108,19 +99,23 @@ struct DirectCalls {
 }
 
 /// Lowers the functions of the outermost module. They get the first ids, in the order of the text.
-pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> Result<Lowered, Vec<Diagnostic>> {
+pub(crate) fn lower(written: &Module, options: &LoadOptions, probes: Probes) -> Result<Lowered, Vec<Diagnostic>> {
+    let optimizes = !options.as_written && !probes.needs_each_op();
+    let mut optimized = optimizes.then(|| written.clone());
+    optimized.iter_mut().for_each(|module| passes::optimize(module, options));
+    let module = optimized.as_ref().unwrap_or(written);
     let mut lowering = Lowering {
         module,
         tables: Tables::new(module, &options.kernels),
-        optimizes: !options.as_written && !probes.needs_each_op(),
+        optimizes,
+        disabled_rewrites: options.disabled_rewrites[..].into(),
         probes,
         bodies: Vec::new(),
         ids_of_functions: HashMap::default(),
         ids_of_regions: HashMap::default(),
-        loop_bodies: HashMap::default(),
-        from_shapes: HashSet::default(),
         in_progress: Vec::new(),
         stream_count: 0,
+        regions: Vec::new(),
         errors: Vec::new(),
     };
     for op in module.children(module.root) {
@@ -134,20 +129,24 @@ pub(crate) fn lower(module: &Module, options: &LoadOptions, probes: Probes) -> R
         lowering.lower_once(FunctionId(next));
         next += 1;
     }
-    let Lowering { tables, bodies, stream_count, mut errors, .. } = lowering;
+    let Lowering { tables, bodies, stream_count, regions, mut errors, .. } = lowering;
     if !errors.is_empty() {
         errors.truncate(MAX_ERRORS);
         return Err(errors);
     }
     let functions = bodies.into_iter().filter_map(|body| body.function).collect();
     let Tables { layout, names_devices, state, missing_kernels, .. } = tables;
-    let code = Code { functions, layout, names_devices, stream_count, state };
-    Ok(Lowered { code, missing_kernels: MissingKernels::new(module, missing_kernels) })
+    let code = Code { functions, layout, names_devices, stream_count, state, regions, optimized };
+    Ok(Lowered { code, missing_kernels: MissingKernels::new(written, missing_kernels) })
 }
 
 impl Lowering<'_> {
     fn refuse(&mut self, op: Op, message: String) {
-        self.errors.push(Diagnostic::error(&self.module.source_name, self.module[op].location.position, message));
+        let error = Diagnostic::error(&self.module.source_name, self.module[op].location.position, message);
+        // The optimiser's passes copy some ops.
+        if !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
     }
 
     /// Gives an op of the outermost module an id, if it is a function with a body.
@@ -168,8 +167,12 @@ impl Lowering<'_> {
                 let stated = [op, module.root].iter().find_map(|&op| module.integer(op, "tfrt.cost_threshold"));
                 let cost_threshold =
                     stated.filter(|&threshold| threshold > 0).map_or(DEFAULT_COST_THRESHOLD, i64::unsigned_abs);
-                let id =
-                    self.add(BodySource { name: module.text(name).into_owned(), block, cost_threshold, hoisted: None });
+                let id = self.add(BodySource {
+                    name: module.text(name).into_owned(),
+                    function: Some(op),
+                    block,
+                    cost_threshold,
+                });
                 self.ids_of_functions.insert(name, id);
             }
             _ => return Err("multi-block regions cannot be emitted to BEF files, or run".to_owned()),
@@ -199,6 +202,13 @@ impl Lowering<'_> {
         &self.bodies[self.in_progress.last().expect("ops are selected within a body").0].source
     }
 
+    /// The type that the current function states for a value, if that is one of its arguments.
+    fn stated_type(&self, value: Value) -> Option<TensorType> {
+        let BodySource { function, block, .. } = *self.current();
+        let index = self.module[block].arguments.iter().position(|&argument| argument == value)?;
+        stated_argument_type(self.module, FuncOp::of(self.module, function?)?, index)
+    }
+
     /// Whether the current function is the one that creates the kernels of all the others.
     fn is_in_kernel_init(&self) -> bool {
         self.current().name == KERNEL_INIT
@@ -220,9 +230,9 @@ impl Lowering<'_> {
         let name = format!("{}.region{}", parent.split(".region").next().unwrap_or(parent), self.bodies.len());
         let id = self.add(BodySource {
             name,
+            function: None,
             block: self.module[region][0],
             cost_threshold: *cost_threshold,
-            hoisted: None,
         });
         self.ids_of_regions.insert(region, id);
         id
@@ -241,28 +251,5 @@ impl Lowering<'_> {
             worst = DirectCalls { cost: worst.cost.max(own.cost), depth: worst.depth.max(own.depth) };
         }
         Some(worst)
-    }
-
-    /// The functions that run in the place of the body of a `tfrt.while`. Between them they may carry more values than
-    /// `body` does, just before the condition.
-    fn loop_bodies(&mut self, body: FunctionId) -> Bodies {
-        if let Some(&known) = self.loop_bodies.get(&body) {
-            return known;
-        }
-        let original = self.bodies[body.0].source.clone();
-        let mut bodies = Bodies { first: body, later: body };
-        if self.optimizes
-            && let Some(invariants) = Invariants::of(self.module, original.block, |op| self.tables.pure_kernel(op))
-        {
-            let invariants = Rc::new(invariants);
-            let mut copy = |suffix, are_given| {
-                let name = format!("{}.{suffix}", original.name);
-                let hoisted = Some(Hoisted { invariants: Rc::clone(&invariants), are_given });
-                self.add(BodySource { name, hoisted, ..original })
-            };
-            bodies = Bodies { first: copy("first", false), later: copy("later", true) };
-        }
-        self.loop_bodies.insert(body, bodies);
-        bodies
     }
 }

@@ -4,8 +4,8 @@ use chainrt_dialect::Value;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+use super::function::{Constants, Unit};
 use super::streams::PlannedStream;
-use super::{Constants, Unit};
 use crate::runtime::code::{Destination, Function, Operand, RoutineSite, Step, Stream, Target, Targets};
 
 /// The values that a function takes and gives.
@@ -176,7 +176,7 @@ impl Assembler {
             let released: SmallVec<[u32; 4]> =
                 unit.operands.iter().filter(is_last_use).filter_map(|value| registers.live.remove(value)).collect();
             registers.free.extend(released.iter().rev());
-            let step = Step { instruction: unit.selected.instruction, operands, released, results, op: unit.ops[0] };
+            let step = Step { instruction: unit.selected.instruction, operands, released, results, op: unit.op };
             let site =
                 |(first_tensor, gives_tensor, output)| RoutineSite::new(&step, first_tensor, gives_tensor, output);
             routine_sites.push(routine.and_then(site));

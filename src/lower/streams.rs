@@ -6,17 +6,14 @@
 //! joins a stream if that delays neither it nor the stream by more than the threshold.
 //!
 //! Two rules are not matters of cost. An op joins no stream earlier than its producers', so streams form no cycle.
-//! And the ops of a stream all depend on the same pending results (of calls, batches and the like), so that none
-//! waits for a result that it does not need, which might never come until it has run.
+//! And the ops of a stream all depend on the same [pending] results.
 
-use chainrt_dialect::Value;
-use indexmap::IndexSet;
 use petgraph::Direction::{Incoming, Outgoing};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
-use smallvec::SmallVec;
 
 use crate::analysis::dependencies::Dependencies;
+use crate::analysis::pending::{self, Class};
 
 #[derive(Clone, Copy)]
 pub(super) struct Weight {
@@ -41,44 +38,13 @@ impl PlannedStream {
     }
 }
 
-/// A set of pending results, by its index in [`Classes`].
-type Class = usize;
-
-/// A member of such a set. A large set stands in as one member, which keeps all sets small; at worst, two equal sets
-/// are then taken for different ones.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-enum Source {
-    Result(Value),
-    Set(Class),
-}
-
-#[derive(Default)]
-struct Classes(IndexSet<SmallVec<[Source; 4]>, foldhash::fast::RandomState>);
-
-impl Classes {
-    fn intern(&mut self, mut sources: SmallVec<[Source; 4]>) -> Class {
-        sources.sort_unstable();
-        sources.dedup();
-        self.0.insert_full(sources).0
-    }
-
-    fn extend(&self, sources: &mut SmallVec<[Source; 4]>, class: Class) {
-        const LARGE: usize = 16;
-        if self.0[class].len() > LARGE {
-            sources.push(Source::Set(class))
-        } else {
-            sources.extend_from_slice(&self.0[class])
-        }
-    }
-}
-
 pub(super) fn one_each(count: usize) -> Vec<PlannedStream> {
     (0..count).map(|node| PlannedStream { nodes: vec![node], ..PlannedStream::default() }).collect()
 }
 
 pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> Vec<PlannedStream> {
     let remaining = remaining_costs(graph, weights);
-    let mut classes = Classes::default();
+    let classes = pending::classes(graph, |node| weights[node].may_wait);
     let mut streams = Vec::<PlannedStream>::new();
     let mut newest_of_class = foldhash::HashMap::<Class, usize>::default();
     // The stream of each node so far, and when the node is expected to finish.
@@ -86,14 +52,7 @@ pub(super) fn cut(graph: &Dependencies, weights: &[Weight], threshold: u64) -> V
     for (node, weight) in weights.iter().enumerate() {
         let inputs = || graph.edges_directed(NodeIndex::new(node), Incoming);
         let producers = || inputs().map(|edge| placed[edge.source().index()]);
-        let mut sources = SmallVec::new();
-        for edge in inputs() {
-            match edge.source().index() {
-                producer if weights[producer].may_wait => sources.push(Source::Result(*edge.weight())),
-                producer => classes.extend(&mut sources, streams[placed[producer].0].class),
-            }
-        }
-        let class = if let [Source::Set(only)] = sources[..] { only } else { classes.intern(sources) };
+        let class = classes[node];
         let latest = producers().map(|producer| producer.0).max().unwrap_or(0);
         let ready = producers().map(|producer| producer.1).max().unwrap_or(0);
         let imports_ready = |stream: usize| {

@@ -7,7 +7,7 @@ use chainrt_core::kernel::Effect;
 use chainrt_dialect::limits::MAX_NESTING;
 use chainrt_dialect::ops::{self, Effects};
 use chainrt_dialect::views::{ExecuteOp, FuncOp};
-use chainrt_dialect::{Block, Module, Name, Op, Region, Type, Value};
+use chainrt_dialect::{Block, Module, Name, Op, Type, Value};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use indexmap::IndexSet;
@@ -147,7 +147,9 @@ impl Inliner<'_> {
     /// Appends a copy of `body` to `target` in the place of `call`.
     fn splice(&mut self, call: Op, body: Block, target: Block) {
         let mut gate = Gate::new(call, target, self.pending_operands(call));
-        let mut ops = copy_body(self.module, body, call);
+        let mut copies = self.module[body].arguments.iter().copied().zip(self.module[call].operands.clone()).collect();
+        let originals = self.module[body].ops.clone();
+        let mut ops = rewrite::copy_ops(self.module, &originals, &mut copies);
         let terminator = ops.pop().expect("the body ends in a return");
         for op in ops {
             if self.must_wait(op) {
@@ -232,42 +234,4 @@ fn called_name(module: &Module, op: Op) -> Option<Name> {
 /// How many levels of ops lie inside `op`.
 fn depth(module: &Module, op: Op) -> usize {
     module.children(op).map(|child| 1 + depth(module, child)).max().unwrap_or(0)
-}
-
-/// Copies of the ops of `body`, which take the operands of `call` in the place of its arguments.
-fn copy_body(module: &mut Module, body: Block, call: Op) -> Vec<Op> {
-    let mut copies: HashMap<Value, Value> =
-        module[body].arguments.iter().copied().zip(module[call].operands.iter().copied()).collect();
-    let ops: Vec<Op> = module[body].ops.clone().into_iter().map(|op| copy_op(module, op, &mut copies)).collect();
-    for op in ops.iter().flat_map(|&op| module.walk(op)).collect::<Vec<_>>() {
-        for operand in &mut module[op].operands {
-            *operand = copies.get(operand).copied().unwrap_or(*operand);
-        }
-    }
-    ops
-}
-
-/// A deep copy that still has the original's operands. `copies` learns the copy of each value that it defines.
-fn copy_op(module: &mut Module, op: Op, copies: &mut HashMap<Value, Value>) -> Op {
-    let mut new = rewrite::shallow_copy(module, op);
-    for region in module[op].regions.clone() {
-        new.regions.push(copy_region(module, region, copies));
-    }
-    let copy = module.create_op(new);
-    copies.extend(module[op].results.iter().zip(module[copy].results.iter()));
-    copy
-}
-
-fn copy_region(module: &mut Module, region: Region, copies: &mut HashMap<Value, Value>) -> Region {
-    let mut blocks = Vec::new();
-    for block in module[region].clone() {
-        let original = module[block].clone();
-        let copy = module.create_block();
-        for (argument, location) in original.arguments.into_iter().zip(original.argument_locations) {
-            copies.insert(argument, module.add_argument(copy, module[argument].ty, location));
-        }
-        module[copy].ops = original.ops.into_iter().map(|op| copy_op(module, op, copies)).collect();
-        blocks.push(copy);
-    }
-    module.create_region(blocks)
 }

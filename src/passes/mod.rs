@@ -3,17 +3,22 @@
 mod canonicalize;
 mod cse;
 mod gradient;
+mod hoist;
 mod inline;
+mod outline;
 mod pipeline;
+mod pure_kernels;
 mod relax_chains;
 mod repair_chains;
-mod rewrite;
+pub(crate) mod rewrite;
 
 use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::views::is_private;
 use chainrt_dialect::{Module, Op};
 
 use crate::analysis::calls::{CallGraph, scopes};
+use crate::program::Kernels;
+use crate::{LoadOptions, Rewrite};
 
 pub(crate) use gradient::add_gradient;
 
@@ -37,6 +42,10 @@ pub enum Pass {
     RepairChains,
     /// Turns one long chain into a chain for each resource. Prints and unknown effects keep their order.
     RelaxChains,
+    /// Moves the pure ops that are the same on every iteration of a loop to a preheader.
+    HoistInvariants,
+    /// Gathers the pure ops that the optimiser compiles together into `chainrt.region`s.
+    OutlineRegions,
 }
 
 impl Pass {
@@ -51,9 +60,23 @@ impl Pass {
             }
             Self::RepairChains => in_each_scope(module, repair_chains::run),
             Self::RelaxChains => in_each_scope(module, relax_chains::run),
+            Self::HoistInvariants => hoist::run(module, Kernels::built_in()),
+            Self::OutlineRegions => outline::run(module, Kernels::built_in()),
             Self::SymbolDce => in_each_scope(module, drop_unused_symbols),
         }
     }
+}
+
+/// Runs the passes that prepare a module for the optimiser.
+pub(crate) fn optimize(module: &mut Module, options: &LoadOptions) {
+    let allows = |rewrite| !options.disabled_rewrites.contains(&rewrite);
+    if allows(Rewrite::LOOK_AHEAD) {
+        hoist::mark_look_aheads(module, &options.kernels);
+    }
+    if allows(Rewrite::HOIST_INVARIANTS) {
+        hoist::run(module, &options.kernels);
+    }
+    outline::run(module, &options.kernels);
 }
 
 fn in_each_scope(module: &mut Module, pass: fn(&mut Module, Op)) {

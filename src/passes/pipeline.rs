@@ -5,13 +5,15 @@ use chainrt_dialect::suggest;
 
 use super::Pass;
 
-const NAMES: [(&str, Pass); 6] = [
+const NAMES: [(&str, Pass); 8] = [
     ("canonicalize", Pass::Canonicalize),
     ("cse", Pass::Cse),
     ("inline", Pass::Inline),
     ("symbol-dce", Pass::SymbolDce),
     ("repair-chains", Pass::RepairChains),
     ("relax-chains", Pass::RelaxChains),
+    ("hoist-invariants", Pass::HoistInvariants),
+    ("outline-regions", Pass::OutlineRegions),
 ];
 
 impl Pass {

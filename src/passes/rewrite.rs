@@ -2,14 +2,14 @@
 
 use chainrt_core::kernel::Effect;
 use chainrt_dialect::ops::Syntax;
-use chainrt_dialect::{Block, Module, NewOp, Op, Type, Value};
+use chainrt_dialect::{Block, Module, NewOp, Op, Region, Type, Value};
 use foldhash::{HashMap, HashSet};
 
 use crate::analysis::effects::EffectTable;
 use crate::program::Kernels;
 
 /// Every block, outer ones first.
-pub(super) fn blocks(module: &Module, root: Op) -> Vec<Block> {
+pub(crate) fn blocks(module: &Module, root: Op) -> Vec<Block> {
     module.walk(root).flat_map(|op| &module[op].regions).flat_map(|&region| &module[region]).copied().collect()
 }
 
@@ -26,7 +26,7 @@ pub(super) fn is_declared_pure(module: &Module, op: Op) -> bool {
 
 /// For each value that is replaced, the value that takes its place, which may be replaced in turn.
 #[derive(Default)]
-pub(super) struct Replacements(HashMap<Value, Value>);
+pub(crate) struct Replacements(HashMap<Value, Value>);
 
 impl Replacements {
     /// Says whether the replacement is new. A value is never replaced by itself, which only a graph region could ask for.
@@ -149,4 +149,41 @@ pub(super) fn drop_unused_chains(module: &mut Module, block: Block) {
         }
     }
     module[block].ops = kept.into_iter().rev().collect();
+}
+
+/// Deep copies of `ops`. `copies` has the values that stand for others in them, and learns the copy of each that they
+/// define.
+pub(super) fn copy_ops(module: &mut Module, ops: &[Op], copies: &mut HashMap<Value, Value>) -> Vec<Op> {
+    let ops: Vec<Op> = ops.iter().map(|&op| copy_op(module, op, copies)).collect();
+    for op in ops.iter().flat_map(|&op| module.walk(op)).collect::<Vec<_>>() {
+        for operand in &mut module[op].operands {
+            *operand = copies.get(operand).copied().unwrap_or(*operand);
+        }
+    }
+    ops
+}
+
+/// A deep copy that still has the original's operands. `copies` learns the copy of each value that it defines.
+fn copy_op(module: &mut Module, op: Op, copies: &mut HashMap<Value, Value>) -> Op {
+    let mut new = shallow_copy(module, op);
+    for region in module[op].regions.clone() {
+        new.regions.push(copy_region(module, region, copies));
+    }
+    let copy = module.create_op(new);
+    copies.extend(module[op].results.iter().zip(module[copy].results.iter()));
+    copy
+}
+
+fn copy_region(module: &mut Module, region: Region, copies: &mut HashMap<Value, Value>) -> Region {
+    let mut blocks = Vec::new();
+    for block in module[region].clone() {
+        let original = module[block].clone();
+        let copy = module.create_block();
+        for (argument, location) in original.arguments.into_iter().zip(original.argument_locations) {
+            copies.insert(argument, module.add_argument(copy, module[argument].ty, location));
+        }
+        module[copy].ops = original.ops.into_iter().map(|op| copy_op(module, op, copies)).collect();
+        blocks.push(copy);
+    }
+    module.create_region(blocks)
 }

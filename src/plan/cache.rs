@@ -1,30 +1,42 @@
-//! A session's plans for one region, by the types of its inputs.
+//! A session's fused graphs of one region, and their schedules by the types of its inputs.
+//!
+//! Nothing is compiled under a lock, so no call waits for another's plan. Two calls may then make the same one.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use chainrt_core::kernel::Environment;
+use chainrt_core::kernel::placement::Policy;
+use chainrt_core::kernel::{Environment, KernelResult};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{DType, Shape, Tensor};
 use parking_lot::Mutex;
 
-use super::build::{Folded, build};
-use super::fuse::fuse;
-use super::schedule::{Plan, schedule};
-use super::{Observer, Region, Variation};
+use super::build::{Folded, ResultDTypes, build, on_host};
+use super::cpu::{Schedule, Template};
+use super::graph::Graph;
+use super::placement::{Placed, place};
+use super::{Observer, Region, Variation, rewrites};
+use crate::Device;
+use crate::analysis::shapes::Binding;
 
-/// With more plans than this, the one that was used longest ago is dropped.
-const MAX_PLANS: usize = 64;
+/// With more schedules than this, the one that was used longest ago is dropped.
+const MAX_SCHEDULES: usize = 64;
 
-/// The same happens if the plans hold more than this. Packed and folded weights are shared, and do not count.
+/// The same happens if the schedules hold more than this. Packed and folded weights are shared, and do not count.
 const MAX_BYTES: usize = 32 << 20;
 
-/// What a plan has assumed about one input.
+/// With more graphs than this, the oldest is dropped.
+const MAX_GRAPHS: usize = 16;
+
+/// What a schedule has assumed about one input.
 struct Guard {
     input: usize,
     dtype: DType,
     shape: Shape,
-    /// The input's bytes, if the plan relies on its value.
+    /// The input's bytes, if the schedule relies on its value.
     value: Option<Vec<u8>>,
+    device: Device,
+    is_from_constants: bool,
 }
 
 impl Guard {
@@ -35,80 +47,180 @@ impl Guard {
                 input,
                 dtype: tensor.dtype(),
                 shape: tensor.shape().into(),
-                value: variation.fixes_value(tensor).then(|| tensor.bytes().to_vec()),
+                value: (variation.of(tensor) == Variation::WithShapes).then(|| tensor.bytes().to_vec()),
+                device: tensor.device(),
+                is_from_constants: tensor.is_from_constants(),
             })
         };
         inputs.iter().zip(&region.inputs).enumerate().filter_map(guard).collect()
     }
 
-    fn holds(&self, inputs: &[&Tensor]) -> bool {
+    fn holds(&self, inputs: &[&Tensor], is_placed: bool) -> bool {
         let input = inputs[self.input];
         input.dtype() == self.dtype
             && input.shape().iter().eq(&self.shape)
+            && input.device() == self.device
+            && (!is_placed || input.is_from_constants() == self.is_from_constants)
             && self.value.as_ref().is_none_or(|value| input.bytes() == value)
     }
 }
 
-/// A plan, or `None` if an op is sure to fail on such inputs.
-type Outcome = Option<Arc<Plan>>;
+/// How a region runs on some inputs.
+pub(crate) enum Prepared {
+    Planned(Plan),
+    /// No back end runs the ops where they are placed.
+    Declined,
+    /// An op is sure to fail.
+    Failed,
+}
+
+pub(crate) struct Plan {
+    schedule: Schedule,
+    /// `None` in a session that uses only the host.
+    pub placed: Option<Placed>,
+    /// Whether the notes and warnings on the placement have been given.
+    pub is_announced: AtomicBool,
+}
+
+impl Plan {
+    /// Runs the steps and gives each output in turn. The inputs stay as they are, also after a failure.
+    pub fn run(
+        &self,
+        inputs: &[&Tensor],
+        environment: Environment<'_>,
+        observer: &impl Observer,
+        mut give: impl FnMut(Tensor),
+    ) -> KernelResult<()> {
+        let Some(placed) = &self.placed else { return self.schedule.execute(inputs, environment, observer, give) };
+        // All CPU devices share one address space, so the kernels run as if on the host.
+        let inputs: Vec<Tensor> =
+            inputs.iter().map(|&input| if input.device().is_gpu() { input.clone() } else { on_host(input) }).collect();
+        let mut places = placed.outputs.iter();
+        self.schedule.execute(&inputs.iter().collect::<Vec<_>>(), environment, observer, |output| {
+            let place = places.next().expect("each output has a place");
+            give(output.with_residence(place.device(), place.is_from_constants()));
+        })
+    }
+}
 
 struct Entry {
     guards: Vec<Guard>,
-    outcome: Outcome,
+    /// Whether the entry was made for a session that uses devices.
+    is_placed: bool,
+    prepared: Arc<Prepared>,
+}
+
+impl Entry {
+    fn bytes(&self) -> usize {
+        if let Prepared::Planned(plan) = &*self.prepared { plan.schedule.bytes } else { 0 }
+    }
+}
+
+/// A fused graph, and what placing its region needs.
+pub(super) struct Compiled {
+    pub template: Arc<Template>,
+    dtypes: ResultDTypes,
+}
+
+impl Compiled {
+    /// Builds and rewrites a graph that has its inputs. It gives `None` if an op is sure to fail on those.
+    pub fn new(region: &Region, mut graph: Graph, environment: Environment<'_>, folded: &Folded) -> Option<Self> {
+        let dtypes = build(region, &mut graph, environment, folded)?;
+        if region.has_rewrites() {
+            rewrites::apply(region, &mut graph);
+        }
+        Some(Self { template: Arc::new(Template::new(graph.finish(region.inputs.len()))?), dtypes })
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Plans {
     /// The most recently used entry comes last.
     entries: Mutex<Vec<Entry>>,
-    /// This lock is held while a plan is made, so that none is made twice while calls with known shapes go on.
-    folded: Mutex<Folded>,
+    graphs: Mutex<Vec<Arc<Compiled>>>,
+    folded: Folded,
 }
 
 impl Plans {
-    /// Runs the region and gives its outputs. On `false` it may have given some, and the ops must run one by one.
-    pub fn run(
+    /// `policy` is that of a session that uses devices. `on_fusion` is called if a new graph has to be made.
+    pub fn prepare(
         &self,
         region: &Region,
         inputs: &[&Tensor],
         environment: Environment<'_>,
-        observer: &impl Observer,
-        give: impl FnMut(Tensor),
-    ) -> bool {
-        let outcome = self.find(inputs).unwrap_or_else(|| self.add(region, inputs, environment));
-        outcome.is_some_and(|plan| plan.execute(inputs, environment, observer, give).is_ok())
+        policy: Option<&Policy>,
+        on_fusion: impl FnOnce(),
+    ) -> Arc<Prepared> {
+        let is_placed = policy.is_some();
+        if let Some(found) = self.find(inputs, is_placed) {
+            return found;
+        }
+        // What a plan keeps is no temporary, and so does not come from the session's allocator.
+        let environment = Environment { allocator: Metered::system(), ..environment };
+        let bound = self.find_graph(inputs).or_else(|| {
+            on_fusion();
+            self.add_graph(region, inputs, environment)
+        });
+        let prepared = Arc::new(bound.map_or(Prepared::Failed, |(compiled, binding)| {
+            let placed = match policy.map(|policy| place(region, inputs, &compiled.dtypes, policy)) {
+                Some(None) => return Prepared::Declined,
+                placed => placed.flatten(),
+            };
+            match Schedule::new(Arc::clone(&compiled.template), &binding, inputs.len(), environment) {
+                Some(schedule) => Prepared::Planned(Plan { schedule, placed, is_announced: false.into() }),
+                None => Prepared::Failed,
+            }
+        }));
+        let dropped =
+            self.remember(Entry { guards: Guard::all(region, inputs), is_placed, prepared: Arc::clone(&prepared) });
+        // The entries are freed here, outside the lock.
+        drop(dropped);
+        prepared
     }
 
-    fn find(&self, inputs: &[&Tensor]) -> Option<Outcome> {
+    fn find(&self, inputs: &[&Tensor], is_placed: bool) -> Option<Arc<Prepared>> {
         let mut entries = self.entries.lock();
-        let index = entries.iter().rposition(|entry| entry.guards.iter().all(|guard| guard.holds(inputs)))?;
+        let suits =
+            |entry: &Entry| entry.is_placed == is_placed && entry.guards.iter().all(|it| it.holds(inputs, is_placed));
+        let index = entries.iter().rposition(suits)?;
         entries[index..].rotate_left(1);
-        entries.last().map(|entry| entry.outcome.clone())
+        entries.last().map(|entry| Arc::clone(&entry.prepared))
     }
 
-    fn add(&self, region: &Region, inputs: &[&Tensor], environment: Environment<'_>) -> Outcome {
-        let mut folded = self.folded.lock();
-        if let Some(made_meanwhile) = self.find(inputs) {
-            return made_meanwhile;
-        }
-        let outcome = make(region, inputs, environment, &mut folded).map(Arc::new);
+    /// Adds an entry, and gives those that no longer fit.
+    fn remember(&self, entry: Entry) -> Vec<Entry> {
         let mut entries = self.entries.lock();
-        entries.push(Entry { guards: Guard::all(region, inputs), outcome: outcome.clone() });
-        while entries.len() > MAX_PLANS || (entries.len() > 1 && total_bytes(&entries) > MAX_BYTES) {
-            entries.remove(0);
+        entries.push(entry);
+        let mut bytes: usize = entries.iter().map(Entry::bytes).sum();
+        let mut dropped = Vec::new();
+        while entries.len() > MAX_SCHEDULES || (entries.len() > 1 && bytes > MAX_BYTES) {
+            bytes -= entries[0].bytes();
+            dropped.push(entries.remove(0));
         }
-        outcome
+        dropped
     }
-}
 
-fn total_bytes(entries: &[Entry]) -> usize {
-    entries.iter().flat_map(|entry| &entry.outcome).map(|plan| plan.bytes).sum()
-}
+    fn find_graph(&self, inputs: &[&Tensor]) -> Option<(Arc<Compiled>, Binding)> {
+        let graphs = self.graphs.lock().clone();
+        graphs
+            .into_iter()
+            .rev()
+            .find_map(|compiled| compiled.template.graph.contract.bind(inputs).map(|binding| (compiled, binding)))
+    }
 
-fn make(region: &Region, inputs: &[&Tensor], environment: Environment<'_>, folded: &mut Folded) -> Option<Plan> {
-    // What a plan keeps is no temporary, and so does not come from the session's allocator.
-    let environment = Environment { allocator: Metered::system(), ..environment };
-    let mut graph = build(region, inputs, environment, folded)?;
-    fuse(&mut graph);
-    Some(schedule(graph, inputs.len(), environment))
+    fn add_graph(
+        &self,
+        region: &Region,
+        inputs: &[&Tensor],
+        environment: Environment<'_>,
+    ) -> Option<(Arc<Compiled>, Binding)> {
+        let compiled = Arc::new(Compiled::new(region, Graph::for_call(region, inputs), environment, &self.folded)?);
+        let binding = compiled.template.graph.contract.bind(inputs)?;
+        let mut graphs = self.graphs.lock();
+        if graphs.len() == MAX_GRAPHS {
+            graphs.remove(0);
+        }
+        graphs.push(Arc::clone(&compiled));
+        Some((compiled, binding))
+    }
 }

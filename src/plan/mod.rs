@@ -1,41 +1,53 @@
-//! The optimiser, which specialises runs of pure numeric ops for the shapes that they meet.
+//! The optimiser, which compiles regions of pure numeric ops.
 //!
-//! Lowering gathers such ops into a [`Region`], which is one step of the interpreter. The first call with some shapes
-//! makes a plan for them, in three stages:
+//! A pass outlines such ops into a [`Region`], which is one step of the interpreter. It is compiled in three stages:
 //!
-//! 1. [`build`] makes a graph, without the ops that shapes and weights decide. It asks each op for its primitive, and
-//!    [`translate`] turns that into nodes. No op is known by its name.
-//! 2. [`fuse`] merges nodes into layers, formulas and attention.
-//! 3. [`schedule`] gives each value a register, or a range of one arena.
+//! 1. [`build`] makes a graph whose sizes are symbols, without the ops that shapes and weights decide. It asks each op
+//!    for its primitive, and knows none by its name.
+//! 2. The [`rewrites`] merge nodes into descriptions of fused kernels. What they assume of the sizes is recorded.
+//! 3. A back end, [`cpu`], turns the descriptions into steps for the sizes of one call, and lays out their arena.
+//!
+//! Only the last stage is repeated for a new shape. [`print`] writes the outcome as MLIR.
 //!
 //! A plan succeeds or gives up, and reports no error itself. The ops are pure, so after any failure they run again one
 //! by one, and fail exactly as they do without the optimiser.
 
+mod assumptions;
 mod build;
 mod cache;
-mod execute;
-mod fuse;
+mod cpu;
 mod graph;
-mod layer;
-mod schedule;
-mod translate;
-mod work;
+mod placement;
+pub(crate) mod print;
+mod rewrites;
 
 use std::sync::Arc;
 
 use chainrt_core::kernel::Instance;
-use chainrt_core::tensor::{DTypes, Tensor};
+use chainrt_core::kernel::placement::Request;
+use chainrt_core::tensor::{DTypes, Tensor, TensorType};
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
-pub(crate) use cache::Plans;
-pub(crate) use execute::Observer;
+pub(crate) use cache::{Plan, Plans, Prepared};
+pub(crate) use cpu::Observer;
+pub use rewrites::Rewrite;
+
+use crate::analysis::shapes::MAX_FOLLOWED_LEN;
 
 /// Pure ops, in an order in which they can run.
+#[derive(Clone)]
 pub(crate) struct Region {
+    /// The `chainrt.region` that holds the ops.
+    pub op: Op,
     pub inputs: Vec<Variation>,
+    /// For each input that is an argument of a function, the type that the function states. Its sizes need no symbols.
+    pub stated_types: Vec<Option<TensorType>>,
     pub sites: Vec<Site>,
     pub outputs: Vec<Source>,
+    /// The device that all the ops ask for.
+    pub request: Request,
+    pub disabled_rewrites: Arc<[Rewrite]>,
 }
 
 /// How an input of a region changes from call to call.
@@ -48,19 +60,31 @@ pub(crate) enum Variation {
     Any,
 }
 
+impl Region {
+    /// The same ops, each of which keeps its own kernel.
+    fn without_rewrites(&self) -> Self {
+        Self { disabled_rewrites: Rewrite::all().into(), ..self.clone() }
+    }
+
+    fn has_rewrites(&self) -> bool {
+        !Rewrite::all().iter().all(|rewrite| self.disabled_rewrites.contains(rewrite))
+    }
+
+    fn allows(&self, rewrite: Rewrite) -> bool {
+        !self.disabled_rewrites.contains(&rewrite)
+    }
+}
+
 impl Variation {
-    /// Whether a plan is made for the value of this input, and not only for its type.
-    fn fixes_value(self, tensor: &Tensor) -> bool {
-        const MAX_SIZES: usize = 16;
-        match self {
-            Self::None => true,
-            Self::WithShapes => DTypes::INDICES.contains(tensor.dtype()) && tensor.len() <= MAX_SIZES,
-            Self::Any => false,
-        }
+    /// How this tensor is treated. A plan cannot read one on a GPU, and follows only the elements of a short shape.
+    fn of(self, tensor: &Tensor) -> Self {
+        let is_shape = DTypes::INDICES.contains(tensor.dtype()) && tensor.len() <= MAX_FOLLOWED_LEN;
+        if tensor.device().is_gpu() || (self == Self::WithShapes && !is_shape) { Self::Any } else { self }
     }
 }
 
 /// One op of a region.
+#[derive(Clone)]
 pub(crate) struct Site {
     pub op: Op,
     pub kernel: Arc<Instance>,

@@ -1,6 +1,7 @@
 //! A program on its way in: a [`Source`] is parsed or imported into a [`Module`], which is lowered to a [`Program`].
 
 mod expectations;
+mod facts;
 pub(crate) mod fetch;
 mod import_options;
 mod kernels;
@@ -10,6 +11,7 @@ mod runnable;
 mod source;
 
 pub use expectations::Expectations;
+pub use facts::SymbolicTypes;
 pub use import_options::ImportOptions;
 pub use kernels::Kernels;
 pub use mlir::{act_as_mlir_worker, set_mlir_worker};
@@ -68,7 +70,7 @@ pub struct Program {
     /// The signature of each function, by its id.
     signatures: Arc<[Signature]>,
     traceless: Arc<[OnceLock<bool>]>,
-    options: Arc<LoadOptions>,
+    pub(crate) options: Arc<LoadOptions>,
     /// The form that a session with probes last asked for.
     probed: Arc<Mutex<Option<Probed>>>,
 }
@@ -242,7 +244,7 @@ impl Program {
 
     /// The lowered form as text: streams, steps and registers. It is for reading, and may change in any release.
     pub fn listing(&self) -> impl fmt::Display {
-        Listing { module: &self.module.ir, code: &self.code }
+        Listing { module: self.code.ir(&self.module), code: &self.code }
     }
 }
 

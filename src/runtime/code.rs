@@ -15,6 +15,16 @@ pub(crate) struct Code {
     /// The number of streams in all the functions.
     pub stream_count: usize,
     pub state: StateSites,
+    pub regions: Vec<std::sync::Arc<crate::plan::Region>>,
+    /// The module after the optimiser's passes, if they have run. Ops that they keep have the ids that they had.
+    pub optimized: Option<chainrt_dialect::Module>,
+}
+
+impl Code {
+    /// The IR that the steps refer to, for the module that was lowered.
+    pub fn ir<'a>(&'a self, written: &'a crate::Module) -> &'a chainrt_dialect::Module {
+        self.optimized.as_ref().unwrap_or(&written.ir)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

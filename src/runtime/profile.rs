@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use chainrt_core::kernel::Work;
 use chainrt_dialect::limits::MAX_EVENTS;
-use chainrt_dialect::names::node_name;
+use chainrt_dialect::names::place_name;
 use chainrt_dialect::{Module, Op};
 use parking_lot::Mutex;
 
@@ -41,7 +41,7 @@ struct Recorded {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Event {
-    /// The op, such as `tf.MatMul`, or the kind of fused kernel.
+    /// The op, such as `tf.MatMul`, or the fused kernel as [plans](crate::Program::plan) name it, such as `plan.matmul`.
     pub kernel: &'static str,
     /// The name of the first op's node, or else its line.
     pub place: String,
@@ -78,8 +78,7 @@ impl Profile {
         let duration = start.elapsed();
         let id = std::thread::current().id();
         let Subject { kernel, first_op: op, op_count, device } = subject;
-        let place =
-            node_name(module, op).map_or_else(|| format!("line {}", module[op].location.position.line), str::to_owned);
+        let place = place_name(module, op);
         let Recorded { events, threads } = &mut *self.recorded.lock();
         if events.len() >= MAX_EVENTS {
             return;

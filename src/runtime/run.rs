@@ -224,7 +224,7 @@ impl Run {
     }
 
     fn diagnostic(&self, op: Op, severity: Severity, message: &str) -> Diagnostic {
-        let module = &self.state.module.ir;
+        let module = self.state.ir();
         let location = module[op].location;
         let stated = location.stated.filter(|&stated| module[stated] != AttrData::Location(LocationData::Unknown));
         let note =

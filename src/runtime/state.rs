@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::io::Write;
 use std::marker::PhantomData;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use chainrt_core::device::transfer::Transfers;
@@ -91,14 +91,22 @@ impl SlotLayout {
     }
 }
 
+/// What the optimiser has done in a session.
+#[derive(Default)]
+pub(crate) struct PlanCounts {
+    pub fusions: AtomicU64,
+    pub fallbacks: AtomicU64,
+}
+
 /// One session of a program.
 pub(crate) struct State {
-    pub module: Arc<Module>,
+    module: Arc<Module>,
     pub code: Arc<Code>,
     pub host: Arc<Host>,
     pub resources: Resources,
     /// Until this is set, every tensor is on the host, and ops skip placement.
     pub uses_devices: AtomicBool,
+    pub plan_counts: PlanCounts,
     pub(super) memos: Memos,
     slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
 }
@@ -110,7 +118,12 @@ impl State {
             (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
         let resources = Resources::new(host.access.clone(), host.placement.default);
         let memos = Memos::new(code.stream_count, host.pool.threads());
-        Arc::new(Self { module, code, host, resources, uses_devices, memos, slots })
+        Arc::new(Self { module, code, host, resources, uses_devices, plan_counts: PlanCounts::default(), memos, slots })
+    }
+
+    /// The IR that the code was lowered from.
+    pub fn ir(&self) -> &chainrt_dialect::Module {
+        self.code.ir(&self.module)
     }
 
     #[inline]

@@ -6,20 +6,28 @@
 use chainrt_core::ir::builder::{Builder, chain_and};
 use chainrt_core::ir::signature::Role;
 use chainrt_core::kernel::Dim;
-use chainrt_dialect::{Module, Type};
+use chainrt_dialect::Type;
 
 use super::{Batching, IndependentRows};
-use crate::{Parameter, Signature};
+use crate::kernel::Kernels;
+use crate::{Module, Parameter, Signature};
 
 /// The name of a wrapper, or why there is none.
-pub(super) type Wrapper = Result<String, &'static str>;
+pub(super) type Wrapper = Result<String, String>;
 
-pub(super) fn add_wrappers(module: Module, entries: &[Signature], batching: &Batching) -> (Module, Vec<Wrapper>) {
-    let mut builder = Builder::extending(module);
+pub(super) fn add_wrappers(
+    mut module: Module,
+    entries: &[Signature],
+    batching: &Batching,
+    kernels: &Kernels,
+) -> (Module, Vec<Wrapper>) {
+    let check = |entry| {
+        check_types(entry).map_err(str::to_owned).and_then(|()| check_independence(&module, entry, batching, kernels))
+    };
+    let verdicts: Vec<Result<(), String>> = entries.iter().map(check).collect();
+    let mut builder = Builder::extending(module.ir);
     let mut functions = Vec::new();
     let mut wrap = |entry: &Signature| {
-        check_types(entry)?;
-        check_independence(entry, batching)?;
         let [inner, outer] = ["rows", "batched"].map(|part| format!("chainrt.{part}.{}", entry.name()));
         let names = || entry.inputs().iter().map(Parameter::name);
         let outputs = entry.outputs().len();
@@ -43,10 +51,11 @@ pub(super) fn add_wrappers(module: Module, entries: &[Signature], batching: &Bat
         let (_, inputs) = builder.begin(&outer, names());
         let results = builder.placed_op("batch_function", &inputs, &chain_and(outputs)[1..], &attrs);
         functions.push(builder.end(&outer, &results, &[]));
-        Ok(outer)
+        outer
     };
-    let wrappers = entries.iter().map(&mut wrap).collect();
-    (builder.finish(functions), wrappers)
+    let wrappers = entries.iter().zip(verdicts).map(|(entry, verdict)| verdict.map(|()| wrap(entry))).collect();
+    module.ir = builder.finish(functions);
+    (module, wrappers)
 }
 
 fn check_types(entry: &Signature) -> Result<(), &'static str> {
@@ -63,10 +72,22 @@ fn check_types(entry: &Signature) -> Result<(), &'static str> {
     }
 }
 
-fn check_independence(entry: &Signature, batching: &Batching) -> Result<(), &'static str> {
+fn check_independence(
+    module: &Module,
+    entry: &Signature,
+    batching: &Batching,
+    kernels: &Kernels,
+) -> Result<(), String> {
     match &batching.independent_rows {
         IndependentRows::AssumedOfAll => Ok(()),
         IndependentRows::AssumedOf(names) if names.iter().any(|name| name == entry.name()) => Ok(()),
-        _ => Err("its rows are not proved to be independent; --assume-independent-rows asserts that they are"),
+        _ => module.prove_independent_rows(entry.name(), kernels).map_err(|error| {
+            let obstacle = match error.diagnostics().and_then(|all| all.first()) {
+                Some(at) if at.line() > 0 => format!("on line {}, {}", at.line(), at.message()),
+                Some(at) => at.message().to_owned(),
+                None => error.to_string(),
+            };
+            format!("{obstacle}; --assume-independent-rows asserts that its rows are independent")
+        }),
     }
 }

@@ -56,7 +56,7 @@ impl Model {
         let mut wrappers = Vec::new();
         if let Some(batching) = &options.batching {
             let signatures: Vec<_> = entries.iter().map(|entry| entry.signature.clone()).collect();
-            (module.ir, wrappers) = batching::add_wrappers(module.ir, &signatures, batching);
+            (module, wrappers) = batching::add_wrappers(module, &signatures, batching, &options.load.kernels);
         }
         let mut setup = options.session.clone();
         setup.assets = setup.assets.or_else(|| path.parent().filter(|_| path.is_file()).map(Path::to_owned));
@@ -82,7 +82,7 @@ impl Model {
                 warm(&self.session, &entry.signature, self.device);
             }
             let Some(wrapper) = wrappers.next() else { continue };
-            match if has_effects { Err("it has effects") } else { wrapper } {
+            match if has_effects { Err("it has effects".to_owned()) } else { wrapper } {
                 Ok(wrapper) => entry.wrapper = Some(wrapper),
                 Err(why) => options.log(format_args!("note: {name:?} runs unbatched: {why}")),
             }

@@ -237,6 +237,20 @@ fn outputs(
     Ok(outputs)
 }
 
+impl Session {
+    /// How often a plan of the optimiser has failed where its ops, run one by one, then succeeded. The results are right
+    /// all the same, but anything above zero is a bug, unless memory ran out.
+    pub fn plan_fallbacks(&self) -> u64 {
+        self.state.plan_counts.fallbacks.load(Relaxed)
+    }
+
+    /// How often the optimiser has fused a region. A new shape adds none, unless it has other sizes of 0 or 1, or
+    /// crosses a limit of some kernel.
+    pub fn plan_fusions(&self) -> u64 {
+        self.state.plan_counts.fusions.load(Relaxed)
+    }
+}
+
 /// Fresh state for a program, whose kernels can call its functions.
 pub(crate) fn new_state(program: &Program, code: Arc<Code>, host: Arc<Host>) -> Arc<State> {
     let state = State::new(Arc::clone(&program.module), code, host);

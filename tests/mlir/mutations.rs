@@ -120,6 +120,8 @@ fn callees(def: &OpDef) -> String {
     let declare = |name: &str| {
         let signature = match def.rules.last() {
             Some(Rule::While) => format!("({mixed}) -> ({mixed}, i1)"),
+            Some(Rule::HoistedWhile) if name == "preheader_fn" => format!("({mixed}) -> (i32)"),
+            Some(Rule::HoistedWhile) => format!("({mixed}, i32) -> ({mixed}, i1)"),
             Some(Rule::ParallelCall) => format!("(i32, i32, {mixed})"),
             Some(Rule::CoreWhile) if name == "a_cond_fn" => {
                 format!("(!tfrt.chain, {mixed}) -> (!tfrt.chain, !corert.tensorhandle)")
@@ -136,6 +138,8 @@ fn callees(def: &OpDef) -> String {
 fn regions(def: &OpDef) -> String {
     let region = if def.rules.contains(&Rule::ParallelFor) {
         "{ ^entry(%start: i32, %end: i32, %x: i32, %y: f32): tfrt.return }"
+    } else if def.name == chainrt_dialect::ops::REGION {
+        "{ ^entry(%x: !tfrt_fallback.tf_tensor): tfrt.return %x : !tfrt_fallback.tf_tensor }"
     } else {
         "{ ^entry(%x: i32, %y: f32): tfrt.return %x, %y : i32, f32 }"
     };

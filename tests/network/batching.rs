@@ -53,7 +53,9 @@ fn together(address: SocketAddr, entry: &str, inputs: [&str; 2]) -> [(u16, Strin
 #[test]
 fn rows_that_only_look_independent_are_not_batched() {
     let (server, log) = start_batching(DECEPTIVE, 2, IndependentRows::Proved);
-    assert_eq!(unbatched(&log.take()), ["words", "scaled"]);
+    let log = log.take();
+    assert_eq!(unbatched(&log), ["words", "scaled"]);
+    assert!(log.contains("on line 10, tf.Max may combine different rows"), "{log}");
     let answers = |entry, inputs| together(server.rest_address(), entry, inputs).map(|answer| answer.1);
     assert_eq!(
         answers("words", [r#"["private words"]"#, r#"[""]"#]),
@@ -67,12 +69,21 @@ fn an_entry_is_batched_on_the_operators_word_and_shares_no_failure() {
     let names = ["lookup", "untyped", "lookop"].map(str::to_owned).into();
     let (server, log) = start_batching(MODEL, 3, IndependentRows::AssumedOf(names));
     let (address, log) = (server.rest_address(), log.take());
-    assert_eq!(unbatched(&log), ["serving_default", "pair", "untyped", "running_sum"]);
+    assert_eq!(unbatched(&log), ["untyped", "running_sum"]);
     assert!(log.contains(r#"no entry "lookop""#), "{log}");
     let answers = together(address, "lookup", ["[2]", "[1, 0]"]).map(|answer| answer.1);
     assert_eq!(answers, [r#"{"outputs":[12]}"#, r#"{"outputs":[11,10]}"#]);
     assert_eq!(together(address, "lookup", ["[9]", "[1, 0]"]).map(|answer| answer.0), [400, 200]);
     assert_eq!((ask(address, "lookup", "[0, 0, 0, 0]").0, ask(address, "running_sum", "[1]").0), (200, 200));
+}
+
+#[test]
+fn an_entry_whose_rows_are_proved_independent_is_batched() {
+    let (server, log) = start_batching(MODEL, 3, IndependentRows::Proved);
+    assert_eq!(unbatched(&log.take()), ["untyped", "running_sum"]);
+    // Neither request is answered until the other has filled their batch.
+    let answers = together(server.rest_address(), "lookup", ["[2]", "[1, 0]"]).map(|answer| answer.1);
+    assert_eq!(answers, [r#"{"outputs":[12]}"#, r#"{"outputs":[11,10]}"#]);
 }
 
 #[test]

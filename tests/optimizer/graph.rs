@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use chainrt::{Event, LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
+use chainrt::{DType, Event, LoadOptions, Module, ParseOptions, Profile, Program, RunOptions, Source, Tensor};
 use fastrand::Rng;
 
 use crate::common::{expand, session, session_for_one_call};
@@ -114,13 +114,25 @@ impl Graph {
         self.body.lines().map(|line| format!("{line:.150}\n")).collect()
     }
 
+    /// The function, which states the types of its inputs.
     pub fn program(&self, results: &[&String], as_written: bool) -> Program {
-        let arguments = (0..self.inputs.len()).map(|index| format!("%x{index}: !T")).collect::<Vec<_>>().join(", ");
+        let stated =
+            |input: &Tensor| format!("{{chainrt.type = {}}}", spelled(input.shape(), &input.dtype().to_string()));
+        load(&self.text(results, stated), as_written)
+    }
+
+    /// The function without those types, so that every size is a symbol.
+    pub fn open_program(&self, results: &[&String], as_written: bool) -> Program {
+        load(&self.text(results, |_| String::new()), as_written)
+    }
+
+    /// `attributes` gives those of the argument for an input.
+    pub fn text(&self, results: &[&String], attributes: impl Fn(&Tensor) -> String) -> String {
+        let argument = |(index, input)| format!("%x{index}: !T {}", attributes(input));
+        let arguments = self.inputs.iter().enumerate().map(argument).collect::<Vec<_>>().join(", ");
         let (types, results) =
             (vec!["!T"; results.len()].join(", "), results.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", "));
-        let text =
-            format!("func.func @main({arguments}) -> ({types}) {{\n{}tfrt.return {results} : {types}\n}}", self.body);
-        load(&text, as_written)
+        format!("func.func @main({arguments}) -> ({types}) {{\n{}tfrt.return {results} : {types}\n}}", self.body)
     }
 
     /// Holds the results to those of `-O0`, and to each other on one thread and on three, with weights kept and not.
@@ -135,23 +147,34 @@ impl Graph {
         let expected = session(&self.program(results, true), 1).call("main", self.inputs.clone()).unwrap();
         let (program, profile, mut options) = (self.program(results, false), Profile::default(), RunOptions::default());
         options.profile = Some(profile.clone());
-        let found = session(&program, 1).call_with("main", self.inputs.clone(), &options).unwrap();
+        let serial = session(&program, 1);
+        let found = serial.call_with("main", self.inputs.clone(), &options).unwrap();
+        assert_eq!(serial.plan_fallbacks(), 0, "{}", self.outline());
         for threaded in [session(&program, 3), session_for_one_call(&program, 3)] {
             for _ in 0..2 {
                 assert!(threaded.call("main", self.inputs.clone()).unwrap() == found, "{}", self.body);
             }
         }
-        for (found, expected) in found.iter().zip(&expected) {
-            assert_eq!(found.shape(), expected.shape());
-            let (found, expected) = (found.as_slice::<f32>().unwrap(), expected.as_slice::<f32>().unwrap());
-            let largest =
-                expected.iter().filter(|it| it.is_finite()).fold(1e-3_f32, |largest, value| largest.max(value.abs()));
-            let agrees =
-                |(a, b): &(&f32, &f32)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
-            let wrong = found.iter().zip(expected).find(|pair| !agrees(pair));
-            assert!(wrong.is_none(), "{wrong:?} in\n{}", self.outline());
-        }
+        assert_close(&found, &expected, &self.outline());
+        let open = session(&self.open_program(results, false), 1);
+        assert_close(&open.call("main", self.inputs.clone()).unwrap(), &expected, &self.outline());
+        assert_eq!(open.plan_fallbacks(), 0, "{}", self.outline());
         profile.take_events()
+    }
+}
+
+#[track_caller]
+pub fn assert_close(found: &[Tensor], expected: &[Tensor], context: &str) {
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected) {
+        assert_eq!((found.dtype(), found.shape()), (expected.dtype(), expected.shape()), "{context}");
+        let [found, expected] = [found, expected].map(|tensor| tensor.cast(DType::F64).unwrap());
+        let [found, expected] = [&found, &expected].map(|tensor| tensor.as_slice::<f64>().unwrap());
+        let largest =
+            expected.iter().filter(|it| it.is_finite()).fold(1e-3_f64, |largest, value| largest.max(value.abs()));
+        let agrees = |(a, b): &(&f64, &f64)| a == b || (a.is_nan() && b.is_nan()) || (*a - *b).abs() <= 2e-5 * largest;
+        let wrong = found.iter().zip(expected).find(|pair| !agrees(pair));
+        assert!(wrong.is_none(), "{wrong:?} in\n{context}");
     }
 }
 

@@ -3,8 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod contract;
+mod devices;
+mod dtypes;
 mod graph;
 mod loops;
+mod plans;
+mod rows;
+mod shapes;
 
 use chainrt::Tensor;
 use common::{session, vector};
@@ -19,46 +24,46 @@ fn a_convolution_takes_its_padding_batch_norm_residual_and_activation() {
     let normal = g.batch_norm(&sums, 20, "is_training = false");
     let total = g.op("AddV2", &[&skip, &normal]);
     let y = g.op("Relu6", &[&total]);
-    assert_eq!(g.run(&[&y]), ["convolution"]);
-    assert_eq!(g.run(&[&y, &padded]), ["tf.Pad", "convolution"]);
-    assert_eq!(g.run(&[&y, &sums]), ["convolution", "formula"]);
+    assert_eq!(g.run(&[&y]), ["plan.convolution"]);
+    assert_eq!(g.run(&[&y, &padded]), ["tf.Pad", "plan.convolution"]);
+    assert_eq!(g.run(&[&y, &sums]), ["plan.convolution", "plan.elementwise"]);
 }
 
 #[test]
 fn a_layer_takes_nothing_that_would_change_its_meaning() {
     type Tail = fn(&mut Graph, &String) -> String;
     let tails: [(Tail, &[&str]); 7] = [
-        (|g, y| g.with_weight("Mul", y, &[4]), &["dense product"]),
+        (|g, y| g.with_weight("Mul", y, &[4]), &["plan.matmul"]),
         // Along the rows, although there are as many as there are columns.
-        (|g, y| g.with_weight("Mul", y, &[4, 1]), &["dense product", "formula"]),
-        (|g, y| g.with_weight("AddV2", y, &[3, 1, 4]), &["dense product", "formula"]),
+        (|g, y| g.with_weight("Mul", y, &[4, 1]), &["plan.matmul", "plan.elementwise"]),
+        (|g, y| g.with_weight("AddV2", y, &[3, 1, 4]), &["plan.matmul", "plan.elementwise"]),
         (
             |g, y| {
                 let clamped = g.op("Relu", &[y]);
                 g.with_weight("Mul", &clamped, &[4])
             },
-            &["dense product", "formula"],
+            &["plan.matmul", "plan.elementwise"],
         ),
         (
             |g, y| {
                 let top = g.weight(&[4]);
                 g.op("RealDiv", &[&top, y])
             },
-            &["dense product", "formula"],
+            &["plan.matmul", "plan.elementwise"],
         ),
         (
             |g, y| {
                 let biased = g.with_scalar("AddV2", y, 0.1);
                 g.with_scalar("Mul", &biased, f32::INFINITY)
             },
-            &["dense product"],
+            &["plan.matmul"],
         ),
         (
             |g, y| {
                 let raised = g.with_scalar("Maximum", y, 7.0);
                 g.op("Relu6", &[&raised])
             },
-            &["dense product"],
+            &["plan.matmul"],
         ),
     ];
     for (tail, kernels) in tails {
@@ -72,7 +77,7 @@ fn a_layer_takes_nothing_that_would_change_its_meaning() {
     let x = g.input(&[1, 4, 4, 3]);
     let deeper = g.pad(&x, [[0, 0], [1, 1], [1, 1], [0, 1]]);
     let y = g.convolve("Conv2D", &deeper, [3, 3, 4, 2], 1, "SAME");
-    assert_eq!(g.run(&[&y]), ["tf.Pad", "convolution"]);
+    assert_eq!(g.run(&[&y]), ["tf.Pad", "plan.convolution"]);
 }
 
 #[test]
@@ -84,18 +89,18 @@ fn a_weight_of_several_pieces_gives_the_same_sums() {
         let biased = g.with_weight("BiasAdd", &product, &[36_001]);
         let total = g.op("AddV2", &[&biased, &skip]);
         let y = g.op("Tanh", &[&total]);
-        assert_eq!(g.run(&[&y]), ["dense product"]);
+        assert_eq!(g.run(&[&y]), ["plan.matmul"]);
     }
 }
 
 #[test]
 fn winograd_takes_wide_three_by_three_convolutions() {
     let cases = [
-        ([1, 14, 15, 32], 48, 1, "SAME", "Winograd convolution"),
-        ([3, 30, 33, 32], 32, 1, "VALID", "Winograd convolution"),
-        ([1, 14, 15, 32], 48, 2, "SAME", "convolution"),
-        ([1, 14, 15, 24], 48, 1, "SAME", "convolution"),
-        ([1, 5, 5, 32], 32, 1, "SAME", "convolution"),
+        ([1, 14, 15, 32], 48, 1, "SAME", "plan.winograd_convolution"),
+        ([3, 30, 33, 32], 32, 1, "VALID", "plan.winograd_convolution"),
+        ([1, 14, 15, 32], 48, 2, "SAME", "plan.convolution"),
+        ([1, 14, 15, 24], 48, 1, "SAME", "plan.convolution"),
+        ([1, 5, 5, 32], 32, 1, "SAME", "plan.convolution"),
     ];
     for (shape, filters, stride, padding, kernel) in cases {
         let mut g = Graph::new(4);
@@ -109,7 +114,7 @@ fn winograd_takes_wide_three_by_three_convolutions() {
     let x = g.input(&[1, 13, 14, 32]);
     let sums = g.convolve("Conv2D", &x, [3, 3, 32, 32], 1, "SAME");
     let y = g.op("AddV2", &[&x, &sums]);
-    assert_eq!(g.run(&[&y]), ["Winograd convolution"]);
+    assert_eq!(g.run(&[&y]), ["plan.winograd_convolution"]);
 }
 
 #[test]
@@ -124,19 +129,19 @@ fn an_expansion_feeds_its_depthwise_convolution_from_the_cache() {
         let y = g.convolve("DepthwiseConv2dNative", &padded, [taps, taps, width, 1], stride, "SAME");
         let y = g.batch_norm(&y, width, "is_training = false");
         let y = if taps == 3 { g.op("Relu6", &[&y]) } else { g.swish(&y) };
-        assert_eq!(g.run(&[&y]), ["expanding depthwise convolution"]);
-        assert_eq!(g.run(&[&y, &wide]), ["dense product", "depthwise convolution"]);
+        assert_eq!(g.run(&[&y]), ["plan.expand_depthwise"]);
+        assert_eq!(g.run(&[&y, &wide]), ["plan.matmul", "plan.depthwise_convolution"]);
     }
 }
 
 #[test]
 fn a_stem_feeds_its_depthwise_convolution_if_it_widens() {
     let cases: [(_, _, _, _, &[&str]); 5] = [
-        (3, 32, 2, "SAME", &["expanding depthwise convolution"]),
-        (2, 70, 1, "VALID", &["expanding depthwise convolution"]),
-        (1, 9, 3, "SAME", &["expanding depthwise convolution"]),
-        (3, 24, 2, "SAME", &["convolution", "depthwise convolution"]),
-        (32, 288, 1, "SAME", &["Winograd convolution", "depthwise convolution"]),
+        (3, 32, 2, "SAME", &["plan.expand_depthwise"]),
+        (2, 70, 1, "VALID", &["plan.expand_depthwise"]),
+        (1, 9, 3, "SAME", &["plan.expand_depthwise"]),
+        (3, 24, 2, "SAME", &["plan.convolution", "plan.depthwise_convolution"]),
+        (32, 288, 1, "SAME", &["plan.winograd_convolution", "plan.depthwise_convolution"]),
     ];
     for (depth, width, stride, padding, kernels) in cases {
         let mut g = Graph::new(6);
@@ -155,8 +160,8 @@ fn a_custom_gradient_does_not_keep_an_activation_from_its_layer() {
     let sums = g.convolve("Conv2D", &x, [3, 3, 5, 9], 1, "SAME");
     let smooth = g.swish(&sums);
     let y = g.define(format!("exec \"tf.IdentityN\"({smooth}, {sums}, {one}) : 3"), 3);
-    assert_eq!(g.run(&[&y]), ["convolution"]);
-    assert_eq!(g.run(&[&y, &y.replace("#0", "#1"), &y.replace("#0", "#2")]), ["convolution", "formula"]);
+    assert_eq!(g.run(&[&y]), ["plan.convolution"]);
+    assert_eq!(g.run(&[&y, &y.replace("#0", "#1"), &y.replace("#0", "#2")]), ["plan.convolution", "plan.elementwise"]);
 }
 
 #[test]
@@ -171,7 +176,7 @@ fn layer_normalization_is_one_pass_in_either_spelling() {
     let factor = g.with_weight("Mul", &factor, &[50]);
     let (scaled, shift) = (g.op("Mul", &[&x, &factor]), g.op("Mul", &[&mean, &factor]));
     let y = g.op("Sub", &[&scaled, &shift]);
-    assert_eq!(g.run(&[&y]), ["formula"]);
+    assert_eq!(g.run(&[&y]), ["plan.elementwise"]);
 
     let mut g = Graph::new(8);
     let x = g.input(&[6, 50]);
@@ -179,12 +184,12 @@ fn layer_normalization_is_one_pass_in_either_spelling() {
     let normal = g.batch_norm(&rows, 6, "data_format = \"NCHW\"");
     let normal = g.with_ints("Reshape", &normal, &[6, 50]);
     let y = g.with_weight("Mul", &normal, &[50]);
-    assert_eq!(g.run(&[&y]), ["formula"]);
+    assert_eq!(g.run(&[&y]), ["plan.elementwise"]);
 }
 
 #[test]
 fn a_reduction_that_is_not_along_the_rows_stays_apart() {
-    for (axis, kernels) in [(1, &["formula", "formula"][..]), (0, &["tf.Sum", "formula"])] {
+    for (axis, kernels) in [(1, &["plan.elementwise", "plan.elementwise"][..]), (0, &["tf.Sum", "plan.elementwise"])] {
         let mut g = Graph::new(9);
         let x = g.input(&[5, 5]);
         // Without its axis, the sum of each row is subtracted from a column.
@@ -215,10 +220,10 @@ fn attention_is_one_kernel_with_its_transposes() {
         let weights = g.op("Softmax", &[&masked]);
         let mixed = g.op("BatchMatMulV2", &[&weights, &v]);
         let y = g.with_ints("Transpose", &mixed, &[0, 2, 1, 3]);
-        assert_eq!(g.run(&[&y]), ["attention"]);
-        assert!(!g.run(&[&y, &weights]).contains(&"attention"));
+        assert_eq!(g.run(&[&y]), ["plan.attention"]);
+        assert!(!g.run(&[&y, &weights]).contains(&"plan.attention"));
         let crosswise = g.with_ints("Transpose", &mixed, &[0, 3, 2, 1]);
-        assert!(g.run(&[&crosswise]).contains(&"attention"));
+        assert!(g.run(&[&crosswise]).contains(&"plan.attention"));
     }
 }
 
@@ -231,10 +236,10 @@ fn attention_is_found_in_the_einsums_of_keras() {
     let weights = g.op("Softmax", &[&scores]);
     let mixed = g.op("Einsum equation = \"acbe,aecd->abcd\"", &[&weights, &v]);
     let y = g.with_weight("Einsum equation = \"abcd,cde->abe\"", &mixed, &[3, 4, 10]);
-    assert_eq!(g.run(&[&y]), ["dense product", "dense product", "dense product", "attention", "dense product"]);
+    assert_eq!(g.run(&[&y]), ["plan.matmul", "plan.matmul", "plan.matmul", "plan.attention", "plan.matmul"]);
     // The weights are summed along the queries, not the keys.
     let other = g.op("Einsum equation = \"aceb,aecd->abcd\"", &[&weights, &v]);
-    assert!(!g.run(&[&other]).contains(&"attention"));
+    assert!(!g.run(&[&other]).contains(&"plan.attention"));
 }
 
 #[test]
@@ -245,7 +250,7 @@ fn shape_arithmetic_and_constants_fold_and_equal_ops_run_once() {
     let term = g.op("Reshape", &[&flipped, &shape]);
     let (first, second) = (g.op("Sin", &[&x]), g.op("Sin", &[&x]));
     let y = g.op("AddN", &[&first, &second, &term]);
-    assert_eq!(g.run(&[&y]), ["tf.Sin", "formula"]);
+    assert_eq!(g.run(&[&y]), ["tf.Sin", "plan.elementwise"]);
 }
 
 #[test]
@@ -367,7 +372,7 @@ fn gelu_and_its_near_misses_end_a_layer() {
         let (scaled, halved) = (g.with_scalar("Mul", &x, factor), g.with_scalar("Mul", &x, half));
         let tail = g.op("Erfc", &[&scaled]);
         let y = g.op("Mul", &[&halved, &tail]);
-        assert_eq!(g.run(&[&y]), ["dense product"]);
+        assert_eq!(g.run(&[&y]), ["plan.matmul"]);
     }
 }
 
@@ -384,7 +389,7 @@ fn the_tanh_form_of_gelu_and_its_near_misses_keep_their_values() {
         let gate = g.op("Tanh", &[&inner]);
         let (gate, halved) = (g.with_scalar("AddV2", &gate, 1.0), g.with_scalar("Mul", &x, half));
         let y = g.op("Mul", &[&halved, &gate]);
-        assert_eq!(g.run(&[&y]), ["dense product"]);
+        assert_eq!(g.run(&[&y]), ["plan.matmul"]);
     }
 }
 
@@ -403,27 +408,27 @@ fn concatenations_are_read_from_their_parts() {
     let active = g.op("Relu", &[&normal]);
     let sums = g.convolve("Conv2D", &active, [1, 1, 49, 8], 1, "SAME");
     let y = g.op("AddV2", &[&sums, &b]);
-    assert_eq!(g.run(&[&y]), ["gathering dense product"]);
-    assert_eq!(g.run(&[&y, &active, &inner]), ["concatenation", "concatenation", "dense product"]);
+    assert_eq!(g.run(&[&y]), ["plan.join_matmul"]);
+    assert_eq!(g.run(&[&y, &active, &inner]), ["plan.join", "plan.join", "plan.matmul"]);
     let smooth = g.swish(&normal);
     let y = g.convolve("Conv2D", &smooth, [3, 3, 49, 8], 1, "SAME");
-    assert_eq!(g.run(&[&y]), ["concatenation", "convolution"]);
+    assert_eq!(g.run(&[&y]), ["plan.join", "plan.convolution"]);
     // Along another axis, the rows are other rows, and a vector of channels is not one for each column.
     let taller = joined(&mut g, &[&inner, &inner], 1);
     let scaled = g.with_weight("Mul", &taller, &[27]);
     let y = g.convolve("Conv2D", &taller, [1, 1, 27, 4], 1, "SAME");
-    assert_eq!(g.run(&[&scaled]), ["concatenation", "concatenation", "formula"]);
-    assert_eq!(g.run(&[&y]), ["concatenation", "concatenation", "dense product"]);
+    assert_eq!(g.run(&[&scaled]), ["plan.join", "plan.join", "plan.elementwise"]);
+    assert_eq!(g.run(&[&y]), ["plan.join", "plan.join", "plan.matmul"]);
 }
 
 #[test]
 fn a_gate_for_each_channel_is_applied_on_the_way_into_the_product() {
     let cases: [(&[usize], &[&str]); 5] = [
-        (&[3, 1, 1, 13], &["gathering dense product"]),
-        (&[13], &["gathering dense product"]),
-        (&[3, 13, 1, 13], &["gathering dense product"]),
-        (&[1, 13, 1, 13], &["formula", "dense product"]),
-        (&[3, 1, 13, 1], &["formula", "dense product"]),
+        (&[3, 1, 1, 13], &["plan.join_matmul"]),
+        (&[13], &["plan.join_matmul"]),
+        (&[3, 13, 1, 13], &["plan.join_matmul"]),
+        (&[1, 13, 1, 13], &["plan.elementwise", "plan.matmul"]),
+        (&[3, 1, 13, 1], &["plan.elementwise", "plan.matmul"]),
     ];
     for (shape, kernels) in cases {
         let mut g = Graph::new(15);
@@ -447,8 +452,8 @@ fn a_depthwise_layer_averages_its_lines_for_a_mean_over_the_image() {
         let turned = g.with_ints("Reshape", &y, &[2, width as i32, 21, 11]);
         let (again, other) = (g.with_ints("Mean keep_dims = true", &y, axes), g.with_ints("Mean", &turned, axes));
         let kernels = [
-            "depthwise convolution",
-            if read_per_line == 1 { "mean of lines" } else { "tf.Mean" },
+            "plan.depthwise_convolution",
+            if read_per_line == 1 { "plan.mean_of_lines" } else { "tf.Mean" },
             "tf.Mean",
             "tf.Mean",
         ];
@@ -465,7 +470,7 @@ fn a_row_that_is_repeated_serves_only_its_own_rows() {
         let weights = g.op("Softmax", &[&masked]);
         let mixed = g.op("Mul", &[&weights, &raised]);
         let y = g.op("AddV2", &[&mixed, &mask]);
-        assert_eq!(g.run(&[&y]), ["formula"]);
+        assert_eq!(g.run(&[&y]), ["plan.elementwise"]);
     }
 }
 
@@ -483,17 +488,17 @@ fn a_vector_for_the_channels_serves_every_block_of_a_formula() {
             if ends_in_softmax {
                 y = g.op("Softmax", &[&y]);
             }
-            assert_eq!(g.run(&[&y]), ["formula"]);
+            assert_eq!(g.run(&[&y]), ["plan.elementwise"]);
         }
     }
 }
 
 #[test]
 fn a_convolution_between_space_to_batch_and_back_is_a_dilated_one() {
-    let apart = ["tf.SpaceToBatchND", "convolution", "tf.BatchToSpaceND"];
+    let apart = ["tf.SpaceToBatchND", "plan.convolution", "tf.BatchToSpaceND"];
     let cases: [(_, _, [i32; 2], usize, &[&str]); 5] = [
-        ("Conv2D", "VALID", [2, 3], 0, &["convolution"]),
-        ("DepthwiseConv2dNative", "VALID", [2, 3], 0, &["depthwise convolution"]),
+        ("Conv2D", "VALID", [2, 3], 0, &["plan.convolution"]),
+        ("DepthwiseConv2dNative", "VALID", [2, 3], 0, &["plan.depthwise_convolution"]),
         ("Conv2D", "SAME", [2, 3], 0, &apart),
         ("Conv2D", "VALID", [3, 2], 0, &apart),
         ("Conv2D", "VALID", [2, 3], 1, &apart),
@@ -512,15 +517,15 @@ fn a_convolution_between_space_to_batch_and_back_is_a_dilated_one() {
 
 #[test]
 fn only_the_rows_that_a_slice_keeps_are_computed() {
-    let picked = ["slice", "dense product", "formula", "slice"];
-    let whole = ["dense product", "formula", "tf.StridedSlice"];
+    let picked = ["plan.rows", "plan.matmul", "plan.elementwise", "plan.rows"];
+    let whole = ["plan.matmul", "plan.elementwise", "tf.StridedSlice"];
     // The bounds along the rows and the columns, and the axis of a mean.
     let cases: [([i32; 3], _, _, &[&str]); 5] = [
         ([0, 1, 1], [0, 6, 1], 2, &picked),
         ([-3, -1, 1], [0, 6, 1], 2, &picked),
         ([0, 6, 2], [0, 6, 1], 2, &whole),
         ([0, 1, 1], [1, 6, 1], 2, &whole),
-        ([0, 1, 1], [0, 6, 1], 1, &["dense product", "tf.Mean", "formula", "tf.StridedSlice"]),
+        ([0, 1, 1], [0, 6, 1], 1, &["plan.matmul", "tf.Mean", "plan.elementwise", "tf.StridedSlice"]),
     ];
     for (rows, columns, axis, kernels) in cases {
         let mut g = Graph::new(17);
@@ -533,6 +538,6 @@ fn only_the_rows_that_a_slice_keeps_are_computed() {
         let [begin, end, steps] = [0, 1, 2].map(|at| g.ints(&[[0, 2, 1][at], rows[at], columns[at]]));
         let y = g.op("StridedSlice", &[&centred, &begin, &end, &steps]);
         assert_eq!(g.run(&[&y]), kernels);
-        assert!(!g.run(&[&y, &sum]).contains(&"slice"));
+        assert!(!g.run(&[&y, &sum]).contains(&"plan.rows"));
     }
 }

@@ -216,7 +216,12 @@ fn attention(cpu: Cpu<'_>, [heads, length, depth]: [usize; 3]) {
     };
     let (name, mut tensors) = (format!("attention {heads}x{length}x{depth}"), [(); 4].map(|()| values(length * width)));
     time_after(&name, 4 * length * length * width, &mut tensors, rewrite, |[queries, keys, values, out]| {
-        attention.compute(cpu, [queries, keys, values], &[Input::Output, Input::Slice(mask)], out);
+        attention.compute(
+            cpu,
+            [queries, keys, values],
+            &[Input::Output, Input::Slice(bytemuck::cast_slice(mask))],
+            out,
+        );
     });
 }
 
@@ -240,8 +245,10 @@ fn layer_norm(cpu: Cpu<'_>, shape @ [rows, len]: [usize; 2]) {
         Term::Binary(Binary::Add, [9, 12]),
     ];
     let (formula, out) = (Formula::new(terms, len), values(rows * len));
-    let inputs = [rows * len, len, len].map(|len| Input::Slice(values(len)));
-    time(&format!("layer norm {shape:?}"), 9 * out.len(), || formula.evaluate(cpu, &inputs, out));
+    let inputs = [rows * len, len, len].map(|len| Input::Slice(bytemuck::cast_slice(values(len))));
+    time(&format!("layer norm {shape:?}"), 9 * out.len(), || {
+        formula.evaluate(cpu, &inputs, bytemuck::cast_slice_mut(out))
+    });
 }
 
 /// Each channel is shifted and scaled.
@@ -255,8 +262,10 @@ fn standardize(cpu: Cpu<'_>, shape @ [pixels, channels]: [usize; 2]) {
         Term::Binary(Binary::Mul, [2, 3]),
     ];
     let (formula, out) = (Formula::new(terms, 1), values(pixels * channels));
-    let inputs = [out.len(), channels, channels].map(|len| Input::Slice(values(len)));
-    time(&format!("standardize {shape:?}"), 2 * out.len(), || formula.evaluate(cpu, &inputs, out));
+    let inputs = [out.len(), channels, channels].map(|len| Input::Slice(bytemuck::cast_slice(values(len))));
+    time(&format!("standardize {shape:?}"), 2 * out.len(), || {
+        formula.evaluate(cpu, &inputs, bytemuck::cast_slice_mut(out))
+    });
 }
 
 fn column_means(cpu: Cpu<'_>, shape: [usize; 2]) {

@@ -46,7 +46,7 @@ impl Attention {
         &self,
         cpu: Cpu<'_>,
         [queries, keys, values]: [&[f32]; 3],
-        formula_inputs: &[Input<'_, f32>],
+        formula_inputs: &[Input<'_, u8>],
         out: &mut [f32],
     ) {
         let Self { query_count, key_count, depths: [depth, width], .. } = *self;
@@ -89,7 +89,7 @@ struct Job<'a> {
     attention: &'a Attention,
     level: Level,
     operands: [&'a [f32]; 3],
-    formula_inputs: &'a [Input<'a, f32>],
+    formula_inputs: &'a [Input<'a, u8>],
     out: SharedPointer<f32>,
 }
 
@@ -125,7 +125,7 @@ impl Job<'_> {
                         level,
                         self.formula_inputs,
                         head * attention.query_count + first,
-                        scores,
+                        bytemuck::cast_slice_mut(scores),
                     );
                     let out = self.out.get().add(result + first * out_stride);
                     multiply::<S>(&Rows::matrix(scores, count, key_count, key_count), values, out, out_stride);

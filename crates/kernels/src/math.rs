@@ -109,12 +109,13 @@ pub fn erfc(x: f32) -> f32 {
         0.226_419_6,
         0.225_635_62,
     ];
-    let size = clamp(x.abs(), 0.0, 10.1);
+    let size = if x.abs() > 10.1 { 10.1 } else { x.abs() };
     let t = 1.0 / size.mul_add(0.4, 1.0);
     // The exponential would magnify the rounding of the square up to a hundred times, so that is taken back out.
     let square = size * size;
-    let gaussian = quick_exp(-square) * (1.0 - size.mul_add(size, -square));
-    let tail = gaussian * (t * polynomial(t, SCALED));
+    let correction = 1.0 - size.mul_add(size, -square);
+    let (power, biased) = power_and_exponent(if square > 88.0 { -88.0 } else { -square });
+    let tail = (power * two_to(biased)) * ((t * correction) * split_polynomial(t, SCALED));
     if x < 0.0 { 2.0 - tail } else { tail }
 }
 

@@ -2,6 +2,36 @@
 //!
 //! `cuda/unary.cu` and `cuda/binary.cu` list the variants in the same order.
 
+/// The type of the elements that a kernel computes with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Element {
+    F32,
+    F16,
+    BF16,
+    F64,
+    I8,
+    U8,
+    I16,
+    U16,
+    I32,
+    U32,
+    I64,
+    U64,
+    Bool,
+}
+
+impl Element {
+    pub const fn size(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::I64 | Self::U64 => 8,
+        }
+    }
+}
+
 /// A function of one element.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u32)]
@@ -46,7 +76,7 @@ impl Unary {
 ///
 /// On a GPU, those up to `Min` also take `i32` and `i64`, `And` and `Or` take only bools, and comparisons take all of
 /// these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
 #[repr(u32)]
 #[rustfmt::skip]
 pub enum Binary {
@@ -55,4 +85,11 @@ pub enum Binary {
     ReluGrad, Relu6Grad, TanhGrad, SigmoidGrad, SqrtGrad, RsqrtGrad,
     And, Or,
     Equal, NotEqual, Less, LessEqual, Greater, GreaterEqual,
+}
+
+impl Binary {
+    /// Whether the result is a bool, whatever the operands are.
+    pub fn is_comparison(self) -> bool {
+        self >= Self::Equal
+    }
 }

@@ -5,9 +5,9 @@ use std::any::Any;
 use chainrt_core::tensor::Object;
 
 pub use chainrt_core::kernel::{
-    Args, Attrs, CancellationToken, Context, Cost, CudaKernel, Dim, Dims, Effect, Entry, Fact, Input, Kernel,
-    KernelDef, KernelError, KernelResult, List, Locality, Output, Primitive, ResourceKind, Routine, TensorType, Wait,
-    WaitingKernel, bail, cuda_entry, ensure, entry, portable_entry, waiting_entry,
+    Args, Attrs, AxisQuery, CancellationToken, Context, Cost, CudaKernel, Dim, Dims, Effect, Entry, Fact, Input,
+    Kernel, KernelDef, KernelError, KernelResult, List, Locality, Output, Primitive, ResourceKind, Routine, TensorType,
+    Wait, WaitingKernel, bail, cuda_entry, ensure, entry, portable_entry, waiting_entry,
 };
 pub use chainrt_core::tensor::{Bracketed, ByteString, DType, DTypes, Element, Shape, Tensor, with_slot};
 pub use chainrt_kernels::cuda::Cuda;

@@ -61,6 +61,9 @@ pub(super) fn rule(rule: Rule) -> &'static str {
         Rule::Repeat => "The results have the types of `args`. The body is one block that takes and returns them.",
         Rule::ParallelFor => "The body is one block that takes two `i32` and `args`, and returns nothing or a chain.",
         Rule::ParallelCall => "The function exists, takes two `i32` and `args`, and returns nothing or a chain.",
+        Rule::HoistedWhile => {
+            "As for `tfrt.while`. The preheader takes the types of `args`, and the body takes its results after those."
+        }
         Rule::DoAsync => "The body is one block that takes the operands' types and returns the results'.",
     }
 }

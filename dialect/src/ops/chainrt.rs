@@ -1,7 +1,7 @@
 //! The `chainrt` dialect: this project's own ops.
 
-use super::definition::{one, op};
-use super::{AttrKind, Effects, OpDef, Rule, Syntax};
+use super::definition::{many, many_of_any, one, op};
+use super::{AttrKind, Effects, HOISTED_WHILE, OpDef, REGION, Rule, Syntax};
 use crate::Type;
 
 pub(super) fn ops() -> Vec<OpDef> {
@@ -35,5 +35,30 @@ pub(super) fn ops() -> Vec<OpDef> {
         .takes([one("tensor", Type::TENSOR)])
         .gives([one("copy", Type::TENSOR)])
         .effects(Effects::Passive),
+        op(
+            REGION,
+            Syntax::Generic,
+            "Pure `executeop`s of one device, and their constants, which the optimiser compiles together. An error \
+             poisons only the results that depend on it. `sizes` lists the operands that are computed from shapes.",
+        )
+        .takes([many("args", Type::TENSOR)])
+        .gives([many("results", Type::TENSOR)])
+        .optional_attr("sizes", AttrKind::Integers)
+        .regions(&["body"])
+        .rule(Rule::DoAsync)
+        .runs_bodies(),
+        op(
+            HOISTED_WHILE,
+            Syntax::Generic,
+            "As `tfrt.while`, but before a first iteration `preheader_fn` is called with `args`. Each iteration is given \
+             its results after the carried values.",
+        )
+        .takes([one("condition", Type::I1), many_of_any("args")])
+        .gives([many_of_any("results")])
+        .attr("preheader_fn", AttrKind::Symbol)
+        .attr("body_fn", AttrKind::Symbol)
+        .optional_attr("parallel_iterations", AttrKind::Number(Type::I64))
+        .rule(Rule::HoistedWhile)
+        .runs_bodies(),
     ]
 }

@@ -141,6 +141,7 @@ pub enum Rule {
     ParallelFor,
     ParallelCall,
     DoAsync,
+    HoistedWhile,
 }
 
 /// The definition of an op.

@@ -23,6 +23,8 @@ pub const CREATE_OP: &str = "tfrt_fallback_async.createop";
 pub const BATCH_FUNCTION: &str = "tfrt_fallback_async.batch_function";
 /// The op that was spelled [`BATCH_FUNCTION`] in 2021, and is printed so. It has other operands and results.
 pub const BATCH_FUNCTION_2021: &str = "tfrt_fallback_async.batch_function.2021";
+pub const REGION: &str = "chainrt.region";
+pub const HOISTED_WHILE: &str = "chainrt.while";
 
 /// The dialects that accept any op name in generic form.
 const OPEN_DIALECTS: [&str; 4] = ["tfrt", "corert", "tfrt_test", "tfrt_fallback_async"];

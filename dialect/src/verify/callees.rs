@@ -61,13 +61,21 @@ impl<'a> Subject<'a> {
         })
     }
 
-    pub(super) fn check_while(&self) -> Checked {
+    pub(super) fn check_hoisted_while(&self) -> Checked {
+        let preheader = self.callee("preheader_fn")?;
+        self.check_callee(preheader, (&self.operand_types_from(1), preheader.1), "preheader", " for preheader")?;
+        self.check_while(preheader.1)
+    }
+
+    /// The body takes the carried values, and then values of the types `invariants`.
+    pub(super) fn check_while(&self, invariants: &[Type]) -> Checked {
         let carried = self.operand_types_from(1);
         self.require(carried == self.result_types(), "operand/result type mismatch")?;
         let overlap = self.integer("parallel_iterations").unwrap_or(1);
         self.require(overlap > 0, "parallel_iterations must be larger than 0")?;
         let returned = [&carried[..], &[Type::I1]].concat();
-        self.check_callee(self.callee("body_fn")?, (&carried, &returned), "body function", " for body function")
+        let taken = [&carried[..], invariants].concat();
+        self.check_callee(self.callee("body_fn")?, (&taken, &returned), "body function", " for body function")
     }
 
     pub(super) fn check_batch_function(&self) -> Checked {

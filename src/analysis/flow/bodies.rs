@@ -12,6 +12,7 @@ use super::summary::{Access, Callee, Problem, Site, Summary};
 use super::walk::{self, Reached, Walk};
 use crate::Device;
 use crate::analysis::control::{Control, Kind};
+use crate::analysis::shapes::Broadcasting;
 
 /// Once a block has this many summaries, its further callers are told apart only by their handles and devices.
 const MAX_TYPED_CONTEXTS: usize = 16;
@@ -28,15 +29,22 @@ pub(super) struct OpenBlock {
 impl Walk<'_, '_> {
     pub(super) fn follow_control(&mut self, op: Op, control: &Control) {
         self.mark_as_barrier(op);
+        // What the ops of a branch or of a loop require of sizes need not hold outside it.
+        let broadcasting = self.analyzer.sizes.broadcasting.get();
+        if control.kind != Kind::Choice || control.bodies.len() > 1 {
+            self.analyzer.sizes.broadcasting.set(Broadcasting::Possible);
+        }
         let condition = self.constant_condition(op);
         let given = self.given_to_bodies(op, control.kind);
         let results = match control.kind {
             Kind::Loop { .. } => {
-                let is_skipped = self.module.is(op, "tfrt.while") && condition == Some(false);
+                let is_skipped =
+                    (self.module.is(op, "tfrt.while") || control.has_preheader) && condition == Some(false);
                 self.follow_loop(op, control, given, !is_skipped)
             }
             _ => self.follow_branches(op, control, &given, condition),
         };
+        self.analyzer.sizes.broadcasting.set(broadcasting);
         self.define_opaque(op);
         let Some(results) = results else {
             self.summary.problems.push(Problem::NotFollowed(op));
@@ -109,12 +117,19 @@ impl Walk<'_, '_> {
     /// Follows a loop's body until what is known of the carried values stops changing, and gives that fixed point. It
     /// gives `None` at a limit.
     fn follow_loop(&mut self, op: Op, control: &Control, mut given: Vec<Known>, may_run: bool) -> Option<Vec<Known>> {
-        let (&body, conditions) = control.bodies.split_last()?;
-        let first_carried = given.len().saturating_sub(self.module[body].arguments.len());
+        let (&body, mut conditions) = control.bodies.split_last()?;
+        let taker = if control.has_preheader { conditions[0] } else { body };
+        let first_carried = given.len().saturating_sub(self.module[taker].arguments.len());
         let mut carried = given.split_off(first_carried);
+        let mut invariants = Vec::new();
+        if control.has_preheader {
+            let summary = self.summary_of(conditions.split_off_first().copied()?, &carried)?;
+            invariants.clone_from(&summary.results);
+            self.add_callee(control.kind, Callee { op, summary, may_run });
+        }
         let mut round = 0;
         let summary = loop {
-            let summary = self.summary_of(body, &carried)?;
+            let summary = self.summary_of(body, &[&carried[..], &invariants].concat())?;
             let next = carried_after(&carried, &summary, round);
             if next == carried {
                 break summary;

@@ -10,11 +10,11 @@ use chainrt_dialect::views::ExecuteOp;
 use chainrt_dialect::{Op, Value};
 use indexmap::IndexSet;
 
-use super::catalog::{Catalog, NamedKernel};
 use super::known::Known;
 use super::summary::{LiveResult, Problem};
 use super::walk::Walk;
 use crate::Tensor;
+use crate::analysis::catalog::{Catalog, NamedKernel};
 
 /// The most bytes of an operand that is made up in order to try a kernel, although its zeros are never touched.
 const MAX_TRIED_BYTES: usize = 1 << 30;

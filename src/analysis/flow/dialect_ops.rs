@@ -104,10 +104,10 @@ impl Walk<'_, '_> {
 
     fn set_slot(&mut self, op: Op, index: i64, tensor: Value) {
         let slot = self.analyzer.resource_id(Resource::Slot(index));
-        let stored = self.known(tensor);
+        let stored = self.known(tensor).without_symbols();
         self.touch(op, Touch::Write(slot));
         self.analyzer.stored.store(slot, &stored.handles);
-        let first_contents = || SlotContents { known: Known::clone(&stored), only_setter: Some(op) };
+        let first_contents = || SlotContents { known: stored.clone(), only_setter: Some(op) };
         let contents = self.analyzer.slots.entry(index).or_insert_with(first_contents);
         contents.known = contents.known.join(&stored);
         if contents.only_setter != Some(op) {

@@ -2,17 +2,21 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use chainrt_core::kernel::{Fact, Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
+use chainrt_core::kernel::{Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
 use chainrt_core::memory::Metered;
 use chainrt_dialect::views::{CreateOp, ExecuteOp};
-use chainrt_dialect::{Op, Value, ValueRange};
+use chainrt_dialect::{Module, NamedAttr, Op, Value, ValueRange};
+use chainrt_syntax::spell_attr;
 use smallvec::SmallVec;
 
-use super::catalog::{NamedKernel, first_difference};
+use super::Analyzer;
 use super::known::{Known, Place, is_small};
 use super::summary::{Problem, Touch};
 use super::walk::{Walk, requested_device};
+use crate::analysis::catalog::NamedKernel;
+use crate::analysis::shapes::{Operand, infer};
 use crate::{DType, Device, Tensor};
 
 /// One `executeop`, with the kernel that it runs and what is known of its inputs.
@@ -20,7 +24,7 @@ pub(super) struct Execution<'a> {
     pub op: Op,
     /// The op that holds the kernel and its state.
     pub owner: Op,
-    pub kernel: &'a Instance,
+    pub kernel: &'a Arc<Instance>,
     pub inputs: &'a [Value],
     /// What is known of each of `inputs`.
     pub operands: SmallVec<[Rc<Known>; 4]>,
@@ -53,15 +57,6 @@ impl Execution<'_> {
         (0..count).map(type_of).collect()
     }
 
-    /// The tensors to fold the op with, if all are known. A kernel that reads only shapes needs no elements.
-    fn constant_operands(&self, types: &[TensorType]) -> Option<Vec<Tensor>> {
-        if self.kernel.def.locality == Locality::ShapesOnly {
-            types.iter().map(|ty| Tensor::without_elements(ty.dtype(), ty.sizes().ok()?)).collect()
-        } else {
-            self.operands.iter().map(|known| known.constant.clone()).collect()
-        }
-    }
-
     fn check_result_count(&self, count: usize) -> KernelResult<()> {
         let stated = self.outputs.len();
         ensure!(count == stated, "it has {count} results, but the op says ': {stated}'");
@@ -86,7 +81,7 @@ impl Execution<'_> {
 
 impl Walk<'_, '_> {
     pub(super) fn follow_create(&mut self, create: CreateOp<'_>) {
-        let named = self.analyzer.catalog.kernel_named_by(&create);
+        let named = self.analyzer.catalog.kernel_named_by(self.module, &create);
         self.touch(create.op(), Touch::Unknown);
         let outcome = match (&named.instance, usize::try_from(create.num_args())) {
             (Err(error), _) => Err(error.clone()),
@@ -103,7 +98,7 @@ impl Walk<'_, '_> {
         let create = self.checked_createop(execute);
         // The kernel and the device are those of the `createop`, if there is one.
         let deciding_op = create.map_or(*execute, |create| *create);
-        let named = self.analyzer.catalog.kernel_named_by(&deciding_op);
+        let named = self.analyzer.catalog.kernel_named_by(self.module, &deciding_op);
         // A handler of `corert` may have ops of its own, and other attributes for TensorFlow's.
         let is_checked = !execute.is_corert();
         let kernel = match &named.instance {
@@ -127,6 +122,9 @@ impl Walk<'_, '_> {
             outputs: execute.outputs(),
             may_be_run: named.entry.as_ref().is_ok_and(|entry| entry.is_plannable),
         };
+        if self.analyzer.keeps_values {
+            self.summary.kernels.insert(op, Arc::clone(kernel));
+        }
         let results = self.infer_results(&execution).unwrap_or_else(|error| {
             if is_checked && !error.is_unknown() {
                 self.report_failure(op, &named, &error);
@@ -165,29 +163,33 @@ impl<'m> Walk<'_, 'm> {
         });
     }
 
-    /// The types of the results by the kernel's shape rule, and their values if they are small and can be folded.
-    fn infer_results(&self, execution: &Execution<'_>) -> KernelResult<Vec<Known>> {
+    /// The types of the results, and their values if they are small and can be folded.
+    fn infer_results(&mut self, execution: &Execution<'_>) -> KernelResult<Vec<Known>> {
         let kernel = execution.kernel;
         kernel.def.check_arity(execution.operands.len())?;
         if execution.may_be_run && kernel.def.has_one_result() {
             execution.check_result_count(1)?;
         }
         let operand_types = execution.operand_types().ok_or(KernelError::UNKNOWN)?;
-        let mut facts = SmallVec::<[Fact<'_>; 4]>::new();
-        for (known, ty) in execution.operands.iter().zip(&operand_types) {
-            facts.push(known.constant.as_ref().map_or(Fact::of_type(ty), Fact::of));
-        }
-        let result_types = kernel.result_types(&mut facts)?;
-        execution.check_result_count(result_types.len())?;
+        let operands: SmallVec<[Operand<'_>; 4]> =
+            execution.operands.iter().zip(operand_types).map(|(known, ty)| known.as_operand(ty)).collect();
+        let Analyzer { catalog, sizes, .. } = &*self.analyzer;
+        let mut inference = catalog.with_environment(Metered::system(), |it| infer(sizes, it, kernel, &operands))?;
+        execution.check_result_count(inference.results.len())?;
 
         if execution.may_be_run
-            && result_types.iter().all(is_small)
-            && let Some(constants) = execution.constant_operands(&operand_types)
+            && inference.results.iter().all(|result| is_small(&result.ty))
+            && let Some(constants) = execution.operands.iter().map(|it| it.constant.clone()).collect::<Option<Vec<_>>>()
         {
-            let folded = self.analyzer.catalog.run(kernel, &constants, Metered::system())?;
+            let folded = catalog.run(kernel, &constants, Metered::system())?;
             return Ok(folded.iter().cloned().map(Known::of_constant).collect());
         }
-        Ok(result_types.iter().map(|ty| Known { ty: Some(ty.clone()), ..Known::default() }).collect())
+        self.analyzer.name_sizes(kernel, &operands, &mut inference);
+        let mut results: Vec<Known> = inference.results.into_iter().map(|it| Known::of_type(it.ty, it.ints)).collect();
+        if let Some(primitive) = &inference.primitive {
+            self.follow_contents(execution, primitive, &mut results);
+        }
+        Ok(results)
     }
 
     /// Places the op as a session would, notes the transfers that this takes, and gives the place of its results.
@@ -226,4 +228,28 @@ impl<'m> Walk<'_, 'm> {
             self.define(output, known);
         }
     }
+}
+
+/// Describes the first thing in which an `executeop` contradicts its `createop`. Leaving an attribute out does not.
+fn first_difference(module: &Module, execute: ExecuteOp<'_>, create: CreateOp<'_>) -> Option<String> {
+    if !execute.has_same_name(&create) {
+        return Some(format!("it says {}, but runs {}", execute.name(), create.name()));
+    }
+    let input_count = execute.inputs().len();
+    if create.num_args() != input_count as i64 {
+        return Some(format!("it has {input_count} operands, but num_args is {}", create.num_args()));
+    }
+    let stated_device = requested_device(module, execute.op());
+    let actual_device = requested_device(module, create.op());
+    if stated_device != actual_device {
+        return Some(format!("it says the device {stated_device}, but runs on {actual_device}"));
+    }
+    let created: Vec<NamedAttr> = create.attributes().collect();
+    let differs = |&(name, value): &NamedAttr| !created.contains(&(name, value)) && !module[name].starts_with(b"_");
+    let (name, stated) = execute.attributes().find(differs)?;
+    let actual = match created.iter().find(|&&(other, _)| other == name) {
+        Some(&(_, value)) => format!("with {}", spell_attr(module, value)),
+        None => "without it".to_owned(),
+    };
+    Some(format!("it says {} = {}, but runs {actual}", module.text(name), spell_attr(module, stated)))
 }

@@ -1,12 +1,14 @@
 //! Abstract values: what is known of a value, and of the resources that it refers to, before the program runs.
 
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
-use chainrt_core::kernel::{Dim, TensorType};
+use chainrt_core::kernel::{Dim, Int, PartialInts, TensorType};
 use chainrt_dialect::names::value_name;
 use chainrt_dialect::{Module, Op, Value};
 use smallvec::SmallVec;
 
+use crate::analysis::shapes::{Operand, constant_of, ints_of};
 use crate::{ByteString, Device, Tensor};
 
 /// The most elements of a constant whose value is tracked. Shapes and axes have fewer, and no shape rule needs a weight.
@@ -103,8 +105,12 @@ impl Place {
 /// What is known of one value. The default knows nothing.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Known {
+    /// The type, whose unknown sizes may be symbols of the analysis.
     pub ty: Option<TensorType>,
-    pub(super) constant: Option<Tensor>,
+    pub constant: Option<Tensor>,
+    /// What is known of the elements of a small tensor of integers that is computed from shapes, and is no constant.
+    pub ints: Option<PartialInts>,
+    pub(super) list: Option<Box<KnownList>>,
     /// The resources that the value may be a handle of, or hold a handle of, sorted.
     pub(super) handles: SmallVec<[ResourceId; 1]>,
     /// Whether the handle has been kept in a resource or a list, where an op that is not followed may have put another.
@@ -114,7 +120,50 @@ pub(crate) struct Known {
     pub(super) allocator: Option<Op>,
 }
 
+/// What is known of a list of tensors.
+#[derive(Clone, PartialEq)]
+pub(super) struct KnownList {
+    pub len: Dim,
+    /// A type whose sizes are those of the items that are set. It is `None` while none is.
+    pub item: Option<TensorType>,
+}
+
+impl KnownList {
+    pub fn join(&self, other: &Self) -> Self {
+        let item = match (&self.item, &other.item) {
+            (Some(a), Some(b)) => Some(join_types(a, b).unwrap_or(TensorType::unranked(a.dtype()))),
+            (a, b) => a.clone().or(b.clone()),
+        };
+        Self { len: if self.len == other.len { self.len } else { Dim::UNKNOWN }, item }
+    }
+}
+
 impl Known {
+    pub(super) fn of_type(ty: TensorType, ints: Option<PartialInts>) -> Self {
+        let constant = ints.as_ref().and_then(|ints| constant_of(&ty, ints.iter().map(|int| int.get())));
+        let is_informative = |ints: &PartialInts| ints.iter().any(|int| int.get().is_none());
+        Self { ty: Some(ty), constant, ints: ints.filter(is_informative), ..Self::default() }
+    }
+
+    /// The value as the inference of shapes takes it, if it has this type.
+    pub fn as_operand(&self, ty: TensorType) -> Operand<'_> {
+        Operand { ty, constant: self.constant.as_ref().map(Cow::Borrowed), ints: self.ints.clone() }
+    }
+
+    /// The one element of an integer or a bool.
+    pub fn as_int(&self) -> Option<Int> {
+        let ints = self.ints.clone().or_else(|| ints_of(self.constant.as_ref()?))?;
+        if let [only] = ints[..] { Some(only) } else { None }
+    }
+
+    /// What still holds in another call, where the symbols stand for other sizes.
+    pub(super) fn without_symbols(&self) -> Self {
+        let mut known = Self { ints: None, list: None, ..self.clone() };
+        let dims = known.ty.iter_mut().filter_map(|ty| ty.dims.as_mut()).flatten();
+        dims.for_each(|dim| *dim = dim.map(|size| size));
+        known
+    }
+
     pub(super) fn of_constant(tensor: Tensor) -> Self {
         let known = Self::of_constant_type(Some(TensorType::of(&tensor)));
         if tensor.len() <= MAX_CONSTANT { Self { constant: Some(tensor), ..known } } else { known }
@@ -130,7 +179,7 @@ impl Known {
     }
 
     pub(super) fn without_type(&self) -> Self {
-        Self { ty: None, constant: None, ..self.clone() }
+        Self { ty: None, constant: None, ints: None, list: None, ..self.clone() }
     }
 
     /// What is known of a value that is either this one or `other`.
@@ -141,6 +190,8 @@ impl Known {
         Self {
             ty: self.ty.as_ref().zip(other.ty.as_ref()).and_then(|(a, b)| join_types(a, b)),
             constant: if self.constant == other.constant { self.constant.clone() } else { None },
+            ints: if self.ints == other.ints { self.ints.clone() } else { None },
+            list: self.list.as_ref().zip(other.list.as_ref()).map(|(a, b)| Box::new(a.join(b))),
             handles,
             was_stored: self.was_stored || other.was_stored,
             place: self.place.zip(other.place).and_then(|(a, b)| join_places(a, b)),
@@ -150,7 +201,7 @@ impl Known {
 }
 
 /// The most exact type that admits both, if they have one dtype.
-fn join_types(a: &TensorType, b: &TensorType) -> Option<TensorType> {
+pub(super) fn join_types(a: &TensorType, b: &TensorType) -> Option<TensorType> {
     if a.dtype() != b.dtype() {
         return None;
     }

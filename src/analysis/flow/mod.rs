@@ -6,10 +6,11 @@
 
 mod bodies;
 mod capacity;
-mod catalog;
 mod cells;
 mod conflicts;
+mod contents;
 mod dialect_ops;
+mod entries;
 #[cfg(feature = "serve")]
 mod failures;
 mod kernels;
@@ -23,6 +24,7 @@ mod walk;
 use std::rc::Rc;
 
 use chainrt_core::ir::signature::stated_argument_type;
+use chainrt_core::kernel::Dims;
 use chainrt_core::kernel::placement::Policy;
 use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::keys::{KernelOwners, KeyTable};
@@ -32,17 +34,20 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use self::bodies::OpenBlock;
-use self::catalog::Catalog;
+use self::contents::{SizedOp, VariableTypes};
 use self::dialect_ops::SlotContents;
 use self::known::Place;
 use self::stored::StoredHandles;
 use self::walk::Reached;
 use super::calls::CallGraph;
+use super::catalog::Catalog;
 use super::control::Functions;
+use super::shapes::Sizes;
 use crate::Device;
 use crate::program::Kernels;
 
 pub(crate) use cells::CellAccess;
+pub(crate) use entries::{Entries, EntryFacts, OpenSizes};
 #[cfg(feature = "serve")]
 pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
@@ -86,32 +91,7 @@ impl Analysis {
         device: Device,
         is_entry: impl Fn(Op) -> bool,
     ) -> Self {
-        let calls = CallGraph::of(module, scope);
-        let mut analyzer = Analyzer {
-            module,
-            functions: Functions::of(module, scope),
-            recursive_calls: calls.recursive_references(),
-            catalog: Catalog::new(module, kernels),
-            keys: KeyTable::of(module, scope),
-            owners: KernelOwners::default(),
-            policy: Policy::assuming_all_devices(device),
-            resources: IndexSet::default(),
-            slots: HashMap::default(),
-            stored: StoredHandles::default(),
-            summaries: HashMap::default(),
-            open_blocks: Vec::new(),
-            unfollowed: Vec::new(),
-            work_left: 0,
-            root: scope,
-        };
-        let functions = in_analysis_order(module, &calls);
-        let mut roots = Vec::new();
-        for _ in 0..MAX_PASSES {
-            roots = analyzer.run_pass(&functions, device, &is_entry);
-            if !analyzer.stored.needs_another_pass() {
-                break;
-            }
-        }
+        let (analyzer, roots) = Analyzer::run(module, scope, kernels, device, is_entry);
         Self { roots, resources: analyzer.resources }
     }
 
@@ -147,6 +127,8 @@ fn in_analysis_order(module: &Module, calls: &CallGraph) -> Vec<Op> {
 struct Analyzer<'a> {
     module: &'a Module,
     functions: Functions,
+    /// The functions, in the order in which a pass takes them.
+    order: Vec<Op>,
     /// The ops that may call the function that they are in.
     recursive_calls: HashSet<Op>,
     catalog: Catalog<'a>,
@@ -163,23 +145,80 @@ struct Analyzer<'a> {
     open_blocks: Vec<OpenBlock>,
     /// The blocks that a limit kept from being followed. Each becomes a root at the end of the pass.
     unfollowed: Vec<Block>,
+    sizes: Sizes,
+    /// The symbols for the sizes of results that no polynomial gives.
+    named_sizes: HashMap<SizedOp, Dims>,
+    /// What this pass has seen assigned to variables so far.
+    stores: VariableTypes,
+    /// What a whole pass has seen, if the types of variables are used.
+    variable_types: Option<VariableTypes>,
+    /// Whether every summary keeps its values and its kernels, and not only those of roots their values.
+    keeps_values: bool,
+    work_per_pass: usize,
     work_left: usize,
     /// The function that the current walk started from.
     root: Op,
 }
 
-impl Analyzer<'_> {
+impl<'a> Analyzer<'a> {
+    /// Makes passes over the program until they learn nothing more, and gives the summaries of the last one's roots.
+    fn run(
+        module: &'a Module,
+        scope: Op,
+        kernels: &'a Kernels,
+        device: Device,
+        is_entry: impl Fn(Op) -> bool,
+    ) -> (Self, Vec<Rc<Summary>>) {
+        let calls = CallGraph::of(module, scope);
+        let mut analyzer = Self {
+            module,
+            functions: Functions::of(module, scope),
+            order: in_analysis_order(module, &calls),
+            recursive_calls: calls.recursive_references(),
+            catalog: Catalog::new(kernels),
+            keys: KeyTable::of(module, scope),
+            owners: KernelOwners::default(),
+            policy: Policy::assuming_all_devices(device),
+            resources: IndexSet::default(),
+            slots: HashMap::default(),
+            stored: StoredHandles::default(),
+            summaries: HashMap::default(),
+            open_blocks: Vec::new(),
+            unfollowed: Vec::new(),
+            sizes: Sizes::default(),
+            named_sizes: HashMap::default(),
+            stores: VariableTypes::default(),
+            variable_types: None,
+            keeps_values: false,
+            work_per_pass: EXTRA_WORK + WORK_PER_OP * module.walk(scope).count(),
+            work_left: 0,
+            root: scope,
+        };
+        let mut roots = Vec::new();
+        for _ in 0..MAX_PASSES {
+            roots = analyzer.run_pass(device, &is_entry);
+            if !analyzer.stored.needs_another_pass() {
+                break;
+            }
+        }
+        (analyzer, roots)
+    }
+
+    fn begin_pass(&mut self) {
+        self.summaries.clear();
+        self.work_left = self.work_per_pass;
+    }
+
     /// Makes one pass over the program, and gives the summaries of its roots. A function is a root if it is an entry,
-    /// or if no earlier one of `functions` reaches it.
-    fn run_pass(&mut self, functions: &[Op], device: Device, is_entry: impl Fn(Op) -> bool) -> Vec<Rc<Summary>> {
+    /// or if no earlier function reaches it.
+    fn run_pass(&mut self, device: Device, is_entry: impl Fn(Op) -> bool) -> Vec<Rc<Summary>> {
         let module = self.module;
         self.slots.clear();
-        self.summaries.clear();
-        let op_count = functions.iter().flat_map(|&function| module.walk(function)).count();
-        self.work_left = EXTRA_WORK + WORK_PER_OP * op_count;
+        self.stores = VariableTypes::default();
+        self.begin_pass();
 
         let mut roots = Vec::new();
-        for function in functions.iter().filter_map(|&op| FuncOp::of(module, op)) {
+        for function in self.order.clone().into_iter().filter_map(|op| FuncOp::of(module, op)) {
             let Some(body) = function.runnable_body() else { continue };
             if is_entry(function.op()) || !self.summaries.contains_key(&body) {
                 roots.push(self.follow_root(function, body, device));
@@ -200,7 +239,9 @@ impl Analyzer<'_> {
         let module = self.module;
         let mut arguments = Vec::new();
         for (index, &argument) in module[body].arguments.iter().enumerate() {
-            let ty = stated_argument_type(module, function, index);
+            let mut ty = stated_argument_type(module, function, index);
+            let dims = ty.iter_mut().filter_map(|ty| ty.dims.as_mut()).flatten();
+            dims.filter(|dim| dim.get().is_none()).for_each(|dim| *dim = self.sizes.fresh());
             arguments.push(Known { ty, place: Some(Place::computed_on(device)), ..self.opaque(argument) });
         }
         self.root = function.op();

@@ -135,7 +135,7 @@ impl Walk<'_, '_> {
 
     /// Notes in `known` the resources that `result`, which is the op's result `index`, may refer to.
     pub(super) fn find_handles(&mut self, execution: &Execution<'_>, index: usize, result: Value, known: &mut Known) {
-        let Instance { def, declared, .. } = execution.kernel;
+        let Instance { def, declared, .. } = &**execution.kernel;
         if index == 0
             && let Some(resource) = made_resource(execution)
         {
@@ -176,7 +176,7 @@ impl Walk<'_, '_> {
 
 /// The resource that the op's first result is the handle of, if the op makes or names one.
 fn made_resource(execution: &Execution<'_>) -> Option<Resource> {
-    let Instance { def, attrs, .. } = execution.kernel;
+    let Instance { def, attrs, .. } = &**execution.kernel;
     if def.effect == Effect::Array(ArrayUse::Create) {
         return Some(Resource::Array {
             op: execution.op,

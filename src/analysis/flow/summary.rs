@@ -1,8 +1,9 @@
 //! The result of following one block with some knowledge of its arguments: its effects, problems and results.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use chainrt_core::kernel::TensorType;
+use chainrt_core::kernel::{Instance, TensorType};
 use chainrt_dialect::{Block, Op, Value};
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
@@ -152,14 +153,16 @@ pub(crate) struct Summary {
     pub values: HashMap<Value, Rc<Known>>,
     /// The device that each op runs on. It is kept only for a root.
     pub devices: HashMap<Op, Device>,
-    pub(super) results: Vec<Known>,
+    /// The kernel of each `executeop`, in a summary of [one entry](super::Entries).
+    pub kernels: HashMap<Op, Arc<Instance>>,
+    pub results: Vec<Known>,
     /// The effects that a caller must know of. A root has none.
     pub(super) accesses: Vec<Access>,
-    pub(super) callees: Vec<Callee>,
+    pub callees: Vec<Callee>,
 }
 
 /// A block that `op` runs.
-pub(super) struct Callee {
+pub(crate) struct Callee {
     pub op: Op,
     pub summary: Rc<Summary>,
     /// `false` if a constant condition says that the block never runs.
@@ -174,6 +177,7 @@ impl Summary {
             touches: Vec::new(),
             values: HashMap::default(),
             devices: HashMap::default(),
+            kernels: HashMap::default(),
             results: Vec::new(),
             accesses: Vec::new(),
             callees: Vec::new(),

@@ -65,9 +65,11 @@ pub(super) fn summarize(analyzer: &mut Analyzer<'_>, block: Block, arguments: Ve
     }
     if reached == Reached::FromCaller {
         hide_local_resources(analyzer, &mut summary, given_handles);
-        // Only a root's values are ever asked for, and a block may have many summaries.
-        summary.values = HashMap::default();
-        summary.devices = HashMap::default();
+        // A block may have many summaries, and its values are seldom asked for.
+        if !analyzer.keeps_values {
+            summary.values = HashMap::default();
+            summary.devices = HashMap::default();
+        }
     }
     summary
 }

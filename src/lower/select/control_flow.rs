@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use chainrt_core::kernel::Attrs;
-use chainrt_dialect::ops::{BATCH_FUNCTION, BATCH_FUNCTION_2021};
+use chainrt_dialect::ops::{BATCH_FUNCTION, BATCH_FUNCTION_2021, HOISTED_WHILE};
 use chainrt_dialect::views::OP_ATTRS;
 
 use super::{Choice, Selected, Subject, constant, step, waiting_step};
@@ -39,8 +39,9 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                 Ok(usize::try_from(cx.operands.get(0).scalar::<i32>()).map_or(last, |index| index.min(last)))
             })
         }
-        "tfrt.while" => {
-            let bodies = lowering.loop_bodies(callee(lowering, "body_fn")?);
+        "tfrt.while" | HOISTED_WHILE => {
+            let preheader = (subject.name == HOISTED_WHILE).then(|| callee(lowering, "preheader_fn")).transpose()?;
+            let bodies = Bodies { preheader, body: callee(lowering, "body_fn")? };
             waiting_step(move |cx| {
                 let mut carried = cx.operands.take_from(1);
                 carried.push(cx.operands.take(0));
@@ -53,7 +54,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             waiting_step(move |cx| {
                 let count = cx.operands.get(0).scalar();
                 let carried = cx.operands.take_from(1);
-                loops::start(cx, Bodies { first: body, later: body }, Bound::Count(count), carried);
+                loops::start(cx, Bodies { preheader: None, body }, Bound::Count(count), carried);
                 Ok(())
             })
         }

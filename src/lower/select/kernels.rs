@@ -78,17 +78,17 @@ impl<'a> Table<'a> {
 impl Tables<'_> {
     /// The kernel of `op`, if it is a plain `executeop` whose results depend on its operands alone.
     pub fn pure_kernel(&mut self, op: Op) -> Option<Arc<Instance>> {
-        let execute = ExecuteOp::of(self.kernels.module, op).filter(|execute| execute.first_input() == 0)?;
+        let execute = ExecuteOp::of(self.kernels.module, op).filter(|it| it.first_input() == 0 && !it.is_corert())?;
         self.kernels.settled_pure_kernel(&execute)
     }
 
-    /// The site of an op that was selected as plannable, and the kernel that it runs in every session.
-    pub(super) fn plannable_site(&mut self, op: Op) -> (KernelSite, Arc<Instance>) {
+    /// The site of an op that the optimiser may compile, and the kernel that it runs in every session.
+    pub(super) fn plannable_site(&mut self, op: Op) -> Option<(KernelSite, Arc<Instance>)> {
         let module = self.kernels.module;
-        let recipe = self.kernels.recipe(&KernelOp::of(module, op).expect("a plannable op names a kernel"));
-        let kernel = Arc::clone(recipe.pure_instance().expect("an op whose kernel cannot be created is not plannable"));
+        let kernel = self.pure_kernel(op)?;
+        let recipe = Some(self.kernels.recipe(&KernelOp::of(module, op)?)).filter(|recipe| recipe.is_plannable())?;
         let request = self.request(Subject { module, op, name: "" });
-        (KernelSite::new(op, recipe, Some(request), None, &mut self.layout), kernel)
+        Some((KernelSite::new(op, recipe, Some(request), None, &mut self.layout), kernel))
     }
 
     /// Notes an op that gives the handle of a variable or a table, so that a session can find that outside any call.

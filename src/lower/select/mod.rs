@@ -4,7 +4,7 @@ mod allocators;
 mod control_flow;
 mod corert;
 mod devices;
-pub(super) mod fused;
+mod fused;
 mod kernels;
 mod probes;
 mod scalars;
@@ -41,15 +41,23 @@ pub(in crate::lower) struct Selected {
     /// For an `executeop`, how it runs its kernel.
     pub kernel: Option<KernelUse>,
     pub direct_calls: DirectCalls,
+    /// The values that the instruction takes after the op's own operands.
+    pub extra_operands: Vec<chainrt_dialect::Value>,
 }
 
 impl Selected {
     /// An instruction that has its results when it returns, and runs no kernel and no function.
     fn new(instruction: impl Instruction + 'static) -> Self {
-        Self { instruction: Box::new(instruction), may_wait: false, kernel: None, direct_calls: DirectCalls::default() }
+        Self {
+            instruction: Box::new(instruction),
+            may_wait: false,
+            kernel: None,
+            direct_calls: DirectCalls::default(),
+            extra_operands: Vec::new(),
+        }
     }
 
-    /// The op's kernel, if the optimiser may take it into a region.
+    /// The op's kernel, if it is pure and numeric, and runs on the host.
     pub fn plannable(&self) -> Option<&Instance> {
         self.kernel.as_ref()?.plannable.as_deref()
     }
@@ -77,6 +85,7 @@ type Family = fn(&mut Lowering<'_>, Subject<'_>) -> Choice;
 
 const FAMILIES: &[Family] = &[
     tfrt_test::async_identity,
+    fused::select,
     kernels::select,
     tensors::select,
     allocators::select,

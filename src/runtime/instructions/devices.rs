@@ -6,7 +6,7 @@ use std::sync::Arc;
 use chainrt_core::device::transfer::{Intent, Transfers};
 use chainrt_core::error::Severity;
 use chainrt_core::kernel::placement::{self, Placement, Request};
-use chainrt_core::kernel::{Instance, KernelError, List};
+use chainrt_core::kernel::{Instance, KernelDef, KernelError, List};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::Tensor;
 use chainrt_dialect::Op;
@@ -37,17 +37,36 @@ pub(crate) fn host_operand(cx: &mut StepContext<'_>, index: usize) -> StepResult
 
 /// Falling back to the host is worth one warning, or under strict placement an error.
 pub(crate) fn accept(run: &Run, op: Op, placement: Placement) -> StepResult<Device> {
-    let host = &run.state.host;
-    match placement.shortfall {
-        Some(shortfall) if host.placement.is_strict => {
-            return Err(KernelError::from(crate::Error::Device(shortfall)).into());
-        }
-        Some(shortfall) if host.log.is_first_on(&shortfall) => {
-            run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));
-        }
-        _ => {}
-    }
+    refuse_if_strict(run, &placement)?;
+    warn_of_shortfall(run, op, &placement);
     Ok(placement.device)
+}
+
+fn refuse_if_strict(run: &Run, placement: &Placement) -> StepResult {
+    match &placement.shortfall {
+        Some(shortfall) if run.state.host.placement.is_strict => {
+            Err(KernelError::from(crate::Error::Device(shortfall.clone())).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn warn_of_shortfall(run: &Run, op: Op, placement: &Placement) {
+    if let Some(shortfall) = &placement.shortfall
+        && run.state.host.log.is_first_on(shortfall)
+    {
+        run.log(op, Severity::Warning, &format!("{shortfall}; the op runs on the host"));
+    }
+}
+
+/// Logs what the session is to be told of where an op runs.
+pub(crate) fn announce(run: &Run, op: Op, def: &KernelDef, placement: &Placement) {
+    let host = &run.state.host;
+    let device = placement.device;
+    warn_of_shortfall(run, op, placement);
+    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
+        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
+    }
 }
 
 pub(crate) fn place(
@@ -59,13 +78,11 @@ pub(crate) fn place(
 ) -> StepResult<Device> {
     let host = &run.state.host;
     let def = kernel.def;
-    let device =
-        accept(run, op, host.placement.place(kernel, request, operands).map_err(|error| error.within(def.name()))?)?;
-    if host.placement.is_logged && host.log.is_first_on(&format!("{op:?} {device}")) {
-        run.log(op, Severity::Note, &format!("{} runs on {device}", def.name()));
-    }
-    run.uses(device, op);
-    Ok(device)
+    let placement = host.placement.place(kernel, request, operands).map_err(|error| error.within(def.name()))?;
+    refuse_if_strict(run, &placement)?;
+    announce(run, op, def, &placement);
+    run.uses(placement.device, op);
+    Ok(placement.device)
 }
 
 /// Runs a kernel in a session that has more devices than the host, and says where.

@@ -132,6 +132,11 @@ impl KernelSite {
         Self { own: recipe.has_state().then(|| layout.owned_by(owner)), recipe, request, keyed }
     }
 
+    /// The device that the op asks for itself.
+    pub fn request(&self) -> Option<&Request> {
+        self.request.as_ref()
+    }
+
     /// The kernel that the op runs in a session, and the device that is asked for it.
     #[inline]
     pub fn instance<'a>(&'a self, state: &'a State) -> StepResult<(&'a Arc<Instance>, Option<&'a Request>)> {
@@ -182,7 +187,7 @@ impl KernelSite {
         check_count(name, results.len(), result_count)?;
         if let Some((profile, operands, start)) = profiled {
             let work = kernel.def.cost.work(&operands, &results.iter().map(Extent::of).collect::<Vec<_>>());
-            profile.record(&run.state.module.ir, Subject::single(name, op, device), start, work);
+            profile.record(run.state.ir(), Subject::single(name, op, device), start, work);
         }
         Ok(results)
     }

@@ -4,7 +4,6 @@
 //! [`AHEAD`] multiplies that many items at once, and the next iterations find their results waiting.
 
 use std::borrow::Cow;
-use std::sync::atomic::Ordering::Relaxed;
 
 use chainrt_core::tensor::{DType, Object, Tensor};
 use chainrt_dialect::Op;
@@ -12,6 +11,7 @@ use chainrt_ops::TensorList;
 use parking_lot::Mutex;
 
 use super::kernels::{Invocation, KernelSite};
+use crate::Device;
 use crate::runtime::{Instruction, StepContext, StepResult};
 
 /// How many items are multiplied at once.
@@ -63,7 +63,7 @@ impl LookAhead {
         if item.dtype() != DType::F32
             || weight.len() < MIN_WEIGHT_LEN
             || weight.rank() != 2
-            || cx.run.state.uses_devices.load(Relaxed)
+            || [item.device(), weight.device(), cx.run.state.host.placement.default] != [Device::HOST; 3]
         {
             return None;
         }

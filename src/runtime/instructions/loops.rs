@@ -11,11 +11,13 @@ use crate::runtime::{Deferred, Fault, Scheduler, Sink, StepContext, Value};
 /// How many iterations of a direct body run before other work gets a turn.
 const ITERATIONS_PER_TURN: usize = 128;
 
-/// The functions that stand for a loop's body. They differ if the first iteration does the invariant work for all.
+/// The functions of a loop.
 #[derive(Clone, Copy)]
 pub(crate) struct Bodies {
-    pub first: FunctionId,
-    pub later: FunctionId,
+    /// The function that makes the invariant values from the first carried ones, before the first iteration.
+    pub preheader: Option<FunctionId>,
+    /// The function that is given the carried values, and then the invariant ones.
+    pub body: FunctionId,
 }
 
 /// What decides whether there is another iteration.
@@ -29,11 +31,11 @@ pub(crate) enum Bound {
 
 /// A loop in progress.
 struct Loop {
-    /// The function of the next iteration.
-    body: FunctionId,
-    later_body: FunctionId,
+    /// The preheader is taken out when it runs.
+    bodies: Bodies,
     bound: Bound,
     carried: Vec<Value>,
+    invariants: Vec<Value>,
 }
 
 /// Why a loop has ended: because its bound says so, or with an error that becomes all its results.
@@ -41,7 +43,7 @@ type End = Result<(), Fault>;
 
 /// Makes the step pending, and runs the loop on `carried`.
 pub(crate) fn start(cx: &mut StepContext<'_>, bodies: Bodies, bound: Bound, carried: Vec<Value>) {
-    let state = Loop { body: bodies.first, later_body: bodies.later, bound, carried };
+    let state = Loop { bodies, bound, carried, invariants: Vec::new() };
     let deferred = cx.defer();
     // The rest of the caller's stream is ready by the time that this runs, and so can be shared out.
     cx.scheduler.later(move |scheduler| state.resume(deferred, scheduler));
@@ -50,41 +52,39 @@ pub(crate) fn start(cx: &mut StepContext<'_>, bodies: Bodies, bound: Bound, carr
 impl Loop {
     /// Runs iterations until the loop ends, has had its turn, or has called a body that needs a frame.
     fn resume(mut self, deferred: Deferred, scheduler: &mut Scheduler) {
-        let mut iterations_left = ITERATIONS_PER_TURN;
-        loop {
-            match self.run_directly(&deferred, &mut iterations_left, scheduler) {
-                Some(ControlFlow::Break(end)) => return self.finish(end, deferred, scheduler),
-                Some(ControlFlow::Continue(())) if iterations_left > 0 => {}
-                Some(ControlFlow::Continue(())) => {
-                    return scheduler.after_others(move |scheduler| self.resume(deferred, scheduler));
-                }
-                None => return self.run_in_frame(deferred, scheduler),
+        // A loop of no iterations does no work.
+        if let Some(preheader) = self.bodies.preheader.take()
+            && self.carried.last().is_some_and(|condition| !matches!(condition, Value::Error(_)) && condition.scalar())
+        {
+            let arguments = self.carried[..self.carried.len() - 1].to_vec();
+            return call_then(deferred, preheader, arguments, scheduler, move |deferred, invariants, scheduler| {
+                Self { invariants, ..self }.resume(deferred, scheduler);
+            });
+        }
+        match self.run_directly(&deferred, scheduler) {
+            Some(ControlFlow::Break(end)) => self.finish(end, deferred, scheduler),
+            Some(ControlFlow::Continue(())) => {
+                scheduler.after_others(move |scheduler| self.resume(deferred, scheduler))
             }
+            None => self.run_in_frame(deferred, scheduler),
         }
     }
 
-    /// Runs the current body for as long as it is the current one. `None` if it is not direct.
-    fn run_directly(
-        &mut self,
-        deferred: &Deferred,
-        iterations_left: &mut usize,
-        scheduler: &mut Scheduler,
-    ) -> Option<ControlFlow<End>> {
-        let body = self.body;
-        let mut activation = deferred.direct_callee(body)?;
-        while self.body == body && *iterations_left > 0 {
+    /// Runs the iterations of one turn. `None` if the body is not direct.
+    fn run_directly(&mut self, deferred: &Deferred, scheduler: &mut Scheduler) -> Option<ControlFlow<End>> {
+        let mut activation = deferred.direct_callee(self.bodies.body)?;
+        for _ in 0..ITERATIONS_PER_TURN {
             if let end @ ControlFlow::Break(_) = self.begin_iteration(deferred) {
                 return Some(end);
             }
             activation.call(self.carried.drain(..), scheduler);
             self.carried.extend(activation.take_results());
-            *iterations_left -= 1;
         }
         Some(ControlFlow::Continue(()))
     }
 
     fn run_in_frame(mut self, deferred: Deferred, scheduler: &mut Scheduler) {
-        let body = self.body;
+        let body = self.bodies.body;
         if let ControlFlow::Break(end) = self.begin_iteration(&deferred) {
             return self.finish(end, deferred, scheduler);
         }
@@ -110,7 +110,7 @@ impl Loop {
         if let Some(fault) = deferred.run().cancellation() {
             return ControlFlow::Break(Err(fault));
         }
-        self.body = self.later_body;
+        self.carried.extend_from_slice(&self.invariants);
         ControlFlow::Continue(())
     }
 

@@ -23,7 +23,7 @@ impl Instruction for Traced {
         let outcome = self.inner.execute(cx);
         if let Some(profile) = &cx.run.watch.profile {
             let subject = Subject::single(self.name, cx.op, Device::HOST);
-            profile.record(&cx.run.state.module.ir, subject, start, Work::default());
+            profile.record(cx.run.state.ir(), subject, start, Work::default());
         }
         outcome
     }
@@ -46,7 +46,7 @@ impl Instruction for Checked {
     fn execute(&self, cx: &mut StepContext<'_>) -> StepResult {
         let given = worst((0..cx.operands.len()).map(|index| cx.operands.get(index)));
         self.inner.execute(cx)?;
-        let name = kernel_name(&cx.run.state.module.ir, cx.op);
+        let name = kernel_name(cx.run.state.ir(), cx.op);
         let (noun, result, element, cause) = match (worst(cx.results.iter()), given) {
             (Some((Oddity::NotANumber, result, element)), Some((Oddity::NotANumber, operand, _))) => {
                 ("a NaN", result, element, format!("; operand {operand} has one already"))

@@ -5,31 +5,40 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use chainrt_core::device::transfer::{Intent, Transfers};
+use chainrt_core::error::Severity;
 use chainrt_core::kernel::{List, Work};
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::Tensor;
 use chainrt_dialect::Op;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
+use super::devices;
 use super::kernels::{Invocation, KernelSite};
 use crate::Device;
-use crate::plan::{Observer, Plans, Region, Site, Source};
+use crate::plan::{Observer, Plan, Plans, Prepared, Region, Site, Source};
 use crate::runtime::profile::Subject;
 use crate::runtime::step::Operands;
 use crate::runtime::{Fault, Instruction, Run, Slot, StepContext, StepResult, Tensors, Value};
 
 pub(crate) struct RegionStep {
-    pub region: Region,
+    pub region: Arc<Region>,
     /// The kernel of each site, for when they run one by one.
     pub kernels: Vec<KernelSite>,
-    pub plans: Slot<Plans>,
+    /// `None` if the ops are to run as they are written.
+    pub plans: Option<Slot<Plans>>,
 }
 
 impl Instruction for RegionStep {
     fn execute(&self, cx: &mut StepContext<'_>) -> StepResult {
-        if !self.run_by_plan(cx) {
+        let attempt = self.run_by_plan(cx);
+        if attempt != Attempt::Ran {
             cx.results.clear();
-            self.run_one_by_one(cx);
+            let has_succeeded = self.run_one_by_one(cx);
+            if attempt == Attempt::Failed && has_succeeded {
+                cx.run.state.plan_counts.fallbacks.fetch_add(1, Relaxed);
+            }
         }
         Ok(())
     }
@@ -44,32 +53,87 @@ impl Instruction for RegionStep {
     }
 }
 
+/// What has come of running a region by its plan.
+#[derive(PartialEq)]
+enum Attempt {
+    Ran,
+    /// The call is not one for a plan.
+    Declined,
+    /// The plan has failed, which is a bug unless one of the ops fails too.
+    Failed,
+}
+
 impl RegionStep {
-    /// On `false`, the step may have been given some results, and its operands are as they were.
-    fn run_by_plan(&self, cx: &mut StepContext<'_>) -> bool {
+    /// Unless the plan has run, the step may have been given some results, and its operands are as they were.
+    fn run_by_plan(&self, cx: &mut StepContext<'_>) -> Attempt {
         let run = cx.run;
-        if run.state.uses_devices.load(Relaxed) {
-            return false;
-        }
+        let Some(plans) = self.plans else { return Attempt::Declined };
         let mut inputs = SmallVec::<[&Tensor; 16]>::new();
         for index in 0..cx.operands.len() {
-            let Value::Tensor(tensor) = cx.operands.get(index) else { return false };
+            let Value::Tensor(tensor) = cx.operands.get(index) else { return Attempt::Declined };
             inputs.push(tensor);
         }
-        let plans = run.state.get_or_init(self.plans, Plans::default);
-        let observer = RunObserver { run, region: &self.region };
-        let environment = run.environment(Device::HOST, &run.state.host.memory.host, &|_| ());
-        plans.run(&self.region, &inputs, environment, &observer, |output| cx.results.push(output.into()))
+        let state = &run.state;
+        let policy = state.uses_devices.load(Relaxed).then_some(&state.host.placement);
+        let environment = run.environment(Device::HOST, &state.host.memory.host, &|_| ());
+        let on_fusion = || _ = state.plan_counts.fusions.fetch_add(1, Relaxed);
+        let prepared =
+            state.get_or_init(plans, Plans::default).prepare(&self.region, &inputs, environment, policy, on_fusion);
+        let give = |output: Tensor| cx.results.push(output.into());
+        match &*prepared {
+            Prepared::Planned(plan) if plan.placed.is_some() => self.run_placed(run, plan, &inputs, give),
+            Prepared::Planned(plan) => {
+                let observer = RunObserver { run, region: &self.region, device: Device::HOST };
+                if plan.run(&inputs, environment, &observer, give).is_ok() { Attempt::Ran } else { Attempt::Failed }
+            }
+            Prepared::Declined => Attempt::Declined,
+            Prepared::Failed => Attempt::Failed,
+        }
     }
 
-    /// Runs the ops as they would run without the optimiser, errors included.
-    fn run_one_by_one(&self, cx: &mut StepContext<'_>) {
+    /// Runs a plan in a session that uses devices. What the ops would log is logged only once it has succeeded.
+    fn run_placed(&self, run: &Run, plan: &Plan, inputs: &[&Tensor], give: impl FnMut(Tensor)) -> Attempt {
+        let Some(placed) = &plan.placed else { return Attempt::Declined };
+        let memory = &run.state.host.memory;
+        let warnings = Mutex::new(Vec::new());
+        let mut brought: Vec<Tensor> = inputs.iter().map(|&input| input.clone()).collect();
+        for crossing in &placed.crossings {
+            let op = self.region.sites[crossing.site].op;
+            let transfers =
+                Transfers { levels: run.guard, warn: &|message| warnings.lock().push((op, message.to_owned())) };
+            match transfers.copy(inputs[crossing.input], crossing.to, Intent::Implicit, &memory.allocator(crossing.to))
+            {
+                Ok(copy) => brought[crossing.input] = copy,
+                Err(_) => return Attempt::Declined,
+            }
+        }
+        let allocator = memory.allocator(placed.device);
+        let environment = run.environment(Device::HOST, &allocator, &|_| ());
+        let observer = RunObserver { run, region: &self.region, device: placed.device };
+        if plan.run(&brought.iter().collect::<Vec<_>>(), environment, &observer, give).is_err() {
+            return Attempt::Failed;
+        }
+        if !plan.is_announced.swap(true, Relaxed) {
+            for (site, placement) in self.region.sites.iter().zip(&placed.sites) {
+                devices::announce(run, site.op, site.kernel.def, placement);
+            }
+        }
+        warnings.into_inner().iter().for_each(|(op, message)| run.log(*op, Severity::Warning, message));
+        Attempt::Ran
+    }
+
+    /// Runs the ops as they would run without the optimiser, errors included. It says whether they all succeeded.
+    fn run_one_by_one(&self, cx: &mut StepContext<'_>) -> bool {
         let mut values = SiteResults::new(&self.region, &cx.operands);
+        let mut has_succeeded = true;
         for (index, (site, kernel)) in self.region.sites.iter().zip(&self.kernels).enumerate() {
             let operands = site.operands.iter().map(|source| values.read(source)).collect();
-            values.store(index, run_site(cx.run, site, kernel, operands));
+            let outcome = run_site(cx.run, site, kernel, operands);
+            has_succeeded &= outcome.is_ok();
+            values.store(index, outcome);
         }
         cx.results.extend(self.region.outputs.iter().map(|source| values.read(source)));
+        has_succeeded
     }
 }
 
@@ -137,6 +201,7 @@ impl<'a> SiteResults<'a> {
 struct RunObserver<'a> {
     run: &'a Run,
     region: &'a Region,
+    device: Device,
 }
 
 impl Observer for RunObserver<'_> {
@@ -155,7 +220,7 @@ impl Observer for RunObserver<'_> {
     fn record(&self, kernel: &'static str, sites: &[usize], start: Instant, work: Work) {
         let Some(profile) = &self.run.watch.profile else { return };
         let first_op = self.region.sites[sites[0]].op;
-        let subject = Subject { kernel, first_op, op_count: sites.len(), device: Device::HOST };
-        profile.record(&self.run.state.module.ir, subject, start, work);
+        let subject = Subject { kernel, first_op, op_count: sites.len(), device: self.device };
+        profile.record(self.run.state.ir(), subject, start, work);
     }
 }

@@ -53,7 +53,7 @@ impl StateSites {
     ///
     /// Each op is run, which has no effect but to make an empty resource. One that fails can have kept no state.
     pub fn declarations(&self, state: &State, environment: Environment<'_>) -> Vec<Declaration> {
-        let module = &state.module.ir;
+        let module = state.ir();
         let mut sites: Vec<_> =
             module.walk(module.root).filter_map(|op| Some((op, self.declarations.get(&op)?))).collect();
         sites.sort_by_key(|&(op, _)| !module.is(op, CREATE_OP));

@@ -74,7 +74,7 @@ impl Started {
         let environment = run.environment(self.device, &self.allocator, &warn);
         let results = values.and_then(|values| self.kernel.finish(environment, values, &self.types));
         if let Some(profile) = &run.watch.profile {
-            profile.record(&run.state.module.ir, Subject::single(name, op, self.device), self.since, Work::default());
+            profile.record(run.state.ir(), Subject::single(name, op, self.device), self.since, Work::default());
         }
         match results {
             Ok(results) => {

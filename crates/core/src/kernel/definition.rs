@@ -1,5 +1,6 @@
 //! The part of an op's definition that is data.
 
+use super::axes::AxisMapping;
 use super::{Cost, Fact, KernelResult, Output, bail, ensure};
 use crate::tensor::{DType, DTypes};
 
@@ -153,7 +154,9 @@ pub struct KernelDef {
     #[doc(hidden)]
     pub is_constant: bool,
     cuda_dtypes: DTypes,
-    pub(super) only_moves_elements: bool,
+    #[doc(hidden)]
+    pub only_moves_elements: bool,
+    pub(super) axis_mapping: AxisMapping,
     #[doc(hidden)]
     pub cost: Cost,
     #[doc(hidden)]
@@ -182,6 +185,7 @@ impl KernelDef {
             is_constant: false,
             cuda_dtypes: DTypes::of(&[]),
             only_moves_elements: false,
+            axis_mapping: AxisMapping::None,
             cost: Cost::PerElement,
             is_planned_alone: false,
         }
@@ -260,6 +264,19 @@ impl KernelDef {
     #[doc(hidden)]
     pub const fn only_moves_elements(self) -> Self {
         Self { only_moves_elements: true, ..self }
+    }
+
+    /// For an op whose operands broadcast, and that makes each element of its results from theirs at that place.
+    #[doc(hidden)]
+    pub const fn elementwise(self) -> Self {
+        Self { axis_mapping: AxisMapping::Elementwise, ..self }
+    }
+
+    /// For an op that works on the last `inner_rank` axes of one operand, and repeats that along the axes before them,
+    /// which are the first axes of every result.
+    #[doc(hidden)]
+    pub const fn keeps_leading_axes(self, operand: usize, inner_rank: usize) -> Self {
+        Self { axis_mapping: AxisMapping::Leading { operand, inner_rank }, ..self }
     }
 
     /// States the cost of an op that does not do one operation for each element.
@@ -373,7 +390,9 @@ impl KernelDef {
         self.input(index, count).name
     }
 
-    pub(crate) fn steers(&self, index: usize, count: usize) -> bool {
+    /// Whether an operand says what the op is to do, like a shape or an axis.
+    #[doc(hidden)]
+    pub fn steers(&self, index: usize, count: usize) -> bool {
         self.input(index, count).steers
     }
 

@@ -3,8 +3,8 @@
 use chainrt_kernels::cuda::Cuda;
 
 use super::{
-    Args, Attrs, CancellationToken, Context, CudaKernel, Fact, Instance, Kernel, KernelDef, KernelResult, List,
-    Primitive, Routine, TensorType, Wait, WaitingKernel, bail, ensure,
+    Args, Attrs, AxisQuery, CancellationToken, Context, CudaKernel, Fact, Instance, Kernel, KernelDef, KernelResult,
+    List, Primitive, Routine, TensorType, Wait, WaitingKernel, bail, ensure,
 };
 use crate::tensor::{DType, DTypes, Tensor};
 
@@ -14,6 +14,10 @@ pub(super) trait Erased: Send + Sync {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> KernelResult<List<Tensor>>;
 
     fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        None
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], _: AxisQuery) -> Option<usize> {
         None
     }
 
@@ -71,6 +75,10 @@ impl<K: Kernel> Erased for K {
         Kernel::primitive(self, args)
     }
 
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        Kernel::mapped_axis(self, args, query)
+    }
+
     fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
         Kernel::routine(self, args, result)
     }
@@ -89,6 +97,10 @@ impl<K: CudaKernel> Erased for WithCuda<K> {
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
         Kernel::primitive(&self.0, args)
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        Kernel::mapped_axis(&self.0, args, query)
     }
 
     fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {

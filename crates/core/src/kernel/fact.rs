@@ -11,6 +11,45 @@ use crate::tensor::{Bracketed, DType, Tensor};
 
 pub type Ints = SmallVec<[i64; 6]>;
 
+/// An element of a small tensor of integers that is computed from shapes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Int {
+    Known(i64),
+    /// The element is this symbol, or [`Dim::UNKNOWN`]. A symbol that a shape rule is given is never negative.
+    Open(Dim),
+}
+
+pub type PartialInts = SmallVec<[Int; 4]>;
+
+impl Int {
+    pub fn get(self) -> Option<i64> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+
+    /// The element as a size. A negative one is unknown.
+    pub fn to_dim(self) -> Dim {
+        match self {
+            Self::Known(value) => Dim::from_signed(value),
+            Self::Open(dim) => dim,
+        }
+    }
+}
+
+impl From<Dim> for Int {
+    fn from(dim: Dim) -> Self {
+        dim.get().and_then(|size| i64::try_from(size).ok()).map_or(Self::Open(dim), Self::Known)
+    }
+}
+
+impl fmt::Display for Int {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Known(value) => value.fmt(f),
+            Self::Open(dim) => dim.fmt(f),
+        }
+    }
+}
+
 /// What is known of one operand. Asking for more gives an error that a rule passes on with `?`: that leaves the
 /// results unknown, and is no failure. It displays as `bias (f32[3])`.
 #[derive(Clone, Copy, Debug)]
@@ -19,6 +58,8 @@ pub struct Fact<'a> {
     dtype: DType,
     dims: Option<&'a [Dim]>,
     value: Option<&'a Tensor>,
+    /// What is known of the elements of an integer operand whose value is not.
+    partial: Option<&'a PartialInts>,
     /// The flag that is set when the value is asked for.
     was_read: Option<&'a AtomicBool>,
 }
@@ -32,13 +73,19 @@ impl<'a> Fact<'a> {
             dtype: tensor.dtype(),
             dims: Some(Dim::from_sizes(tensor.shape())),
             value: tensor.on_gpu().is_none().then_some(tensor),
+            partial: None,
             was_read: None,
         }
     }
 
     #[doc(hidden)]
     pub fn of_type(ty: &'a TensorType) -> Self {
-        Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None, was_read: None }
+        Self { name: "the operand", dtype: ty.dtype, dims: ty.dims(), value: None, partial: None, was_read: None }
+    }
+
+    #[doc(hidden)]
+    pub fn with_partial_ints(self, partial: &'a PartialInts) -> Self {
+        Self { partial: Some(partial), ..self }
     }
 
     #[doc(hidden)]
@@ -116,6 +163,15 @@ impl<'a> Fact<'a> {
         }
     }
 
+    /// As [`Self::ints`], but some of the elements may be unknown.
+    #[doc(hidden)]
+    pub fn partial_ints(&self) -> KernelResult<PartialInts> {
+        match self.partial {
+            Some(partial) => Ok(partial.clone()),
+            None => Ok(self.ints()?.into_iter().map(Int::Known).collect()),
+        }
+    }
+
     /// The elements of an integer operand that must be a vector.
     #[doc(hidden)]
     pub fn vector(&self) -> KernelResult<Ints> {
@@ -145,15 +201,29 @@ impl<'a> Fact<'a> {
     pub fn as_shape(&self) -> KernelResult<Dims> {
         let [rank] = self.of_rank()?;
         ensure!(rank.known()? <= chainrt_dialect::limits::MAX_RANK, "{self} is too long for a shape");
-        if self.value().is_ok() { self.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, rank.known()?)) }
+        self.sizes_as_far_as_known(rank.known()?)
+    }
+
+    /// As [`Self::sizes`] for an operand of `len` elements, but those that are not known are unknown sizes.
+    #[doc(hidden)]
+    pub fn sizes_as_far_as_known(&self, len: usize) -> KernelResult<Dims> {
+        let has_elements = self.value().is_ok() || self.partial.is_some();
+        if has_elements { self.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, len)) }
+    }
+
+    /// The first element of an integer operand that has one, as a size that may be unknown.
+    #[doc(hidden)]
+    pub fn size(&self) -> KernelResult<Dim> {
+        Ok(self.sizes_as_far_as_known(1)?[0])
     }
 
     /// The elements of an integer operand, none of which may be negative.
     #[doc(hidden)]
     pub fn sizes(&self) -> KernelResult<Dims> {
-        let sizes = self.ints()?;
-        ensure!(sizes.iter().all(|&size| size >= 0), "{} has a negative size: {}", self.name, Bracketed(&sizes));
-        Ok(sizes.iter().map(|&size| Dim::from(size as usize)).collect())
+        let sizes = self.partial_ints()?;
+        let has_negative = sizes.iter().filter_map(|size| size.get()).any(i64::is_negative);
+        ensure!(!has_negative, "{} has a negative size: {}", self.name, Bracketed(&sizes));
+        Ok(sizes.iter().map(|size| size.to_dim()).collect())
     }
 
     /// An axis of this operand, which may count from the end.

@@ -16,7 +16,8 @@ pub struct Instance {
     pub def: &'static KernelDef,
     pub attrs: Attrs,
     pub declared: Option<DType>,
-    pub(super) is_built_in: bool,
+    /// Whether the kernel comes with chainrt, and so keeps to rules that a user's need not.
+    pub is_built_in: bool,
     pub(super) checks_rule: bool,
     pub(super) kernel: Box<dyn Erased>,
 }
@@ -58,7 +59,7 @@ impl Instance {
     }
 
     #[inline]
-    fn types_for(&self, tensors: &[Cow<'_, Tensor>]) -> KernelResult<List<TensorType>> {
+    pub(super) fn types_for(&self, tensors: &[Cow<'_, Tensor>]) -> KernelResult<List<TensorType>> {
         self.result_types(&mut tensors.iter().map(|tensor| Fact::of(tensor)).collect::<SmallVec<[_; 4]>>())
     }
 
@@ -103,6 +104,7 @@ impl Instance {
         if self.checks_rule {
             self.check_rule_on_less(tensors, types);
             self.check_routine(environment, tensors, types);
+            self.check_mapped_axes(environment, tensors, types);
         }
         self.compute(environment, tensors, types)
     }

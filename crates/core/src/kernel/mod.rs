@@ -2,6 +2,7 @@
 
 mod args;
 mod attrs;
+mod axes;
 pub mod callbacks;
 mod context;
 mod cost;
@@ -13,6 +14,7 @@ mod fact;
 mod instance;
 mod list;
 mod memo;
+mod motion;
 mod moves;
 mod outputs;
 pub mod placement;
@@ -28,15 +30,17 @@ pub use attrs::AttrValue;
 pub use attrs::{Attribute, Attrs, FromAttr};
 
 pub use args::Args;
+pub use axes::AxisQuery;
 pub use context::Context;
 pub use context::Environment;
 pub use cost::{Cost, Extent, Work};
 pub use definition::{ArrayUse, Effect, Locality, ResourceKind};
 pub use definition::{Input, KernelDef};
 pub use equation::{Equation, Label, Labels};
-pub use fact::Fact;
+pub use fact::{Fact, Int, PartialInts};
 pub use memo::Memo;
-pub use primitive::{AxisMask, Blocking, Normalization, Padding, Primitive, Reducer};
+pub use motion::{Margins, Motion};
+pub use primitive::{AxisMask, Blocking, Cut, ListOp, Measure, Normalization, Padding, Primitive, Reducer};
 pub use routine::{BoundRoutine, MAX_ROUTINE_OPERANDS, Routine};
 pub use specialization::Specialization;
 
@@ -78,6 +82,13 @@ pub trait Kernel: Sized + Send + Sync + 'static {
     /// What the op computes, for the optimiser. The operands have the right arity, but may be only partly known.
     #[doc(hidden)]
     fn primitive(&self, _args: &[Fact<'_>]) -> Option<Primitive> {
+        None
+    }
+
+    /// The axis of a result along which the op works on each slice of an operand's axis alone, if there is one. An op
+    /// needs this only where neither its definition nor its primitive says so.
+    #[doc(hidden)]
+    fn mapped_axis(&self, _args: &[Fact<'_>], _query: AxisQuery) -> Option<usize> {
         None
     }
 

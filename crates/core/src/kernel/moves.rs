@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::{Args, Context, Environment, Fact, Instance, Routine, TensorType};
+use super::{Environment, Fact, Instance, List, Routine, TensorType};
 use crate::tensor::{DType, Element, Tensor, with_slot};
 
 /// The most elements that are moved by a table. A kernel's own loops are faster on more.
@@ -25,6 +25,38 @@ struct Moves {
 }
 
 impl Instance {
+    /// For each element of each result, the number of the element that it is a copy of. The elements of the main
+    /// operands are numbered in turn from 1, so a 0 is a zero that the op has supplied.
+    ///
+    /// `None` unless the op only moves elements, and its other operands are known.
+    pub fn trace_moves(
+        &self,
+        environment: Environment<'_>,
+        args: &[Fact<'_>],
+        results: &[TensorType],
+    ) -> Option<List<Tensor>> {
+        if !self.def.only_moves_elements {
+            return None;
+        }
+        let mut numbers = 1..;
+        let mut operands = Vec::with_capacity(args.len());
+        for (index, arg) in args.iter().enumerate() {
+            if self.def.is_main(index, args.len()) {
+                let mut numbered = Tensor::zeros(DType::I32, arg.shape()?).ok()?;
+                numbered
+                    .values_mut::<i32>()
+                    .iter_mut()
+                    .zip(&mut numbers)
+                    .for_each(|(element, number)| *element = number);
+                operands.push(Cow::Owned(numbered));
+            } else {
+                operands.push(Cow::Borrowed(arg.value().ok()?));
+            }
+        }
+        let types: List<TensorType> = results.iter().map(|result| result.clone().with_dtype(DType::I32)).collect();
+        self.compute(environment, &mut operands, &types).ok()
+    }
+
     /// `None` if the result is too large for a table, or an operand that steers the op is not known.
     pub(super) fn routine_of_moves(
         &self,
@@ -32,29 +64,17 @@ impl Instance {
         args: &[Fact<'_>],
         result: &TensorType,
     ) -> Option<Routine> {
-        let shape = result.sizes().ok().filter(|shape| shape.iter().product::<usize>() <= MAX_MOVES)?;
-        // Elements are numbered from 1, so that a 0 in the result is a zero that the op has supplied.
-        let mut next_number = 1;
-        let mut numbers_of_operands = Vec::new();
-        let mut operands = Vec::with_capacity(args.len());
-        for (index, arg) in args.iter().enumerate() {
-            if !self.def.is_main(index, args.len()) {
-                operands.push(Cow::Borrowed(arg.value().ok()?));
-                continue;
-            }
-            let mut numbered = Tensor::zeros(DType::I32, arg.to_type().sizes().ok()?).ok()?;
-            let numbers = next_number..next_number + numbered.len() as i32;
-            numbered.values_mut().iter_mut().zip(numbers.clone()).for_each(|(element, number)| *element = number);
-            next_number = numbers.end;
-            numbers_of_operands.push((index, numbers));
-            operands.push(Cow::Owned(numbered));
-        }
-        let types = [result.clone().with_dtype(DType::I32)];
-        let traced = self.kernel.cpu(&Context::new(environment, &types), Args::new(self.def, &mut operands)).ok()?;
-        let sources = traced.first().filter(|traced| traced.shape() == shape)?.as_slice::<i32>()?;
+        result.sizes().ok().filter(|shape| shape.iter().product::<usize>() <= MAX_MOVES)?;
+        let traced = self.trace_moves(environment, args, std::slice::from_ref(result))?;
+        let sources = traced[0].values::<i32>();
         let has_zeros = sources.contains(&0);
-        let moves: Vec<Moves> =
-            numbers_of_operands.into_iter().map(|(operand, numbers)| Moves::of(operand, numbers, sources)).collect();
+        let mut moves = Vec::new();
+        let mut first_number = 1;
+        for (operand, arg) in args.iter().enumerate().filter(|(index, _)| self.def.is_main(*index, args.len())) {
+            let numbers = first_number..first_number + arg.shape()?.iter().product::<usize>() as i32;
+            first_number = numbers.end;
+            moves.push(Moves::of(operand, numbers, sources));
+        }
         Some(with_slot!(result.dtype, T => Routine::new(move |_, operands, out| {
             let out = out.slots_mut::<T>();
             if has_zeros {

@@ -1,12 +1,9 @@
 //! What an op computes, in terms that know no TensorFlow, device or dtype. The optimiser works on these alone.
 
-use std::ops::Range;
-
 use chainrt_kernels::scalar::{Binary, Unary};
-use chainrt_kernels::window::Window;
 use smallvec::SmallVec;
 
-use super::{Entry, Equation};
+use super::{Entry, Equation, Motion};
 use crate::tensor::Shape;
 
 /// For each axis, whether it is among some set.
@@ -16,19 +13,28 @@ pub type AxisMask = SmallVec<[bool; 8]>;
 pub type Padding = SmallVec<[[usize; 2]; 4]>;
 
 /// How an op makes its first result. The result's shape comes from the op's shape rule.
+#[derive(Clone)]
 pub enum Primitive {
     /// Each result is the operand of its index.
     Identity,
     /// The elements of operand 0, in their order.
     View,
-    /// Operand 0, repeated along some axes.
-    Broadcast,
+    /// The operand of this index, whose axes are the last of the result's, repeated along those of size 1.
+    Broadcast { operand: usize },
+    /// Operand 0, repeated along each axis as often as operand 1 says.
+    Tile,
+    /// The numbers from operand 0 up to operand 1, in steps of operand 2.
+    Range,
+    /// Each result tells of the shape of the operand of its index.
+    Measure(Measure),
     /// Operand 0, converted to the result's dtype.
     Convert,
     /// A function of each element of operand 0.
     Unary(Unary),
     /// A function of operands 0 and 1, which broadcast.
     Binary(Binary),
+    /// Operand 1 where operand 0 holds, and else operand 2. All three broadcast.
+    Select,
     /// A function of operand 0 and of the vector that is operand 1, which lies along an axis.
     AlongAxis { op: Binary, axis: usize },
     /// All the operands, combined from the first to the last.
@@ -43,8 +49,15 @@ pub enum Primitive {
     Transpose { order: Shape },
     /// Operand 0 with zeros around it.
     Pad(Padding),
-    /// A range of each axis of operand 0.
-    Slice(Vec<Range<usize>>),
+    /// A part of each axis of operand 0.
+    Slice(Vec<Cut>),
+    /// The results are equal parts of an operand, along an axis.
+    Split { operand: usize, axis: usize },
+    /// The slices of operand 0 along an axis that operand 1 lists. The first `batch_rank` axes of the two go together.
+    /// Operand 0 may also be the handle of a variable, which stands for its value.
+    Gather { axis: usize, batch_rank: usize },
+    /// The operands, side by side along a new axis.
+    Stack { axis: usize },
     /// The first `count` operands, joined along an axis.
     Concatenate { axis: usize, count: usize },
     /// Operand 0 is padded, and the cells of each block move to the batch.
@@ -52,11 +65,52 @@ pub enum Primitive {
     /// The cells of each block come from the batch, and the result is cropped.
     BatchToSpace(Blocking),
     /// A convolution of images in NHWC with a filter in HWIO. If it is depthwise, each channel has its own filters.
-    Convolution { window: Window, is_depthwise: bool },
+    Convolution { motions: [Motion; 2], is_depthwise: bool },
     /// Sums of products of operands 0 and 1.
     Contraction(Equation),
+    /// An op on a list of tensors.
+    List(ListOp),
+    /// The value of the variable that operand 0 is the handle of.
+    Load,
+    /// The op has no result, and makes operand 1 the value of the variable that operand 0 is the handle of.
+    Store,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// A vector of the size of each axis.
+    Sizes,
+    /// The number of elements.
+    Count,
+    Rank,
+}
+
+/// What a slice keeps of one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// All of it, in order, as this axis of the result.
+    Whole {
+        axis: usize,
+    },
+    /// Neighbouring cells from `start` on. A negative `start` counts from the end, and is clamped.
+    Run {
+        start: i64,
+    },
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ListOp {
+    /// The list of the slices of operand 0 along its first axis.
+    FromTensor,
+    /// A list of as many items as operand 1 says, none of which is set.
+    Reserve,
     /// The item of the list that is operand 0, at the index that is operand 1.
-    ListItem,
+    Item,
+    /// The list that is operand 0, with operand 2 at the index that is operand 1.
+    SetItem,
+    /// The items of the list that is operand 0, side by side along a new first axis.
+    Stack,
 }
 
 impl From<Unary> for Primitive {
@@ -92,9 +146,10 @@ pub struct Normalization {
 }
 
 /// The blocks into which the axes after the first are cut.
+#[derive(Clone)]
 pub struct Blocking {
     /// The size of a block along each of those axes.
     pub sizes: Shape,
-    /// The cells that are added to each of those axes, or removed from it.
-    pub padding: Padding,
+    /// The cells that are added at the start of each of those axes, or removed there, if they are known.
+    pub before: Option<Shape>,
 }

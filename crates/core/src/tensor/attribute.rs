@@ -123,7 +123,7 @@ fn scattered(shape: &[usize], indices: &Tensor, values: &Tensor) -> Result<Tenso
 }
 
 /// The inverse of [`dtype_of`].
-pub(crate) fn type_of_dtype(module: &mut Module, dtype: DType) -> Type {
+pub fn type_of_dtype(module: &mut Module, dtype: DType) -> Type {
     use Type as T;
     let builtin = [
         T::F32,
@@ -147,7 +147,7 @@ pub(crate) fn type_of_dtype(module: &mut Module, dtype: DType) -> Type {
 }
 
 /// MLIR's `tensor<?x3xf32>`.
-pub(crate) fn mlir_type(module: &mut Module, ty: &TensorType) -> Type {
+pub fn mlir_type(module: &mut Module, ty: &TensorType) -> Type {
     let size = |dim: &Dim| dim.get().and_then(|size| size.try_into().ok()).unwrap_or(DYNAMIC);
     let (shape, element) = (ty.dims().map(|dims| dims.iter().map(size).collect()), type_of_dtype(module, ty.dtype()));
     module.intern_type(TypeData::Tensor { shape, element, encoding: None })
@@ -161,7 +161,7 @@ pub fn tensor_type(module: &Module, ty: Type) -> Option<TensorType> {
 }
 
 /// The elements attribute of a tensor on the host, which shares its data. Quantized tensors and handles have none.
-pub(crate) fn attr_of(module: &mut Module, tensor: &Tensor) -> Option<Attr> {
+pub fn attr_of(module: &mut Module, tensor: &Tensor) -> Option<Attr> {
     let (dtype, ty) = (tensor.dtype(), mlir_type(module, &TensorType::of(tensor)));
     let data = match (tensor.as_slice::<ByteString>(), dtype.size()) {
         (Some(strings), _) => {

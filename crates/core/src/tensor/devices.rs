@@ -22,8 +22,8 @@ impl Residence {
 
 #[doc(hidden)]
 impl DType {
-    /// What the kernels of a GPU call it, unless it is complex or no number.
-    pub fn on_gpu(self) -> Option<Element> {
+    /// What the kernels call it, unless it is complex or no number.
+    pub fn element(self) -> Option<Element> {
         macro_rules! same_names {
             ($($name:ident)*) => {
                 match self.stored_as() {
@@ -95,7 +95,7 @@ impl Tensor {
     /// As [`Self::span`], for a kernel that computes.
     #[doc(hidden)]
     pub fn array(&self) -> Array<'_> {
-        Array::new(self.dtype.on_gpu().expect("the op's dtypes on a GPU are real"), self.span())
+        Array::new(self.dtype.element().expect("the op's dtypes on a GPU are real"), self.span())
     }
 
     /// A tensor that nothing shares, ready to be written over. The host's memory learns of a write when it is

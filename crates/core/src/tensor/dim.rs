@@ -10,6 +10,8 @@ use crate::error::{KernelError, KernelResult};
 pub type Dims = SmallVec<[Dim; 4]>;
 
 /// The size of an axis in a shape rule. Sums and products of unknown sizes are unknown; they never overflow.
+///
+/// An unknown size may have an identity, which it keeps wherever a rule copies it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::TransparentWrapper)]
 #[repr(transparent)]
 pub struct Dim(usize);
@@ -24,7 +26,20 @@ impl Dim {
     /// The size, if it is known.
     #[inline]
     pub fn get(self) -> Option<usize> {
-        (self != Self::UNKNOWN).then_some(self.0)
+        (self.0 <= MAX_SIZE).then_some(self.0)
+    }
+
+    /// An unknown size that has an identity. What the index means is up to the analysis that gives it.
+    #[doc(hidden)]
+    pub fn symbol(index: u32) -> Self {
+        Self(MAX_SIZE + 1 + index as usize)
+    }
+
+    /// The index of a [`Self::symbol`].
+    #[doc(hidden)]
+    #[inline]
+    pub fn symbol_index(self) -> Option<u32> {
+        u32::try_from(self.0.checked_sub(MAX_SIZE + 1)?).ok()
     }
 
     /// The size. If it is not known, the error ends the rule and leaves all its results unknown.
@@ -41,13 +56,13 @@ impl Dim {
     /// What is known of two sizes that must be equal, or `None` if they differ.
     #[inline]
     pub fn merge(self, other: Self) -> Option<Self> {
-        (self == other || self.0.max(other.0) == Self::UNKNOWN.0).then_some(Self(self.0.min(other.0)))
+        (self == other || self.0.max(other.0) > MAX_SIZE).then_some(Self(self.0.min(other.0)))
     }
 
     /// Applies `f` to a known size.
     #[doc(hidden)]
     pub fn map(self, f: impl FnOnce(usize) -> usize) -> Self {
-        self.get().map_or(self, |size| f(size).into())
+        self.get().map_or(Self::UNKNOWN, |size| f(size).into())
     }
 
     /// The number of elements of a shape.
@@ -73,7 +88,7 @@ impl Dim {
     #[doc(hidden)]
     #[inline]
     pub fn to_sizes(dims: &[Self]) -> KernelResult<&[usize]> {
-        if dims.contains(&Self::UNKNOWN) {
+        if dims.iter().any(|dim| dim.0 > MAX_SIZE) {
             Err(KernelError::UNKNOWN)
         } else {
             Ok(bytemuck::TransparentWrapper::peel_slice(dims))
@@ -92,7 +107,12 @@ impl Dim {
         let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
         let mut dims = Dims::from_slice(long);
         for (dim, &other) in dims.iter_mut().rev().zip(short.iter().rev()).filter(|pair| pair.1.0 != 1) {
-            *dim = if dim.0 == 1 { other } else { dim.merge(other)? };
+            *dim = match (dim.get(), other.get()) {
+                (Some(1), _) => other,
+                // Either of two unknown sizes may be the 1.
+                (None, None) if *dim != other => Self::UNKNOWN,
+                _ => dim.merge(other)?,
+            };
         }
         Some(dims)
     }
@@ -108,7 +128,13 @@ impl<T: Into<Dim>> Add<T> for Dim {
     type Output = Self;
 
     fn add(self, other: T) -> Self {
-        self.get().zip(other.into().get()).map_or(Self::UNKNOWN, |(a, b)| a.saturating_add(b).into())
+        let other = other.into();
+        match (self.get(), other.get()) {
+            (Some(a), Some(b)) => a.saturating_add(b).into(),
+            (Some(0), _) => other,
+            (_, Some(0)) => self,
+            _ => Self::UNKNOWN,
+        }
     }
 }
 
@@ -116,9 +142,11 @@ impl<T: Into<Dim>> Mul<T> for Dim {
     type Output = Self;
 
     fn mul(self, other: T) -> Self {
-        match (self.get(), other.into().get()) {
-            (Some(0), _) | (_, Some(0)) => Self(0),
+        let other = other.into();
+        match (self.get(), other.get()) {
             (Some(a), Some(b)) => a.saturating_mul(b).into(),
+            (Some(0), _) | (_, Some(1)) => self,
+            (_, Some(0)) | (Some(1), _) => other,
             _ => Self::UNKNOWN,
         }
     }

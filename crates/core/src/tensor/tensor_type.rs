@@ -6,7 +6,7 @@ use super::{Bracketed, DType, Dim, Dims, Tensor};
 use crate::error::{KernelError, KernelResult};
 
 /// A dtype, with as much of a shape as is known. It displays as `f32[?,3]`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorType {
     #[doc(hidden)]
     pub dtype: DType,

@@ -72,7 +72,7 @@ macro_rules! pixel_ops {
         impl Kernel for $ty {
             const DEF: KernelDef = KernelDef::pure($name, $summary)
                 .inputs(&[Input::main("images"), $(Input::of(stringify!($amount), F32))?])
-                .computes($dtypes);
+                .computes($dtypes).keeps_leading_axes(0, 1);
 
             fn create(_: &Attrs) -> KernelResult<Self> {
                 Ok(Self)
@@ -106,7 +106,8 @@ struct AdjustContrast;
 impl Kernel for AdjustContrast {
     const DEF: KernelDef = KernelDef::pure("tf.AdjustContrastv2", "Scales each channel's distance from its mean.")
         .inputs(&[Input::main("images"), Input::of("contrast_factor", F32)])
-        .computes(NARROW_FLOATS);
+        .computes(NARROW_FLOATS)
+        .keeps_leading_axes(0, 3);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -42,7 +42,10 @@ fn sampled_dims(images: Fact<'_>) -> KernelResult<[Dim; 4]> {
 fn requested_size(size: Fact<'_>) -> KernelResult<[Dim; 2]> {
     let [len] = size.of_rank()?;
     ensure!(len.may_be(2), "{size} must hold a height and a width");
-    let Ok(sizes) = size.ints() else { return Ok([Dim::UNKNOWN; 2]) };
+    let Ok(sizes) = size.ints() else {
+        let partly = size.partial_ints().ok();
+        return Ok([0, 1].map(|axis| partly.as_ref().map_or(Dim::UNKNOWN, |sizes| sizes[axis].to_dim())));
+    };
     ensure!(sizes.iter().all(|&size| size > 0), "{size} is {}, but must be positive", Bracketed(&sizes));
     Ok([sizes[0], sizes[1]].map(|size| Dim::from(size as usize)))
 }

@@ -1,7 +1,7 @@
 //! What a sliding window sees: laid out along the channels, or at its greatest.
 
+use chainrt_core::kernel::Motion;
 use chainrt_kernels::window::Slide;
-use chainrt_ops::nn::Motion;
 use chainrt_ops::prelude::*;
 
 use super::axes;
@@ -31,7 +31,8 @@ impl Kernel for ExtractImagePatches {
     const DEF: KernelDef =
         KernelDef::pure("tf.ExtractImagePatches", "Makes the pixels under each window into the channels of one.")
             .inputs(&[Input::main("images")])
-            .dtypes(DTypes::NUMBERS);
+            .dtypes(DTypes::NUMBERS)
+            .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { motions: motions(attrs)?, taps: spatial_pair(attrs, "ksizes")? })
@@ -94,7 +95,8 @@ struct Dilation2D([Motion; 2]);
 impl Kernel for Dilation2D {
     const DEF: KernelDef = KernelDef::pure("tf.Dilation2D", "The greatest sum of pixel and filter under each window.")
         .inputs(&[Input::main("input"), Input::main("filter")])
-        .computes(DTypes::FLOATS);
+        .computes(DTypes::FLOATS)
+        .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         motions(attrs).map(Self)

@@ -132,7 +132,8 @@ struct ResizeArea {
 impl Kernel for ResizeArea {
     const DEF: KernelDef = KernelDef::pure("tf.ResizeArea", "Resizes images, averaging all that each pixel covers.")
         .inputs(&[Input::main("images"), SIZE])
-        .dtypes(DTypes::REALS);
+        .dtypes(DTypes::REALS)
+        .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { aligns_corners: attrs.get_or("align_corners", false)? })
@@ -233,7 +234,8 @@ impl Kernel for ScaleAndTranslate {
     const DEF: KernelDef =
         KernelDef::pure("tf.ScaleAndTranslate", "Resizes and shifts images with a filter that can antialias.")
             .inputs(&[Input::main("images"), SIZE, Input::of("scale", F32), Input::of("translation", F32)])
-            .dtypes(DTypes::REALS);
+            .dtypes(DTypes::REALS)
+            .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let name = attrs.get_or("kernel_type", "lanczos3".to_owned())?;

@@ -16,7 +16,8 @@ const fn definition(name: &'static str, summary: &'static str) -> KernelDef {
 struct ResizeBilinear(Alignment);
 
 impl Kernel for ResizeBilinear {
-    const DEF: KernelDef = definition("tf.ResizeBilinear", "Resizes images, blending 2 by 2 pixels into each.");
+    const DEF: KernelDef =
+        definition("tf.ResizeBilinear", "Resizes images, blending 2 by 2 pixels into each.").keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Alignment::read(attrs).map(Self)
@@ -51,7 +52,8 @@ impl CudaKernel for ResizeBilinear {
 struct ResizeBicubic(Alignment);
 
 impl Kernel for ResizeBicubic {
-    const DEF: KernelDef = definition("tf.ResizeBicubic", "Resizes images, blending 4 by 4 pixels into each.");
+    const DEF: KernelDef =
+        definition("tf.ResizeBicubic", "Resizes images, blending 4 by 4 pixels into each.").keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Alignment::read(attrs).map(Self)
@@ -69,7 +71,8 @@ impl Kernel for ResizeBicubic {
 struct ResizeNearestNeighbor(Alignment);
 
 impl Kernel for ResizeNearestNeighbor {
-    const DEF: KernelDef = definition("tf.ResizeNearestNeighbor", "Resizes images by repeating or skipping pixels.");
+    const DEF: KernelDef = definition("tf.ResizeNearestNeighbor", "Resizes images by repeating or skipping pixels.")
+        .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Alignment::read(attrs).map(Self)

@@ -129,4 +129,8 @@ impl<const HAS_FILL_VALUE: bool> Kernel for ProjectiveTransform<HAS_FILL_VALUE> 
         });
         Ok(cx.cast(&out, args[0].dtype())?.into())
     }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        (query.operand < 2 && query.axis == 0).then_some(0)
+    }
 }

@@ -45,7 +45,7 @@ const WIDE_REALS: DTypes = DTypes::of(&[DType::F32, DType::F64]).or(DTypes::INDI
 /// The size that a scalar operand gives.
 fn given_size(size: Fact<'_>) -> KernelResult<Dim> {
     size.of_rank::<0>()?;
-    Ok(if size.value().is_ok() { size.sizes()?[0] } else { Dim::UNKNOWN })
+    size.size()
 }
 
 /// The axes of `data` after those that `ids` must have too.

@@ -46,7 +46,7 @@ impl RaggedTensorToTensor {
             return row_count(first);
         }
         first.check_scalar()?;
-        Ok(if first.value().is_ok() { first.sizes()?[0] } else { Dim::UNKNOWN })
+        first.size()
     }
 
     /// The splits of each ragged axis. As in TensorFlow, they may leave out some items at the end.

@@ -46,7 +46,8 @@ struct Bucketize {
 impl Kernel for Bucketize {
     const DEF: KernelDef = KernelDef::pure("tf.Bucketize", "Counts the boundaries at or below each element.")
         .inputs(&[Input::main("input")])
-        .dtypes(WIDE_REALS);
+        .dtypes(WIDE_REALS)
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let boundaries: Vec<f32> = attrs.get("boundaries")?;

@@ -14,7 +14,7 @@ macro_rules! complex_ops {
             const DEF: KernelDef = KernelDef::pure($name, $summary)
                 .inputs(&[Input::main("input")])
                 .dtypes(DTypes::COMPLEX)
-                .dtype_attribute("Tcomplex");
+                .dtype_attribute("Tcomplex").keeps_leading_axes(0, $rank);
 
             fn create(_: &Attrs) -> KernelResult<Self> {
                 Ok(Self)
@@ -49,8 +49,7 @@ impl RealTransform {
     fn extents(&self, fft_length: Fact<'_>) -> KernelResult<(Dims, Dims)> {
         let [count] = fft_length.of_rank()?;
         ensure!(count.may_be(self.rank), "{fft_length} must have {} elements", self.rank);
-        let signal =
-            if fft_length.value().is_ok() { fft_length.sizes()? } else { Dims::from_elem(Dim::UNKNOWN, self.rank) };
+        let signal = fft_length.sizes_as_far_as_known(self.rank)?;
         let mut spectrum = signal.clone();
         spectrum[self.rank - 1] = signal[self.rank - 1].map(|len| if len == 0 { 0 } else { len / 2 + 1 });
         Ok(if self.direction == Forward { (signal, spectrum) } else { (spectrum, signal) })
@@ -101,7 +100,7 @@ macro_rules! real_ops {
             const DEF: KernelDef = KernelDef::pure($name, $summary)
                 .inputs(&[Input::main("input"), Input::of("fft_length", DTypes::of(&[DType::I32]))])
                 .dtypes($dtypes)
-                .dtype_attribute($from);
+                .dtype_attribute($from).keeps_leading_axes(0, $rank);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
                 Ok(Self(RealTransform { rank: $rank, direction: $direction, result: ResultDType::read(attrs, $to)? }))

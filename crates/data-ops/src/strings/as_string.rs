@@ -115,7 +115,8 @@ fn write_each<T: Element>(cx: &Context<'_>, input: &Tensor, push: impl Fn(&mut V
 impl Kernel for AsString {
     const DEF: KernelDef = KernelDef::pure("tf.AsString", "Writes each element as text, as `printf` does.")
         .inputs(&[Input::main("input")])
-        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING));
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING))
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let notation = match (attrs.get_or("scientific", false)?, attrs.get_or("shortest", false)?) {

@@ -52,8 +52,9 @@ impl Unit {
 struct StringLength(Unit);
 
 impl Kernel for StringLength {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.StringLength", "Counts the bytes or the characters of each string.").inputs(&[INPUT]);
+    const DEF: KernelDef = KernelDef::pure("tf.StringLength", "Counts the bytes or the characters of each string.")
+        .inputs(&[INPUT])
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Unit::read(attrs).map(Self)
@@ -85,7 +86,8 @@ fn broadcast_element<'a, T: Element>(operand: &'a Tensor, shape: &[usize], mut i
 impl Kernel for Substr {
     const DEF: KernelDef = KernelDef::pure("tf.Substr", "Takes up to `len` bytes or characters from `pos` on.")
         .inputs(&[INPUT, Input::main("pos"), Input::main("len")])
-        .dtypes(DTypes::INDICES);
+        .dtypes(DTypes::INDICES)
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Unit::read(attrs).map(Self)
@@ -121,7 +123,7 @@ struct StringStrip;
 
 impl Kernel for StringStrip {
     const DEF: KernelDef =
-        KernelDef::pure("tf.StringStrip", "Removes ASCII white space from both ends.").inputs(&[INPUT]);
+        KernelDef::pure("tf.StringStrip", "Removes ASCII white space from both ends.").inputs(&[INPUT]).elementwise();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -149,7 +151,8 @@ impl<const UPPER: bool> Kernel for ChangeCase<UPPER> {
         false => KernelDef::pure("tf.StringLower", "Converts to lower case."),
         true => KernelDef::pure("tf.StringUpper", "Converts to upper case."),
     }
-    .inputs(&[INPUT]);
+    .inputs(&[INPUT])
+    .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { is_unicode: attrs.choice("encoding", &[("", false), ("utf-8", true)], true)? })

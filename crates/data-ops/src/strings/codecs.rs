@@ -86,7 +86,7 @@ struct EncodeBase64(&'static GeneralPurpose);
 
 impl Kernel for EncodeBase64 {
     const DEF: KernelDef =
-        KernelDef::pure("tf.EncodeBase64", "Encodes each string in web-safe Base64.").inputs(&[INPUT]);
+        KernelDef::pure("tf.EncodeBase64", "Encodes each string in web-safe Base64.").inputs(&[INPUT]).elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self(if attrs.get_or("pad", false)? { &URL_SAFE } else { &URL_SAFE_NO_PAD }))
@@ -106,8 +106,9 @@ struct DecodeBase64;
 static LENIENT: GeneralPurpose = GeneralPurpose::new(&ALPHABET, PAD_INDIFFERENT.with_decode_allow_trailing_bits(true));
 
 impl Kernel for DecodeBase64 {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.DecodeBase64", "Decodes web-safe Base64, with or without padding.").inputs(&[INPUT]);
+    const DEF: KernelDef = KernelDef::pure("tf.DecodeBase64", "Decodes web-safe Base64, with or without padding.")
+        .inputs(&[INPUT])
+        .elementwise();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

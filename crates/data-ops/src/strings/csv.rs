@@ -86,7 +86,8 @@ impl DecodeCsv {
 impl Kernel for DecodeCsv {
     const DEF: KernelDef = KernelDef::pure("tf.DecodeCSV", "Reads records of comma-separated values as columns.")
         .inputs(&[Input::of("records", DTypes::STRING), Input::of("record_defaults", COLUMN_DTYPES).list()])
-        .outputs(&[Output::list("output", "OUT_TYPE")]);
+        .outputs(&[Output::list("output", "OUT_TYPE")])
+        .keeps_leading_axes(0, 0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let given: ByteString = attrs.get_or("field_delim", b",".as_slice().into())?;

@@ -64,7 +64,7 @@ macro_rules! bucket_ops {
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
-                .inputs(&[Input::of($input, DTypes::STRING)]);
+                .inputs(&[Input::of($input, DTypes::STRING)]).elementwise();
 
             fn create($attrs: &Attrs) -> KernelResult<Self> {
                 Buckets::read($attrs, $hash).map(Self)

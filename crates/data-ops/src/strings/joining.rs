@@ -14,7 +14,8 @@ struct StringJoin {
 impl Kernel for StringJoin {
     const DEF: KernelDef =
         KernelDef::pure("tf.StringJoin", "Joins the operands element by element. A scalar goes with every element.")
-            .inputs(&[Input::of("inputs", DTypes::STRING).list()]);
+            .inputs(&[Input::of("inputs", DTypes::STRING).list()])
+            .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { separator: attrs.get_or("separator", ByteString::default())? })
@@ -105,5 +106,11 @@ impl Kernel for ReduceJoin {
         let joined =
             |index: usize, buffer: &mut Buffer| join(buffer, strings[index * run..][..run].iter(), &self.separator);
         Ok(generate(cx, cx.output_shape(0)?, WRITE + 8 * run, &joined)?.into())
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        let joined = joined_axes(args[0], args[1]).ok()?;
+        let removed = if self.keep_dims { 0 } else { joined.iter().filter(|&&axis| axis < query.axis).count() };
+        (!joined.contains(&query.of(0)?.axis)).then_some(query.axis - removed)
     }
 }

@@ -47,7 +47,8 @@ struct StaticRegexFullMatch(Regex);
 impl Kernel for StaticRegexFullMatch {
     const DEF: KernelDef =
         KernelDef::pure("tf.StaticRegexFullMatch", "Whether all of each string matches a fixed RE2 pattern.")
-            .inputs(&[INPUT]);
+            .inputs(&[INPUT])
+            .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         compile(&attrs.get("pattern")?, Extent::Whole).map(Self)
@@ -66,7 +67,8 @@ struct RegexFullMatch(LastPattern);
 
 impl Kernel for RegexFullMatch {
     const DEF: KernelDef = KernelDef::pure("tf.RegexFullMatch", "Whether all of each string matches an RE2 pattern.")
-        .inputs(&[INPUT, PATTERN]);
+        .inputs(&[INPUT, PATTERN])
+        .keeps_leading_axes(0, 0);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self(LastPattern::default()))
@@ -173,8 +175,9 @@ struct StaticRegexReplace {
 }
 
 impl Kernel for StaticRegexReplace {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.StaticRegexReplace", "Replaces the matches of a fixed RE2 pattern.").inputs(&[INPUT]);
+    const DEF: KernelDef = KernelDef::pure("tf.StaticRegexReplace", "Replaces the matches of a fixed RE2 pattern.")
+        .inputs(&[INPUT])
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {
@@ -198,11 +201,9 @@ struct RegexReplace {
 }
 
 impl Kernel for RegexReplace {
-    const DEF: KernelDef = KernelDef::pure("tf.RegexReplace", "Replaces the matches of an RE2 pattern.").inputs(&[
-        INPUT,
-        PATTERN,
-        Input::of("rewrite", DTypes::STRING),
-    ]);
+    const DEF: KernelDef = KernelDef::pure("tf.RegexReplace", "Replaces the matches of an RE2 pattern.")
+        .inputs(&[INPUT, PATTERN, Input::of("rewrite", DTypes::STRING)])
+        .keeps_leading_axes(0, 0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { last_pattern: LastPattern::default(), is_global: attrs.get_or("replace_global", true)? })

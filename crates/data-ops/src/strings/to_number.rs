@@ -43,7 +43,8 @@ pub(super) fn parse(cx: &Context<'_>, input: &Tensor, dtype: DType) -> Tensors {
 
 impl Kernel for StringToNumber {
     const DEF: KernelDef = KernelDef::pure("tf.StringToNumber", "Reads each string as a number of `out_type`.")
-        .inputs(&[Input::of("string_tensor", DTypes::STRING)]);
+        .inputs(&[Input::of("string_tensor", DTypes::STRING)])
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let dtype = attrs.get_or("out_type", DType::F32)?;

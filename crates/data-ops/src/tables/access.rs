@@ -33,7 +33,8 @@ impl<const V2: bool> Kernel for LookupTableFind<V2> {
     .inputs(&[HANDLE, KEYS, DEFAULT])
     .dtype_attribute("Tout")
     .needs_initialized(ResourceKind::ImmutableTable)
-    .effect(Effect::Reads);
+    .effect(Effect::Reads)
+    .keeps_leading_axes(1, 0);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -68,6 +68,10 @@ impl Kernel for ParseExampleV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         self.0.parse(cx, &args, args[1].values(), (2..5).flat_map(|index| args[index].values()))
     }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        self.0.mapped_axis(query)
+    }
 }
 
 struct ParseExample(Schema);
@@ -110,6 +114,10 @@ impl Kernel for ParseExample {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         self.0.parse(cx, &args, args[1].values(), args.iter().skip(2).take(self.key_count()).flat_map(Tensor::values))
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        self.0.mapped_axis(query)
     }
 }
 

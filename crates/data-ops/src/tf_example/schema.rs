@@ -87,6 +87,12 @@ impl Schema {
             .chain(self.ragged.iter().map(|ragged| ragged.values))
     }
 
+    /// Only a dense feature that is not padded to the longest example has a row that depends on its own example alone.
+    pub fn mapped_axis(&self, query: AxisQuery) -> Option<usize> {
+        let dense = self.dense.get(query.result.checked_sub(3 * self.sparse.len())?)?;
+        (!dense.is_padded()).then_some(query.of(0)?.axis)
+    }
+
     /// `batch` is the shape of the serialized examples.
     pub fn result_types(&self, batch: &[Dim], defaults: &[Fact<'_>]) -> Types {
         check_count("dense_defaults", defaults.len(), "Tdense", self.dense.len())?;

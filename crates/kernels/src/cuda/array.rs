@@ -1,35 +1,9 @@
 //! Device memory with a type.
 
 use super::Span;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u32)]
-pub enum Element {
-    F32,
-    F16,
-    BF16,
-    F64,
-    I8,
-    U8,
-    I16,
-    U16,
-    I32,
-    U32,
-    I64,
-    U64,
-    Bool,
-}
+pub use crate::scalar::Element;
 
 impl Element {
-    pub const fn size(self) -> usize {
-        match self {
-            Self::I8 | Self::U8 | Self::Bool => 1,
-            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
-            Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F64 | Self::I64 | Self::U64 => 8,
-        }
-    }
-
     /// How many fill the widest load.
     pub(super) const fn lanes(self) -> usize {
         16 / self.size()

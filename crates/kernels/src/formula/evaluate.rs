@@ -1,14 +1,16 @@
 //! Running a formula, block by block.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::walk::Found;
-use super::{Extent, Formula, RowOp, Term};
+use super::{Extent, Formula, Instruction, RowOp, Term, Types, typed};
 use crate::elementwise::Input;
 use crate::reduce::Reducer;
-use crate::scalar::{Binary, Unary};
+use crate::scalar::{Binary, Element, Unary};
 use crate::scratch::with_scratch;
 use crate::simd::{Simd, with_simd};
 use crate::softmax::softmax_rows;
@@ -27,9 +29,11 @@ enum Source {
 }
 
 impl Formula {
-    /// Fills `out`. An input that is [`Input::Output`] must be one that it [can overwrite](Self::can_overwrite).
-    pub fn evaluate(&self, cpu: Cpu<'_>, inputs: &[Input<'_, f32>], out: &mut [f32]) {
-        let block = self.block_rows * self.results_per_row();
+    /// Fills `out`. The inputs and `out` are the bytes of elements, and are aligned for those.
+    ///
+    /// An input that is [`Input::Output`] must be one that it [can overwrite](Self::can_overwrite).
+    pub fn evaluate(&self, cpu: Cpu<'_>, inputs: &[Input<'_, u8>], out: &mut [u8]) {
+        let block = self.block_rows * self.results_per_row() * self.result.size();
         cpu.for_rows(out, block, self.block_rows * self.row_len * self.cost, |first, part| {
             self.evaluate_part(cpu.level(), inputs, first * self.block_rows, part);
         });
@@ -42,7 +46,7 @@ impl Formula {
     pub(crate) unsafe fn activate(&self, level: Level, start: *mut f32, [rows, len, stride]: [usize; 3]) {
         // SAFETY: the caller vouches that each run is valid, and that nothing else touches it.
         let run = |row: usize, len: usize| unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), len) };
-        let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, elements);
+        let in_place = |elements: &mut [f32]| self.evaluate_part(level, &[Input::Output], 0, cast_slice_mut(elements));
         if let Some(op) = self.single_function() {
             // A single function needs no registers, and so no blocks.
             let (rows, len) = if len == stride { (1, rows * len) } else { (rows, len) };
@@ -72,10 +76,11 @@ impl Formula {
     }
 
     /// The results of some whole rows, from `first_row` on, on this thread.
-    pub(crate) fn evaluate_part(&self, level: Level, inputs: &[Input<'_, f32>], first_row: usize, out: &mut [f32]) {
-        let per_row = self.results_per_row();
-        assert!(out.len().is_multiple_of(per_row));
-        let register_len = (self.block_rows.min(out.len() / per_row) * self.row_len).next_multiple_of(CHUNK);
+    pub(crate) fn evaluate_part(&self, level: Level, inputs: &[Input<'_, u8>], first_row: usize, out: &mut [u8]) {
+        let per_row = self.results_per_row() * self.result.size();
+        assert!(out.len().is_multiple_of(per_row) && out.as_ptr().addr().is_multiple_of(self.result.size()));
+        let block_len = self.block_rows.min(out.len() / per_row) * self.row_len;
+        let register_len = block_len.next_multiple_of(CHUNK) * self.register_width;
         let mut sources = SmallVec::<[Source; 16]>::new();
         sources.resize(self.register_count, Source::Repeated(0.0));
         with_scratch(self.register_count * register_len, |registers| {
@@ -86,7 +91,7 @@ impl Formula {
                 S::enabled(#[inline(always)] || {
                     for (index, out) in out.chunks_mut(self.block_rows * per_row).enumerate() {
                         let rows = [first_row + index * self.block_rows, out.len() / per_row];
-                        block.evaluate::<S>(&mut sources, rows, out.as_mut_ptr(), index == 0);
+                        block.evaluate::<S>(&mut sources, rows, out.as_mut_ptr().cast(), index == 0);
                     }
                 })
             });
@@ -97,7 +102,7 @@ impl Formula {
 struct Block<'a> {
     level: Level,
     formula: &'a Formula,
-    inputs: &'a [Input<'a, f32>],
+    inputs: &'a [Input<'a, u8>],
     registers: *mut f32,
     register_len: usize,
 }
@@ -122,25 +127,33 @@ impl Block<'_> {
             };
             let own = self.registers.wrapping_add(instruction.register * self.register_len);
             let to = if index + 1 == instructions.len() { out } else { own };
+            if let Some(types) = instruction.types {
+                // SAFETY: as below. The registers of a typed instruction's operands are not its own.
+                unsafe { self.evaluate_typed(instruction, types, sources, start..start + len, to) };
+                continue;
+            }
             // SAFETY: a source holds as many values as its extent says, and so does `to`; `Formula::new` has matched
             // the extents, and lets a result overwrite only an operand that is read no later than it is written.
             sources[instruction.register] = unsafe {
                 match instruction.term {
                     Term::Constant(value) => Source::Repeated(value),
+                    Term::Bits(_) | Term::Convert(_) | Term::Select(_) | Term::Spread(_) => {
+                        unreachable!("those are typed")
+                    }
                     Term::Input(input, ref walk, extent) => match self.inputs[input] {
                         Input::Output => {
                             assert!(walk.is_contiguous() && extent == Extent::Elements);
-                            assert!(self.formula.results_per_row() == *row_len);
+                            assert!(self.formula.results_per_row() == *row_len && self.formula.result == Element::F32);
                             Source::Elements(out)
                         }
                         Input::Slice(input)
                             if instruction.may_repeat_row
-                                && let Some(row) = walk.find_row(input, [first_row, rows], *row_len) =>
+                                && let Some(row) = walk.find_row(cast_slice(input), [first_row, rows], *row_len) =>
                         {
                             Source::Row(row.as_ptr())
                         }
                         Input::Slice(input) => {
-                            match walk.find(input, start, std::slice::from_raw_parts_mut(own, len)) {
+                            match walk.find(cast_slice(input), start, std::slice::from_raw_parts_mut(own, len)) {
                                 Found::Run(run) => Source::Elements(run.as_ptr()),
                                 Found::Repeated(value) => Source::Repeated(value),
                                 Found::Gathered => Source::Elements(own),
@@ -190,15 +203,76 @@ impl Block<'_> {
             };
         }
     }
+
+    /// Runs an instruction that is not all `f32`, on the elements or the rows of `range`.
+    ///
+    /// # Safety
+    /// Each source holds as many values as its extent says, and so does `to`.
+    #[inline(never)]
+    unsafe fn evaluate_typed(
+        &self,
+        instruction: &Instruction,
+        types: Types,
+        sources: &mut [Source],
+        range: Range<usize>,
+        to: *mut f32,
+    ) {
+        let len = range.len();
+        let register = |index: usize| self.registers.wrapping_add(index * self.register_len);
+        let read = |index: usize, element: Element, len: usize| {
+            let start = match sources[index] {
+                Source::Elements(start) => start,
+                Source::Repeated(value) => {
+                    // SAFETY: a register holds a block, and that of a repeated value is not otherwise in use.
+                    unsafe { std::slice::from_raw_parts_mut(register(index), len) }.fill(value);
+                    register(index)
+                }
+                Source::Row(_) => unreachable!("only arithmetic on `f32` is given one"),
+            };
+            // SAFETY: the caller vouches for the source, which nothing writes while the instruction runs.
+            unsafe { std::slice::from_raw_parts(start.cast::<u8>(), len * element.size()) }
+        };
+        // `to` may be an input too, so the result is made in the register, and copied.
+        let own = register(instruction.register);
+        // SAFETY: a register holds a block, and this one is no operand's.
+        let out = unsafe { std::slice::from_raw_parts_mut(own.cast::<u8>(), len * types.result.size()) };
+        let operand = |index: usize| read(index, types.operand, len);
+        let cpu = Cpu::serial(self.level);
+        match instruction.term {
+            Term::Input(input, ref walk, _) => {
+                let Input::Slice(input) = self.inputs[input] else { panic!("only `f32` is computed in place") };
+                if let Some(run) = typed::load(types.result, walk, input, range.start, out) {
+                    sources[instruction.register] = Source::Elements(run.as_ptr().cast());
+                    return;
+                }
+            }
+            Term::Bits(bits) => typed::fill(types.result, bits, out),
+            Term::Spread(rows) => {
+                typed::spread(types.result, read(rows, types.result, len / self.formula.row_len), out)
+            }
+            Term::Convert(x) => typed::convert(cpu, types, operand(x), out),
+            Term::Select([condition, x, y]) => {
+                typed::select(cpu, types.result, read(condition, Element::Bool, len), [operand(x), operand(y)], out)
+            }
+            Term::Unary(op, x) => typed::unary(cpu, op, types.operand, operand(x), out),
+            Term::Binary(op, [x, y]) => typed::binary(cpu, op, types.operand, [operand(x), operand(y)], out),
+            Term::Constant(_) | Term::Row(..) => unreachable!("those are `f32`"),
+        }
+        if to != own {
+            // SAFETY: the caller vouches for `to`, which is no register.
+            unsafe { to.cast::<u8>().copy_from_nonoverlapping(out.as_ptr(), out.len()) };
+        }
+        sources[instruction.register] = Source::Elements(to);
+    }
 }
 
 /// Defines which functions of an enum a formula can apply, and a vector loop for each of them.
 macro_rules! fusible {
     ($name:ident, $enum:ident, $arity:literal, |$operands:pat_param| { $($pattern:pat => $value:expr,)* }) => {
         impl $enum {
-            /// Whether a [`Formula`] can apply this function.
+            /// Whether a [`Formula`] can apply this function to `f32`, and get `f32`.
             #[allow(unused_variables, reason = "the patterns bind their payloads for the loops")]
-            pub fn is_fusible(self) -> bool {
+            pub(super) fn is_plain(self) -> bool {
                 match self {
                     $($pattern => true,)*
                     _ => false,
@@ -214,7 +288,7 @@ macro_rules! fusible {
             unsafe {
                 match op {
                     $($pattern => each::<S, $arity>(sources, to, len, #[inline(always)] |$operands| $value),)*
-                    _ => unreachable!("`Formula::new` admits only fusible functions"),
+                    _ => unreachable!("`Formula::new` admits no other function"),
                 }
             }
         }

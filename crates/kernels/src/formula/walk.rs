@@ -10,9 +10,9 @@ use crate::strided::Layout;
 pub struct Walk(SmallVec<[(usize, usize); 3]>);
 
 /// Some neighbouring elements of the result, as they lie in the input.
-pub(super) enum Found<'a> {
-    Run(&'a [f32]),
-    Repeated(f32),
+pub(super) enum Found<'a, T> {
+    Run(&'a [T]),
+    Repeated(T),
     /// The elements have been copied to the buffer that was offered.
     Gathered,
 }
@@ -80,7 +80,7 @@ impl Walk {
 
     /// The elements for the results from `start` on, as many as `buffer` holds.
     #[inline(always)]
-    pub(super) fn find<'a>(&self, input: &'a [f32], start: usize, buffer: &mut [f32]) -> Found<'a> {
+    pub(super) fn find<'a, T: Copy>(&self, input: &'a [T], start: usize, buffer: &mut [T]) -> Found<'a, T> {
         let (run, step) = self.0[0];
         if self.is_contiguous() {
             Found::Run(&input[start..][..buffer.len()])
@@ -94,9 +94,9 @@ impl Walk {
         }
     }
 
-    fn gather(&self, input: &[f32], mut at: usize, mut rest: &mut [f32]) {
+    fn gather<T: Copy>(&self, input: &[T], mut at: usize, mut rest: &mut [T]) {
         let ((run, step), (count, stride)) = (self.0[0], self.0.get(1).copied().unwrap_or((1, 0)));
-        let copy = |from: usize, to: &mut [f32]| match step {
+        let copy = |from: usize, to: &mut [T]| match step {
             0 => to.fill(input[from]),
             _ => to.copy_from_slice(&input[from..][..to.len()]),
         };

@@ -33,14 +33,18 @@ fn patch_grid(window: &Window) -> [usize; 2] {
     [window.rows.output.div_ceil(SIDE), window.columns.output.div_ceil(SIDE)]
 }
 
+/// Whether some window with these numbers of channels and of filters [`pays`].
+pub fn suits_channels(counts: [usize; 2]) -> bool {
+    counts.into_iter().all(|count| (32..=1024).contains(&count) && count.is_multiple_of(CHANNEL_STEP))
+}
+
 /// Whether a [`Convolution`] takes this window, and is faster at it than the direct product.
 pub fn pays(window: &Window, filters: usize) -> bool {
     let is_plain = |slide: Slide| (slide.taps, slide.stride, slide.dilation) == (3, 1, 1);
-    let is_wide = |channels: usize| (32..=1024).contains(&channels) && channels.is_multiple_of(CHANNEL_STEP);
     let per_image = patch_grid(window).iter().product::<usize>();
     let is_filled = 5 * window.rows.output * window.columns.output >= 3 * per_image * SIDE * SIDE;
     [window.rows, window.columns].into_iter().all(is_plain)
-        && [window.channels, filters].into_iter().all(is_wide)
+        && suits_channels([window.channels, filters])
         && is_filled
         && (MIN_PATCHES..=u32::MAX as usize).contains(&(window.batch * per_image))
 }

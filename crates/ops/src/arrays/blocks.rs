@@ -1,6 +1,6 @@
 //! Moving blocks of the spatial axes to and from the batch or the channels.
 
-use chainrt_core::kernel::{Blocking, Padding};
+use chainrt_core::kernel::{Blocking, Padding, PartialInts};
 
 use super::padding::sides;
 use super::splitting::block;
@@ -27,13 +27,32 @@ fn regrouped(
     Ok(out)
 }
 
-/// The size of a block on each spatial axis, and the cells that are added or removed there.
-fn blocks_and_sides(args: &[Fact<'_>]) -> KernelResult<(Shape, Padding)> {
+/// The size of a block on each spatial axis.
+fn block_sizes(args: &[Fact<'_>]) -> KernelResult<Shape> {
     let blocks = Shape::from_slice(Dim::to_sizes(&args[1].as_shape()?)?);
     ensure!(!blocks.contains(&0), "block_shape must be positive: {}", Bracketed(&blocks));
     args[0].of_rank_at_least(blocks.len() + 1)?;
+    Ok(blocks)
+}
+
+/// The size of a block on each spatial axis, and the cells that are added or removed there.
+fn blocks_and_sides(args: &[Fact<'_>]) -> KernelResult<(Shape, Padding)> {
+    let blocks = block_sizes(args)?;
     let sides = sides(args[2], blocks.len())?;
     Ok((blocks, sides))
+}
+
+fn blocking(args: &[Fact<'_>]) -> Option<Blocking> {
+    let sizes = block_sizes(args).ok()?;
+    let before = |sides: PartialInts| sides.iter().step_by(2).map(|cells| cells.to_dim().get()).collect();
+    Some(Blocking { before: args[2].partial_ints().ok().and_then(before), sizes })
+}
+
+/// The result of either op while its sides are not known, as they are not for images of an open size.
+fn type_without_sides(args: &[Fact<'_>]) -> Types {
+    let mut dims = Dims::from_slice(args[0].dims()?);
+    dims[..=block_sizes(args)?.len()].fill(Dim::UNKNOWN);
+    Ok(args[0].shaped(dims).into())
 }
 
 struct SpaceToBatchND;
@@ -49,6 +68,9 @@ impl Kernel for SpaceToBatchND {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        if args[2].value().is_err() {
+            return type_without_sides(args);
+        }
         let ((blocks, sides), mut dims) = (blocks_and_sides(args)?, Dims::from_slice(args[0].dims()?));
         for (axis, (block, [before, after])) in (1..).zip(blocks.into_iter().zip(sides)) {
             let size = dims[axis] + before + after;
@@ -73,8 +95,7 @@ impl Kernel for SpaceToBatchND {
     }
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
-        let (sizes, padding) = blocks_and_sides(args).ok()?;
-        Some(Primitive::SpaceToBatch(Blocking { sizes, padding }))
+        blocking(args).map(Primitive::SpaceToBatch)
     }
 }
 
@@ -90,6 +111,9 @@ impl Kernel for BatchToSpaceND {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        if args[2].value().is_err() {
+            return type_without_sides(args);
+        }
         let ((blocks, sides), mut dims) = (blocks_and_sides(args)?, Dims::from_slice(args[0].dims()?));
         for (axis, (&block, [before, after])) in (1..).zip(blocks.iter().zip(sides)) {
             let divides = dims[0].map(|size| size % block).may_be(0);
@@ -118,8 +142,7 @@ impl Kernel for BatchToSpaceND {
     }
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
-        let (sizes, padding) = blocks_and_sides(args).ok()?;
-        Some(Primitive::BatchToSpace(Blocking { sizes, padding }))
+        blocking(args).map(Primitive::BatchToSpace)
     }
 }
 
@@ -176,8 +199,7 @@ macro_rules! depth_ops {
         struct $name(Squares);
 
         impl Kernel for $name {
-            const DEF: KernelDef =
-                KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[Input::main("input")]).only_moves_elements();
+            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary).inputs(&[Input::main("input")]).only_moves_elements().keeps_leading_axes(0, 3);
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
                 Squares::read(attrs).map(Self)

@@ -76,6 +76,10 @@ impl Kernel for Fill {
         copy_strided(cx, &args[1], 0, [(out.len(), 0)].into_iter(), &mut out)?;
         Ok(out.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Broadcast { operand: 1 })
+    }
 }
 
 struct Range;
@@ -130,5 +134,9 @@ impl Kernel for Range {
             (0_u64..).zip(out.values_mut::<T>()).for_each(|(index, out)| *out = start.plus(delta.times(index.cast())));
             Ok(out.into())
         })
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Range)
     }
 }

@@ -110,6 +110,10 @@ impl Kernel for GatherNd {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.0.gather(cx, &args[0], args.fact(1))?.into())
     }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        query.of(1)?.across(args[1].rank().ok()?.checked_sub(1)?)
+    }
 }
 
 fn check_scatter(dims: &[Dim], indices: Fact<'_>, updates: Fact<'_>) -> KernelResult<()> {
@@ -120,7 +124,7 @@ fn check_scatter(dims: &[Dim], indices: Fact<'_>, updates: Fact<'_>) -> KernelRe
         return Ok(());
     };
     let is_idle = Dim::product(indices.dims()?).may_be(0) && Dim::product(given).may_be(0);
-    if !is_idle && *depth != Dim::UNKNOWN {
+    if !is_idle && depth.get().is_some() {
         ensure!(indices.rank()? >= 2 && *depth != 0.into(), "{indices} must have a row of coordinates for each update");
         let wanted = slices(indices, dims)?;
         ensure!(Dim::merge_all(&wanted, given).is_some(), "{updates} must have the shape {}", Bracketed(&wanted));

@@ -57,6 +57,10 @@ impl Gather {
         Ok(Self { axis, batch_dims })
     }
 
+    pub fn primitive(&self) -> Primitive {
+        Primitive::Gather { axis: self.axis, batch_rank: self.batch_dims }
+    }
+
     pub fn result(&self, params: Fact<'_>, indices: Fact<'_>) -> KernelResult<TensorType> {
         let (source, (index_batch, picked)) = (params.dims()?, indices.dims()?.split_at(self.batch_dims));
         let Some(batch) = Dim::merge_all(&source[..self.batch_dims], index_batch) else {
@@ -138,6 +142,10 @@ impl Kernel for GatherV1 {
         Gather { axis: 0, batch_dims: 0 }.fill(cx, &args[0], &args[1], &mut out)?;
         Ok(out.into())
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Gather::new(args[0], args[1], None, 0).ok()?.primitive())
+    }
 }
 
 struct GatherV2 {
@@ -175,5 +183,9 @@ impl Kernel for GatherV2 {
         let mut out = cx.output(0)?;
         self.gather(&args.facts())?.fill(cx, &args[0], &args[1], &mut out)?;
         Ok(out.into())
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        Some(self.gather(args).ok()?.primitive())
     }
 }

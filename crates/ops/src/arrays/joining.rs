@@ -79,6 +79,10 @@ impl Kernel for Concat {
         let (parts, axis) = (1..args.len(), args.fact(1).axis(args.fact(0).int()?)?);
         join(cx, args, parts, axis)
     }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        query.across(args[query.operand].axis(args[0].int().ok()?).ok()?).filter(|_| query.operand > 0)
+    }
 }
 
 struct ConcatV2;
@@ -141,6 +145,7 @@ impl Kernel for Pack {
     }
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
-        (args.len() == 1).then_some(Primitive::View)
+        let axis = args.first()?.axis_among(self.axis, args[0].rank().ok()? + 1).ok()?;
+        Some(if args.len() == 1 { Primitive::View } else { Primitive::Stack { axis } })
     }
 }

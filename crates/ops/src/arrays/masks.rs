@@ -28,7 +28,7 @@ impl Kernel for OneHot {
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         args[1..].iter().try_for_each(|arg| arg.of_rank::<0>().map(drop))?;
         let mut dims = Dims::from_slice(args[0].of_rank_at_least(self.axis.unwrap_or(0))?);
-        let depth = if args[1].value().is_ok() { args[1].sizes()?[0] } else { Dim::UNKNOWN };
+        let depth = args[1].size()?;
         dims.insert(self.axis.unwrap_or(dims.len()), depth);
         Ok(args[2].shaped(dims).into())
     }
@@ -42,6 +42,11 @@ impl Kernel for OneHot {
         });
         put_rows(cx, &args[2], index_tensor(cx, indices.shape(), marks)?.values(), 1, &mut out);
         Ok(out.into())
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        let query = query.of(0)?;
+        Some(self.axis.map_or(query.axis, |axis| query.inserting(axis)))
     }
 }
 
@@ -60,11 +65,9 @@ struct MatrixBandPart;
 
 impl Kernel for MatrixBandPart {
     const DEF: KernelDef =
-        KernelDef::pure("tf.MatrixBandPart", "Zeroes each matrix outside a band around its diagonal.").inputs(&[
-            Input::main("input"),
-            Input::index("num_lower"),
-            Input::index("num_upper"),
-        ]);
+        KernelDef::pure("tf.MatrixBandPart", "Zeroes each matrix outside a band around its diagonal.")
+            .inputs(&[Input::main("input"), Input::index("num_lower"), Input::index("num_upper")])
+            .keeps_leading_axes(0, 2);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

@@ -1,6 +1,6 @@
 //! Adding cells around a tensor.
 
-use chainrt_core::kernel::Padding;
+use chainrt_core::kernel::{Int, Padding};
 use chainrt_kernels::strided::{self, Layout};
 
 use super::gather::picked;
@@ -51,6 +51,15 @@ pub(super) fn sides(paddings: Fact<'_>, axes: usize) -> KernelResult<Padding> {
     Ok(cells.as_chunks().0.iter().map(|sides: &[i64; 2]| sides.map(|cells| cells as usize)).collect())
 }
 
+/// Whether an axis is known to get no cells.
+fn is_unpadded(paddings: Fact<'_>, axis: usize) -> bool {
+    paddings.partial_ints().is_ok_and(|cells| cells.get(2 * axis..2 * axis + 2) == Some(&[Int::Known(0); 2]))
+}
+
+fn unpadded_axis(args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+    is_unpadded(args[1], query.of(0)?.axis).then_some(query.axis)
+}
+
 struct Pad;
 
 impl Kernel for Pad {
@@ -63,6 +72,10 @@ impl Kernel for Pad {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        if args[1].value().is_err() {
+            let kept = |(axis, &dim): (usize, &Dim)| if is_unpadded(args[1], axis) { dim } else { Dim::UNKNOWN };
+            return Ok(args[0].shaped(args[0].dims()?.iter().enumerate().map(kept)).into());
+        }
         let dims = args[0].dims()?.iter().zip(sides(args[1], args[0].rank()?)?);
         Ok(args[0].shaped(dims.map(|(&dim, [before, after])| dim + before + after)).into())
     }
@@ -73,6 +86,10 @@ impl Kernel for Pad {
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
         Some(Primitive::Pad(sides(args[1], args[0].rank().ok()?).ok()?))
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        unpadded_axis(args, query)
     }
 }
 
@@ -99,6 +116,10 @@ impl Kernel for PadV2 {
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
         let sides = sides(args[1], args[0].rank().ok()?).ok()?;
         sides.iter().all(|&cells| cells == [0, 0]).then_some(Primitive::View)
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        unpadded_axis(args, query)
     }
 }
 
@@ -136,5 +157,9 @@ impl Kernel for MirrorPad {
             out = picked(cx, &out, axis, &index_tensor(cx, &[shape[axis]], cells)?)?;
         }
         Ok(out.into())
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        unpadded_axis(args, query)
     }
 }

@@ -45,6 +45,11 @@ impl Kernel for ReverseV2 {
         copy_strided(cx, &args[0], start, (0..shape.len()).map(|axis| (shape[axis], step(axis))), &mut out)?;
         Ok(out.into())
     }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        let reversed = args[1].ints().ok()?;
+        reversed.iter().try_fold(query.of(0)?.axis, |_, &axis| query.across(args[0].axis(axis).ok()?))
+    }
 }
 
 struct ReverseSequence {
@@ -83,6 +88,10 @@ impl Kernel for ReverseSequence {
             row as i64 + if step < length { (length - 1 - 2 * step) * strides[self.sequence_axis] as i64 } else { 0 }
         };
         Ok(take_rows(cx, &args[0], index_tensor(cx, outer, (0..).map(source))?.values(), shape)?.into())
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        if query.operand == 0 { query.across(self.sequence_axis) } else { Some(self.batch_axis) }
     }
 }
 

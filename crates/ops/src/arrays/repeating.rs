@@ -69,7 +69,7 @@ impl Kernel for BroadcastTo {
     }
 
     fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
-        Some(Primitive::Broadcast)
+        Some(Primitive::Broadcast { operand: 0 })
     }
 }
 
@@ -103,7 +103,7 @@ impl Kernel for Tile {
     }
 
     fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
-        Some(Primitive::Broadcast)
+        Some(Primitive::Tile)
     }
 }
 
@@ -113,7 +113,8 @@ impl Kernel for ZerosLike {
     const DEF: KernelDef = KernelDef::pure("tf.ZerosLike", "Zeros of the operand's shape and dtype.")
         .inputs(&[Input::main("x")])
         .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING).or(lists::VARIANT))
-        .only_moves_elements();
+        .only_moves_elements()
+        .elementwise();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -133,7 +134,8 @@ struct OnesLike;
 impl Kernel for OnesLike {
     const DEF: KernelDef = KernelDef::pure("tf.OnesLike", "Ones of the operand's shape and dtype.")
         .inputs(&[Input::main("x")])
-        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL));
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL))
+        .elementwise();
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)

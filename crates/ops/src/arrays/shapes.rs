@@ -1,5 +1,7 @@
 //! Ops that read a shape, or give the same elements another.
 
+use chainrt_core::kernel::Measure;
+
 use super::{index_dtype, view};
 use crate::prelude::*;
 
@@ -52,6 +54,10 @@ impl Kernel for ShapeOf {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(self.result(cx, &args[0])?.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Measure(Measure::Sizes))
+    }
 }
 
 struct ShapeN(ShapeOf);
@@ -73,6 +79,10 @@ impl Kernel for ShapeN {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         args.iter().map(|input| self.0.result(cx, input)).collect()
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Measure(Measure::Sizes))
+    }
 }
 
 struct Size(DType);
@@ -93,6 +103,10 @@ impl Kernel for Size {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(shape_tensor(cx, self.0, &[], &[args[0].len()])?.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Measure(Measure::Count))
+    }
 }
 
 struct Rank;
@@ -112,6 +126,10 @@ impl Kernel for Rank {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(shape_tensor(cx, DType::I32, &[], &[args[0].rank()])?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Measure(Measure::Rank))
     }
 }
 
@@ -191,7 +209,11 @@ impl Kernel for Reshape {
         let (tensor, shape) = (args[0], args[1]);
         ensure!(shape.rank()? <= 1, "{shape} must be a vector");
         let Ok(sizes) = shape.ints() else {
-            let dims = if shape.rank()? == 0 { Dims::from_elem(Dim::UNKNOWN, 1) } else { shape.as_shape()? };
+            let dims = match shape.partial_ints() {
+                Ok(sizes) => sizes.iter().map(|size| size.to_dim()).collect(),
+                Err(_) if shape.rank()? == 0 => Dims::from_elem(Dim::UNKNOWN, 1),
+                Err(_) => shape.as_shape()?,
+            };
             return Ok(tensor.shaped(dims).into());
         };
         let refusal =

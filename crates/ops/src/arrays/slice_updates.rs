@@ -119,7 +119,7 @@ impl Kernel for XlaDynamicUpdateSlice {
 
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let mut out = cx.writable(args.take(0))?;
-        let (sizes, cut) = (args[1].shape(), |(start, &len): (usize, &usize)| Cut { start, step: 1, len: len.into() });
+        let (sizes, cut) = (args[1].shape(), |(start, &len): (usize, &usize)| Cut::run(start, len));
         let cuts: Vec<Cut> = corner(args.fact(2), sizes, out.shape())?.into_iter().zip(sizes).map(cut).collect();
         write_cells(cx, &cuts, &args[1], &mut out)?;
         Ok(out.into())

@@ -1,5 +1,7 @@
 //! Cutting contiguous blocks out of a tensor.
 
+use chainrt_core::kernel::{Cut, Int};
+
 use super::{copy_strided, result_count, strides};
 use crate::prelude::*;
 
@@ -63,13 +65,20 @@ impl Kernel for Slice {
         let (input, dims, begin) = (args[0], args[0].dims()?, args[1].as_shape()?);
         let fits = begin.len() == dims.len() && args[2].of_rank::<1>()?[0].may_be(dims.len());
         ensure!(fits, "{} and {} must have an entry for each axis of {input}", args[1], args[2]);
-        let Ok(sizes) = args[2].ints() else { return Ok(input.shaped(dims.iter().map(|_| Dim::UNKNOWN)).into()) };
+        let Ok(sizes) = args[2].partial_ints() else {
+            return Ok(input.shaped(dims.iter().map(|_| Dim::UNKNOWN)).into());
+        };
         let size_of = |axis: usize| {
-            let (begin, size) = (begin[axis], sizes[axis]);
+            let begin = begin[axis];
+            let Int::Known(size) = sizes[axis] else { return Ok(sizes[axis].to_dim()) };
             let end = begin + size.max(0) as usize;
             let fits = size >= -1 && dims[axis].get().zip(end.get()).is_none_or(|(dim, end)| end <= dim);
             ensure!(fits, "{size} cells from {begin} are out of bounds for axis {axis} of {input}");
-            let rest = || begin.get().map_or(Dim::UNKNOWN, |begin| dims[axis].map(|dim| dim - begin));
+            let rest = || match begin.get() {
+                Some(0) => dims[axis],
+                Some(begin) => dims[axis].map(|dim| dim - begin),
+                None => Dim::UNKNOWN,
+            };
             Ok(usize::try_from(size).map_or_else(|_| rest(), Dim::from))
         };
         Ok(input.shaped((0..dims.len()).map(size_of).collect::<KernelResult<Dims>>()?).into())
@@ -80,11 +89,13 @@ impl Kernel for Slice {
     }
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
-        let begin = args[1].sizes().ok()?;
-        let sliced = self.shapes(args).ok()?;
-        let ranges =
-            Dim::to_sizes(&begin).ok()?.iter().zip(sliced[0].sizes().ok()?).map(|(&start, len)| start..start + len);
-        Some(Primitive::Slice(ranges.collect()))
+        let (dims, begin, sliced) = (args[0].dims().ok()?, args[1].sizes().ok()?, self.shapes(args).ok()?);
+        let cut = |(axis, &len): (usize, &Dim)| match begin[axis].get() {
+            Some(0) if len == dims[axis] && len != Dim::UNKNOWN => Cut::Whole { axis },
+            Some(start) => Cut::Run { start: start as i64 },
+            None => Cut::Other,
+        };
+        Some(Primitive::Slice(sliced[0].dims()?.iter().enumerate().map(cut).collect()))
     }
 }
 
@@ -93,7 +104,8 @@ struct Split(usize);
 impl Kernel for Split {
     const DEF: KernelDef = KernelDef::pure("tf.Split", "Cuts a tensor into equal pieces along an axis.")
         .inputs(&[Input::index("split_dim"), Input::main("value")])
-        .outputs(&[Output::list("output", "num_split")]);
+        .outputs(&[Output::list("output", "num_split")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         result_count(attrs, "num_split", 1).map(Self)
@@ -112,6 +124,10 @@ impl Kernel for Split {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         pieces(cx, &args[1], args.fact(1).axis(args.fact(0).int()?)?, self.0)
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Split { operand: 1, axis: args[1].axis(args[0].int().ok()?).ok()? })
+    }
 }
 
 struct SplitV(usize);
@@ -119,7 +135,8 @@ struct SplitV(usize);
 impl Kernel for SplitV {
     const DEF: KernelDef = KernelDef::pure("tf.SplitV", "Cuts a tensor into pieces, one of whose sizes may be -1.")
         .inputs(&[Input::main("value"), Input::of("size_splits", DTypes::SIGNED).steering(), Input::index("split_dim")])
-        .outputs(&[Output::list("output", "num_split")]);
+        .outputs(&[Output::list("output", "num_split")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         result_count(attrs, "num_split", 1).map(Self)
@@ -150,6 +167,10 @@ impl Kernel for SplitV {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         pieces(cx, &args[0], args.fact(0).axis(args.fact(2).int()?)?, self.0)
     }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        query.of(0)?.across(args[0].axis(args[2].int().ok()?).ok()?)
+    }
 }
 
 struct Unpack {
@@ -160,7 +181,8 @@ struct Unpack {
 impl Kernel for Unpack {
     const DEF: KernelDef = KernelDef::pure("tf.Unpack", "The slices along an axis, without that axis.")
         .inputs(&[Input::main("value")])
-        .outputs(&[Output::list("output", "num")]);
+        .outputs(&[Output::list("output", "num")])
+        .only_moves_elements();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { count: result_count(attrs, "num", 0)?, axis: attrs.get_or("axis", 0)? })
@@ -174,5 +196,9 @@ impl Kernel for Unpack {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         pieces(cx, &args[0], args.fact(0).axis(self.axis)?, self.count)
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        query.removing(args[0].axis(self.axis).ok()?)
     }
 }

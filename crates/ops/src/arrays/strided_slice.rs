@@ -1,5 +1,6 @@
 //! Python's indexing: ranges with steps, single indices, new axes and an ellipsis.
 
+use chainrt_core::kernel::{self, Int};
 use smallvec::SmallVec;
 
 use super::rows::{index_tensor, put_rows};
@@ -14,22 +15,46 @@ pub(super) struct Cut {
     pub start: usize,
     pub step: i64,
     pub len: Dim,
+    /// The cut in the terms of a primitive, which hold whatever an unknown size turns out to be.
+    kind: kernel::Cut,
 }
 
 impl Cut {
-    fn whole(len: Dim) -> Self {
-        Self { start: 0, step: 1, len }
+    /// All of an axis, which becomes `axis` of the result.
+    fn whole(len: Dim, axis: usize) -> Self {
+        Self { start: 0, step: 1, len, kind: kernel::Cut::Whole { axis } }
+    }
+
+    pub fn run(start: usize, len: usize) -> Self {
+        Self { start, step: 1, len: len.into(), kind: kernel::Cut::Run { start: start as i64 } }
+    }
+
+    fn of_unknown_len(kind: kernel::Cut) -> Self {
+        Self { start: 0, step: 1, len: Dim::UNKNOWN, kind }
     }
 
     /// A bound that is `None` is the end that the step starts from, or runs to. Bounds are clamped.
-    fn range(dim: Dim, begin: Option<i64>, end: Option<i64>, step: i64) -> Self {
-        let Some(size) = dim.get().map(|size| size as i128) else { return Self { start: 0, step, len: Dim::UNKNOWN } };
+    fn range(dim: Dim, [begin, end]: [Option<Int>; 2], step: i64, axis: usize) -> Self {
+        let reaches_end = end.is_none_or(|end| end == Int::Open(dim) && dim != Dim::UNKNOWN);
+        let kind = match begin.unwrap_or(Int::Known(0)) {
+            Int::Known(0) if step == 1 && reaches_end => return Self::whole(dim, axis),
+            Int::Known(start) if step == 1 => kernel::Cut::Run { start },
+            _ => kernel::Cut::Other,
+        };
+        let (Some(size), false) = (dim.get(), [begin, end].iter().any(|bound| matches!(bound, Some(Int::Open(_)))))
+        else {
+            return Self::of_unknown_len(kind);
+        };
+        let (size, begin, end) = (size as i128, begin.and_then(Int::get), end.and_then(Int::get));
         let (first, last) = if step > 0 { (0, size) } else { (size - 1, -1) };
         let resolve =
             |bound: i64| (i128::from(bound) + if bound < 0 { size } else { 0 }).clamp(first.min(last), first.max(last));
         let (start, stop) = (begin.map_or(first, resolve), end.map_or(last, resolve));
         let len = (((stop - start) * i128::from(step.signum())).max(0) as u64).div_ceil(step.unsigned_abs()) as usize;
-        Self { start: start.max(0) as usize, step: if len > 1 { step } else { 1 }, len: len.into() }
+        if step == 1 && Dim::from(len) == dim {
+            return Self::whole(dim, axis);
+        }
+        Self { start: start.max(0) as usize, step: if len > 1 { step } else { 1 }, len: len.into(), kind }
     }
 }
 
@@ -45,8 +70,9 @@ pub struct StridedSlice {
 impl StridedSlice {
     /// A cut for each of the input's `dims`, and the shape of the result.
     pub(super) fn resolve(&self, dims: &[Dim], bounds: &[Fact<'_>]) -> KernelResult<(SmallVec<[Cut; 4]>, Dims)> {
-        let (input, begin, end, steps) =
-            (Bracketed(dims), bounds[0].vector()?, bounds[1].vector()?, bounds[2].vector()?);
+        let input = Bracketed(dims);
+        let vector = |bound: &Fact<'_>| bound.of_rank::<1>().and_then(|_| bound.partial_ints());
+        let (begin, end, steps) = (vector(&bounds[0])?, vector(&bounds[1])?, bounds[2].vector()?);
         ensure!(
             begin.len() == end.len() && end.len() == steps.len(),
             "{}, {} and {} must have one length",
@@ -58,32 +84,39 @@ impl StridedSlice {
         let indexed = (0..begin.len()).filter(|&entry| !has(self.ellipsis_mask | self.new_axis_mask, entry)).count();
         ensure!(indexed <= dims.len(), "{indexed} axes are indexed, which is more than the shape {input} has");
         let (mut cuts, mut result) = (SmallVec::<[Cut; 4]>::new(), Dims::new());
+        let keep_whole = |cuts: &mut SmallVec<[Cut; 4]>, result: &mut Dims, kept: &[Dim]| {
+            cuts.extend(kept.iter().zip(result.len()..).map(|(&dim, axis)| Cut::whole(dim, axis)));
+            result.extend_from_slice(kept);
+        };
         for entry in 0..begin.len() {
             let (axis, step) = (cuts.len(), steps[entry]);
             if has(self.ellipsis_mask, entry) {
-                let skipped = &dims[axis..][..dims.len() - indexed];
-                cuts.extend(skipped.iter().copied().map(Cut::whole));
-                result.extend_from_slice(skipped);
+                keep_whole(&mut cuts, &mut result, &dims[axis..][..dims.len() - indexed]);
             } else if has(self.new_axis_mask, entry) {
                 result.push(1.into());
             } else if has(self.shrink_axis_mask, entry) {
                 ensure!(step > 0, "strides[{entry}] is {step}, but must be positive for a single index");
-                let (index, size) = (begin[entry], dims[axis].get().map_or(i64::MAX, |size| size as i64));
+                let Int::Known(index) = begin[entry] else {
+                    cuts.push(Cut { len: 1.into(), ..Cut::of_unknown_len(kernel::Cut::Other) });
+                    continue;
+                };
+                let size = dims[axis].get().map_or(i64::MAX, |size| size as i64);
                 ensure!(
                     (-size..size).contains(&index),
                     "the index {index} is out of bounds for axis {axis} of the shape {input}"
                 );
-                cuts.push(Cut { start: index.rem_euclid(size) as usize, step: 1, len: 1.into() });
+                let kind = kernel::Cut::Run { start: index };
+                cuts.push(Cut { start: index.rem_euclid(size) as usize, step: 1, len: 1.into(), kind });
             } else {
                 ensure!(step != 0, "strides[{entry}] must not be 0");
-                let bound = |bounds: &[i64], mask| (!has(mask, entry)).then_some(bounds[entry]);
-                cuts.push(Cut::range(dims[axis], bound(&begin, self.begin_mask), bound(&end, self.end_mask), step));
+                let bound = |bounds: &[Int], mask| (!has(mask, entry)).then_some(bounds[entry]);
+                let range = [bound(&begin, self.begin_mask), bound(&end, self.end_mask)];
+                cuts.push(Cut::range(dims[axis], range, step, result.len()));
                 result.push(cuts[axis].len);
             }
         }
         let rest = &dims[cuts.len()..];
-        cuts.extend(rest.iter().copied().map(Cut::whole));
-        result.extend_from_slice(rest);
+        keep_whole(&mut cuts, &mut result, rest);
         Ok((cuts, result))
     }
 }
@@ -135,8 +168,7 @@ impl Kernel for StridedSlice {
 
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
         let (cuts, _) = self.resolve(args[0].dims().ok()?, &args[1..]).ok()?;
-        let range = |cut: &Cut| cut.len.get().filter(|_| cut.step == 1).map(|len| cut.start..cut.start + len);
-        cuts.iter().map(range).collect::<Option<_>>().map(Primitive::Slice)
+        Some(Primitive::Slice(cuts.iter().map(|cut| cut.kind).collect()))
     }
 }
 

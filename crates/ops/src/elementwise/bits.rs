@@ -57,4 +57,9 @@ impl Kernel for Bitcast {
         out.bytes_mut().copy_from_slice(args[0].bytes());
         Ok(out.into())
     }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        let is_merged = width(args[0].dtype()).ok()? < width(self.0).ok()? && query.axis + 1 == args[0].rank().ok()?;
+        (!is_merged).then_some(query.axis)
+    }
 }

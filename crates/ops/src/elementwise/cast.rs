@@ -31,8 +31,10 @@ impl Cast {
 }
 
 impl Kernel for Cast {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.Cast", "Converts to the dtype `DstT`.").inputs(&[Input::main("x")]).dtype_attribute("SrcT");
+    const DEF: KernelDef = KernelDef::pure("tf.Cast", "Converts to the dtype `DstT`.")
+        .inputs(&[Input::main("x")])
+        .dtype_attribute("SrcT")
+        .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { to: attrs.get("DstT")?, truncates: attrs.get_or("Truncate", false)? })
@@ -79,7 +81,7 @@ impl CudaKernel for Cast {
     const CUDA_DTYPES: DTypes = DTypes::REALS.or(DTypes::BOOL);
 
     fn has_cuda_form(&self) -> bool {
-        self.to.on_gpu().is_some()
+        self.to.element().is_some()
     }
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {

@@ -60,6 +60,17 @@ const SIDES: &[Input] = &[Input::main("x"), Input::main("y")];
 const EQUAL: KernelDef = KernelDef::pure("tf.Equal", "Whether `x == y`.").inputs(SIDES).computes(COMPARABLE);
 const NOT_EQUAL: KernelDef = KernelDef::pure("tf.NotEqual", "Whether `x != y`.").inputs(SIDES).computes(COMPARABLE);
 
+impl<const IF_EQUAL: bool> Equality<IF_EQUAL> {
+    /// Whether the operands broadcast or the op fails, whatever their unknown sizes are.
+    fn always_broadcasts(&self, args: &[Fact<'_>]) -> bool {
+        let fit = |(&x, &y): (&Dim, &Dim)| x == 1.into() || y == 1.into() || (x == y && x != Dim::UNKNOWN);
+        match (args[0].dims(), args[1].dims()) {
+            (Ok(x), Ok(y)) => self.must_broadcast || x.iter().rev().zip(y.iter().rev()).all(fit),
+            _ => self.must_broadcast,
+        }
+    }
+}
+
 impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
     const DEF: KernelDef = if IF_EQUAL { EQUAL } else { NOT_EQUAL };
 
@@ -68,7 +79,7 @@ impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
-        if self.must_broadcast {
+        if self.always_broadcasts(args) {
             return verdicts(args);
         }
         // Until every size is known, the result may yet be the scalar.
@@ -84,6 +95,14 @@ impl<const IF_EQUAL: bool> Kernel for Equality<IF_EQUAL> {
     fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
         Dim::broadcast(args[0].dims().ok()?, args[1].dims().ok()?)?;
         routine_of(equality(args[0].dtype().stored_as(), IF_EQUAL).ok()?, args, result)
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        self.always_broadcasts(args).then_some(Primitive::Binary(if IF_EQUAL {
+            Binary::Equal
+        } else {
+            Binary::NotEqual
+        }))
     }
 }
 
@@ -119,7 +138,8 @@ impl Kernel for CheckNumerics {
         KernelDef::stateful("tf.CheckNumerics", "Passes a tensor on, but fails if it holds a NaN or an infinity.")
             .inputs(&[Input::main("tensor")])
             .computes(DTypes::FLOATS)
-            .effect(Effect::Checks);
+            .effect(Effect::Checks)
+            .elementwise();
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { message: String::from_utf8_lossy(&attrs.get::<ByteString>("message")?).into_owned() })

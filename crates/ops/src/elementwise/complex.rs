@@ -17,7 +17,7 @@ macro_rules! conversions {
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
-                .dtypes($dtypes);
+                .dtypes($dtypes).elementwise();
 
             fn create(attrs: &Attrs) -> KernelResult<Self> {
                 ResultDType::read(attrs, "Tout").map(Self)

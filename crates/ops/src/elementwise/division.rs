@@ -38,7 +38,7 @@ macro_rules! divisions {
     ($($name:ident $(= $primitive:expr,)? $set:ident, $summary:literal, $function:ident;)*) => {
         plain_ops! {$(
             $name(x, y) DTypes::$set, $summary, broadcasting, |cx, args| divide(cx, args, $function) $(, is $primitive)?,
-                routine |args, result| routine_of($function(args[0].dtype()).ok()?, args, result);
+                maps elementwise(),                routine |args, result| routine_of($function(args[0].dtype()).ok()?, args, result);
         )*}
     };
 }

@@ -18,7 +18,7 @@ impl Kernel for LinSpace {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         args.iter().try_for_each(|arg| arg.of_rank::<0>().map(drop))?;
-        let num = if args[2].value().is_ok() { args[2].sizes()?[0] } else { Dim::UNKNOWN };
+        let num = args[2].size()?;
         ensure!(num != 0.into(), "num is 0, but must be positive");
         Ok(args[0].shaped([num]).into())
     }

@@ -98,16 +98,17 @@ fn same_shapes(args: &[Fact<'_>]) -> Types {
 
 /// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, its results if
 /// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`. Its
-/// primitive may follow after `is`, and a function that serves as `Kernel::routine` after `routine`.
+/// primitive may follow after `is`, the method of `KernelDef` that states its mapped axes after `maps`, and a function that serves as `Kernel::routine` after `routine`.
 macro_rules! plain_ops {
     ($($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr
-        $(, is $primitive:expr)? $(, routine $routine:expr)?;)*) => {$(
+        $(, is $primitive:expr)? $(, maps $mapping:ident $arguments:tt)? $(, routine $routine:expr)?;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
             const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
                 $(.outputs(&[$(Output::one(stringify!($y))),+]))?
+                $(.$mapping $arguments)?
                 .computes($dtypes);
 
             fn create(_: &Attrs) -> KernelResult<Self> {
@@ -154,7 +155,7 @@ macro_rules! elementwise_ops {
             $name($($x),+) dtype_set!($set), $summary,
             |args| Ok($shapes(args)?[0].clone()$(.with_dtype(DType::$result))?.into()),
             |cx, args| $name::function(args[0].dtype())?.cpu(cx, args)
-            $(, is $primitive)?,
+            $(, is $primitive)?, maps elementwise(),
             routine |args, result| $crate::elementwise::routine_of($name::function(args[0].dtype()).ok()?, args, result);
         }
     )*};

@@ -29,7 +29,7 @@ plain_ops! {
         |cx, args| sign(args[0].dtype())?.cpu(cx, args), is Unary::Sign,
         routine |args, result| routine_of(sign(args[0].dtype()).ok()?, args, result);
     ClipByValue(t, clip_value_min, clip_value_max) DTypes::REALS, "Clamps to a range.", clipped_type,
-        |cx, args| with_type!(REALS, args[0].dtype(), T => clip::<T>(cx, args));
+        |cx, args| with_type!(REALS, args[0].dtype(), T => clip::<T>(cx, args)), maps elementwise();
 }
 
 cuda_functions! {

@@ -98,6 +98,14 @@ impl Kernel for Select {
     fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
         routine(args, &along_rows(args[0].shape()?, result.len()), result)
     }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        [0, args[1].rank().ok()?].contains(&args[0].rank().ok()?).then_some(Primitive::Select)
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        Some(query.axis)
+    }
 }
 
 struct SelectV2;
@@ -121,5 +129,9 @@ impl Kernel for SelectV2 {
 
     fn routine(&self, args: &[Fact<'_>], result: &[usize]) -> Option<Routine> {
         routine(args, args[0].shape()?, result)
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Select)
     }
 }

@@ -1,5 +1,7 @@
 //! Making lists without items, and the ops on a list's length and element shape.
 
+use chainrt_core::kernel::ListOp;
+
 use super::element::stated_type;
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I32, LIST, list_op, list_type};
@@ -57,6 +59,10 @@ impl Kernel for TensorListReserve {
         let mut list = TensorList::new(stated_type(self.0, args.fact(0))?);
         list.resize(args.fact(1).sizes()?[0].known()?)?;
         Ok(list.into_tensor(cx)?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::List(ListOp::Reserve))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Reading and writing one item of a list. These take constant time, since loops do them on every iteration.
 
+use chainrt_core::kernel::ListOp;
+
 use super::element::{common_type, full_shape, never_empty, stated_type, type_of};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I32, LIST, TENSOR, list_op, list_type};
@@ -54,7 +56,7 @@ impl Kernel for TensorListGetItem {
     }
 
     fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
-        Some(Primitive::ListItem)
+        Some(Primitive::List(ListOp::Item))
     }
 }
 
@@ -83,6 +85,10 @@ impl Kernel for TensorListSetItem {
             list.set(position, item)
         };
         Ok(TensorList::changed(cx, args.take(0), set)?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        (!self.may_grow).then_some(Primitive::List(ListOp::SetItem))
     }
 }
 

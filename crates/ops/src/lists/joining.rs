@@ -1,5 +1,7 @@
 //! Making one tensor of the items of a list. Items that were never set count as zeros.
 
+use chainrt_core::kernel::ListOp;
+
 use super::element::{common_type, full_shape, merged, never_empty, row_type, rows_type, stated_type, type_of};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I64, INDICES, LIST, list_op};
@@ -66,6 +68,10 @@ impl Kernel for TensorListStack {
         ensure!(self.len.may_be(list.len()), "num_elements is {}, but the list has {} items", self.len, list.len());
         let element = list.element_as(&stated_type(self.dtype, args.fact(1))?)?;
         stack(cx, list, 0..list.len(), &common_type(element, list.items())?)
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::List(ListOp::Stack))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Cutting a tensor into the items of a list.
 
+use chainrt_core::kernel::ListOp;
+
 use super::element::{merged, row_type, stated_type};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I32, I64, INDICES, LIST, TENSOR, list_op, list_type};
@@ -65,6 +67,10 @@ impl Kernel for TensorListFromTensor {
             list.set(row, cut(cx, tensor, row, &tensor.shape()[1..])?)?;
         }
         Ok(list.into_tensor(cx)?.into())
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::List(ListOp::FromTensor))
     }
 }
 

@@ -23,9 +23,9 @@ const OPERANDS: &[Input] = &[Input::main("input"), Input::main("filter")];
 const COST: Cost = Cost::Products(|operands, _| operands[1].iter().rev().skip(1).product());
 
 fn primitive(geometry: &Geometry, args: &[Fact<'_>], is_depthwise: bool) -> Option<Primitive> {
-    let [images, filter] = [args[0].shape()?, args[1].shape()?];
-    let applies = geometry.format == DataFormat::ChannelsLast && images.len() == 4 && filter.len() == 4;
-    applies.then(|| Primitive::Convolution { window: geometry.window(images, filter), is_depthwise })
+    let motions = geometry.motions[..].try_into().ok()?;
+    let applies = geometry.format == DataFormat::ChannelsLast && [args[0].rank().ok()?, args[1].rank().ok()?] == [4, 4];
+    applies.then_some(Primitive::Convolution { motions, is_depthwise })
 }
 
 struct Conv2D(Geometry);
@@ -36,7 +36,8 @@ impl Kernel for Conv2D {
             .inputs(OPERANDS)
             .computes(DTypes::FLOATS.or(DTypes::INDICES))
             .cost(COST)
-            .planned_alone();
+            .planned_alone()
+            .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -224,7 +225,8 @@ impl Kernel for DepthwiseConv2dNative {
         KernelDef::pure("tf.DepthwiseConv2dNative", "Convolves each channel with filters of its own.")
             .inputs(OPERANDS)
             .computes(DTypes::FLOATS)
-            .cost(Cost::Products(|operands, _| operands[1].iter().take(2).product()));
+            .cost(Cost::Products(|operands, _| operands[1].iter().take(2).product()))
+            .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -269,7 +271,8 @@ impl Kernel for FusedConv2D {
         KernelDef::pure("tf._FusedConv2D", "`Conv2D`, then a bias or a batch normalization, then an activation.")
             .inputs(&[Input::main("input"), Input::main("filter"), Input::main("args").list()])
             .computes(DTypes::FLOATS)
-            .cost(COST);
+            .cost(COST)
+            .keeps_leading_axes(0, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.choice("filter_format", &[("HWIO", ())], true)?;
@@ -305,8 +308,11 @@ pub(super) fn planes_as_channels(cx: &Context<'_>, filter: &Tensor) -> KernelRes
 struct Conv3D(Geometry);
 
 impl Kernel for Conv3D {
-    const DEF: KernelDef =
-        KernelDef::pure("tf.Conv3D", "Convolves volumes.").inputs(OPERANDS).computes(DTypes::FLOATS).cost(COST);
+    const DEF: KernelDef = KernelDef::pure("tf.Conv3D", "Convolves volumes.")
+        .inputs(OPERANDS)
+        .computes(DTypes::FLOATS)
+        .cost(COST)
+        .keeps_leading_axes(0, 4);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 3).map(Self)

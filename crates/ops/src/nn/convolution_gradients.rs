@@ -20,7 +20,8 @@ pub(super) const KERNELS: &[Entry] = &[
 ];
 
 const I32: DTypes = DTypes::of(&[DType::I32]);
-const FOR_INPUT: &[Input] = &[Input::of("input_sizes", I32), Input::main("filter"), Input::main("out_backprop")];
+const FOR_INPUT: &[Input] =
+    &[Input::of("input_sizes", I32).steering(), Input::main("filter"), Input::main("out_backprop")];
 const FOR_FILTER: &[Input] = &[Input::main("input"), Input::of("filter_sizes", I32), Input::main("out_backprop")];
 
 /// What the last axis of a filter counts.
@@ -78,7 +79,8 @@ impl Kernel for Conv2DBackpropInput {
         KernelDef::pure("tf.Conv2DBackpropInput", "The transpose of `Conv2D`: its gradient for the input.")
             .inputs(FOR_INPUT)
             .computes(DTypes::FLOATS.or(I32))
-            .cost(Cost::Products(products_for_input));
+            .cost(Cost::Products(products_for_input))
+            .keeps_leading_axes(2, 3);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 2).map(Self)
@@ -165,7 +167,8 @@ impl Kernel for Conv3DBackpropInputV2 {
     const DEF: KernelDef =
         KernelDef::pure("tf.Conv3DBackpropInputV2", "The transpose of `Conv3D`: its gradient for the input.")
             .inputs(&[Input::index("input_sizes"), Input::main("filter"), Input::main("out_backprop")])
-            .computes(DTypes::FLOATS);
+            .computes(DTypes::FLOATS)
+            .keeps_leading_axes(2, 4);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Geometry::of(attrs, 3).map(Self)

@@ -100,6 +100,10 @@ impl Kernel for SparseSoftmaxCrossEntropyWithLogits {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         with_type!(FLOATS, args[0].dtype(), T => sparse::<T>(cx, args))
     }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        (query.axis == 0).then_some(0)
+    }
 }
 
 fn sparse<T: Elementary>(cx: &Context<'_>, mut args: Args<'_>) -> Tensors {

@@ -1,5 +1,6 @@
 //! The attributes that say how a window moves over images, and the sizes that follow from them.
 
+use chainrt_core::kernel::{Margins, Motion};
 use chainrt_kernels::window::{Slide, Window};
 use smallvec::SmallVec;
 
@@ -65,56 +66,6 @@ impl DataFormat {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Padding {
-    /// Enough for one output to each stride, with the odd cell at the end.
-    Same,
-    /// The cells before and after the input. `VALID` has none.
-    Explicit([usize; 2]),
-}
-
-/// How a window moves along one spatial axis.
-#[derive(Clone, Copy)]
-pub struct Motion {
-    pub stride: usize,
-    dilation: usize,
-    padding: Padding,
-}
-
-impl Motion {
-    /// Reads one axis of an op whose `padding` is `SAME` or `VALID`.
-    pub fn new(attrs: &Attrs, stride: usize, dilation: usize) -> KernelResult<Self> {
-        let padding =
-            attrs.choice("padding", &[("SAME", Padding::Same), ("VALID", Padding::Explicit([0, 0]))], false)?;
-        Ok(Self { stride, dilation, padding })
-    }
-
-    /// `None` if the window is far wider than the input. One that is less than a stride too wide gives no output.
-    pub fn slide(self, input: usize, taps: usize) -> Option<Slide> {
-        let Self { stride, dilation, padding } = self;
-        let reach = taps.checked_sub(1)?.checked_mul(dilation).filter(|&reach| reach <= isize::MAX as usize / 2)? + 1;
-        let (output, before) = match padding {
-            Padding::Same => {
-                let output = input.div_ceil(stride);
-                (output, (output.saturating_sub(1) * stride + reach).saturating_sub(input) / 2)
-            }
-            Padding::Explicit([before, after]) => {
-                let room = input + before + after + stride;
-                (room.checked_sub(reach).or((reach - room.min(reach) < stride).then_some(0))? / stride, before)
-            }
-        };
-        Some(Slide { input, output, taps, stride, dilation, before })
-    }
-
-    pub fn output(self, input: Dim, taps: Dim) -> KernelResult<Dim> {
-        let (Some(input), Some(taps)) = (input.get(), taps.get()) else { return Ok(Dim::UNKNOWN) };
-        match self.slide(input, taps) {
-            Some(slide) => Ok(slide.output.into()),
-            None => bail!("a window of {taps} cells with the dilation {} does not fit the size {input}", self.dilation),
-        }
-    }
-}
-
 /// The sizes of a batch of images or volumes.
 pub struct Image {
     pub batch: Dim,
@@ -127,7 +78,7 @@ pub struct Image {
 pub struct Geometry {
     pub format: DataFormat,
     /// One for each spatial axis.
-    motions: SmallVec<[Motion; 3]>,
+    pub(super) motions: SmallVec<[Motion; 3]>,
 }
 
 impl Geometry {
@@ -180,7 +131,7 @@ impl Geometry {
 
     /// For each spatial axis, the cells before and after it that `explicit_paddings` asks for.
     pub fn explicit_paddings(&self) -> impl Iterator<Item = [usize; 2]> {
-        self.motions.iter().map(|motion| if let Padding::Explicit(sides) = motion.padding { sides } else { [0, 0] })
+        self.motions.iter().map(|motion| if let Margins::Explicit(sides) = motion.padding { sides } else { [0, 0] })
     }
 
     pub fn image(&self, operand: Fact<'_>) -> KernelResult<Image> {
@@ -221,9 +172,9 @@ impl Geometry {
 }
 
 /// One for each spatial axis.
-fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelResult<Vec<Padding>> {
+fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelResult<Vec<Margins>> {
     let explicit: Vec<usize> = attrs.get_or("explicit_paddings", Vec::new())?;
-    let names = [("SAME", Some(Padding::Same)), ("VALID", Some(Padding::Explicit([0, 0]))), ("EXPLICIT", None)];
+    let names = [("SAME", Some(Margins::Same)), ("VALID", Some(Margins::Explicit([0, 0]))), ("EXPLICIT", None)];
     if let Some(padding) = attrs.choice("padding", &names, false)? {
         ensure!(explicit.is_empty(), "explicit_paddings must be empty unless padding is \"EXPLICIT\"");
         return Ok(vec![padding; spatial_axes]);
@@ -235,7 +186,7 @@ fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelRes
         Bracketed(&explicit)
     );
     match &format.to_channels_last(explicit.as_chunks::<2>().0.to_vec())[..] {
-        [[0, 0], space @ .., [0, 0]] => Ok(space.iter().copied().map(Padding::Explicit).collect()),
+        [[0, 0], space @ .., [0, 0]] => Ok(space.iter().copied().map(Margins::Explicit).collect()),
         _ => bail!("explicit_paddings {} must not pad the batch or the channels", Bracketed(&explicit)),
     }
 }
@@ -244,7 +195,7 @@ fn paddings(attrs: &Attrs, format: DataFormat, spatial_axes: usize) -> KernelRes
 pub(super) fn four_sizes(operand: Fact<'_>) -> KernelResult<Dims> {
     let [len] = operand.of_rank()?;
     ensure!(len.may_be(4), "{operand} must have 4 entries");
-    if operand.value().is_ok() { operand.sizes() } else { Ok(Dims::from_elem(Dim::UNKNOWN, 4)) }
+    operand.sizes_as_far_as_known(4)
 }
 
 /// Checks an operand of a gradient against the shape of the result that the forward op has.

@@ -15,7 +15,8 @@ impl Kernel for Lrn {
     const DEF: KernelDef =
         KernelDef::pure("tf.LRN", "Divides by a power of the sum of the squares in the neighbouring channels.")
             .inputs(&[Input::main("input")])
-            .computes(DTypes::of(&[DType::F32]).or(DTypes::HALVES));
+            .computes(DTypes::of(&[DType::F32]).or(DTypes::HALVES))
+            .keeps_leading_axes(0, 1);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self {

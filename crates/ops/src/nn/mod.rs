@@ -16,7 +16,7 @@ mod softmax;
 
 pub use convolution::{apply_padding, convolve_packed, pack_groups};
 pub(super) use fusion::Fusion;
-pub use geometry::{DataFormat, Geometry, Motion};
+pub use geometry::{DataFormat, Geometry};
 
 use chainrt_core::kernel::Entry;
 

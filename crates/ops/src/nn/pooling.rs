@@ -128,6 +128,10 @@ macro_rules! pools {
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 self.0.apply(cx, &args[0], $pass)
             }
+
+            fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+                (query.of(0)?.axis == 0).then_some(0)
+            }
         }
 
         impl CudaKernel for $name {
@@ -197,6 +201,10 @@ impl Kernel for MaxPool {
             })
         })
     }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        (query.of(0)?.axis == 0).then_some(0)
+    }
 }
 
 impl CudaKernel for MaxPool {
@@ -232,6 +240,10 @@ impl Kernel for MaxPoolV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let pool = self.with_operands(&args.facts())?;
         pool.cpu(cx, args)
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        (query.of(0)?.axis == 0).then_some(0)
     }
 }
 

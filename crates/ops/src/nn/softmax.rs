@@ -11,7 +11,8 @@ pub(super) const KERNELS: &[Entry] = &[cuda_entry::<LogSoftmax>(), cuda_entry::<
 plain_ops! {
     Softmax(logits) DTypes::FLOATS, "Turns the last axis into probabilities.", rows_type, probabilities,
         is Primitive::Softmax { logarithm: entry::<LogSoftmax>().built_in() }, routine routine;
-    LogSoftmax(logits) DTypes::FLOATS, "The logarithm of `Softmax`.", rows_type, log_probabilities;
+    LogSoftmax(logits) DTypes::FLOATS, "The logarithm of `Softmax`.", rows_type, log_probabilities,
+        maps keeps_leading_axes(0, 1);
 }
 
 impl CudaKernel for Softmax {

@@ -77,7 +77,8 @@ impl Kernel for FakeQuantWithMinMaxArgs {
     const DEF: KernelDef =
         KernelDef::pure("tf.FakeQuantWithMinMaxArgs", "Rounds as quantizing over a fixed range would.")
             .inputs(&[INPUTS])
-            .dtypes(F32);
+            .dtypes(F32)
+            .keeps_leading_axes(0, 0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let (min, max) = (attrs.get_or("min", -6_f32)?, attrs.get_or("max", 6_f32)?);
@@ -100,7 +101,8 @@ impl Kernel for FakeQuantWithMinMaxVars {
     const DEF: KernelDef =
         KernelDef::pure("tf.FakeQuantWithMinMaxVars", "Rounds as quantizing over a given range would.")
             .inputs(WITH_RANGE)
-            .dtypes(F32);
+            .dtypes(F32)
+            .keeps_leading_axes(0, 0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Codes::read(attrs).map(Self)
@@ -126,7 +128,8 @@ impl Kernel for FakeQuantWithMinMaxVarsPerChannel {
         "Rounds as quantizing would, with a range for each index on the last axis.",
     )
     .inputs(WITH_RANGE)
-    .dtypes(F32);
+    .dtypes(F32)
+    .keeps_leading_axes(0, 1);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Codes::read(attrs).map(Self)

@@ -25,7 +25,7 @@ impl Classes {
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         let ([batch, classes], []) = (args[0].of_rank()?, args[1].of_rank()?);
         ensure!(classes != 0.into(), "{} must have at least one class", args[0]);
-        let count = if args[1].value().is_ok() { args[1].sizes()?[0] } else { Dim::UNKNOWN };
+        let count = args[1].size()?;
         Ok(TensorType::new(self.0, [batch, count]).into())
     }
 

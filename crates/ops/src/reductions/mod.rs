@@ -248,6 +248,10 @@ macro_rules! positions {
                 let positions = with_type!(REALS, input.dtype(), T => best_positions(cx, input, axis, T::$beats))?;
                 Ok(cx.cast(&positions, self.0)?.into())
             }
+
+            fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+                query.of(0)?.removing(args[0].axis(args[1].int().ok()?).ok()?)
+            }
         }
 
         impl CudaKernel for $name {

@@ -77,6 +77,10 @@ macro_rules! scans {
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 with_type!(NUMBERS, args[0].dtype(), T => self.0.run(cx, &args, T::$identity, T::$combine))
             }
+
+            fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+                query.of(0)?.across(args[0].axis(args[1].int().ok()?).ok()?)
+            }
         }
     )*};
 }

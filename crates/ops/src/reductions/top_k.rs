@@ -97,7 +97,8 @@ impl Kernel for TopKV2 {
     const DEF: KernelDef = KernelDef::pure("tf.TopKV2", "The `k` greatest along the last axis, and their indices.")
         .inputs(&[Input::main("input"), Input::of("k", COUNTS)])
         .computes(DTypes::REALS)
-        .outputs(&[Output::one("values"), Output::one("indices")]);
+        .outputs(&[Output::one("values"), Output::one("indices")])
+        .keeps_leading_axes(0, 1);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         let index_dtype = attrs.get_or("index_type", DType::I32)?;
@@ -107,7 +108,7 @@ impl Kernel for TopKV2 {
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
         args[1].check_scalar()?;
-        let k = if args[1].value().is_ok() { args[1].sizes()?[0] } else { Dim::UNKNOWN };
+        let k = args[1].size()?;
         result_types(args[0], k, self.index_dtype)
     }
 
@@ -124,7 +125,8 @@ impl Kernel for TopK {
     const DEF: KernelDef = KernelDef::pure("tf.TopK", "As `TopKV2`, with `k` as an attribute.")
         .inputs(&[Input::main("input")])
         .computes(DTypes::REALS)
-        .outputs(&[Output::one("values"), Output::one("indices")]);
+        .outputs(&[Output::one("values"), Output::one("indices")])
+        .keeps_leading_axes(0, 1);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         Ok(Self { k: attrs.get("k")? })

@@ -48,6 +48,10 @@ impl Kernel for ResourceGather {
         gather.fill(cx, &value, &args[1], &mut out)?;
         Ok(out.into())
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        (self.batch_dims == 0).then_some(Primitive::Gather { axis: 0, batch_rank: 0 })
+    }
 }
 
 /// The number of the variable's rows, and the length of each, if the updates fit them.

@@ -256,6 +256,10 @@ impl Kernel for ReadVariableOp {
             value.map(|value| *out = value.clone()).is_some()
         }))
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Load)
+    }
 }
 
 struct AssignVariableOp {
@@ -309,6 +313,10 @@ impl Kernel for AssignVariableOp {
                     true
                 })
         }))
+    }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        Some(Primitive::Store)
     }
 }
 

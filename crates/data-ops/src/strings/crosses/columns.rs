@@ -50,7 +50,7 @@ impl Source {
                 let [rank] = shape.of_rank()?;
                 ensure!(width.may_be(2) && rank.may_be(2), "{indices} and {shape} must be those of a matrix");
                 ensure!(count.may_be(len), "{indices} must have a row for each of {values}");
-                Ok(if shape.value().is_ok() { shape.sizes()?[0] } else { Dim::UNKNOWN })
+                shape.size()
             }
             Self::Dense { values } => Ok(typed(args[values], "a dense input", FEATURES)?.of_rank::<2>()?[0]),
         }

@@ -1,0 +1,162 @@
+//! The description of a layer: a convolution or a matmul with constant weights, and all that it does to its sums.
+
+use chainrt_core::kernel::{Dim, Margins, Motion};
+use chainrt_core::tensor::Tensor;
+use chainrt_kernels::gemm::ColumnOp;
+use chainrt_kernels::window::{self, Slide};
+
+use super::Body;
+use crate::analysis::shapes::Sizes;
+
+/// How a window moves along one spatial axis.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::plan) struct Sweep {
+    pub input: Dim,
+    pub output: Dim,
+    pub taps: usize,
+    pub motion: Motion,
+    /// The zeros before and after the input, which the motion takes for part of it.
+    pub zeros: [usize; 2],
+}
+
+impl Sweep {
+    /// A sweep in which each of `len` positions reads its own cell.
+    fn pointwise(len: Dim) -> Self {
+        Self { input: len, output: len, taps: 1, motion: Motion::PLAIN, zeros: [0, 0] }
+    }
+
+    /// Whether the window moves a cell at a time, with no gaps between its taps and no padding.
+    pub fn is_plain(&self) -> bool {
+        let Motion { stride, dilation, padding } = self.motion;
+        let has_no_margins = padding == Margins::Explicit([0, 0]) || (padding == Margins::Same && self.taps == 1);
+        stride == 1 && (dilation == 1 || self.taps == 1) && has_no_margins && self.zeros == [0, 0]
+    }
+
+    fn is_pointwise(&self) -> bool {
+        self.taps == 1 && self.is_plain() && self.output == self.input
+    }
+
+    fn evaluate(&self, size: impl Fn(Dim) -> Option<usize>) -> Option<Slide> {
+        let Self { taps, motion, zeros: [zeros_before, zeros_after], .. } = *self;
+        let input = size(self.input)?;
+        let margin = match motion.padding {
+            Margins::Explicit([before, _]) => before,
+            Margins::Same => motion.slide(input + zeros_before + zeros_after, taps)?.before,
+        };
+        let Motion { stride, dilation, .. } = motion;
+        Some(Slide { input, output: size(self.output)?, taps, stride, dilation, before: margin + zeros_before })
+    }
+}
+
+/// A window over a batch of images. A matrix is one image of one line.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(in crate::plan) struct Window {
+    pub batch: Dim,
+    /// The sweeps down the lines and along each line.
+    pub sweeps: [Sweep; 2],
+    pub channels: usize,
+}
+
+impl Window {
+    pub fn over_rows(rows: Dim, channels: usize) -> Self {
+        Self { batch: 1.into(), sweeps: [Sweep::pointwise(1.into()), Sweep::pointwise(rows)], channels }
+    }
+
+    pub fn input_shape(&self) -> [Dim; 4] {
+        [self.batch, self.sweeps[0].input, self.sweeps[1].input, self.channels.into()]
+    }
+
+    pub fn output_pixels(&self, sizes: &Sizes) -> Dim {
+        sizes.product(&[self.batch, self.sweeps[0].output, self.sweeps[1].output])
+    }
+
+    /// The window for the sizes of one call.
+    pub fn evaluate(&self, size: impl Fn(Dim) -> Option<usize>) -> Option<window::Window> {
+        let [rows, columns] = self.sweeps.map(|sweep| sweep.evaluate(&size));
+        Some(window::Window { batch: size(self.batch)?, rows: rows?, columns: columns?, channels: self.channels })
+    }
+}
+
+/// How a layer computes its sums.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::plan) enum Method {
+    /// The weights are a matrix of `[depth, columns]`, whose columns are shared among the groups.
+    Matrix {
+        shape: [usize; 2],
+        strides: [usize; 2],
+        groups: usize,
+    },
+    Depthwise,
+    /// The weights are a matrix of one group, and are applied by Winograd's transform where that is accurate.
+    Winograd,
+    /// The layer has no weights, and joins its first `parts` inputs side by side. A gate is one more input, with a
+    /// vector of factors for each image.
+    Join {
+        parts: usize,
+        is_gated: bool,
+    },
+}
+
+/// What a layer does to its sums, in the order of the fields.
+#[derive(Clone, Default)]
+pub(in crate::plan) struct Epilogue {
+    pub column_ops: Vec<ColumnOp>,
+    /// For each column op in turn, a value for each filter.
+    pub column_operands: Vec<f32>,
+    pub has_residual: bool,
+    pub clamp: Option<[f32; 2]>,
+    pub activation: Option<Body>,
+}
+
+/// A layer's inputs are its images, or the inputs of its feeder, and then its residual if it has one.
+pub(in crate::plan) struct Layer {
+    pub window: Window,
+    pub filters: usize,
+    pub method: Method,
+    /// The weights as the program has them.
+    pub weights: Tensor,
+    /// The layer that makes this one's images in the cache. A widening layer feeds a depthwise one, and a join feeds a
+    /// pointwise one.
+    pub feeder: Option<Box<Layer>>,
+    pub epilogue: Epilogue,
+}
+
+impl Layer {
+    pub fn new(window: Window, weights: Tensor, method: Method, filters: usize) -> Self {
+        Self { window, filters, method, weights, feeder: None, epilogue: Epilogue::default() }
+    }
+
+    pub fn join(rows: Dim, width: usize, parts: usize, is_gated: bool) -> Self {
+        Self::new(Window::over_rows(rows, width), Tensor::placeholder(), Method::Join { parts, is_gated }, width)
+    }
+
+    pub fn is_join(&self) -> bool {
+        matches!(self.method, Method::Join { .. })
+    }
+
+    /// Whether the weights are one matrix that every filter shares.
+    pub fn is_dense(&self) -> bool {
+        matches!(self.method, Method::Matrix { groups: 1, .. })
+    }
+
+    pub fn is_pointwise(&self) -> bool {
+        self.is_dense() && self.window.sweeps.iter().all(Sweep::is_pointwise)
+    }
+
+    /// The number of products in each element of the result.
+    pub fn products(&self) -> usize {
+        self.weights.len() / self.filters
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self.method {
+            Method::Winograd => "plan.winograd_convolution",
+            Method::Depthwise if self.feeder.is_some() => "plan.expand_depthwise",
+            Method::Depthwise => "plan.depthwise_convolution",
+            Method::Join { .. } => "plan.join",
+            _ if self.feeder.is_some() => "plan.join_matmul",
+            _ if self.is_pointwise() => "plan.matmul",
+            _ => "plan.convolution",
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Making layers: convolutions and matmuls with constant weights, and concatenations.
+
+use chainrt_core::kernel::{Dim, Label, Labels, Primitive};
+use chainrt_kernels::winograd;
+use smallvec::{SmallVec, smallvec};
+
+use super::Rewrite;
+use crate::plan::assumptions::Condition;
+use crate::plan::graph::{Action, Graph, Layer, Layout, Method, Node, Sweep, Use, Window};
+
+pub(super) const PACK_CONVOLUTION: Rewrite =
+    Rewrite::new("pack-convolution", "A convolution of `f32` in NHWC with constant filters becomes a layer.");
+pub(super) const PACK_MATMUL: Rewrite =
+    Rewrite::new("pack-matmul", "A matmul or an einsum of `f32` with constant weights becomes a layer.");
+pub(super) const JOIN: Rewrite =
+    Rewrite::new("join", "A concatenation of `f32`, with those that it takes, becomes a layer without weights.");
+pub(super) const WINOGRAD: Rewrite = Rewrite::new(
+    "winograd",
+    "A layer of 3x3 with stride 1, 32 to 1024 channels in multiples of 16 and at least 12 patches of 4x4 pixels uses \
+     Winograd's F(4x4, 3x3) on the patches that pass its screen.",
+);
+
+/// The most inputs of a layer. A step with up to this many lists them without allocating.
+pub(in crate::plan) const MAX_INPUTS: usize = 40;
+
+/// A wider concatenation is no layer, because each column op that it absorbs would need an operand as long.
+const MAX_JOINED_ROW_LEN: usize = 1 << 14;
+
+/// A layer and its inputs.
+type Found = (Layer, SmallVec<[Use; 2]>);
+
+/// Turns each op of `f32` for which `find` gives a layer into that.
+fn replace_ops(graph: &mut Graph, find: fn(&Graph, &Node) -> Option<Found>) {
+    for id in 0..graph.nodes.len() {
+        let node = &graph.nodes[id];
+        let is_f32 = node.primitive().is_some()
+            && graph.gives_f32(node)
+            && node.inputs.first().is_some_and(|x| graph.dtype(x.value) == graph.dtype(node.outputs[0]));
+        if is_f32 && let Some((layer, inputs)) = find(graph, node) {
+            graph.nodes[id].action = Action::Layer(Box::new(layer));
+            graph.nodes[id].inputs = inputs;
+        }
+    }
+}
+
+/// `convolution(x, constant) => layer(x)`
+pub(super) fn pack_convolutions(graph: &mut Graph) {
+    replace_ops(graph, |graph, node| {
+        let &Primitive::Convolution { motions, is_depthwise } = node.primitive()? else { return None };
+        let images = node.inputs[0].dims();
+        let result = graph.result_dims(node);
+        let filter = graph.constant(&node.inputs[1])?;
+        let sweep = |axis: usize| Sweep {
+            input: images[axis + 1],
+            output: result[axis + 1],
+            taps: filter.shape()[axis],
+            motion: motions[axis],
+            zeros: [0, 0],
+        };
+        let window = Window { batch: images[0], sweeps: [0, 1].map(sweep), channels: images[3].get()? };
+        let depth = filter.shape()[2];
+        let filters = result[3].get()?;
+        // A grouped convolution whose groups have one channel each is depthwise too.
+        let method = if !is_depthwise && (depth > 1 || window.channels == 1) {
+            let shape = [filter.len() / filters, filters];
+            Method::Matrix { shape, strides: [filters, 1], groups: window.channels / depth }
+        } else if filters == window.channels && graph.holds(Condition::fits_depthwise(window)) {
+            Method::Depthwise
+        } else {
+            return None;
+        };
+        Some((Layer::new(window, filter, method, filters), smallvec![node.inputs[0].clone()]))
+    });
+}
+
+/// The layouts of the operands and of the result of a contraction.
+pub(super) fn contraction(graph: &Graph, node: &Node) -> Option<[Layout; 3]> {
+    let Primitive::Contraction(equation) = node.primitive()? else { return None };
+    let terms = [&equation.operands[0], &equation.operands[1], &equation.result];
+    let shapes = [node.inputs[0].dims(), node.inputs[1].dims(), graph.result_dims(node)];
+    let [left, right, result] =
+        [0, 1, 2].map(|side| Layout::new(&terms[side].labels(shapes[side].len()), shapes[side]));
+    Some([left?, right?, result?])
+}
+
+/// `contraction(x[rows..., depth...], constant) -> [rows..., columns...] => layer(x)`
+///
+/// The constant has the depth and the columns, each in one run of axes, and nothing else.
+pub(super) fn pack_matmuls(graph: &mut Graph) {
+    replace_ops(graph, |graph, node| {
+        let [left, right, result] = contraction(graph, node)?;
+        let weights = graph.constant(&node.inputs[1])?;
+        let rows = left.select(|label| result.has(label));
+        let depth = left.select(|label| !result.has(label));
+        let columns = result.select(|label| !left.has(label));
+        let joined = |first: &[Label], second: &[Label]| first.iter().chain(second).copied().collect::<Labels>();
+        if left.labels != joined(&rows, &depth) || result.labels != joined(&rows, &columns) {
+            return None;
+        }
+        let shape = [graph.count(&right.dims_of(&depth)).get()?, graph.count(&right.dims_of(&columns)).get()?];
+        let strides = if right.labels == joined(&depth, &columns) {
+            [shape[1], 1]
+        } else if right.labels == joined(&columns, &depth) {
+            [1, shape[0]]
+        } else {
+            return None;
+        };
+        let window = Window::over_rows(graph.count(&left.dims_of(&rows)), shape[0]);
+        let layer = Layer::new(window, weights, Method::Matrix { shape, strides, groups: 1 }, shape[1]);
+        Some((layer, smallvec![node.inputs[0].clone()]))
+    });
+}
+
+/// `concatenate(a, concatenate(b, c), ...) => join(a, b, c, ...)`, if the rows have a constant length.
+pub(super) fn join_concatenations(graph: &mut Graph) {
+    replace_ops(graph, |graph, node| {
+        let &Primitive::Concatenate { axis, count } = node.primitive()? else { return None };
+        let (outer, inner) = graph.result_dims(node).split_at(axis);
+        let rows = graph.count(outer);
+        let width = graph.count(inner).get().filter(|&width| width <= MAX_JOINED_ROW_LEN)?;
+        let given = &node.inputs[..count];
+        let flattened: Vec<Use> = given.iter().flat_map(|part| parts_of(graph, part, rows)).collect();
+        let parts = [&flattened, given].into_iter().find(|parts| parts.len() < MAX_INPUTS)?;
+        Some((Layer::join(rows, width, parts.len(), false), parts.into()))
+    });
+}
+
+/// The parts of an operand that is itself a join of `rows` rows, or else the operand.
+fn parts_of(graph: &Graph, operand: &Use, rows: Dim) -> Vec<Use> {
+    if let Some(node) = graph.producer(operand)
+        && let Action::Layer(inner) = &node.action
+        && inner.is_join()
+        && inner.window.output_pixels(graph.sizes()) == rows
+    {
+        return node.inputs.to_vec();
+    }
+    vec![operand.clone()]
+}
+
+pub(super) fn suits_winograd(graph: &Graph, layer: &Layer) -> bool {
+    let has_nine_taps = layer.window.sweeps.iter().all(|sweep| sweep.taps == 3 && sweep.motion.stride == 1);
+    layer.is_dense()
+        && has_nine_taps
+        && winograd::suits_channels([layer.window.channels, layer.filters])
+        && graph.holds(Condition::WinogradPays(layer.window, layer.filters))
+}
+
+pub(super) fn choose_winograd(graph: &mut Graph) {
+    for id in 0..graph.nodes.len() {
+        if graph.layer(id).is_some_and(|layer| suits_winograd(graph, layer)) {
+            graph.layer_mut(id).method = Method::Winograd;
+        }
+    }
+}
