@@ -8,12 +8,13 @@ DEVICE Element source(const CastShare& share) { return Element(share.map.op & 0x
 DEVICE Element target(const CastShare& share) { return Element(share.map.op >> 8 & 0xff); }
 DEVICE u32 lost_bits(const CastShare& share) { return share.map.op >> 16; }
 
+// NVRTC has `__builtin_bit_cast` only from release 12.3 on.
+DEVICE float masked(float x, u64 mask) { return __uint_as_float(__float_as_uint(x) & u32(mask)); }
+DEVICE double masked(double x, u64 mask) { return __longlong_as_double(__double_as_longlong(x) & i64(mask)); }
+
 // A NaN is left whole, since it could become an infinity.
-template <class Bits, class T> DEVICE Pack<T, 4> truncated(const CastShare& share, Pack<T, 4> xs) {
-    const auto cut = [mask = ~Bits(0) << lost_bits(share)](T x) {
-        return x == x ? __builtin_bit_cast(T, __builtin_bit_cast(Bits, x) & mask) : x;
-    };
-    return each(cut, xs);
+template <class T> DEVICE Pack<T, 4> truncated(const CastShare& share, Pack<T, 4> xs) {
+    return each([mask = ~u64(0) << lost_bits(share)](T x) { return x == x ? masked(x, mask) : x; }, xs);
 }
 
 template <class T, class Via> DEVICE Pack<Via, 4> read_as(const CastShare& share) {
@@ -65,11 +66,11 @@ DEVICE Pack<i64, 4> read_integers(const CastShare& share) {
 
 KERNEL(cast_f32, Map<1>) {
     const CastShare share(p);
-    convert(share, truncated<u32>(share, read_floats(share)));
+    convert(share, truncated(share, read_floats(share)));
 }
 KERNEL(cast_f64, Map<1>) {
     const CastShare share(p);
-    convert(share, truncated<u64>(share, share.read_in_order<double>(0)));
+    convert(share, truncated(share, share.read_in_order<double>(0)));
 }
 KERNEL(cast_i64, Map<1>) {
     const CastShare share(p);

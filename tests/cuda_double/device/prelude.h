@@ -108,6 +108,8 @@ template <class T> DEVICE T atomicAdd(T* cell, T value) {
 DEVICE unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 DEVICE float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 DEVICE unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+DEVICE double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
+DEVICE long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 
 // Never fused with an addition.
 DEVICE float __fmul_rn(float a, float b) {
