@@ -35,7 +35,7 @@ use parking_lot::RwLock;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Device, Error, Result};
 use metrics::Metrics;
 use model::Model;
 use versions::Versions;
@@ -74,6 +74,7 @@ impl Shared {
 
     /// The model that a request names.
     fn find(&self, name: &str, version: Option<i64>) -> Result<Arc<Model>, Refusal> {
+        check_gpus()?;
         let model = self.model();
         if name == self.name && version.is_none_or(|version| version == model.version) {
             return Ok(model);
@@ -97,8 +98,18 @@ impl Server {
         let path = path.as_ref();
         let metrics = Arc::new(Metrics::new());
         let (versions, model) = Versions::open(path, &options, &metrics)?;
-        let observed = Arc::clone(&metrics);
-        let observer = Box::new(move |kind, code, time| observed.count_request(kind, code, time));
+        let (health, health_service) = tonic_health::server::health_reporter();
+        let (observed, reporter) = (Arc::clone(&metrics), health.clone());
+        let observer = Box::new(move |kind, code: Option<Code>, time| {
+            observed.count_request(kind, code, time);
+            // gRPC's health is pushed to its clients, and a fault shows first in a request that fails.
+            if code.is_some()
+                && check_gpus().is_err()
+                && let Ok(handle) = reactor::handle()
+            {
+                handle.spawn(set_health(reporter.clone(), ServingStatus::NotServing));
+            }
+        });
         let stem = || std::path::absolute(path).ok()?.file_stem().map(|stem| stem.to_string_lossy().into_owned());
         let shared = Arc::new(Shared {
             name: options.name.clone().or_else(stem).unwrap_or_else(|| "default".to_owned()),
@@ -108,7 +119,6 @@ impl Server {
             metrics,
             options,
         });
-        let (health, health_service) = tonic_health::server::health_reporter();
         let health_service = health_service.max_decoding_message_size(MAX_HEALTH_REQUEST);
         let routes = grpc::routes(&shared).route_service("/grpc.health.v1.Health/{*method}", health_service);
         let grace = shared.options.drain_timeout;
@@ -159,13 +169,19 @@ impl Server {
 
     fn report(&self, status: ServingStatus) {
         self.shared.is_ready.store(status == ServingStatus::Serving, Relaxed);
-        let health = self.health.clone();
-        wait_for(async move {
-            for service in grpc::SERVICES {
-                health.set_service_status(service, status).await;
-            }
-        });
+        wait_for(set_health(self.health.clone(), status));
     }
+}
+
+async fn set_health(health: HealthReporter, status: ServingStatus) {
+    for service in grpc::SERVICES {
+        health.set_service_status(service, status).await;
+    }
+}
+
+/// A server whose GPU is lost sends its clients to another replica.
+fn check_gpus() -> Result<(), Refusal> {
+    Device::check_gpus().map_err(|error| Refusal::new(Code::Unavailable, error.to_string()))
 }
 
 /// Unlike `block_on`, it does not mind a caller who is within a runtime of their own.

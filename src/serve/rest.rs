@@ -14,6 +14,7 @@ use chainrt_core::kernel::TensorType;
 use chainrt_net::rpc::{Api, Framing, Refusal, Reply, Ticket, encoding_work};
 use serde_json::{Map, Value, json};
 
+use super::check_gpus;
 use super::grpc::PREDICT_METHOD;
 use super::model::Model;
 use super::{Shared, json};
@@ -24,7 +25,7 @@ const JSON: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "applicati
 pub(super) fn routes(shared: &Arc<Shared>) -> Router {
     Router::new()
         .route("/v1/models/{*rest}", any(model_route))
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(async || check_gpus().map(|()| "ok\n")))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/monitoring/prometheus/metrics", get(metrics))
@@ -32,12 +33,13 @@ pub(super) fn routes(shared: &Arc<Shared>) -> Router {
         .with_state(Arc::clone(shared))
 }
 
-async fn readiness(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) {
-    if shared.is_ready.load(Relaxed) {
+async fn readiness(State(shared): State<Arc<Shared>>) -> Result<(StatusCode, &'static str), Refusal> {
+    check_gpus()?;
+    Ok(if shared.is_ready.load(Relaxed) {
         (StatusCode::OK, "ready\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "draining\n")
-    }
+    })
 }
 
 async fn metrics(State(shared): State<Arc<Shared>>) -> impl IntoResponse {

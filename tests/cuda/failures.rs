@@ -1,7 +1,8 @@
 //! Failures that the double injects. Each needs a process of its own.
 
+use crate::clients::{Served, grpc, http, model};
 use crate::command;
-use crate::common::Finished;
+use crate::common::{self, Finished};
 
 /// Three launches, and a print that waits for the last of them.
 const PROGRAM: &str = r#"func.func @main(%ch: !C, %x: !T) -> (!C, !T) {
@@ -47,6 +48,41 @@ fn a_fault_that_no_op_waits_for_still_fails_the_call() {
       tfrt.return %ch1 : !C
     }"#;
     run_with("CUDA_DOUBLE_FAULT_LAUNCH", "1", program).assert_fails(1, "GPU:0 failed in this op or an earlier one");
+}
+
+/// Serves a negation, with the double set as given, until a request fails. It gives the status of that request.
+fn serve_until_a_failure(variable: &str) -> (Served, u16) {
+    let program = r#"func.func @main(%x: !T {chainrt.type = tensor<?xf32>}) -> !T {
+      %y = exec "tf.Neg"(%x) {T = f32} : 1
+      tfrt.return %y : !T
+    }"#;
+    let (_folder, file) = model(program);
+    let mut command = common::command(&Served::COMMON);
+    let served = Served::spawn(command.arg(file).args(["--device=GPU:0", "--poll-interval=1000s"]).env(variable, "5"));
+    let failure = (0..5).map(|_| predict(&served).0).find(|&status| status != 200).unwrap();
+    (served, failure)
+}
+
+fn predict(served: &Served) -> (u16, String) {
+    http(served.rest, "POST /v1/models/m:predict", r#"{"instances": [1.5]}"#)
+}
+
+#[test]
+fn a_server_that_has_lost_its_gpu_is_unhealthy() {
+    let (served, failure) = serve_until_a_failure("CUDA_DOUBLE_FAULT_LAUNCH");
+    assert_eq!(failure, 500);
+    let checks = ["GET /healthz", "GET /readyz", "GET /v1/models/m"].map(|head| http(served.rest, head, ""));
+    for (status, body) in checks.into_iter().chain([predict(&served)]) {
+        assert!(status == 503 && body.contains("the process must be restarted"), "{status} {body}");
+    }
+    const NOT_SERVING: i32 = 2;
+    assert!((0..1000).any(|_| grpc(served.grpc, "/grpc.health.v1.Health/Check", ()) == Ok(NOT_SERVING)));
+}
+
+#[test]
+fn a_server_outlives_a_refused_launch() {
+    let (served, failure) = serve_until_a_failure("CUDA_DOUBLE_FAIL_LAUNCH");
+    assert_eq!([failure, predict(&served).0, http(served.rest, "GET /healthz", "").0], [500, 200, 200]);
 }
 
 #[test]

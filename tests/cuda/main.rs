@@ -1,5 +1,8 @@
 //! What needs a GPU. Run it under the test double: `.ci/cuda cargo test --test cuda`.
 
+#[expect(dead_code, reason = "the tests of the network use the rest")]
+#[path = "../network/clients.rs"]
+mod clients;
 #[path = "../common/mod.rs"]
 mod common;
 mod failures;

@@ -102,7 +102,7 @@ pub struct Served {
 }
 
 impl Served {
-    const COMMON: [&str; 4] = ["serve", "--port=0", "--rest_api_port=0", "--model_name=m"];
+    pub const COMMON: [&str; 4] = ["serve", "--port=0", "--rest_api_port=0", "--model_name=m"];
 
     pub fn start(arguments: &[&str]) -> Self {
         Self::spawn(crate::common::command(&Self::COMMON).args(arguments))
@@ -118,7 +118,7 @@ impl Served {
         Self::spawn(shell.args(Self::COMMON).args(arguments))
     }
 
-    fn spawn(command: &mut Command) -> Self {
+    pub fn spawn(command: &mut Command) -> Self {
         let mut child = command.spawn().unwrap();
         let mut stderr = BufReader::new(child.stderr.as_mut().unwrap());
         let mut log = String::new();

@@ -46,6 +46,13 @@ impl Device {
         Ok((0..=u8::MAX).take(Gpu::count().unwrap_or(0)).map(Self::gpu).collect())
     }
 
+    /// Fails once a fault has left a GPU useless. Only a new process can use that GPU again.
+    pub fn check_gpus() -> Result<()> {
+        chainrt_kernels::cuda::Error::fatal().map_or(Ok(()), |fault| {
+            Err(Error::Device(format!("a GPU has failed, and the process must be restarted: {fault}")))
+        })
+    }
+
     /// One line on what the device is.
     pub fn description(self) -> Result<String> {
         Ok(match self.open_gpu().map_err(|error| self.absence(&error))? {

@@ -1,5 +1,7 @@
 //! Why there is no GPU, and what can go wrong on one.
 
+use std::sync::OnceLock;
+
 use cudarc::cublas::sys::cublasStatus_t;
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
@@ -48,7 +50,39 @@ pub enum Error {
     Refused(String),
 }
 
+/// The first fault after which the driver refuses all work until the process ends.
+static FATAL: OnceLock<Error> = OnceLock::new();
+
 impl Error {
+    /// The failure of a call to the driver. It is remembered if it is [fatal](Self::fatal).
+    pub(super) fn of_driver(call: &'static str, code: CUresult) -> Self {
+        use CUresult::*;
+        let error = Self::Driver { call, code };
+        if let CUDA_ERROR_ECC_UNCORRECTABLE
+        | CUDA_ERROR_NVLINK_UNCORRECTABLE
+        | CUDA_ERROR_CONTAINED
+        | CUDA_ERROR_ILLEGAL_ADDRESS
+        | CUDA_ERROR_LAUNCH_TIMEOUT
+        | CUDA_ERROR_ASSERT
+        | CUDA_ERROR_HARDWARE_STACK_ERROR
+        | CUDA_ERROR_ILLEGAL_INSTRUCTION
+        | CUDA_ERROR_MISALIGNED_ADDRESS
+        | CUDA_ERROR_INVALID_ADDRESS_SPACE
+        | CUDA_ERROR_INVALID_PC
+        | CUDA_ERROR_LAUNCH_FAILED
+        | CUDA_ERROR_TENSOR_MEMORY_LEAK
+        | CUDA_ERROR_EXTERNAL_DEVICE = code
+        {
+            FATAL.get_or_init(|| error.clone());
+        }
+        error
+    }
+
+    /// The fault that has left a GPU useless to this process, if there has been one.
+    pub fn fatal() -> Option<&'static Self> {
+        FATAL.get()
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
         matches!(
             self,
@@ -68,7 +102,7 @@ macro_rules! driver {
     ($function:ident($($argument:expr),* $(,)?)) => {
         match cudarc::driver::sys::$function($($argument),*) {
             cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
-            code => Err($crate::cuda::Error::Driver { call: stringify!($function), code }),
+            code => Err($crate::cuda::Error::of_driver(stringify!($function), code)),
         }
     };
 }
