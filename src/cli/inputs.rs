@@ -263,5 +263,6 @@ fn random(parameter: &Parameter, shape: &[usize]) -> Outcome<Tensor> {
 pub(super) fn parse_shape(spec: &str) -> Outcome<(&str, Vec<usize>)> {
     let malformed = || Failure::Usage(format!("--shape {spec}: expected NAME=1x224x224x3"));
     let (name, sizes) = spec.rsplit_once('=').ok_or_else(malformed)?;
-    Ok((name, sizes.split_terminator('x').map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed())?))
+    let sizes = sizes.split('x').filter(|_| !sizes.is_empty());
+    Ok((name, sizes.map(str::parse).collect::<Result<_, _>>().map_err(|_| malformed())?))
 }

@@ -23,10 +23,14 @@ impl Rewrites {
 #[derive(clap::Args)]
 pub struct Planning {
     /// The shape of an input of the plan; the sizes of the other inputs stay symbolic
-    #[arg(long, value_name = "NAME=1x224x224x3", requires = "plan")]
-    shape: Vec<String>,
+    #[arg(long, value_name = "NAME=1x224x224x3", requires = "plan", value_parser = named_shape)]
+    shape: Vec<(String, Vec<usize>)>,
     #[command(flatten)]
     pub rewrites: Rewrites,
+}
+
+fn named_shape(spec: &str) -> Result<(String, Vec<usize>), &'static str> {
+    parse_shape(spec).map(|(name, shape)| (name.to_owned(), shape)).map_err(|_| "expected NAME=1x224x224x3")
 }
 
 /// A program, and what to plan of it.
@@ -45,10 +49,7 @@ impl Planning {
         };
         let mut options = PlanOptions::default();
         options.device = device;
-        for spec in &self.shape {
-            let (name, shape) = parse_shape(spec)?;
-            options.shapes.push((name.to_owned(), shape));
-        }
+        options.shapes.clone_from(&self.shape);
         Ok(Planned { entry: signature.name().to_owned(), program, options })
     }
 }

@@ -81,6 +81,10 @@ fn given_shapes_give_the_offsets_in_the_arena() {
     insta::assert_snapshot!(printed.success());
     chainrt(&["opt", "--print-plan", "--shape", "x=100x5"], expand(BLOCK)).assert_fails(1, "it must be f32[?,4]");
     chainrt(&["opt", "--print-plan", "--shape", "y=1"], expand(BLOCK)).assert_fails(1, "it is no input of main(");
+    let with_shapes = |shapes: &[&str]| chainrt(&[&["opt", "--print-plan"], shapes].concat(), expand(BLOCK));
+    with_shapes(&["--shape=x=3x"]).assert_fails(2, "expected NAME=1x224x224x3");
+    with_shapes(&["--shape=x=3x4", "--shape=x=5x4"]).assert_fails(1, "it is given twice");
+    with_shapes(&["--shape=x=9999999999999999999x4"]).assert_fails(1, "it has too many elements");
     chainrt(&["opt", "--shape", "x=1x4"], expand(BLOCK)).assert_fails(2, "--print-plan");
     chainrt(&["opt", "--print-plan", "--disable-rewrite=epilog"], expand(BLOCK)).assert_fails(2, "epilogue");
 }

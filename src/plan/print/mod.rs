@@ -103,7 +103,8 @@ impl Program {
 
     fn refuse_region(&self, region: &Region) -> Error {
         let ir = self.code.ir(&self.module);
-        let message = "there is no plan for the ops from here on, since one of them fails on inputs of these shapes";
+        let message = "there is no plan for the ops from here on, since one of them fails on inputs of these shapes; a run \
+                       on such inputs names it";
         let error = Diagnostic::error(&ir.source_name, ir[region.op].location.position, message);
         Error::Program(self.module.text.annotate(vec![error]))
     }
@@ -120,10 +121,14 @@ fn given_shapes(signature: &Signature, options: &PlanOptions) -> Result<Vec<Opti
             .position(|it| it.name() == name)
             .ok_or_else(|| refuse(format!("it is no input of {signature}")))?;
         let ty = inputs[index].ty().ok_or_else(|| refuse("the program does not show its dtype".to_owned()))?;
-        if Tensor::without_elements(ty.dtype(), shape).is_none_or(|stand_in| !ty.admits(&stand_in)) {
+        let stand_in =
+            Tensor::without_elements(ty.dtype(), shape).ok_or_else(|| refuse("it has too many elements".to_owned()))?;
+        if !ty.admits(&stand_in) {
             return Err(refuse(format!("it must be {ty}")));
         }
-        shapes[index] = Some(shape.clone());
+        if shapes[index].replace(shape.clone()).is_some() {
+            return Err(refuse("it is given twice".to_owned()));
+        }
     }
     Ok(shapes)
 }
