@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use chainrt_core::kernel::{AxisQuery, Dim, Effect, Fact, Instance, Int, ListOp, Primitive, Reducer, TensorType};
+use chainrt_core::kernel::{AxisQuery, Cut, Dim, Effect, Fact, Instance, Int, ListOp, Primitive, Reducer, TensorType};
 use chainrt_dialect::Op;
 use chainrt_dialect::views::ExecuteOp;
 use chainrt_kernels::scalar::Binary;
@@ -113,12 +113,12 @@ impl Prover<'_> {
             (Primitive::Reduce { reducer: Reducer::Min, .. }, [Along(_) | TrueOfAll(_), Shared])
                 if is_scalar && result.ty.as_ref()?.dtype() == DType::Bool =>
             {
-                TrueOfAll(subject.op)
+                self.new_flag()
             }
             (Primitive::Binary(Binary::And), [TrueOfAll(_), TrueOfAll(_) | Shared] | [Shared, TrueOfAll(_)])
                 if is_scalar =>
             {
-                TrueOfAll(subject.op)
+                self.new_flag()
             }
             (Primitive::Binary(Binary::And), [HasNext, HasNext]) => HasNext,
             (Primitive::Binary(Binary::Add), [Index(0), Shared]) if is_scalar && is(1, Int::Known(1)) => Index(1),
@@ -151,19 +151,23 @@ impl Prover<'_> {
         rows.axis == axis && dims[axis] == self.batch
     }
 
-    /// The operand that states the shape of a list's items is left out, since it only confirms what they are.
     fn through_list(&self, subject: &Subject<'_>, op: ListOp) -> Option<Rows> {
         use Rows::*;
+        let stated_axis = |operand: usize| self.axis_stated_with_batch(subject.known[operand].ints.as_ref()?);
+        // An item that was never set is zeros of the shape that an operand states.
+        let agrees =
+            |operand: usize, rows: RowAxis| subject.rows[operand] == Shared || stated_axis(operand) == Some(rows.axis);
         Some(match (op, subject.rows) {
             (ListOp::FromTensor, &[Along(rows), Shared | Sizes]) => match rows.axis.checked_sub(1) {
                 Some(axis) => Items(RowAxis { axis, ..rows }),
                 None => self.is_one_slice_each(subject.dims(0)?, rows, 0).then_some(ItemForEachRow)?,
             },
-            (ListOp::Reserve, [Shared | Sizes, Shared]) => Blank { has_item_for_each_row: false },
+            (ListOp::Reserve, [Shared, Shared]) => Blank { has_item_for_each_row: false },
+            (ListOp::Reserve, [Sizes, Shared]) => BlankWithRowsAlong(stated_axis(0)?),
             (ListOp::Reserve, [Shared, Sizes]) if subject.known[1].as_int() == Some(self.batch.into()) => {
                 Blank { has_item_for_each_row: true }
             }
-            (ListOp::Item, &[Items(rows), Shared, Shared | Sizes]) => Along(rows),
+            (ListOp::Item, &[Items(rows), Shared, Shared | Sizes]) if agrees(2, rows) => Along(rows),
             (ListOp::Item, [ItemForEachRow, Index(0), Shared]) => OfCurrentRow,
             (ListOp::SetItem, &[list, Shared, Along(rows)]) if list.join(Items(rows), subject.op) == Items(rows) => {
                 Items(rows)
@@ -172,7 +176,9 @@ impl Prover<'_> {
                 ListOp::SetItem,
                 [ItemForEachRow | Blank { has_item_for_each_row: true }, Index(0), OfCurrentRow | Shared],
             ) => ItemForEachRow,
-            (ListOp::Stack, &[Items(rows), Shared | Sizes]) => Along(RowAxis { axis: rows.axis + 1, ..rows }),
+            (ListOp::Stack, &[Items(rows), Shared | Sizes]) if agrees(1, rows) => {
+                Along(RowAxis { axis: rows.axis + 1, ..rows })
+            }
             (ListOp::Stack, [ItemForEachRow, Shared]) => Rows::along_first_axis(),
             _ => return None,
         })
@@ -205,14 +211,29 @@ impl Prover<'_> {
 
     /// Whether an operand that depends on the number of rows only says how long the result is along `axis`.
     fn only_states_size(&self, subject: &Subject<'_>, operand: usize, dims: &[Dim], axis: usize) -> bool {
-        let states = |(index, &int): (usize, &Int)| {
-            if index == axis { int == dims[axis].into() } else { !self.sizes.mentions(int, self.batch) }
+        let Some(ints) = subject.known[operand].ints.as_ref().filter(|ints| ints.len() == dims.len()) else {
+            return false;
         };
-        subject.kernel.def.steers(operand, subject.rows.len())
-            && subject.known[operand]
-                .ints
-                .as_ref()
-                .is_some_and(|ints| ints.len() == dims.len() && ints.iter().enumerate().all(states))
+        let has_a_size_for_each_axis = match &subject.primitive {
+            Some(Primitive::Broadcast { .. } | Primitive::Tile) => true,
+            // A slice's bounds may be for other axes than the result's. They must have left those as they would be.
+            Some(Primitive::Slice(cuts)) => {
+                let is_given = |(&size, &int): (&Dim, &Int)| {
+                    size.get().is_some() || int == size.into() || subject.dims(0).is_some_and(|it| it.contains(&size))
+                };
+                !cuts.contains(&Cut::Other)
+                    && self.axis_with_batch(dims) == Some(axis)
+                    && dims.iter().zip(ints).all(is_given)
+            }
+            _ => subject.kernel.def.is_result_shape(operand, subject.rows.len()),
+        };
+        has_a_size_for_each_axis && self.axis_stated_with_batch(ints) == Some(axis) && ints[axis] == dims[axis].into()
+    }
+
+    /// The only element of a stated shape that depends on the batch.
+    fn axis_stated_with_batch(&self, shape: &[Int]) -> Option<usize> {
+        let mut with_batch = (0..shape.len()).filter(|&axis| self.sizes.mentions(shape[axis], self.batch));
+        with_batch.next().filter(|_| with_batch.next().is_none())
     }
 
     /// A shared value that is repeated for every row gives each its own copy.

@@ -8,6 +8,7 @@
 mod control;
 mod kernels;
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use chainrt_core::kernel::{Dim, Int};
@@ -51,12 +52,14 @@ enum Rows {
     Sizes,
     /// Each row has its own slices of the tensor.
     Along(RowAxis),
-    /// The value is the scalar that this op has made, which is true if something holds of every row.
-    TrueOfAll(Op),
+    /// The value is a scalar that is true if something holds of every row. Values of one number are the same value.
+    TrueOfAll(usize),
     /// The value is a list that has no items yet. Its length is the number of rows, or else is shared.
     Blank {
         has_item_for_each_row: bool,
     },
+    /// The value is a list of a shared length that has no items yet. Their stated shape has the rows along this axis.
+    BlankWithRowsAlong(usize),
     /// The value is a list of a shared length, in each of whose items the rows lie so.
     Items(RowAxis),
     /// The value is a list, each of whose items belongs to the row of its index.
@@ -93,6 +96,12 @@ impl Rows {
                     _ => mixed(op, "may give lists of different kinds"),
                 }
             }
+            (Self::BlankWithRowsAlong(axis), Self::Items(rows))
+            | (Self::Items(rows), Self::BlankWithRowsAlong(axis))
+                if axis == rows.axis =>
+            {
+                Self::Items(rows)
+            }
             (Self::Shared, Self::OfCurrentRow) | (Self::OfCurrentRow, Self::Shared) => Self::OfCurrentRow,
             _ => mixed(op, "may give values whose rows lie differently"),
         }
@@ -118,6 +127,7 @@ pub(crate) fn prove_independent(module: &Module, function: Op, facts: &EntryFact
         sizes: &facts.sizes,
         batch,
         work_left: EXTRA_WORK + WORK_PER_OP * module.walk(module.root).count(),
+        flag_count: Cell::new(0),
     };
     let block = &module[facts.summary.block];
     let is_tensor = |value: Value| module[value].ty == Type::TENSOR;
@@ -145,6 +155,7 @@ struct Prover<'a> {
     sizes: &'a Sizes,
     batch: Dim,
     work_left: usize,
+    flag_count: Cell<usize>,
 }
 
 /// One walk through a block.
@@ -218,11 +229,19 @@ impl Prover<'_> {
             Rows::OfCurrentRow
         } else if let Some(earlier) = operands.iter().find_map(|rows| rows.obstacle()) {
             Rows::Mixed(earlier)
-        } else if operands.iter().any(|rows| matches!(rows, Rows::Sizes | Rows::Index(_) | Rows::HasNext)) {
+        } else if operands
+            .iter()
+            .any(|rows| matches!(rows, Rows::Sizes | Rows::BlankWithRowsAlong(_) | Rows::Index(_) | Rows::HasNext))
+        {
             mixed(op, "depends on how many rows the batch has")
         } else {
             mixed(op, "may combine different rows")
         }
+    }
+
+    /// An op makes another value each time that it runs, so each of its flags has a number of its own.
+    fn new_flag(&self) -> Rows {
+        Rows::TrueOfAll(self.flag_count.replace(self.flag_count.get() + 1))
     }
 
     /// The integer that is 1 if the batch has any rows, as every batch does.

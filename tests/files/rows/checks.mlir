@@ -88,3 +88,29 @@ func.func @main(%x: !T {chainrt.type = tensor<?x4xf32>}) -> !T {
   %y = const dense<1.0> : tensor<4xf32>
   tfrt.return %y : !T
 }
+
+// -----
+
+// One function makes two flags, and the branch asserts the one that has not chosen it.
+func.func private @all_finite(%x: !T) -> !T {
+  %f = exec "tf.IsFinite"(%x) : 1
+  %k = const dense<[0, 1]> : tensor<2xi32>
+  %all = exec "tf.All"(%f, %k) : 1
+  tfrt.return %all : !T
+}
+func.func private @then(%ch: !C, %x: !T, %flag: !T) -> (!C, !T) {
+  tfrt.return %ch, %x : !C, !T
+}
+func.func private @else(%ch: !C, %x: !T, %flag: !T) -> (!C, !T) {
+  %checked = exec.seq(%ch) "tf.Assert"(%flag, %flag) {T = [i1]}
+  %y = exec "tf.Neg"(%x) : 1
+  tfrt.return %checked, %y : !C, !T
+}
+func.func @main(%ch: !C, %x: !T {chainrt.type = tensor<?x4xf32>}) -> (!C, !T) {
+  %log = exec "tf.Log"(%x) : 1
+  %chooser = tfrt.call @all_finite(%log) : (!T) -> !T
+  %other = tfrt.call @all_finite(%x) : (!T) -> !T
+  %p = tfrt_fallback_async.predicate %chooser
+  %r:2 = tfrt.cond %p @then @else(%ch, %x, %other) : (!C, !T, !T) -> (!C, !T)
+  tfrt.return %r#0, %r#1 : !C, !T
+}

@@ -13,17 +13,19 @@ pub struct Input {
     is_list: bool,
     /// Whether it says what the op is to do, like a shape or an axis, and so is needed on the host.
     steers: bool,
+    /// Whether it is the shape of the first result, and says nothing else.
+    is_result_shape: bool,
 }
 
 impl Input {
     /// An operand of the op's main dtype, TensorFlow's `T`. All such operands must agree.
     pub const fn main(name: &'static str) -> Self {
-        Self { name, dtypes: None, is_list: false, steers: false }
+        Self { name, dtypes: None, is_list: false, steers: false, is_result_shape: false }
     }
 
     /// An operand of any of these dtypes.
     pub const fn of(name: &'static str, dtypes: DTypes) -> Self {
-        Self { name, dtypes: Some(dtypes), is_list: false, steers: false }
+        Self { name, dtypes: Some(dtypes), is_list: false, steers: false, is_result_shape: false }
     }
 
     /// An operand of `i32` or `i64` that steers the op, such as a shape or an axis. It stays on the host.
@@ -35,6 +37,12 @@ impl Input {
     #[doc(hidden)]
     pub const fn steering(self) -> Self {
         Self { steers: true, ..self }
+    }
+
+    /// The same, as an operand that states the shape of the first result.
+    #[doc(hidden)]
+    pub const fn result_shape(self) -> Self {
+        Self { is_result_shape: true, ..self.steering() }
     }
 
     /// Any number of such operands. A kernel has at most one list.
@@ -394,6 +402,12 @@ impl KernelDef {
     #[doc(hidden)]
     pub fn steers(&self, index: usize, count: usize) -> bool {
         self.input(index, count).steers
+    }
+
+    /// Whether an operand is the shape of the first result, and says nothing else.
+    #[doc(hidden)]
+    pub fn is_result_shape(&self, index: usize, count: usize) -> bool {
+        self.input(index, count).is_result_shape
     }
 
     #[doc(hidden)]

@@ -21,7 +21,7 @@ pub(super) const KERNELS: &[Entry] = &[
 
 const I32: DTypes = DTypes::of(&[DType::I32]);
 const FOR_INPUT: &[Input] =
-    &[Input::of("input_sizes", I32).steering(), Input::main("filter"), Input::main("out_backprop")];
+    &[Input::of("input_sizes", I32).result_shape(), Input::main("filter"), Input::main("out_backprop")];
 const FOR_FILTER: &[Input] = &[Input::main("input"), Input::of("filter_sizes", I32), Input::main("out_backprop")];
 
 /// What the last axis of a filter counts.
@@ -166,7 +166,7 @@ struct Conv3DBackpropInputV2(Geometry);
 impl Kernel for Conv3DBackpropInputV2 {
     const DEF: KernelDef =
         KernelDef::pure("tf.Conv3DBackpropInputV2", "The transpose of `Conv3D`: its gradient for the input.")
-            .inputs(&[Input::index("input_sizes"), Input::main("filter"), Input::main("out_backprop")])
+            .inputs(&[Input::index("input_sizes").result_shape(), Input::main("filter"), Input::main("out_backprop")])
             .computes(DTypes::FLOATS)
             .keeps_leading_axes(2, 4);
 
