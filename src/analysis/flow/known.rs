@@ -150,7 +150,7 @@ impl Known {
         Operand { ty, constant: self.constant.as_ref().map(Cow::Borrowed), ints: self.ints.clone() }
     }
 
-    /// The one element of an integer or a bool.
+    /// Gives the value as an integer, if it is a tensor of one integer or bool that the analysis has followed.
     pub fn as_int(&self) -> Option<Int> {
         let ints = self.ints.clone().or_else(|| ints_of(self.constant.as_ref()?))?;
         if let [only] = ints[..] { Some(only) } else { None }

@@ -153,7 +153,7 @@ impl Prover<'_> {
 
     fn through_list(&self, subject: &Subject<'_>, op: ListOp) -> Option<Rows> {
         use Rows::*;
-        let stated_axis = |operand: usize| self.axis_stated_with_batch(subject.known[operand].ints.as_ref()?);
+        let stated_axis = |operand: usize| self.only_axis_with_batch(subject.known[operand].ints.as_ref()?);
         // An item that was never set is zeros of the shape that an operand states.
         let agrees =
             |operand: usize, rows: RowAxis| subject.rows[operand] == Shared || stated_axis(operand) == Some(rows.axis);
@@ -186,8 +186,7 @@ impl Prover<'_> {
 
     /// The only axis whose size depends on the batch, if that size is a multiple of `batch`.
     fn axis_with_batch(&self, dims: &[Dim]) -> Option<usize> {
-        let mut with_batch = (0..dims.len()).filter(|&axis| self.sizes.mentions(dims[axis].into(), self.batch));
-        let (Some(axis), None) = (with_batch.next(), with_batch.next()) else { return None };
+        let axis = self.only_axis_with_batch(dims)?;
         let per_row = self.sizes.exact_quotient(dims[axis], self.batch)?;
         (!self.sizes.mentions(per_row.into(), self.batch)).then_some(axis)
     }
@@ -227,12 +226,12 @@ impl Prover<'_> {
             }
             _ => subject.kernel.def.is_result_shape(operand, subject.rows.len()),
         };
-        has_a_size_for_each_axis && self.axis_stated_with_batch(ints) == Some(axis) && ints[axis] == dims[axis].into()
+        has_a_size_for_each_axis && self.only_axis_with_batch(ints) == Some(axis) && ints[axis] == dims[axis].into()
     }
 
-    /// The only element of a stated shape that depends on the batch.
-    fn axis_stated_with_batch(&self, shape: &[Int]) -> Option<usize> {
-        let mut with_batch = (0..shape.len()).filter(|&axis| self.sizes.mentions(shape[axis], self.batch));
+    /// The axis of a shape whose size depends on the batch, if there is just one.
+    fn only_axis_with_batch(&self, shape: &[impl Copy + Into<Int>]) -> Option<usize> {
+        let mut with_batch = (0..shape.len()).filter(|&axis| self.sizes.mentions(shape[axis].into(), self.batch));
         with_batch.next().filter(|_| with_batch.next().is_none())
     }
 

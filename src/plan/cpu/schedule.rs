@@ -14,7 +14,7 @@ use super::layer::Layer;
 use super::template::{Shared, Template};
 use crate::analysis::shapes::{self, Binding, constant_of};
 use crate::plan::build::evaluate;
-use crate::plan::graph::{Action, Fused, Node, NodeId, Use, ValueId};
+use crate::plan::graph::{Action, Node, NodeId, Use, ValueId};
 
 /// Offsets in the arena are multiples of this many bytes, which fill a cache line.
 const ALIGNMENT: usize = 64;
@@ -94,7 +94,6 @@ impl Schedule {
 }
 
 struct Scheduler<'a> {
-    graph: &'a Fused,
     template: &'a Template,
     bound: Bound<'a>,
     input_count: usize,
@@ -105,7 +104,7 @@ struct Scheduler<'a> {
     decided: HashMap<ValueId, Tensor>,
     places: Vec<Option<Place>>,
     steps: Vec<Step>,
-    /// Those of the decided values that are read when the schedule runs.
+    /// The schedule keeps these tensors, which the sizes decide and a step or the caller reads.
     computed: Vec<Tensor>,
     arena: Arena,
     free_registers: Vec<usize>,
@@ -116,7 +115,6 @@ impl<'a> Scheduler<'a> {
     fn new(template: &'a Template, binding: &'a Binding, input_count: usize, environment: Environment<'a>) -> Self {
         let graph = &template.graph;
         Self {
-            graph,
             template,
             bound: Bound { table: &graph.contract.table, binding },
             input_count,
@@ -134,7 +132,7 @@ impl<'a> Scheduler<'a> {
 
     /// The value of a constant, or of what the sizes decide.
     fn known(&self, id: ValueId) -> Option<Tensor> {
-        let value = &self.graph.values[id];
+        let value = &self.template.graph.values[id];
         let from_sizes = || {
             let ints = value.ints.as_ref()?.iter().map(|&int| self.bound.binding.int(self.bound.table, int));
             constant_of(value.ty.as_ref()?, ints)
@@ -143,7 +141,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn own_shape(&self, value: ValueId) -> Option<Shape> {
-        self.bound.shape(self.graph.values[value].dims()?)
+        self.bound.shape(self.template.graph.values[value].dims()?)
     }
 
     fn known_operand(&self, operand: &Use) -> Option<Tensor> {
@@ -153,7 +151,7 @@ impl<'a> Scheduler<'a> {
     /// Runs an op whose results the sizes decide, so that the calls need not.
     fn evaluate_now(&mut self, node: &Node) -> Option<()> {
         let Action::Op { kernel, .. } = &node.action else { return None };
-        if !self.graph.values[*node.outputs.first()?].is_per_shape {
+        if !self.template.graph.values[*node.outputs.first()?].is_per_shape {
             return None;
         }
         let operands: SmallVec<[Tensor; 4]> =
@@ -169,7 +167,7 @@ impl<'a> Scheduler<'a> {
         let operands = node.inputs.iter().map(|input| self.operand(input)).collect::<Option<_>>()?;
         let is_fused = !node.action.is_op();
         let (dtype, shape) = match node.outputs.first().filter(|_| is_fused) {
-            Some(&result) => (self.graph.values[result].ty.as_ref()?.dtype(), self.own_shape(result)?),
+            Some(&result) => (self.template.graph.values[result].ty.as_ref()?.dtype(), self.own_shape(result)?),
             None => (DType::F32, Shape::new()),
         };
         let bytes = shape.iter().product::<usize>() * dtype.size()?;
@@ -220,8 +218,10 @@ impl<'a> Scheduler<'a> {
     fn specialize(&self, kernel: &Instance, node: &Node) -> Option<Specialization> {
         let known = |input: &Use| {
             let shape = self.bound.shape(input.shape.as_ref()?)?;
-            let ty =
-                TensorType::new(self.graph.values[input.value].ty.as_ref()?.dtype(), shape.into_iter().map(Into::into));
+            let ty = TensorType::new(
+                self.template.graph.values[input.value].ty.as_ref()?.dtype(),
+                shape.into_iter().map(Into::into),
+            );
             Some(shapes::Operand { ty, constant: self.known_operand(input).map(Cow::Owned), ints: None })
         };
         let operands: SmallVec<[_; 4]> = node.inputs.iter().map(known).collect::<Option<_>>()?;
@@ -229,7 +229,7 @@ impl<'a> Scheduler<'a> {
     }
 
     fn operand(&mut self, operand: &Use) -> Option<Operand> {
-        let value = &self.graph.values[operand.value];
+        let value = &self.template.graph.values[operand.value];
         let place = match &self.places[operand.value] {
             _ if operand.value < self.input_count => Place::Input(operand.value),
             Some(place) => place.clone(),

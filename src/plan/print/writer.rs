@@ -74,7 +74,7 @@ impl Writer<'_> {
         self.module.intern_attr(AttrData::Float { bits: value.to_bits().into(), ty: Type::F32 })
     }
 
-    /// The one element of a tensor.
+    /// Gives the attribute for the value of a tensor that has one element.
     pub fn scalar(&mut self, tensor: &Tensor) -> Attr {
         let ty = self.element_type(tensor.dtype());
         self.module.intern_attr(match tensor.dtype() {
