@@ -69,6 +69,7 @@ impl<'a> Catalog<'a> {
             transfers: Transfers { levels: Default::default(), warn: &|_| () },
             resources: &Resources::default(),
             printer: &Mutex::new(std::io::sink()),
+            allows_tf32: false,
         };
         work(environment)
     }

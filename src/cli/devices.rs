@@ -34,6 +34,9 @@ pub struct Placement {
     /// Fail an op whose device is absent or has no kernel for it, instead of running the op on the host
     #[arg(long)]
     strict_placement: bool,
+    /// Let matmuls and convolutions of f32 on a GPU round their operands to TF32, and so run on tensor cores
+    #[arg(long)]
+    tf32: bool,
     /// Show on stderr where each op runs
     #[arg(long)]
     log_device_placement: bool,
@@ -92,6 +95,7 @@ impl Placement {
         options.device = self.device;
         options.cpu_devices = Some(self.cpu_devices.into());
         options.strict_placement = self.strict_placement;
+        options.allow_tf32 = self.tf32;
         options.log_placement = self.log_device_placement;
     }
 

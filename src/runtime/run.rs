@@ -13,7 +13,7 @@ use chainrt_core::kernel::{CancellationToken, Environment, KernelError};
 use chainrt_core::memory::Metered;
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{AttrData, LocationData, Op};
-use chainrt_kernels::Interrupt;
+use chainrt_kernels::{Interrupt, cuda};
 use chainrt_syntax::spell_attr;
 use parking_lot::Mutex;
 
@@ -54,6 +54,8 @@ pub(crate) struct Run {
     pub watch: Watch,
     /// Each GPU that has been given work, and the op that gave it last.
     busy_gpus: Mutex<Vec<(Device, Op)>>,
+    /// The streams on which the run queues that work.
+    gpu_streams: OnceLock<cuda::Call>,
     is_cancelled: AtomicBool,
     has_timed_out: AtomicBool,
     /// The caller's cancellation. It may serve many runs, so a run never sets it.
@@ -82,6 +84,7 @@ impl Run {
             guard,
             watch,
             busy_gpus: Mutex::default(),
+            gpu_streams: OnceLock::new(),
             is_cancelled: AtomicBool::new(false),
             has_timed_out: AtomicBool::new(false),
             callers_cancellation,
@@ -175,8 +178,15 @@ impl Run {
         }
     }
 
+    /// Queues this thread's work for GPUs on the run's own streams, until the result is dropped.
+    pub fn enter_gpu_streams(&self) -> cuda::Entered {
+        self.gpu_streams.get_or_init(cuda::Call::default).enter()
+    }
+
     /// A fault in queued work shows only now, if no op has waited for a value since.
     fn wait_for_gpus(&self) {
+        let Some(streams) = self.gpu_streams.get() else { return };
+        let _entered = streams.enter();
         let has_failed = !self.failures.lock().is_empty();
         for (device, op) in std::mem::take(&mut *self.busy_gpus.lock()) {
             let fault = device.open_gpu().ok().flatten().and_then(|gpu| gpu.synchronize().err());
@@ -185,6 +195,7 @@ impl Run {
                 self.report(op, KernelError::new(message).with_code(Code::Internal));
             }
         }
+        streams.end();
     }
 
     pub(super) fn finish(&self, results: Vec<Value>, caller: ThreadId) {
@@ -208,9 +219,7 @@ impl Run {
     pub(super) fn outcome(&self, results: Vec<Value>) -> Outcome {
         self.abandonment.get().filter(|_| self.is_cancelled()).inspect(|abandonment| abandonment.cancel());
         self.scratch.lock().clear();
-        if self.state.uses_devices.load(Relaxed) {
-            self.wait_for_gpus();
-        }
+        self.wait_for_gpus();
         let describe = |(op, error): &(Op, Arc<KernelError>)| {
             self.diagnostic(*op, Severity::Error, &format!("runtime error: {error}")).caused_by(error.cause())
         };

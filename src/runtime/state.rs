@@ -30,6 +30,7 @@ pub(crate) struct Host {
     /// For packed weights that may not be needed again. Without it, all are kept.
     pub packing_space: Option<Arc<Metered>>,
     pub placement: Policy,
+    pub allows_tf32: bool,
     /// What instructions keep for longer than a session.
     pub resources: Resources,
     pub output: Arc<Mutex<dyn Write + Send>>,
@@ -50,7 +51,7 @@ impl Host {
         resources: &'a Resources,
     ) -> Environment<'a> {
         let (cpu, devices, printer) = (Cpu::new(&self.pool, self.level), &self.memory, &*self.output);
-        Environment { cpu, device, allocator, devices, transfers, resources, printer }
+        Environment { cpu, device, allocator, devices, transfers, resources, printer, allows_tf32: self.allows_tf32 }
     }
 
     /// Writes one whole line of the program's output. A reader that has gone away does not fail the program.

@@ -44,6 +44,9 @@ pub struct SessionOptions {
     pub cpu_devices: Option<usize>,
     /// Fails an op whose device is absent or has no kernel for it. Otherwise it runs on the host, with one warning.
     pub strict_placement: bool,
+    /// Lets matmuls and convolutions of `f32` on a GPU round their operands to TF32, which has 10 bits of mantissa, so
+    /// that they run on tensor cores. The sums stay in `f32`.
+    pub allow_tf32: bool,
     /// Logs where each op runs.
     pub log_placement: bool,
     /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
@@ -110,6 +113,7 @@ impl SessionOptions {
             memory,
             packing_space: self.single_call.then(Metered::private_pool),
             placement,
+            allows_tf32: self.allow_tf32,
             resources: Resources::default(),
             output,
             log,

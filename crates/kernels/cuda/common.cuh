@@ -150,6 +150,11 @@ template <class T> DEVICE T plus(T a, T b) { return T(wrapping(a) + wrapping(b))
 template <class T> DEVICE T minus(T a, T b) { return T(wrapping(a) - wrapping(b)); }
 template <class T> DEVICE T times(T a, T b) { return T(wrapping(a) * wrapping(b)); }
 
+// These are rounded on their own, and never fused with one another.
+DEVICE float plus(float a, float b) { return __fadd_rn(a, b); }
+DEVICE float minus(float a, float b) { return __fsub_rn(a, b); }
+DEVICE float times(float a, float b) { return __fmul_rn(a, b); }
+
 // Divides numbers below 2^31 by multiplying, since a GPU has no instruction for it.
 struct Divisor {
     u32 value, multiplier, shift;

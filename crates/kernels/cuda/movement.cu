@@ -112,13 +112,14 @@ FOR_EACH_UNIT(gather, Gather)
 struct IndexCheck {
     Indices indices;
     u64 limit;
-    // Starts at its greatest value.
+    // The position counts back from the end, so that zero stands for none.
     u32* first_bad;
 };
 
 KERNEL(check_indices, IndexCheck) {
     const u32 position = thread_index();
-    if (position < p.indices.count && u64(p.indices[position]) >= p.limit) atomicMin(checked(p.first_bad), position);
+    if (position >= p.indices.count || u64(p.indices[position]) < p.limit) return;
+    atomicMax(checked(p.first_bad), p.indices.count - position);
 }
 
 // From indices [outer, inner] to [outer, depth, inner].

@@ -1,4 +1,4 @@
-// Batch normalisation by given moments.
+// Batch normalisation by given moments. It rounds as the arithmetic does that the optimiser expands it into.
 #include "walk.cuh"
 
 template <class T> DEVICE void normalize(const Map<5>& p) {
@@ -7,7 +7,7 @@ template <class T> DEVICE void normalize(const Map<5>& p) {
     const auto xs = share.template read_in_order<T>(0);
     const auto channel = [&](u32 input) { return share.template read<float>(input); };
     const auto normalized = [epsilon = p.scalar](T x, float scale, float offset, float mean, float variance) {
-        return narrow<T>((widen(x) - mean) * (scale * rsqrtf(variance + epsilon)) + offset);
+        return narrow<T>(plus(times(minus(widen(x), mean), scale / sqrtf(variance + epsilon)), offset));
     };
     share.write(each(normalized, xs, channel(1), channel(2), channel(3), channel(4)));
 }

@@ -10,6 +10,7 @@ pub mod cuda;
 pub mod denormals;
 pub mod depthwise;
 pub mod elementwise;
+pub mod first_fit;
 pub mod formula;
 pub mod gemm;
 pub mod joined;

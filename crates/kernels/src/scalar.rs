@@ -1,6 +1,6 @@
 //! The functions of one or two numbers that elementwise kernels apply, on the CPU and on a GPU.
 //!
-//! `cuda/unary.cu` and `cuda/binary.cu` list the variants in the same order.
+//! `cuda/unary.cuh` and `cuda/binary.cuh` list the variants in the same order.
 
 /// The type of the elements that a kernel computes with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,9 +44,9 @@ pub enum Unary {
     LeakyRelu(f32),
     Elu, Selu, Softplus, Softsign,
     IsNan, IsInf, IsFinite, Not,
-    /// `x * x * x`. Only fusion makes it, so no GPU kernel has it.
+    /// `x * x * x`, which only fusion makes.
     Cube,
-    /// `x * sigmoid(x)`. Only fusion makes it, so no GPU kernel has it.
+    /// `x * sigmoid(x)`, which only fusion makes.
     Swish,
 }
 

@@ -17,6 +17,7 @@ use crate::runtime::{Run, StepContext, StepResult};
 pub(crate) fn transfer(run: &Run, op: Op, tensor: &Tensor, to: Device, intent: Intent) -> StepResult<Tensor> {
     let transfers = Transfers { levels: run.guard, warn: &|message| run.log(op, Severity::Warning, message) };
     run.uses(to, op);
+    let _streams = run.enter_gpu_streams();
     Ok(transfers.copy(tensor, to, intent, &run.state.host.memory.allocator(to)).map_err(KernelError::from)?)
 }
 
@@ -102,8 +103,15 @@ pub(crate) fn run_placed(
     let default = host.memory.allocator(device);
     let warn = |message: &str| run.log(op, Severity::Warning, message);
     let environment = run.environment(device, allocator.unwrap_or(&default), &warn);
+    let _streams = run.enter_gpu_streams();
     placement::bring_operands(kernel, environment, operands).map_err(blame)?;
     let mut results = kernel.run(environment, operands).map_err(blame)?;
+    // A profile is to have the time that the kernel takes, and not just that of queueing it.
+    if run.watch.profile.is_some()
+        && let Ok(Some(gpu)) = device.open_gpu()
+    {
+        gpu.synchronize().map_err(|fault| blame(fault.into()))?;
+    }
     results.iter_mut().for_each(|result| result.set_from_constants(is_from_constants));
     Ok((results, device))
 }

@@ -39,22 +39,23 @@ impl Transfers<'_> {
         if tensor.device() == to || tensor.dtype().size().is_none() {
             return Ok(tensor.clone());
         }
-        if intent != Intent::Unguarded && !tensor.is_from_constants() {
-            self.ask_guard(tensor, to, intent)?;
-        }
+        self.ask_guard(tensor, to, intent)?;
         // A weight is copied once, which is the reason that the guard is asked before the copy is looked for.
         let allocator = if tensor.is_weight() { Metered::system() } else { allocator };
-        let (kind, ordinal) = (usize::from(to.is_gpu()), usize::from(to.ordinal()));
         let copy = match small_constant(tensor, to) {
             Some(copy) => copy,
-            None => tensor.derived("copy", &[kind, ordinal], || copy_elements(tensor, to, allocator)),
+            None => tensor.kept_copy(to, || copy_elements(tensor, to, allocator)),
         }?;
         let mut copy = copy.reshaped(tensor.shape())?;
         copy.set_from_constants(tensor.is_from_constants());
         Ok(copy)
     }
 
-    fn ask_guard(&self, tensor: &Tensor, to: Device, intent: Intent) -> Result<()> {
+    /// Logs or refuses the copy of a tensor of numbers to another device, without making it.
+    pub fn ask_guard(&self, tensor: &Tensor, to: Device, intent: Intent) -> Result<()> {
+        if intent == Intent::Unguarded || tensor.is_from_constants() {
+            return Ok(());
+        }
         let direction = Direction::between(tensor.device(), to);
         let excuse = if direction == Direction::DeviceToHost { Intent::Get } else { Intent::Put };
         let description = || {
@@ -128,6 +129,18 @@ impl Tensor {
     /// The tensor on the host. To the [`transfer_guard`](crate::transfer_guard) this is an explicit copy.
     pub fn device_get(&self) -> Result<Self> {
         self.copy_for_caller(Device::HOST, Intent::Get)
+    }
+
+    /// Keeps elements that have been downloaded already, so that a copy to the host need not wait for them again.
+    #[doc(hidden)]
+    pub fn keep_host_copy(&self, copy: Self) {
+        self.mark_as_weight();
+        let _ = self.kept_copy(Device::HOST, || Ok(copy));
+    }
+
+    /// The copy on a device that a weight keeps. `make` gives it the first time, and every time for any other tensor.
+    fn kept_copy(&self, to: Device, make: impl FnOnce() -> Result<Self>) -> Result<Self> {
+        self.derived("copy", &[usize::from(to.is_gpu()), usize::from(to.ordinal())], make)
     }
 
     #[doc(hidden)]

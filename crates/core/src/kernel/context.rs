@@ -23,6 +23,7 @@ pub struct Environment<'a> {
     pub transfers: Transfers<'a>,
     pub resources: &'a Resources,
     pub printer: &'a Mutex<dyn Write + Send>,
+    pub allows_tf32: bool,
 }
 
 /// A kernel's way to memory and threads.
@@ -40,14 +41,26 @@ pub struct Context<'a> {
     pub transfers: Transfers<'a>,
     results: &'a [TensorType],
     keeps_derived: bool,
+    allows_tf32: bool,
 }
 
 impl<'a> Context<'a> {
     #[doc(hidden)]
     #[inline]
     pub fn new(environment: Environment<'a>, results: &'a [TensorType]) -> Self {
-        let Environment { cpu, device, allocator, devices, transfers, resources, printer } = environment;
-        Self { cpu, resources, printer, device, allocator, devices, transfers, results, keeps_derived: true }
+        let Environment { cpu, device, allocator, devices, transfers, resources, printer, allows_tf32 } = environment;
+        Self {
+            cpu,
+            resources,
+            printer,
+            device,
+            allocator,
+            devices,
+            transfers,
+            results,
+            keeps_derived: true,
+            allows_tf32,
+        }
     }
 
     /// A context that takes all memory from `allocator`, and in which [`Self::derived`] keeps nothing.
@@ -66,7 +79,7 @@ impl<'a> Context<'a> {
     #[inline]
     #[doc(hidden)]
     pub fn gpu(&self) -> Option<Cuda<'_>> {
-        Some(Cuda::new(self.device.open_gpu().ok()??, self))
+        Some(Cuda::new(self.device.open_gpu().ok()??, self, self.allows_tf32))
     }
 
     /// A number that the kernel itself supplies, on the op's device.

@@ -104,7 +104,7 @@ impl Tensor {
     #[doc(hidden)]
     pub fn claimed(mut self) -> Self {
         if self.device().is_gpu() {
-            self.storage.forget_derived();
+            self.storage.claim();
         }
         self
     }

@@ -294,7 +294,7 @@ impl Tensor {
             Storage::Buffer(buffer, _) => {
                 let is_ours = match &buffer.memory {
                     Memory::Leased(lease) => !lease.is_from_explicit_allocator(),
-                    Memory::Gpu(lease) => !lease.is_from_explicit_allocator(),
+                    Memory::Gpu(lease) => !lease.is_from_explicit_allocator() && !lease.allocation.is_in_a_graph(),
                     Memory::Constant(_) | Memory::Lent(_) => false,
                 };
                 is_ours && buffer.is_unique()
@@ -345,6 +345,10 @@ impl Tensor {
         make: impl FnOnce() -> Result<Self, E>,
     ) -> Result<Self, E> {
         let (Storage::Buffer(buffer, offset), true) = (&self.storage, self.is_weight()) else { return make() };
+        // What a graph computes has no value until the graph runs, and its operands may have changed by then.
+        if self.device().is_gpu() && chainrt_kernels::cuda::is_recording() {
+            return make();
+        }
         let key = (transform, [*offset, self.len, self.dtype as usize].iter().chain(parameters).copied().collect());
         // The lock is held while `make` runs, so that concurrent first calls do not each make a copy.
         let mut derived = buffer.derived.lock();

@@ -142,13 +142,16 @@ impl Storage {
         Some(&mut lease.bytes_mut()[*offset..])
     }
 
-    /// Does nothing if anything else can see the bytes.
-    pub(super) fn forget_derived(&mut self) {
+    /// Prepares memory on a GPU for being written again. It does nothing if anything else can see the bytes.
+    pub(super) fn claim(&mut self) {
         if let Self::Buffer(buffer, _) = self
             && let Some(buffer) = buffer.get_mut()
         {
             *buffer.is_weight.get_mut() = false;
             buffer.derived.get_mut().clear();
+            if let Memory::Gpu(lease) = &mut buffer.memory {
+                lease.allocation.claim();
+            }
         }
     }
 }

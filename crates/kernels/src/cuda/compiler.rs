@@ -1,11 +1,12 @@
 //! The CUDA sources, and compiling them with NVRTC.
 
-use std::ffi::{CString, c_char};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::ptr;
 
-use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
+use cudarc::nvrtc::sys::nvrtcProgram;
 
-use super::{Error, Unavailable, disk_cache, libraries};
+use super::libraries::library;
+use super::{Error, Unavailable, disk_cache};
 
 macro_rules! sources {
     ($($module:ident $file:literal,)* ; $($header:literal),*) => {
@@ -17,17 +18,19 @@ macro_rules! sources {
             pub const ALL: &[Self] = &[$(Self::$module),*];
         }
 
-        const MODULES: &[File] = &[$(sources!($file)),*];
-        const HEADERS: &[File] = &[$(sources!($header)),*];
+        const MODULES: &[File<'static>] = &[$(sources!($file)),*];
+        const HEADERS: &[File<'static>] = &[$(sources!($header)),*];
     };
     ($file:literal) => {
         File { name: $file, text: include_str!(concat!("../../cuda/", $file)) }
     };
 }
 
-struct File {
-    name: &'static str,
-    text: &'static str,
+/// CUDA C, which may include the headers.
+#[derive(Clone, Copy)]
+pub(super) struct File<'a> {
+    pub name: &'static str,
+    pub text: &'a str,
 }
 
 sources! {
@@ -39,13 +42,36 @@ sources! {
     Movement "movement.cu",
     Normalize "normalize.cu",
     Optimizers "optimizers.cu",
+    Product "product.cu",
     Reduce "reduce.cu",
     Scan "scan.cu",
     Scatter "scatter.cu",
     Select "select.cu",
     Softmax "softmax.cu",
     Unary "unary.cu",
-    ; "common.cuh", "indices.cuh", "reduction.cuh", "walk.cuh", "window.cuh"
+    ; "binary.cuh", "cast.cuh", "common.cuh", "convolution.cuh", "depthwise.cuh", "epilogue.cuh", "fused.cuh",
+      "indices.cuh", "reduction.cuh", "tiles.cuh", "unary.cuh", "walk.cuh", "window.cuh"
+}
+
+library! {
+    /// The functions give a plain number for their outcome, since a newer release may have codes that cudarc lacks.
+    Nvrtc "nvrtc" {
+        fn nvrtcCompileProgram(nvrtcProgram, c_int, *const *const c_char) -> c_uint;
+        fn nvrtcCreateProgram(
+            *mut nvrtcProgram, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char
+        ) -> c_uint;
+        fn nvrtcDestroyProgram(*mut nvrtcProgram) -> c_uint;
+        fn nvrtcGetCUBIN(nvrtcProgram, *mut c_char) -> c_uint;
+        fn nvrtcGetCUBINSize(nvrtcProgram, *mut usize) -> c_uint;
+        fn nvrtcGetErrorString(c_uint) -> *const c_char;
+        fn nvrtcGetNumSupportedArchs(*mut c_int) -> c_uint;
+        fn nvrtcGetPTX(nvrtcProgram, *mut c_char) -> c_uint;
+        fn nvrtcGetPTXSize(nvrtcProgram, *mut usize) -> c_uint;
+        fn nvrtcGetProgramLog(nvrtcProgram, *mut c_char) -> c_uint;
+        fn nvrtcGetProgramLogSize(nvrtcProgram, *mut usize) -> c_uint;
+        fn nvrtcGetSupportedArchs(*mut c_int) -> c_uint;
+        fn nvrtcVersion(*mut c_int, *mut c_int) -> c_uint;
+    }
 }
 
 /// Denormals are flushed, as they are on the CPU.
@@ -60,23 +86,6 @@ pub enum Target {
 }
 
 impl Target {
-    /// NVRTC has been loaded.
-    pub(super) fn for_gpu((major, minor): (u32, u32)) -> Self {
-        let (wanted, mut count) = (major * 10 + minor, 0);
-        // SAFETY: the first call writes the number of integers that the second writes.
-        let known = unsafe {
-            let _ = sys::nvrtcGetNumSupportedArchs(&mut count);
-            let mut known = vec![0; count.max(0) as usize];
-            let _ = sys::nvrtcGetSupportedArchs(known.as_mut_ptr());
-            known
-        };
-        match known.into_iter().map(|known| known as u32).filter(|known| (1..=wanted).contains(known)).max() {
-            Some(older) if older < wanted => Self::Ptx(older),
-            // For a GPU that is too old, NVRTC's own refusal is the message.
-            _ => Self::Cubin(wanted),
-        }
-    }
-
     fn option(self) -> String {
         match self {
             Self::Cubin(capability) => format!("--gpu-architecture=sm_{capability}"),
@@ -87,53 +96,93 @@ impl Target {
 
 impl Module {
     pub fn file_name(self) -> &'static str {
-        MODULES[self as usize].name
+        self.file().name
     }
 
-    /// Compiles it on any machine that has NVRTC, with or without a driver and a GPU.
-    pub fn cross_compile(self, target: Target) -> Result<Vec<u8>, Error> {
-        libraries::NVRTC
-            .load(&[13, 12])
-            .map_err(|reason| self.failure(Unavailable::Nvrtc { reason, cuda: 12 }.to_string()))?;
-        self.compile(target)
+    pub fn source(self) -> &'static str {
+        self.file().text
     }
 
-    /// A name that changes with anything that changes the image. NVRTC has been loaded.
-    pub(super) fn cache_key(self, target: Target) -> String {
-        let (mut major, mut minor) = (0, 0);
-        // SAFETY: writes two integers.
-        let _ = unsafe { sys::nvrtcVersion(&mut major, &mut minor) };
-        let mut recipe = format!("{major}.{minor} {} {OPTIONS:?}\n", target.option());
-        recipe.extend(HEADERS.iter().chain([&MODULES[self as usize]]).map(|file| file.text));
-        format!("{}-{:032x}", self.file_name().trim_end_matches(".cu"), disk_cache::digest(recipe.as_bytes()))
-    }
-
-    /// NVRTC has been loaded. PTX ends in a zero byte.
-    pub(super) fn compile(self, target: Target) -> Result<Vec<u8>, Error> {
-        let program = Program::new(&MODULES[self as usize]).map_err(|code| self.failure(format!("{code:?}")))?;
-        let architecture = target.option();
-        let options = Strings::new(OPTIONS.into_iter().chain([&*architecture]));
-        // SAFETY: the program is live, and there are so many options.
-        let outcome = unsafe { sys::nvrtcCompileProgram(program.0, options.len(), options.as_ptr()) };
-        let image = checked(outcome).and_then(|()| match target {
-            Target::Cubin(_) => program.read(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN),
-            Target::Ptx(_) => program.read(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX),
-        });
-        image.map_err(|code| {
-            let log = program.read(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog).unwrap_or_default();
-            self.failure(
-                format!("{code:?} {}", String::from_utf8_lossy(&log)).trim_end_matches(['\0', '\n', ' ']).into(),
-            )
-        })
-    }
-
-    fn failure(self, log: String) -> Error {
-        Error::Compilation { module: self.file_name(), log }
+    pub(super) fn file(self) -> File<'static> {
+        MODULES[self as usize]
     }
 }
 
-fn checked(code: nvrtcResult) -> Result<(), nvrtcResult> {
-    if code == nvrtcResult::NVRTC_SUCCESS { Ok(()) } else { Err(code) }
+/// What NVRTC has made of a source.
+pub struct Compiled {
+    /// PTX ends in a zero byte.
+    pub image: Vec<u8>,
+    pub log: String,
+}
+
+/// Compiles a source on any machine that has NVRTC, with or without a driver and a GPU. The log of a cubin has the
+/// registers and the spills of each kernel.
+pub fn cross_compile(text: &str, target: Target) -> Result<Compiled, Error> {
+    let file = File { name: "source.cu", text };
+    let nvrtc = Nvrtc::load(&[13, 12]).map_err(|reason| file.failure(Unavailable::Nvrtc { reason, cuda: 12 }))?;
+    nvrtc.compile(file, target, &["--ptxas-options=--verbose"])
+}
+
+impl File<'_> {
+    fn failure(self, log: impl ToString) -> Error {
+        Error::Compilation { module: self.name, log: log.to_string() }
+    }
+}
+
+impl Nvrtc {
+    pub fn target_for(&self, (major, minor): (u32, u32)) -> Target {
+        let wanted = major * 10 + minor;
+        let mut count = 0;
+        // SAFETY: the first call writes the number of integers that the second writes.
+        let known = unsafe {
+            (self.nvrtcGetNumSupportedArchs)(&mut count);
+            let mut known = vec![0; count.max(0) as usize];
+            (self.nvrtcGetSupportedArchs)(known.as_mut_ptr());
+            known
+        };
+        match known.into_iter().map(|known| known as u32).filter(|known| (1..=wanted).contains(known)).max() {
+            Some(older) if older < wanted => Target::Ptx(older),
+            // For a GPU that is too old, NVRTC's own refusal is the message.
+            _ => Target::Cubin(wanted),
+        }
+    }
+
+    /// A name that changes with anything that changes the image.
+    pub fn cache_key(&self, file: File<'_>, target: Target) -> String {
+        let mut version = [0; 2];
+        // SAFETY: the call writes two integers.
+        unsafe { (self.nvrtcVersion)(&mut version[0], &mut version[1]) };
+        let mut recipe = format!("{version:?} {} {OPTIONS:?}\n", target.option());
+        recipe.extend(HEADERS.iter().chain([&file]).map(|file| file.text));
+        format!("{}-{:032x}", file.name.trim_end_matches(".cu"), disk_cache::digest(recipe.as_bytes()))
+    }
+
+    pub fn compile(&self, file: File<'_>, target: Target, more_options: &[&str]) -> Result<Compiled, Error> {
+        let program = Program::new(self, file).map_err(|reason| file.failure(reason))?;
+        let architecture = target.option();
+        let options = Strings::new(OPTIONS.iter().chain(more_options).copied().chain([&*architecture]));
+        // SAFETY: the program is live, and there are so many options.
+        let outcome = unsafe { (self.nvrtcCompileProgram)(program.raw, options.len(), options.as_ptr()) };
+        let log = program.read(self.nvrtcGetProgramLogSize, self.nvrtcGetProgramLog).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log).trim_end_matches(['\0', '\n', ' ']).to_owned();
+        let image = self.checked(outcome).and_then(|()| match target {
+            Target::Cubin(_) => program.read(self.nvrtcGetCUBINSize, self.nvrtcGetCUBIN),
+            Target::Ptx(_) => program.read(self.nvrtcGetPTXSize, self.nvrtcGetPTX),
+        });
+        match image {
+            Ok(image) => Ok(Compiled { image, log }),
+            Err(reason) => Err(file.failure(format!("{reason} {log}").trim_end())),
+        }
+    }
+
+    /// The error is the name of the code.
+    fn checked(&self, code: c_uint) -> Result<(), String> {
+        if code == 0 {
+            return Ok(());
+        }
+        // SAFETY: NVRTC has a static string for every code, even an unknown one.
+        Err(unsafe { CStr::from_ptr((self.nvrtcGetErrorString)(code)) }.to_string_lossy().into_owned())
+    }
 }
 
 /// An array of C strings.
@@ -157,40 +206,44 @@ impl Strings {
     }
 }
 
-struct Program(nvrtcProgram);
+struct Program<'a> {
+    nvrtc: &'a Nvrtc,
+    raw: nvrtcProgram,
+}
 
-impl Program {
-    fn new(file: &File) -> Result<Self, nvrtcResult> {
-        let (own, mut program) = (Strings::new([file.text, file.name]), ptr::null_mut());
+impl<'a> Program<'a> {
+    fn new(nvrtc: &'a Nvrtc, file: File<'_>) -> Result<Self, String> {
+        let own = Strings::new([file.text, file.name]);
         let texts = Strings::new(HEADERS.iter().map(|header| header.text));
         let names = Strings::new(HEADERS.iter().map(|header| header.name));
         let [text, name] = [own.pointers[0], own.pointers[1]];
-        // SAFETY: writes one handle, and copies the strings, of which there are so many.
-        checked(unsafe {
-            sys::nvrtcCreateProgram(&mut program, text, name, texts.len(), texts.as_ptr(), names.as_ptr())
+        let mut raw = ptr::null_mut();
+        // SAFETY: the call writes one handle, and copies the strings, of which there are so many.
+        nvrtc.checked(unsafe {
+            (nvrtc.nvrtcCreateProgram)(&mut raw, text, name, texts.len(), texts.as_ptr(), names.as_ptr())
         })?;
-        Ok(Self(program))
+        Ok(Self { nvrtc, raw })
     }
 
     /// One of NVRTC's products, through the pair of functions that give its size and its bytes.
     fn read(
         &self,
-        size: unsafe fn(nvrtcProgram, *mut usize) -> nvrtcResult,
-        content: unsafe fn(nvrtcProgram, *mut c_char) -> nvrtcResult,
-    ) -> Result<Vec<u8>, nvrtcResult> {
+        size: unsafe extern "C" fn(nvrtcProgram, *mut usize) -> c_uint,
+        content: unsafe extern "C" fn(nvrtcProgram, *mut c_char) -> c_uint,
+    ) -> Result<Vec<u8>, String> {
         let mut len = 0;
         // SAFETY: the program is live, and the first call writes the number of bytes that the second writes.
         unsafe {
-            checked(size(self.0, &mut len))?;
+            self.nvrtc.checked(size(self.raw, &mut len))?;
             let mut bytes = vec![0_u8; len];
-            checked(content(self.0, bytes.as_mut_ptr().cast())).map(|()| bytes)
+            self.nvrtc.checked(content(self.raw, bytes.as_mut_ptr().cast())).map(|()| bytes)
         }
     }
 }
 
-impl Drop for Program {
+impl Drop for Program<'_> {
     fn drop(&mut self) {
         // SAFETY: the program is live, and is not used again.
-        let _ = unsafe { sys::nvrtcDestroyProgram(&mut self.0) };
+        unsafe { (self.nvrtc.nvrtcDestroyProgram)(&mut self.raw) };
     }
 }

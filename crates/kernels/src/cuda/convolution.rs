@@ -2,32 +2,34 @@
 
 use super::images::Window;
 use super::launch::{BLOCK, Divisor, narrow};
-use super::{Array, Cuda, Element, Error, Fold, Matrices, Module};
+use super::layer::EpilogueOperands;
+use super::product::Addends;
+use super::tiles::{LARGE, Parts, SMALL, Sizes, Tiling};
+use super::{Array, Cuda, Element, Epilogue, Error, LayerKind, Matrices, Module};
 use crate::strided::Layout;
 use crate::window::{self, Slide};
 
 /// The most memory that written-out patches take at once. It fits the second-level cache of a large GPU.
 const PATCH_BYTES: usize = 32 << 20;
-/// The depth passes through shared memory in slices of at most this.
-const SLICE: usize = 16;
-/// The depth is not cut into parts that are shorter than this.
-const MIN_PART_LEN: usize = 8 * SLICE;
+/// A separate kernel for an epilogue is estimated to cost what cuBLASLt gains over the tiles here on this many
+/// multiply-adds: so many for its launch, and so many for each element.
+const FINISH_LAUNCH_COST: usize = 1 << 27;
+const FINISH_ELEMENT_COST: usize = 160;
 
 #[repr(C)]
 struct Convolution {
     input: u64,
     filter: u64,
     out: u64,
+    parts: Parts,
+    epilogue: EpilogueOperands,
     window: Window,
     group_channels: Divisor,
     filter_tiles: Divisor,
     groups: Divisor,
-    pixel_tiles: Divisor,
     pixels: u32,
-    filters: u32,
     group_filters: u32,
     depth: u32,
-    part_depth: u32,
     packed_channels: u32,
     packed_filters: u32,
 }
@@ -42,139 +44,174 @@ struct Patches {
     count: u32,
 }
 
-/// For each group, a product of `pixels` by `depth` and `depth` by `group_filters`. The arrays have been checked.
+/// The weights of a convolution: `[rows, columns, group_channels, filters]`. There are as many groups as
+/// `group_channels` go into the images' channels.
+#[derive(Clone, Copy)]
+pub struct Filter<'a> {
+    pub array: Array<'a>,
+    pub group_channels: usize,
+    pub filters: usize,
+    /// Whether the weights are `[filters, channels]` instead, which only those of a matmul may be.
+    pub is_transposed: bool,
+}
+
+/// For each group, a product of pixels by depth and depth by filters. The arrays have been checked.
 #[derive(Clone, Copy)]
 struct Problem<'a> {
     window: Window,
     input: Array<'a>,
-    filter: Array<'a>,
+    filter: Filter<'a>,
     out: Array<'a>,
-    pixels: usize,
-    depth: usize,
-    groups: usize,
-    group_channels: usize,
-    group_filters: usize,
+    sizes: Sizes,
+    epilogue: Option<Epilogue<'a>>,
 }
 
 impl Cuda<'_> {
-    /// Convolves images in NHWC order with a filter `[rows, columns, group_channels, filters]`. There are as many
-    /// groups as `group_channels` go into the images' channels.
+    /// Convolves images in NHWC order with a [`Filter`] of these sizes.
     pub fn convolve(
         self,
         window: &window::Window,
         [group_channels, filters]: [usize; 2],
-        arrays @ [input, filter, out]: [Array<'_>; 3],
+        arrays @ [input, array, out]: [Array<'_>; 3],
     ) -> Result<(), Error> {
-        let (groups, taps) = (window.channels / group_channels, window.rows.taps * window.columns.taps);
+        if group_channels == 1 && window.channels > 1 && out.len() > 0 {
+            assert!(filters.is_multiple_of(window.channels));
+            return self.depthwise(window, filters / window.channels, arrays, None);
+        }
+        self.dense_layer(window, input, Filter { array, group_channels, filters, is_transposed: false }, out, None)
+    }
+
+    /// A convolution as matrix products, and its epilogue. A matmul is one whose window is a single cell.
+    pub fn dense_layer(
+        self,
+        window: &window::Window,
+        input: Array<'_>,
+        filter: Filter<'_>,
+        out: Array<'_>,
+        epilogue: Option<Epilogue<'_>>,
+    ) -> Result<(), Error> {
+        let Filter { array, group_channels, filters, is_transposed } = filter;
+        let groups = window.channels / group_channels;
+        let depth = window.rows.taps * window.columns.taps * group_channels;
         assert!(groups * group_channels == window.channels && filters.is_multiple_of(groups));
-        filter.check(input.element, &[taps, group_channels, filters]);
-        let problem = Problem {
-            window: Window::checked(window, input, out, filters)?,
-            input,
-            filter,
-            out,
-            pixels: window.output_pixels(),
-            depth: taps * group_channels,
-            groups,
-            group_channels,
-            group_filters: filters / groups,
-        };
+        array.check(input.element, &[depth, filters]);
+        let sizes = Sizes { products: groups, rows: window.output_pixels(), depth, columns: filters / groups };
+        let problem =
+            Problem { window: Window::checked(window, input, out, filters)?, input, filter, out, sizes, epilogue };
+
         let is_identity =
             |slide: Slide| (slide.taps, slide.stride, slide.before, slide.output) == (1, 1, 0, slide.input);
-        let has_half_packs = input.element != Element::F32 && group_channels.is_multiple_of(8) && input.is_aligned(8);
+        let is_matmul = is_identity(window.rows) && is_identity(window.columns);
+        assert!(!is_transposed || (is_matmul && groups == 1));
+        let lanes = input.element.lanes();
+        let has_tensor_cores = input.element != Element::F32 || self.uses_tf32;
         if out.len() == 0 {
             Ok(())
-        } else if group_channels == 1 && groups > 1 {
-            self.depthwise(window, filters / groups, arrays)
-        } else if is_identity(window.rows) && is_identity(window.columns) {
-            self.multiply_patches(problem, problem.pixels, input, out)
-        } else if has_half_packs && groups == 1 {
+        } else if is_matmul && (has_tensor_cores || !problem.suits_tiles()) {
+            self.multiply_in_bands(problem, sizes.rows, |_, _| Ok(input))
+        } else if has_tensor_cores && groups == 1 && group_channels.is_multiple_of(lanes) && input.is_aligned(lanes) {
             self.convolve_on_tensor_cores(problem)
         } else {
             self.convolve_in_tiles(problem)
         }
     }
 
-    /// `patches` is `[pixels, groups, depth]`.
-    fn multiply_patches(
+    /// Multiplies by cuBLASLt, `band` pixels at a time. `patches` gives `[pixels, groups, depth]` for a first pixel and a
+    /// number of them.
+    fn multiply_in_bands<'a>(
         self,
         problem: Problem<'_>,
-        pixels: usize,
-        patches: Array<'_>,
-        out: Array<'_>,
+        band: usize,
+        patches: impl Fn(usize, usize) -> Result<Array<'a>, Error>,
     ) -> Result<(), Error> {
-        let Problem { filter, depth, groups, group_filters, .. } = problem;
-        let batch = Layout::new([0; 3], [(groups, [depth, group_filters, group_filters].map(|step| step as isize))]);
-        let all = [(patches, depth), (filter, group_filters), (out, group_filters)];
-        let all = all.map(|(array, columns)| Matrices { array, strides: [groups * columns, 1] });
-        self.multiply([pixels, depth, group_filters], &batch, all)
+        let Problem { filter, out, sizes: Sizes { products: groups, rows: pixels, depth, columns }, .. } = problem;
+        let batch = Layout::new([0; 3], [(groups, [depth, columns, columns].map(|step| step as isize))]);
+        let strides = if filter.is_transposed { [1, depth] } else { [filter.filters, 1] };
+        let addends = problem.addends();
+        for first in (0..pixels).step_by(band) {
+            let rows = band.min(pixels - first);
+            let skipped = first * filter.filters;
+            let all = [
+                Matrices { array: patches(first, rows)?, strides: [groups * depth, 1] },
+                Matrices { array: filter.array, strides },
+                Matrices { array: out.skip(skipped), strides: [filter.filters, 1] },
+            ];
+            let Addends { bias, residual } = addends.unwrap_or_default();
+            let residual = residual.map(|residual| residual.skip(skipped));
+            self.multiply_and_add([rows, depth, columns], &batch, all, Addends { bias, residual })?;
+        }
+        match problem.epilogue {
+            Some(epilogue) if addends.is_none() => self.finish(epilogue, filter.filters, out),
+            _ => Ok(()),
+        }
     }
 
-    /// cuBLAS multiplies halves so much faster than plain threads do that it repays writing the patches out.
+    /// Tensor cores multiply so much faster than plain threads do that it repays writing the patches out.
     fn convolve_on_tensor_cores(self, problem: Problem<'_>) -> Result<(), Error> {
-        let Problem { mut window, input, out, pixels, depth, group_filters, .. } = problem;
-        let (row_bytes, lanes) = (depth * input.element.size(), input.element.lanes());
+        let Problem { mut window, input, sizes: Sizes { rows: pixels, depth, .. }, .. } = problem;
+        let row_bytes = depth * input.element.size();
+        let lanes = input.element.lanes();
         let band = (PATCH_BYTES / row_bytes).clamp(1, narrow(pixels, "the number of pixels")? as usize);
         window.channels /= lanes as u32;
         self.with_temporary(band * row_bytes, |written| {
-            (0..pixels).step_by(band).try_for_each(|first| {
-                let (rows, channels) = (band.min(pixels - first), Divisor::new(window.channels as usize)?);
-                let count = narrow(rows * depth / lanes, "the size of a filter")?;
-                let (from, to) = (self.address(input.span), written.address());
-                let patches = Patches { input: from, out: to, window, channels, first_pixel: first as u32, count };
+            self.multiply_in_bands(problem, band, |first, rows| {
+                let patches = Patches {
+                    input: self.address(input.span),
+                    out: self.address(written),
+                    window,
+                    channels: Divisor::new(window.channels as usize)?,
+                    first_pixel: first as u32,
+                    count: narrow(rows * depth / lanes, "the size of a filter")?,
+                };
                 // SAFETY: the input fits the window, and the temporary has room for these pixels.
-                unsafe { self.launch(Module::Images, ["patches", "16"], count as usize, patches) }?;
-                self.multiply_patches(
-                    problem,
-                    rows,
-                    Array::new(input.element, written),
-                    out.skip(first * group_filters),
-                )
+                unsafe { self.launch(Module::Images, ["patches", "16"], rows * depth / lanes, patches) }?;
+                Ok(Array::new(input.element, written))
             })
         })
     }
 
-    /// Large tiles reuse more of what they load, but there must be enough of them. If even small ones are too few,
-    /// the depth is cut into parts, whose sums are added afterwards.
     fn convolve_in_tiles(self, problem: Problem<'_>) -> Result<(), Error> {
-        let Problem { window, input, filter, out, pixels, depth, groups, group_channels, group_filters } = problem;
-        let tiles = |side: usize| pixels.div_ceil(side) * groups * group_filters.div_ceil(side);
-        let enough = self.full_load() / BLOCK / 2;
-        let is_large = input.element == Element::F32 && group_filters > 64 && tiles(128) >= enough;
-        let (kernel, side) = if is_large { ("large", 128) } else { ("small", 64) };
-        let parts = (enough / tiles(side)).min(depth / MIN_PART_LEN).max(1);
-        let part_depth = depth.div_ceil(parts).next_multiple_of(SLICE);
-        let parts = depth.div_ceil(part_depth);
-        let launch = |sums: Array<'_>| {
+        let Problem { window, input, filter, out, sizes, epilogue } = problem;
+        let tiles: &[_] = if input.element == Element::F32 { &[SMALL, LARGE] } else { &[SMALL] };
+        let tiling = Tiling::choose(sizes, tiles, self.gpu.properties.multiprocessors);
+        self.with_parts_of(tiling, |parts| {
             let convolution = Convolution {
                 input: self.address(input.span),
-                filter: self.address(filter.span),
-                out: self.address(sums.span),
+                filter: self.address(filter.array.span),
+                out: self.address(out.span),
+                parts,
+                epilogue: self.epilogue_operands(epilogue, out, filter.filters, [4, sizes.columns])?,
                 window,
-                group_channels: Divisor::new(group_channels)?,
-                filter_tiles: Divisor::new(group_filters.div_ceil(side))?,
-                groups: Divisor::new(groups)?,
-                pixel_tiles: Divisor::new(pixels.div_ceil(side))?,
-                pixels: narrow(pixels, "the number of pixels")?,
-                filters: narrow(groups * group_filters, "the number of filters")?,
-                group_filters: group_filters as u32,
-                depth: narrow(depth, "the size of a filter")?,
-                part_depth: narrow(part_depth, "the size of a filter")?,
-                packed_channels: (group_channels.is_multiple_of(4) && input.is_aligned(4)).into(),
-                packed_filters: (group_filters.is_multiple_of(4) && filter.is_aligned(4) && sums.is_aligned(4)).into(),
+                group_channels: Divisor::new(filter.group_channels)?,
+                filter_tiles: Divisor::new(sizes.columns.div_ceil(tiling.tile.side))?,
+                groups: Divisor::new(sizes.products)?,
+                pixels: narrow(sizes.rows, "the number of pixels")?,
+                group_filters: sizes.columns as u32,
+                depth: narrow(sizes.depth, "the size of a filter")?,
+                packed_channels: (filter.group_channels.is_multiple_of(4) && input.is_aligned(4)).into(),
+                packed_filters: (sizes.columns.is_multiple_of(4) && filter.array.is_aligned(4)).into(),
             };
-            let (name, blocks) = ([kernel, input.element.suffix()], parts * tiles(side));
-            // SAFETY: the arrays fit the window, `sums` has room for each part, and there is exactly a block for
-            // each tile of each part.
-            unsafe { self.launch(Module::Convolution, name, blocks * BLOCK, convolution) }
-        };
-        if parts == 1 {
-            return launch(out);
-        }
-        self.with_temporary(parts * out.len() * size_of::<f32>(), |sums| {
-            let sums = Array::new(Element::F32, sums);
-            launch(sums)?;
-            self.reduce(Fold::Sum, [1, parts, out.len()], sums, out)
+            let (code, suffix) = self.layer_kernel(LayerKind::Dense, epilogue, Module::Convolution, input.element);
+            // SAFETY: the arrays fit the window, and there is exactly a block for each part of each tile.
+            unsafe { self.launch_from(code, [tiling.tile.name, suffix], tiling.blocks() * BLOCK, &convolution) }
         })
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// The whole epilogue as cuBLASLt's own, if it can be.
+    fn addends(&self) -> Option<Addends<'a>> {
+        self.epilogue.filter(|_| self.sizes.products == 1)?.as_addends()
+    }
+
+    /// Whether a matmul is better done in tiles with its epilogue than by cuBLASLt and a kernel after it. A few rows
+    /// would leave most of each tile empty.
+    fn suits_tiles(&self) -> bool {
+        let saved = FINISH_LAUNCH_COST.saturating_add(FINISH_ELEMENT_COST.saturating_mul(self.out.len()));
+        self.epilogue.is_some()
+            && self.addends().is_none()
+            && !self.filter.is_transposed
+            && self.sizes.rows >= SMALL.side / 2
+            && self.out.len().saturating_mul(self.sizes.depth) < saved
     }
 }

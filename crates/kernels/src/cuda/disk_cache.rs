@@ -30,11 +30,19 @@ impl DiskCache {
     }
 
     pub fn write(&self, key: &str, image: &[u8]) -> io::Result<()> {
+        self.write_file(key, &[&digest(image).to_le_bytes(), image])
+    }
+
+    /// Leaves a generated source beside its image, for people to read.
+    pub fn write_source(&self, key: &str, text: &str) -> io::Result<()> {
+        self.write_file(&format!("{key}.cu"), &[text.as_bytes()])
+    }
+
+    fn write_file(&self, name: &str, parts: &[&[u8]]) -> io::Result<()> {
         fs::create_dir_all(&self.0)?;
         let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-        file.write_all(&digest(image).to_le_bytes())?;
-        file.write_all(image)?;
-        file.persist(self.0.join(key))?;
+        parts.iter().try_for_each(|part| file.write_all(part))?;
+        file.persist(self.0.join(name))?;
         Ok(())
     }
 }

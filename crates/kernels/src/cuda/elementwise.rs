@@ -38,10 +38,18 @@ fn in_order(len: usize) -> Layout<1> {
     Layout::new([0], [(len, [1])])
 }
 
+/// Whether `cuda/binary.cuh` has this function of such elements.
+pub(super) fn has_binary(op: Binary, element: Element) -> bool {
+    match element {
+        Element::Bool => op >= Binary::And,
+        Element::I32 | Element::I64 => op <= Binary::Min || op.is_comparison(),
+        _ => element.is_float() && (op < Binary::And || op.is_comparison()),
+    }
+}
+
 impl Cuda<'_> {
     pub fn unary(self, op: Unary, x: Array<'_>, out: Array<'_>) -> Result<(), Error> {
         assert!(if op == Unary::Not { x.element == Element::Bool } else { x.element.is_float() });
-        assert!(!matches!(op, Unary::Cube | Unary::Swish));
         let slope = if let Unary::LeakyRelu(slope) = op { slope } else { 0.0 };
         out.check(if op.gives_bool() { Element::Bool } else { x.element }, &[x.len()]);
         let (name, lanes) = (["unary", x.element.suffix()], x.element.lanes());
@@ -52,12 +60,8 @@ impl Cuda<'_> {
 
     pub fn binary(self, op: Binary, layout: &Layout<2>, [x, y]: [Array<'_>; 2], out: Array<'_>) -> Result<(), Error> {
         let (element, compares) = (x.element, op >= Binary::Equal);
-        let is_defined = match element {
-            Element::Bool => op >= Binary::And,
-            Element::I32 | Element::I64 => op <= Binary::Min || compares,
-            _ => op < Binary::And || compares,
-        };
-        assert!(is_defined && y.element == element && out.element == if compares { Element::Bool } else { element });
+        assert!(has_binary(op, element) && y.element == element);
+        assert_eq!(out.element, if compares { Element::Bool } else { element });
         let (name, lanes) = (["binary", element.suffix()], element.lanes());
         let mapper = Mapper { module: Module::Binary, name, lanes, op: op as u32, scalar: 0.0 };
         // SAFETY: the kernel reads and writes the types that were checked.

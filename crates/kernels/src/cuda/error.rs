@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 
-use cudarc::cublas::sys::cublasStatus_t;
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 
@@ -39,12 +38,15 @@ pub enum Error {
     OutOfMemory { memory: &'static str, bytes: usize },
     #[error("{call} failed: {} ({code:?})", describe(*code))]
     Driver { call: &'static str, code: CUresult },
-    #[error("{call} failed with {status:?}")]
-    Cublas { call: &'static str, status: cublasStatus_t },
+    /// `status` is as cuBLAS names it.
+    #[error("{call} failed with {status}")]
+    Cublas { call: &'static str, status: String },
     #[error("NVRTC could not compile {module}: {log}")]
     Compilation { module: &'static str, log: String },
     #[error("too large for the GPU kernels: {what} exceeds 2^31 - 1")]
     TooLarge { what: &'static str },
+    #[error("the work cannot be captured as a graph, since it {0}")]
+    NotCapturable(&'static str),
     /// A [`Workspace`](super::Workspace) gave no memory, for a reason of its own.
     #[error("{0}")]
     Refused(String),
@@ -55,7 +57,7 @@ static FATAL: OnceLock<Error> = OnceLock::new();
 
 impl Error {
     /// The failure of a call to the driver. It is remembered if it is [fatal](Self::fatal).
-    pub(super) fn of_driver(call: &'static str, code: CUresult) -> Self {
+    fn of_driver(call: &'static str, code: CUresult) -> Self {
         use CUresult::*;
         let error = Self::Driver { call, code };
         if let CUDA_ERROR_ECC_UNCORRECTABLE
@@ -84,12 +86,11 @@ impl Error {
     }
 
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(
-            self,
-            Self::OutOfMemory { .. }
-                | Self::Driver { code: CUresult::CUDA_ERROR_OUT_OF_MEMORY, .. }
-                | Self::Cublas { status: cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED, .. }
-        )
+        match self {
+            Self::Driver { code, .. } => *code == CUresult::CUDA_ERROR_OUT_OF_MEMORY,
+            Self::Cublas { status, .. } => status == "CUBLAS_STATUS_ALLOC_FAILED",
+            other => matches!(other, Self::OutOfMemory { .. }),
+        }
     }
 }
 
@@ -97,24 +98,13 @@ fn describe(code: CUresult) -> String {
     DriverError(code).error_string().map_or("unknown error".into(), |text| text.to_string_lossy().into_owned())
 }
 
-/// Calls the driver, and names the function in the error.
-macro_rules! driver {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        match cudarc::driver::sys::$function($($argument),*) {
-            cudarc::driver::sys::CUresult::CUDA_SUCCESS => Ok(()),
-            code => Err($crate::cuda::Error::of_driver(stringify!($function), code)),
-        }
-    };
+/// The outcome of a call to the driver, whose error does not say which function was called.
+pub(super) trait DriverResult<T> {
+    fn of(self, call: &'static str) -> Result<T, Error>;
 }
 
-/// Calls cuBLAS, and names the function in the error.
-macro_rules! cublas {
-    ($function:ident($($argument:expr),* $(,)?)) => {
-        match cudarc::cublas::sys::$function($($argument),*) {
-            cudarc::cublas::sys::cublasStatus_t::CUBLAS_STATUS_SUCCESS => Ok(()),
-            status => Err($crate::cuda::Error::Cublas { call: stringify!($function), status }),
-        }
-    };
+impl<T> DriverResult<T> for Result<T, DriverError> {
+    fn of(self, call: &'static str) -> Result<T, Error> {
+        self.map_err(|DriverError(code)| Error::of_driver(call, code))
+    }
 }
-
-pub(super) use {cublas, driver};

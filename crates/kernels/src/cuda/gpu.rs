@@ -1,27 +1,28 @@
 //! Finding the GPUs, and opening one.
 
-use std::ffi::CStr;
-use std::ptr;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 
-use cudarc::cublas::sys::{cublasContext, cublasMath_t};
-use cudarc::driver::sys::{CUdevice, CUdevice_attribute, CUresult};
+use cudarc::driver::result::{self, device};
+use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
 
-use super::error::{cublas, driver};
-use super::memory::{Cache, Kind};
+use super::blas::{Blas, CublasLt};
+use super::cache::{Cache, Kind};
+use super::compiler::Nvrtc;
+use super::error::DriverResult;
 use super::modules::Modules;
-use super::stream::{Handle, Stream};
-use super::transfer::Staging;
+use super::stream::Streams;
 use super::{Error, Unavailable, libraries};
 
-/// One GPU. Any thread may use it; its work runs in the order of the calls.
+/// CUDA 13 has no code for a GPU of a lower compute capability than this.
+const OLDEST_FOR_CUDA_13: (u32, u32) = (7, 5);
+
+/// One GPU. Any thread may use it, and work that touches the same memory runs in the order in which it was queued.
 pub struct Gpu {
-    pub(super) properties: Properties,
-    pub(super) stream: &'static Stream,
+    pub(super) properties: &'static Properties,
+    pub(super) streams: &'static Streams,
     pub(super) device_memory: &'static Cache,
     pub(super) pinned_memory: &'static Cache,
-    pub(super) staging: Mutex<Staging>,
-    pub(super) cublas: Mutex<Handle<cublasContext>>,
+    pub(super) blas: Blas,
     pub(super) modules: Modules,
 }
 
@@ -35,9 +36,11 @@ pub(super) struct Properties {
 
 /// A machine that has all the libraries and at least one GPU.
 struct Machine {
-    /// The newest major version of CUDA that both the driver and this crate know.
+    /// The newest major version of CUDA that suits the driver and every GPU.
     cuda: u32,
-    gpus: Vec<OnceLock<Result<Gpu, Unavailable>>>,
+    nvrtc: Nvrtc,
+    cublas: CublasLt,
+    gpus: Vec<(Properties, OnceLock<Result<Gpu, Unavailable>>)>,
 }
 
 impl Machine {
@@ -47,87 +50,76 @@ impl Machine {
     }
 
     fn probe() -> Result<Self, Unavailable> {
-        libraries::DRIVER.load(&[]).map_err(|reason| Unavailable::Driver { reason })?;
-        let (mut version, mut count) = (0, 0);
-        // SAFETY: the library is loaded, and each query writes one integer.
-        let started = unsafe {
-            driver!(cuInit(0))
-                .and_then(|()| driver!(cuDriverGetVersion(&mut version)))
-                .and_then(|()| driver!(cuDeviceGetCount(&mut count)))
-        };
-        match started {
-            Ok(()) if count > 0 => {}
-            Ok(()) | Err(Error::Driver { code: CUresult::CUDA_ERROR_NO_DEVICE, .. }) => {
+        libraries::load_driver().map_err(|reason| Unavailable::Driver { reason })?;
+        let (driver, gpus) = match start_driver() {
+            Ok((driver, gpus)) if !gpus.is_empty() => (driver, gpus),
+            Ok(_) | Err(Error::Driver { code: CUresult::CUDA_ERROR_NO_DEVICE, .. }) => {
                 return Err(Unavailable::Gpu { reason: "the driver sees none".into() });
             }
+            Err(Error::Driver { code: CUresult::CUDA_ERROR_STUB_LIBRARY, .. }) => {
+                let reason = "libcuda.so is a toolkit's stub, whose folder must be taken off LD_LIBRARY_PATH".into();
+                return Err(Unavailable::Driver { reason });
+            }
             Err(error) => return Err(Unavailable::Driver { reason: error.to_string() }),
-        }
-        let (cuda, compilers, multipliers): (_, &[u32], &[u32]) = match version / 1000 {
-            old @ ..12 => return Err(Unavailable::Driver { reason: format!("the one installed is for CUDA {old}") }),
-            // cuBLAS 13 cannot start on this driver. NVRTC 13 does not call the driver, and so is a last resort.
-            12 => (12, &[12, 13], &[12]),
-            _ => (13, &[13, 12], &[13, 12]),
         };
-        libraries::NVRTC.load(compilers).map_err(|reason| Unavailable::Nvrtc { reason, cuda })?;
-        libraries::CUBLAS.load(multipliers).map_err(|reason| Unavailable::Cublas { reason, cuda })?;
-        Ok(Self { cuda, gpus: (0..count).map(|_| OnceLock::new()).collect() })
-    }
-
-    fn open(&self, ordinal: usize) -> Result<Gpu, Unavailable> {
-        let unusable = |error: Error| Unavailable::Gpu { reason: format!("on GPU {ordinal}, {error}") };
-        let properties = Properties::of(ordinal).map_err(unusable)?;
-        let stream = &*Box::leak(Box::new(Stream::new(ordinal, properties.device).map_err(unusable)?));
-        let cublas =
-            start_cublas(stream).map_err(|error| Unavailable::Cublas { reason: error.to_string(), cuda: self.cuda })?;
-        Ok(Gpu {
-            properties,
-            stream,
-            device_memory: Cache::leaked(stream, Kind::Device),
-            pinned_memory: Cache::leaked(stream, Kind::Pinned),
-            staging: Mutex::default(),
-            cublas: Mutex::new(cublas),
-            modules: Modules::default(),
+        let versions: &[u32] = match driver {
+            ..=11 => return Err(Unavailable::Driver { reason: format!("the one installed is for CUDA {driver}") }),
+            13.. if gpus.iter().all(|gpu| gpu.capability >= OLDEST_FOR_CUDA_13) => &[13, 12],
+            _ => &[12],
+        };
+        let cuda = versions[0];
+        Ok(Self {
+            cuda,
+            nvrtc: Nvrtc::load(versions).map_err(|reason| Unavailable::Nvrtc { reason, cuda })?,
+            cublas: CublasLt::load(versions).map_err(|reason| Unavailable::Cublas { reason, cuda })?,
+            gpus: gpus.into_iter().map(|properties| (properties, OnceLock::new())).collect(),
         })
     }
+
+    fn open(&'static self, ordinal: usize) -> Result<Gpu, Unavailable> {
+        let properties = &self.gpus[ordinal].0;
+        let streams = Streams::leaked(ordinal, properties.device)
+            .map_err(|error| Unavailable::Gpu { reason: format!("on GPU {ordinal}, {error}") })?;
+        let blas = Blas::new(&self.cublas)
+            .map_err(|error| Unavailable::Cublas { reason: error.to_string(), cuda: self.cuda })?;
+        Ok(Gpu {
+            properties,
+            streams,
+            device_memory: Cache::leaked(streams, Kind::Device { capacity: properties.memory }),
+            pinned_memory: Cache::leaked(streams, Kind::Pinned),
+            blas,
+            modules: Modules::new(&self.nvrtc),
+        })
+    }
+}
+
+/// Gives the major version of CUDA that the driver is for, and its GPUs. The library has been loaded.
+fn start_driver() -> Result<(i32, Vec<Properties>), Error> {
+    result::init().of("cuInit")?;
+    let mut version = 0;
+    // SAFETY: the call writes one integer.
+    unsafe { sys::cuDriverGetVersion(&mut version) }.result().of("cuDriverGetVersion")?;
+    let count = device::get_count().of("cuDeviceGetCount")?;
+    Ok((version / 1000, (0..count).map(Properties::of).collect::<Result<_, _>>()?))
 }
 
 impl Properties {
-    fn of(ordinal: usize) -> Result<Self, Error> {
-        let (mut device, mut name, mut memory) = (0, [0_u8; 256], 0);
-        // SAFETY: each call writes one value, or no more of the name than there is room for.
-        unsafe {
-            driver!(cuDeviceGet(&mut device, ordinal as i32))?;
-            driver!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
-            driver!(cuDeviceTotalMem_v2(&mut memory, device))?;
-        }
-        let attribute = |which| {
-            let mut value = 0;
-            // SAFETY: writes one integer.
-            unsafe { driver!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value as u32)
-        };
+    fn of(ordinal: i32) -> Result<Self, Error> {
+        let device = device::get(ordinal).of("cuDeviceGet")?;
+        // SAFETY: the driver has just given this device.
+        let attribute = |which| unsafe { device::get_attribute(device, which) }.of("cuDeviceGetAttribute");
         Ok(Self {
             device,
-            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
-            memory,
+            name: device::get_name(device).of("cuDeviceGetName")?,
+            // SAFETY: as above.
+            memory: unsafe { device::total_mem(device) }.of("cuDeviceTotalMem")?,
             capability: (
-                attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-                attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+                attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? as u32,
+                attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)? as u32,
             ),
-            multiprocessors: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+            multiprocessors: attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?.max(1) as usize,
         })
     }
-}
-
-fn start_cublas(stream: &Stream) -> Result<Handle<cublasContext>, Error> {
-    let (stream, mut handle) = (stream.bind()?, ptr::null_mut());
-    // SAFETY: the first call writes the handle that the others take. Both libraries mean the same by a stream.
-    unsafe {
-        cublas!(cublasCreate_v2(&mut handle))?;
-        cublas!(cublasSetStream_v2(handle, stream.cast()))?;
-        // The default mode, which has no TF32, and a flag that keeps the partial sums of halves in f32.
-        cublas!(cublasSetMathMode(handle, cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION))?;
-    }
-    Ok(Handle(handle))
 }
 
 impl Gpu {
@@ -139,14 +131,14 @@ impl Gpu {
     /// Opens a GPU, the first time that it is asked for.
     pub fn get(ordinal: usize) -> Result<&'static Self, Unavailable> {
         let machine = Machine::get()?;
-        let gpu = machine.gpus.get(ordinal).ok_or_else(|| Unavailable::Gpu {
+        let (_, gpu) = machine.gpus.get(ordinal).ok_or_else(|| Unavailable::Gpu {
             reason: format!("there is no GPU {ordinal}, since the driver sees only {}", machine.gpus.len()),
         })?;
         gpu.get_or_init(|| machine.open(ordinal)).as_ref().map_err(Clone::clone)
     }
 
     pub fn ordinal(&self) -> usize {
-        self.stream.ordinal
+        self.streams.ordinal
     }
 
     pub fn name(&self) -> &str {

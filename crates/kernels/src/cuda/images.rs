@@ -1,8 +1,9 @@
 //! Depthwise convolution, pooling and resizing, of images in NHWC order.
 
 use super::launch::{Divisor, narrow, unit_suffix, widest_unit};
+use super::layer::EpilogueOperands;
 use super::modules::Name;
-use super::{Array, Cuda, Element, Error, Module, Span};
+use super::{Array, Cuda, Element, Epilogue, Error, LayerKind, Module, Span};
 use crate::window;
 
 /// The neighbouring pixels that a thread of a depthwise convolution computes.
@@ -75,6 +76,7 @@ struct Depthwise {
     input: u64,
     filter: u64,
     out: u64,
+    epilogue: EpilogueOperands,
     window: Window,
     packs: Divisor,
     runs: Divisor,
@@ -120,30 +122,34 @@ fn variant([plain, packed]: [&'static str; 2], channels: usize, arrays: &[Array<
 
 impl Cuda<'_> {
     /// Convolves each channel with its own `multiplier` filters.
-    pub(super) fn depthwise(
+    pub fn depthwise(
         self,
         window: &window::Window,
         multiplier: usize,
         arrays @ [input, filter, out]: [Array<'_>; 3],
+        epilogue: Option<Epilogue<'_>>,
     ) -> Result<(), Error> {
-        let (filters, runs) = (window.channels * multiplier, window.columns.output.div_ceil(RUN));
+        let filters = window.channels * multiplier;
+        let runs = window.columns.output.div_ceil(RUN);
         filter.check(input.element, &[window.rows.taps, window.columns.taps, filters]);
         // A pack of filters must also be a pack of channels.
-        let (name, lanes) =
+        let ([kernel, _], lanes) =
             variant(["depthwise", "packed_depthwise"], if multiplier == 1 { filters } else { 1 }, &arrays);
         let count = window.batch * window.rows.output * runs * (filters / lanes);
         let depthwise = Depthwise {
             input: self.address(input.span),
             filter: self.address(filter.span),
             out: self.address(out.span),
+            epilogue: self.epilogue_operands(epilogue, out, filters, [lanes, filters])?,
             window: Window::checked(window, input, out, filters)?,
             packs: Divisor::new(filters / lanes)?,
             runs: Divisor::new(runs)?,
             multiplier: Divisor::new(multiplier)?,
             count: narrow(count, "the size of the result")?,
         };
+        let (code, suffix) = self.layer_kernel(LayerKind::Depthwise, epilogue, Module::Images, input.element);
         // SAFETY: the arrays fit the window, and the kernel reads only real cells.
-        unsafe { self.launch(Module::Images, name, count, depthwise) }
+        unsafe { self.launch_from(code, [kernel, suffix], count, &depthwise) }
     }
 
     pub fn pool(

@@ -60,21 +60,18 @@ impl Cuda<'_> {
         Ok(Indices { values: self.address(array.span), element: array.element, count })
     }
 
-    /// The position of the first index that is not in `0..limit`. It waits for the GPU.
+    /// The position of the first index that is not in `0..limit`. It waits for the GPU, unless checks are
+    /// [deferred](super::Gpu::deferring_checks).
     pub fn first_bad_index(self, indices: Array<'_>, limit: usize) -> Result<Option<usize>, Error> {
         if indices.len() == 0 {
             return Ok(None);
         }
-        self.with_temporary(4, |answer| {
-            let mut found = u32::MAX.to_le_bytes();
-            self.fill(&found, answer)?;
-            let check =
-                IndexCheck { indices: self.indices(indices)?, limit: limit as u64, first_bad: answer.address() };
+        let from_end = self.check(|first_bad| {
+            let check = IndexCheck { indices: self.indices(indices)?, limit: limit as u64, first_bad };
             // SAFETY: it reads the indices, and writes one integer.
-            unsafe { self.launch(Module::Movement, ["check", "indices"], indices.len(), check) }?;
-            self.gpu.download(answer, &mut found)?;
-            Ok(Some(u32::from_le_bytes(found) as usize).filter(|&position| position < indices.len()))
-        })
+            unsafe { self.launch(Module::Movement, ["check", "indices"], indices.len(), check) }
+        })?;
+        Ok((from_end > 0).then(|| indices.len() - from_end as usize))
     }
 
     /// From `[batch, outer, axis, bytes]`, by indices `[batch, picks]`, to `[batch, outer, picks, bytes]`. A bad index

@@ -1,9 +1,9 @@
 //! Queueing a kernel, and what all their parameters are made of.
 
-use std::ptr;
+use cudarc::driver::result;
 
-use super::error::driver;
-use super::modules::Name;
+use super::error::DriverResult;
+use super::modules::{Code, Name};
 use super::{Allocation, Error, Gpu, Module, Span};
 
 /// The threads of every block.
@@ -26,11 +26,13 @@ pub trait Workspace {
 pub struct Cuda<'a> {
     pub(super) gpu: &'static Gpu,
     workspace: &'a dyn Workspace,
+    /// Whether products of `f32` may round their operands to TF32, and the GPU has tensor cores for that.
+    pub(super) uses_tf32: bool,
 }
 
 impl<'a> Cuda<'a> {
-    pub fn new(gpu: &'static Gpu, workspace: &'a dyn Workspace) -> Self {
-        Self { gpu, workspace }
+    pub fn new(gpu: &'static Gpu, workspace: &'a dyn Workspace, allows_tf32: bool) -> Self {
+        Self { gpu, workspace, uses_tf32: allows_tf32 && gpu.compute_capability() >= (8, 0) }
     }
 
     /// Calls `work` with so many bytes from the workspace.
@@ -49,7 +51,7 @@ impl<'a> Cuda<'a> {
 
     /// The number of threads that keeps every multiprocessor busy.
     pub(super) fn full_load(self) -> usize {
-        self.gpu.properties.multiprocessors.max(1) * 4 * BLOCK
+        self.gpu.properties.multiprocessors * 4 * BLOCK
     }
 
     /// Queues enough blocks to have so many threads.
@@ -61,17 +63,34 @@ impl<'a> Cuda<'a> {
         module: Module,
         name: Name,
         threads: usize,
-        mut parameters: P,
+        parameters: P,
+    ) -> Result<(), Error> {
+        // SAFETY: the caller's.
+        unsafe { self.launch_from(self.gpu.modules.written(module), name, threads, &parameters) }
+    }
+
+    /// As [`Self::launch`], for a kernel of any module.
+    ///
+    /// # Safety
+    /// As there.
+    pub(super) unsafe fn launch_from<P: ?Sized>(
+        self,
+        code: Code<'_>,
+        name: [&str; 2],
+        threads: usize,
+        parameters: &P,
     ) -> Result<(), Error> {
         let blocks = narrow(threads.div_ceil(BLOCK), "the number of blocks")?;
         if blocks == 0 {
             return Ok(());
         }
-        let stream = self.gpu.stream.bind()?;
-        let (function, mut arguments) = (self.gpu.function(module, name)?, [(&raw mut parameters).cast()]);
-        let (block, arguments) = (BLOCK as u32, arguments.as_mut_ptr());
-        // SAFETY: the driver copies the parameter before it returns, and the caller answers for the rest.
-        unsafe { driver!(cuLaunchKernel(function, blocks, 1, 1, block, 1, 1, 0, stream, arguments, ptr::null_mut())) }
+        let function = self.gpu.function(code, name)?;
+        let mut arguments = [std::ptr::from_ref(parameters).cast_mut().cast()];
+        self.gpu.submit(|stream| {
+            // SAFETY: the driver only copies the parameter, before it returns, and the caller answers for the rest.
+            unsafe { result::launch_kernel(function, (blocks, 1, 1), (BLOCK as u32, 1, 1), 0, stream, &mut arguments) }
+                .of("cuLaunchKernel")
+        })
     }
 }
 
@@ -99,6 +118,11 @@ pub(super) struct Divisor {
 }
 
 impl Divisor {
+    /// The fields, for a parameter that is put together at run time.
+    pub fn words(self) -> [u32; 3] {
+        [self.value, self.multiplier, self.shift]
+    }
+
     /// Nothing is launched over an empty axis, so 0 needs no multiplier.
     pub fn new(value: usize) -> Result<Self, Error> {
         let value = narrow(value, "the size of an axis")?;

@@ -1,8 +1,7 @@
 //! Finding and loading NVIDIA's libraries.
 //!
-//! cudarc opens a library by name at its first call, and panics if it or a symbol is absent. So each library is opened
-//! here first, under the same names, and checked. One that is off the loader's path is opened by its full path, after
-//! which the loader knows it by name.
+//! cudarc opens a library by name at its first call, so the loader's path would win over the user's choice, at any
+//! version. That does for the driver, of which a machine has one. NVRTC and cuBLASLt are opened here, by their paths.
 
 use std::env;
 use std::ffi::OsStr;
@@ -10,91 +9,102 @@ use std::path::{Path, PathBuf};
 
 use libloading::Library;
 
-pub(super) struct Dependency {
-    /// The names that cudarc tries, in its order, without prefix or extension.
-    names: &'static [&'static str],
-    /// How the files start that this one loads from its own folder. Not every wheel tells the loader to look there.
-    companion: Option<&'static str>,
-    /// Every function that is called, separated by white space.
-    symbols: &'static str,
+/// Every function of the driver that is called. cudarc panics if one is absent.
+const DRIVER_FUNCTIONS: &str = "cuCtxSetCurrent cuDeviceGet cuDeviceGetAttribute cuDeviceGetCount cuDeviceGetName
+    cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 cuDriverGetVersion cuEventCreate cuEventRecord cuEventSynchronize
+    cuGetErrorString cuGraphDestroy cuGraphExecDestroy cuGraphInstantiateWithFlags cuGraphLaunch cuInit cuLaunchKernel
+    cuMemAlloc_v2 cuMemFreeHost cuMemFree_v2 cuMemHostAlloc cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2
+    cuMemcpyHtoDAsync_v2 cuModuleGetFunction cuModuleLoadData cuPointerGetAttributes cuStreamBeginCapture_v2
+    cuStreamCreate cuStreamEndCapture cuStreamSynchronize cuStreamWaitEvent";
+
+/// Loads the driver that cudarc will find, for good, and checks it. The error is the reason why it cannot be used.
+pub(super) fn load_driver() -> Result<(), String> {
+    let names = ["cuda", "nvcuda"].into_iter().flat_map(cudarc::get_lib_name_candidates);
+    let library = names.filter_map(open).next().ok_or("libcuda was not found")?;
+    for function in DRIVER_FUNCTIONS.split_whitespace() {
+        // SAFETY: the address is not used.
+        unsafe { library.get::<*const ()>(function) }.map_err(|_| format!("libcuda lacks {function}"))?;
+    }
+    std::mem::forget(library);
+    Ok(())
 }
 
-pub(super) const DRIVER: Dependency = Dependency {
-    names: &["cuda", "nvcuda"],
-    companion: None,
-    symbols: "cuCtxSetCurrent cuDeviceGet cuDeviceGetAttribute cuDeviceGetCount cuDeviceGetName
-              cuDevicePrimaryCtxRetain cuDeviceTotalMem_v2 cuDriverGetVersion cuEventCreate cuEventRecord
-              cuEventSynchronize cuGetErrorString cuInit cuLaunchKernel cuMemAlloc_v2 cuMemFreeHost cuMemFree_v2
-              cuMemHostAlloc cuMemcpyDtoDAsync_v2 cuMemcpyDtoHAsync_v2 cuMemcpyHtoDAsync_v2 cuModuleGetFunction
-              cuModuleLoadData cuPointerGetAttribute cuStreamCreate cuStreamSynchronize",
-};
-
-pub(super) const NVRTC: Dependency = Dependency {
-    names: &["nvrtc"],
-    companion: Some("libnvrtc-builtins.so."),
-    symbols: "nvrtcCompileProgram nvrtcCreateProgram nvrtcDestroyProgram nvrtcGetCUBIN nvrtcGetCUBINSize
-              nvrtcGetNumSupportedArchs nvrtcGetPTX nvrtcGetPTXSize nvrtcGetProgramLog nvrtcGetProgramLogSize
-              nvrtcGetSupportedArchs nvrtcVersion",
-};
-
-pub(super) const CUBLAS: Dependency = Dependency {
-    names: &["cublas"],
-    companion: Some("libcublasLt.so."),
-    symbols: "cublasCreate_v2 cublasGemmEx cublasGemmStridedBatchedEx cublasSetMathMode cublasSetStream_v2",
-};
-
-impl Dependency {
-    /// Loads the library for good: from the loader's path, or else the first of the major `versions` that some toolkit
-    /// or wheel has. The error is the reason why not.
-    pub(super) fn load(&self, versions: &[u32]) -> Result<(), String> {
-        let name = self.names[0];
-        let library = self
-            .by_name()
-            .or_else(|| versions.iter().find_map(|&version| self.in_folders(version)))
-            .ok_or_else(|| format!("lib{name} was not found"))?;
-        for symbol in self.symbols.split_whitespace() {
-            // SAFETY: the address is not used.
-            unsafe { library.get::<*const ()>(symbol) }.map_err(|_| format!("lib{name} lacks {symbol}"))?;
+/// Declares a struct of a library's functions, and its `load`, which takes the major versions that will do.
+macro_rules! library {
+    ($(#[$about:meta])* $name:ident $file:literal { $(fn $function:ident($($argument:ty),*) -> $result:ty;)* }) => {
+        $(#[$about])*
+        #[expect(non_snake_case, reason = "the functions have their own names")]
+        pub(super) struct $name {
+            $($function: unsafe extern "C" fn($($argument),*) -> $result,)*
         }
-        std::mem::forget(library);
-        Ok(())
-    }
 
-    fn by_name(&self) -> Option<Library> {
-        self.names.iter().flat_map(|name| cudarc::get_lib_name_candidates(name)).find_map(open)
-    }
+        impl $name {
+            /// The error is the reason why there is no such library.
+            pub(super) fn load(versions: &[u32]) -> Result<Self, String> {
+                let library = $crate::cuda::libraries::find($file, versions)?;
+                let lacks = |function| format!("lib{} lacks {function}", $file);
+                // SAFETY: the functions have these types, and the library is never closed.
+                Ok(unsafe {
+                    Self {
+                        $($function: *library.get(stringify!($function)).map_err(|_| lacks(stringify!($function)))?,)*
+                    }
+                })
+            }
+        }
+    };
+}
+pub(super) use library;
 
-    fn in_folders(&self, version: u32) -> Option<Library> {
-        let file = format!("lib{}.so.{version}", self.names[0]);
-        folders().iter().filter(|folder| folder.join(&file).exists()).find_map(|folder| {
-            let companions = self.companion.map(|start| entries(folder, &format!("{start}{version}")));
-            let companions: Vec<_> = companions.into_iter().flatten().filter_map(open).collect();
-            let _by_path = open(folder.join(&file))?;
-            let library = self.by_name()?;
-            std::mem::forget(companions);
-            Some(library)
-        })
+/// Opens a library for good, from the first place that has one of these major versions.
+pub(super) fn find(name: &str, versions: &[u32]) -> Result<&'static Library, String> {
+    let files: Vec<String> = versions.iter().map(|version| format!("lib{name}.so.{version}")).collect();
+    let within = |prefix: PathBuf| {
+        let folders = library_folders(&prefix);
+        files.iter().find_map(|file| folders.iter().find_map(|folder| open_in(folder, name, file)))
+    };
+    let chosen = ["CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).find_map(within);
+    let found =
+        chosen.or_else(|| files.iter().find_map(open)).or_else(|| other_prefixes().into_iter().find_map(within));
+    found.map(|library| &*Box::leak(Box::new(library))).ok_or_else(|| format!("{} was not found", files.join(" or ")))
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The environments and toolkits whose programs are on `PATH`, the user's own packages, and the usual toolkit.
+fn other_prefixes() -> Vec<PathBuf> {
+    let path = variable("PATH").unwrap_or_default();
+    // A relative entry would load code from wherever the process happens to run.
+    let programs = env::split_paths(&path).filter(|folder| folder.is_absolute());
+    let mut prefixes: Vec<PathBuf> = programs.filter_map(|folder| Some(folder.parent()?.to_owned())).collect();
+    prefixes.extend(variable("HOME").map(|home| home.join(".local")));
+    prefixes.push("/usr/local/cuda".into());
+    prefixes
+}
+
+/// Where the wheels of a Python environment, or else a toolkit, keep their libraries.
+fn library_folders(prefix: &Path) -> Vec<PathBuf> {
+    let mut folders = Vec::new();
+    for python in entries(&prefix.join("lib"), "python") {
+        for packages in ["site-packages/nvidia", "dist-packages/nvidia"] {
+            folders.extend(entries(&python.join(packages), "").iter().map(|wheel| wheel.join("lib")));
+        }
     }
+    folders.extend([prefix.join("lib64"), prefix.join("lib")]);
+    folders
+}
+
+fn open_in(folder: &Path, name: &str, file: &str) -> Option<Library> {
+    let library = open(folder.join(file))?;
+    // NVRTC opens its builtins by name, and not every wheel tells the loader to look beside it.
+    entries(folder, &format!("lib{name}-builtins.so.")).into_iter().filter_map(open).for_each(std::mem::forget);
+    Some(library)
 }
 
 fn open(file: impl AsRef<OsStr>) -> Option<Library> {
     // SAFETY: NVIDIA's libraries may be loaded at any time, on any thread.
     unsafe { Library::new(file.as_ref()) }.ok()
-}
-
-/// Where toolkits and wheels keep their libraries. What the user chose comes before what the system has.
-fn folders() -> Vec<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let toolkit = |root: PathBuf| [root.join("lib64"), root.join("lib")];
-    let mut folders: Vec<_> = variable("CUDA_HOME").into_iter().flat_map(toolkit).collect();
-    for environment in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable) {
-        for python in entries(&environment.join("lib"), "python") {
-            folders.extend(entries(&python.join("site-packages/nvidia"), "").iter().map(|wheel| wheel.join("lib")));
-        }
-        folders.push(environment.join("lib"));
-    }
-    folders.extend(toolkit("/usr/local/cuda".into()));
-    folders
 }
 
 /// The entries of a folder whose names begin with `start`, in order.

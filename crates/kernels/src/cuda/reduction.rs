@@ -152,7 +152,7 @@ impl Cuda<'_> {
             return self.pass(first, input, out);
         }
         self.with_temporary(first.count() * size_of::<u32>(), |positions| {
-            let positions = positions.address();
+            let positions = self.address(positions);
             let second = Pass { positions, ..first.second() };
             self.with_parts(Pass { positions, ..first }, input, |values| self.pass(second, values, out))
         })
@@ -240,7 +240,7 @@ impl Cuda<'_> {
         }
         self.with_parts(sums, input, |carries| {
             self.scan(sums.results(), [true, reverse], carries, carries)?;
-            finish(carries.span.address())
+            finish(self.address(carries.span))
         })
     }
 

@@ -37,6 +37,12 @@ impl Walk {
         self.0[0].0 == usize::MAX
     }
 
+    /// The size of each run of axes from the innermost out, and whether the input advances along it. It does so on every
+    /// second run. A contiguous input has none.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (usize, bool)> {
+        self.0.iter().filter(|_| !self.is_contiguous()).map(|&(size, stride)| (size, stride != 0))
+    }
+
     /// The length of the rows, if the input has one element for each.
     pub fn as_one_per_row(&self) -> Option<usize> {
         if let [(len, 0), (_, 1)] | [(len, 0)] = self.0[..] { Some(len) } else { None }
