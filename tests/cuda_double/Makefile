@@ -8,6 +8,7 @@ FLAGS := -std=c++20 -Wall -Wextra -Werror -march=x86-64-v3
 LIBRARY_FLAGS := $(FLAGS) -O2 -ffp-contract=fast -fPIC -fvisibility=hidden \
     -DCOMPILER='"$(COMPILER)"' -DMODULE_CACHE='"$(MODULE_CACHE)"' -DPRELUDE='"$(OUT)/prelude.h"'
 LINK := -L$(OUT)/lib -lcuda -Wl,-rpath,$(OUT)/lib
+ALIASES := $(OUT)/lib/libnvrtc.so.12 $(OUT)/lib/libcublasLt.so.12
 
 .DELETE_ON_ERROR:
 .PHONY: all test
@@ -32,11 +33,11 @@ $(OUT)/lib/libcuda.so: $(patsubst src/%.cpp,$(OUT)/%.o,$(wildcard src/*.cpp))
 	mv $@.part $@
 
 # The three libraries are one file, and so share their state.
-$(OUT)/lib/libnvrtc.so $(OUT)/lib/libcublas.so: | $(OUT)/lib/libcuda.so
+$(ALIASES): | $(OUT)/lib/libcuda.so
 	ln -sf libcuda.so $@
 
 # Made last, so that it stands for a finished build.
-$(OUT)/precompile: precompile.cpp | $(OUT)/lib/libnvrtc.so $(OUT)/lib/libcublas.so
+$(OUT)/precompile: precompile.cpp | $(ALIASES)
 	$(COMPILER) $(FLAGS) $< $(LINK) -o $@.part
 	mv $@.part $@
 

@@ -34,7 +34,7 @@ int main(int count, char** arguments) {
         const Source source = {path.filename(), (std::ostringstream() << std::ifstream(path).rdbuf()).str()};
         (path.extension() == ".cu" ? modules : headers).push_back(source);
     }
-    for (const Source& module : modules) {
-        if (!compile(module, headers)) return 1;
-    }
+    bool are_compiled = true;
+    for (const Source& module : modules) are_compiled &= compile(module, headers);
+    return are_compiled ? 0 : 1;
 }

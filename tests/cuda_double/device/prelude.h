@@ -84,39 +84,74 @@ template <class T> DEVICE T __shfl_xor_sync(unsigned mask, T value, unsigned bit
 }
 DEVICE void __syncwarp(unsigned mask = 0xffffffff, CALLER) { cuda_double::shuffle(mask, 0, cuda_double::lane(), site); }
 
+DEVICE unsigned __ballot_sync(unsigned mask, int vote, CALLER) { return cuda_double_runtime->ballot(mask, vote, site); }
+DEVICE int __any_sync(unsigned mask, int vote, CALLER) { return __ballot_sync(mask, vote, site) != 0; }
+DEVICE int __all_sync(unsigned mask, int vote, CALLER) { return __ballot_sync(mask, vote, site) == mask; }
+
 #undef CALLER
 
-// Threads take turns, so every operation is atomic.
-#define INTEGER_FUNCTIONS(T)                           \
-    DEVICE T min(T a, T b) { return a < b ? a : b; }   \
-    DEVICE T max(T a, T b) { return a > b ? a : b; }   \
-    DEVICE T atomicMin(T* cell, T value) {             \
-        const T old = *cell;                           \
-        return *cell = min(old, value), old;           \
-    }
-INTEGER_FUNCTIONS(int)
-INTEGER_FUNCTIONS(unsigned)
-INTEGER_FUNCTIONS(long long)
-INTEGER_FUNCTIONS(unsigned long long)
-#undef INTEGER_FUNCTIONS
+// Threads take turns, so every operation is atomic and every write is seen at once.
+DEVICE void __threadfence() {}
 
-template <class T> DEVICE T atomicAdd(T* cell, T value) {
+namespace cuda_double {
+
+template <class T> DEVICE T replace(T* cell, T value) {
     const T old = *cell;
-    return *cell = old + value, old;
+    return *cell = value, old;
 }
 
+}  // namespace cuda_double
+
+#define ORDER_FUNCTIONS(T)                                                                   \
+    DEVICE T min(T a, T b) { return a < b ? a : b; }                                         \
+    DEVICE T max(T a, T b) { return a > b ? a : b; }                                         \
+    DEVICE T atomicMin(T* cell, T x) { return cuda_double::replace(cell, min(*cell, x)); }   \
+    DEVICE T atomicMax(T* cell, T x) { return cuda_double::replace(cell, max(*cell, x)); }
+ORDER_FUNCTIONS(int)
+ORDER_FUNCTIONS(unsigned)
+ORDER_FUNCTIONS(long long)
+ORDER_FUNCTIONS(unsigned long long)
+#undef ORDER_FUNCTIONS
+
+// CUDA has none of these for a signed integer of 64 bits.
+#define ATOMIC_FUNCTIONS(T)                                                                                   \
+    DEVICE T atomicAdd(T* cell, T x) { return cuda_double::replace<T>(cell, 0ull + *cell + x); }              \
+    DEVICE T atomicOr(T* cell, T x) { return cuda_double::replace(cell, *cell | x); }                         \
+    DEVICE T atomicExch(T* cell, T x) { return cuda_double::replace(cell, x); }                               \
+    DEVICE T atomicCAS(T* cell, T old, T x) { return cuda_double::replace(cell, *cell == old ? x : *cell); }
+ATOMIC_FUNCTIONS(int)
+ATOMIC_FUNCTIONS(unsigned)
+ATOMIC_FUNCTIONS(unsigned long long)
+#undef ATOMIC_FUNCTIONS
+
+DEVICE float atomicAdd(float* cell, float x) { return cuda_double::replace(cell, *cell + x); }
+DEVICE double atomicAdd(double* cell, double x) { return cuda_double::replace(cell, *cell + x); }
+
+DEVICE int __popc(unsigned bits) { return __builtin_popcount(bits); }
+DEVICE int __popcll(unsigned long long bits) { return __builtin_popcountll(bits); }
+DEVICE int __clz(int bits) { return bits == 0 ? 32 : __builtin_clz(bits); }
+DEVICE int __ffs(int bits) { return __builtin_ffs(bits); }
 DEVICE unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
 DEVICE float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 DEVICE unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+DEVICE float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+DEVICE int __float_as_int(float value) { return __builtin_bit_cast(int, value); }
 DEVICE double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
 DEVICE long long __double_as_longlong(double value) { return __builtin_bit_cast(long long, value); }
 
-// Never fused with an addition.
-DEVICE float __fmul_rn(float a, float b) {
-    float product = a * b;
-    asm("" : "+x"(product));
-    return product;
+namespace cuda_double {
+
+// The compiler cannot see through this, and so cannot fuse the operations on its two sides.
+DEVICE float rounded(float value) {
+    asm("" : "+x"(value));
+    return value;
 }
+
+}  // namespace cuda_double
+
+DEVICE float __fadd_rn(float a, float b) { return cuda_double::rounded(a) + cuda_double::rounded(b); }
+DEVICE float __fsub_rn(float a, float b) { return cuda_double::rounded(a) - cuda_double::rounded(b); }
+DEVICE float __fmul_rn(float a, float b) { return cuda_double::rounded(a * b); }
 
 extern "C" {
 float acosf(float), acoshf(float), asinf(float), asinhf(float), atanf(float), atanhf(float), ceilf(float), cosf(float),

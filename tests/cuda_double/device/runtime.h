@@ -40,6 +40,8 @@ struct Runtime {
     void (*barrier)(Site site);
     // Waits for the lanes in `mask`, and returns what the lane `source` gave.
     Address (*shuffle)(unsigned mask, Address value, unsigned source, Site site);
+    // Waits for the lanes in `mask`, and returns those whose vote is true.
+    unsigned (*ballot)(unsigned mask, bool vote, Site site);
     void (*bad_index)(Site site, long long index);
 };
 

@@ -1,6 +1,7 @@
 // The cards. Each has only its primary context, so the two are one object.
 #pragma once
 #include <algorithm>
+#include <set>
 #include <vector>
 
 #include "../device/runtime.h"
@@ -15,17 +16,23 @@ struct Card {
     std::size_t bytes_in_use = 0;
     std::vector<Region> regions = {};
     // The streams, events and so on that were made in this context.
-    std::vector<const void*> handles = {};
+    std::set<const void*> handles = {};
 
     template <class T> T* adopt(T* handle) {
-        handles.push_back(handle);
+        handles.insert(handle);
         return handle;
     }
 
     template <class T> T& own(T* handle) const {
-        const bool is_known = std::find(handles.begin(), handles.end(), handle) != handles.end();
-        require(is_known, "a handle is not of the current context", CUDA_ERROR_INVALID_HANDLE);
+        const char* reason = "a handle is destroyed, or not of the current context";
+        require(handles.contains(handle), reason, CUDA_ERROR_INVALID_HANDLE);
         return *handle;
+    }
+
+    // The object is emptied but not freed, so that no later handle has its address.
+    template <class T> void destroy(T* handle) {
+        own(handle) = {};
+        handles.erase(handle);
     }
 };
 

@@ -32,16 +32,26 @@ static void set(const Matrix& matrix, std::size_t row, std::size_t column, float
     }
 }
 
-void gemm(std::size_t m, std::size_t n, std::size_t k, float alpha, Matrix a, Matrix b, float beta, Matrix c) {
+// TF32 keeps ten bits of the fraction, and a tie goes away from zero.
+static float to_tf32(float value) {
+    return value != value ? value : std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + 0x1000) & ~0x1fffu);
+}
+
+void gemm(const Gemm& terms) {
+    const auto [m, n, k, alpha, beta, uses_tf32, a, b, c, d, bias] = terms;
+    const auto factor = [&](const Matrix& matrix, std::size_t row, std::size_t column) {
+        const float value = get(matrix, row, column);
+        return terms.uses_tf32 ? to_tf32(value) : value;
+    };
     std::vector<float> right((n + COLUMNS - 1) / COLUMNS * COLUMNS * k);
     for (std::size_t j = 0; j < n; ++j) {
-        for (std::size_t l = 0; l < k; ++l) right[(j / COLUMNS * k + l) * COLUMNS + j % COLUMNS] = get(b, l, j);
+        for (std::size_t l = 0; l < k; ++l) right[(j / COLUMNS * k + l) * COLUMNS + j % COLUMNS] = factor(b, l, j);
     }
     std::vector<Column> left(k);
     for (std::size_t top = 0; top < m; top += ROWS) {
         const std::size_t rows = std::min(ROWS, m - top);
         for (std::size_t l = 0; l < k; ++l) {
-            for (std::size_t i = 0; i < rows; ++i) left[l][i] = get(a, top + i, l);
+            for (std::size_t i = 0; i < rows; ++i) left[l][i] = factor(a, top + i, l);
         }
         for (std::size_t first = 0; first < n; first += COLUMNS) {
             Column sums[COLUMNS] = {};
@@ -51,8 +61,10 @@ void gemm(std::size_t m, std::size_t n, std::size_t k, float alpha, Matrix a, Ma
             }
             for (std::size_t j = 0; j < std::min(COLUMNS, n - first); ++j) {
                 for (std::size_t i = 0; i < rows; ++i) {
-                    const float product = alpha * sums[j][i];
-                    set(c, top + i, first + j, beta == 0 ? product : product + beta * get(c, top + i, first + j));
+                    float value = alpha * sums[j][i];
+                    if (beta != 0) value += beta * get(c, top + i, first + j);
+                    if (bias.bytes) value += get(bias, top + i, 0);
+                    set(d, top + i, first + j, value);
                 }
             }
         }

@@ -13,7 +13,16 @@ struct Matrix {
 
 inline std::size_t size_of(cudaDataType type) { return type == CUDA_R_32F ? 4 : 2; }
 
-// c = alpha a b + beta c, where c is m by n. It is not read if beta is 0.
-void gemm(std::size_t m, std::size_t n, std::size_t k, float alpha, Matrix a, Matrix b, float beta, Matrix c);
+// The terms of d = alpha a b + beta c + bias, where d is m by n and the bias is one column.
+struct Gemm {
+    std::size_t m, n, k;
+    float alpha, beta;
+    // Whether a and b are rounded to TF32.
+    bool uses_tf32;
+    // The matrix c is not read if beta is 0, nor the bias if it has no bytes.
+    Matrix a, b, c, d, bias;
+};
+
+void gemm(const Gemm& terms);
 
 }  // namespace cuda_double

@@ -26,6 +26,8 @@ struct Thread {
     unsigned mask;
     unsigned source;
     Address given, received;
+    // The lanes of its last shuffle that gave anything but 0.
+    unsigned votes;
 };
 
 struct Launch {
@@ -122,11 +124,14 @@ void barrier(Site site) {
 
 // Completes a shuffle that all its lanes have reached, and readies all but the running one.
 void exchange(unsigned first_thread, unsigned mask) {
+    unsigned votes = 0;
+    for (unsigned lane = 0; lane < WARP; ++lane) votes |= unsigned(threads[first_thread + lane].given != 0) << lane;
     for (unsigned lanes = mask; lanes != 0; lanes &= lanes - 1) {
         const unsigned member = first_thread + __builtin_ctz(lanes);
         Thread& thread = threads[member];
         require(thread.mask == mask, "the lanes of a shuffle give different masks", CUDA_ERROR_ILLEGAL_INSTRUCTION);
         thread.mask = 0;
+        thread.votes = votes & mask;
         thread.received = threads[first_thread + thread.source].given;
         if (member != block.running) block.ready.push_back(member);
     }
@@ -149,6 +154,11 @@ Address shuffle(unsigned mask, Address value, unsigned source, Site site) {
     });
     if (!is_complete) wait();
     return thread.received;
+}
+
+unsigned ballot(unsigned mask, bool vote, Site site) {
+    shuffle(mask, vote, block.running % WARP, site);
+    return threads[block.running].votes;
 }
 
 void* resolve(Address address, Address size, Address alignment) {
@@ -208,7 +218,7 @@ void abandon_block() {
 
 }  // namespace
 
-Runtime runtime = {{}, {}, {}, {}, nullptr, 0, resolve, barrier, shuffle, bad_index};
+Runtime runtime = {{}, {}, {}, {}, nullptr, 0, resolve, barrier, shuffle, ballot, bad_index};
 
 void run_grid(const Card& card, const Function& function, Index grid, Index size, const void* parameters) {
     const Denormals mode(function.flushes_denormals);

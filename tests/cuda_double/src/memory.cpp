@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 
+#include "capture.h"
 #include "settings.h"
 
 namespace cuda_double {
@@ -73,6 +74,7 @@ using namespace cuda_double;
 CUresult cuMemAlloc_v2(CUdeviceptr* address, std::size_t size) {
     return call([&] {
         Card& card = current_card();
+        forbid_while_capturing();
         admit(size, settings().memory - card.bytes_in_use);
         const Address slot = allocations.size();
         require(slot < FIRST_SLOT, "the double has used up its addresses", CUDA_ERROR_OUT_OF_MEMORY);
@@ -90,6 +92,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr* address, std::size_t size) {
 CUresult cuMemFree_v2(CUdeviceptr address) {
     return call([&] {
         Card& card = current_card();
+        forbid_while_capturing();
         char* bytes = device_bytes(card, address, 0, CUDA_ERROR_INVALID_VALUE);
         require(offset_of(address) == 0, "this is not the start of an allocation");
         std::free(bytes);
@@ -102,6 +105,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
 CUresult cuMemHostAlloc(void** pointer, std::size_t size, unsigned) {
     return call([&] {
         current_card();
+        forbid_while_capturing();
         admit(size, settings().memory);
         void* bytes = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
         if (bytes == MAP_FAILED) throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
@@ -113,6 +117,7 @@ CUresult cuMemHostAlloc(void** pointer, std::size_t size, unsigned) {
 CUresult cuMemFreeHost(void* pointer) {
     return call([&] {
         current_card();
+        forbid_while_capturing();
         Pinned* pinned = pinned_at(Address(pointer));
         require(pinned && pinned->bytes == pointer && !pinned->is_freed, "this is not a live page-locked allocation");
         // The pages go back, but the addresses stay reserved, so that any later use is seen.
@@ -121,15 +126,13 @@ CUresult cuMemFreeHost(void* pointer) {
     });
 }
 
-CUresult cuPointerGetAttribute(void* value, int attribute, CUdeviceptr address) {
-    enum : int { MEMORY_TYPE = 2 };
-    enum : unsigned { HOST = 1, DEVICE = 2 };
+// Memory that the driver does not know has the type 0.
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes, void** values, CUdeviceptr address) {
     return call([&] {
-        require(attribute == MEMORY_TYPE, "the double knows only the memory type", CUDA_ERROR_NOT_SUPPORTED);
-        const Pinned* pinned = pinned_at(address);
-        const bool is_live = pinned ? !pinned->is_freed
-                                    : is_device_address(address) && !allocations[slot_of(address)].is_freed;
-        if (!is_live) throw Failure{CUDA_ERROR_INVALID_VALUE};
-        *static_cast<unsigned*>(value) = pinned ? HOST : DEVICE;
+        const bool is_known = count == 1 && attributes[0] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        require(is_known, "the double knows only the memory type", CUDA_ERROR_NOT_SUPPORTED);
+        unsigned& type = *static_cast<unsigned*>(values[0]) = 0;
+        if (const Pinned* pinned = pinned_at(address); pinned && !pinned->is_freed) type = CU_MEMORYTYPE_HOST;
+        if (is_device_address(address) && !allocations[slot_of(address)].is_freed) type = CU_MEMORYTYPE_DEVICE;
     });
 }

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "capture.h"
 #include "compiler.h"
 #include "grid.h"
 #include "settings.h"
@@ -61,6 +62,7 @@ using namespace cuda_double;
 CUresult cuModuleLoadData(CUmodule* module, const void* text) {
     return call([&] {
         Card& card = current_card();
+        forbid_while_capturing();
         const Image image = Image::parse(static_cast<const char*>(text));
         if (!runs_here(image.target)) throw Failure{CUDA_ERROR_NO_BINARY_FOR_GPU};
         const Compiled compiled = compile_for_host(image.source);
@@ -72,9 +74,11 @@ CUresult cuModuleLoadData(CUmodule* module, const void* text) {
     });
 }
 
+// The driver loads a kernel lazily, so this call may allocate.
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
     return call([&] {
         Card& card = current_card();
+        forbid_while_capturing();
         void* library = card.own(module).library;
         const auto* kernel = static_cast<const Kernel*>(dlsym(library, format("cuda_double_kernel_%s", name).c_str()));
         if (!kernel) throw Failure{CUDA_ERROR_NOT_FOUND, format("the module has no kernel %s", name)};

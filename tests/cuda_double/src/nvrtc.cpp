@@ -46,7 +46,7 @@ static bool read_option(std::string_view option, Image& image) {
             if (option == "--gpu-architecture=" + name) return image.target = name, true;
         }
     }
-    return option == "--std=c++17" || option == "--generate-line-info";
+    return option == "--std=c++17" || option == "--ptxas-options=--verbose";
 }
 
 static nvrtcResult give_size(nvrtcProgram program, std::string Program::*text, std::size_t* size) {
@@ -66,6 +66,16 @@ static nvrtcResult give(nvrtcProgram program, std::string Program::*text, char* 
 }  // namespace cuda_double
 
 using namespace cuda_double;
+
+const char* nvrtcGetErrorString(nvrtcResult code) {
+    switch (code) {
+        case NVRTC_SUCCESS: return "NVRTC_SUCCESS";
+        case NVRTC_ERROR_INVALID_PROGRAM: return "NVRTC_ERROR_INVALID_PROGRAM";
+        case NVRTC_ERROR_INVALID_OPTION: return "NVRTC_ERROR_INVALID_OPTION";
+        case NVRTC_ERROR_COMPILATION: return "NVRTC_ERROR_COMPILATION";
+    }
+    return "NVRTC_ERROR unknown";
+}
 
 // No real release has this version, so a cache that is keyed by it keeps the double's images apart.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
