@@ -41,5 +41,5 @@ $(OUT)/precompile: precompile.cpp | $(ALIASES)
 	$(COMPILER) $(FLAGS) $< $(LINK) -o $@.part
 	mv $@.part $@
 
-$(OUT)/self_test: $(wildcard tests/*.cpp tests/*.h) $(OUT)/lib/libcuda.so
+$(OUT)/self_test: $(wildcard tests/*.cpp tests/*.h) $(OUT)/lib/libcuda.so | $(ALIASES)
 	$(COMPILER) $(FLAGS) $(filter %.cpp,$^) $(LINK) -o $@

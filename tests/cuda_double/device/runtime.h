@@ -19,7 +19,7 @@ constexpr Address ORIGIN = (1ull << (OFFSET_BITS - 1)) + 256;
 constexpr Address slot_of(Address address) { return (address >> OFFSET_BITS) - FIRST_SLOT; }
 constexpr Address offset_of(Address address) { return address % (1ull << OFFSET_BITS) - ORIGIN; }
 
-// Where a slot's bytes are. A card sees a size of zero for those that are freed or another card's.
+// Where a slot's bytes are. A GPU sees a size of zero for those that are freed or another GPU's.
 struct Region {
     char* bytes;
     Address size;

@@ -1,4 +1,4 @@
-// The cards. Each has only its primary context, so the two are one object.
+// The GPUs. Each has only its primary context, so the two are one object.
 #pragma once
 #include <algorithm>
 #include <set>
@@ -36,7 +36,7 @@ struct Card {
     }
 };
 
-// The card that is current on this thread. Fails if there is none, or if it has faulted.
+// The GPU that is current on this thread. Fails if there is none, or if it has faulted.
 Card& current_card();
 
 }  // namespace cuda_double

@@ -1,7 +1,7 @@
 // Blocks run one at a time. A fiber runs a block's threads one after another, each to its end, so a block that never
 // synchronises is a plain loop. A thread that has to wait keeps the fiber, and a new one carries on with the loop.
 //
-// The order is as unkind as a card's may be. Blocks run last to first, the direction of the threads alternates, and a
+// The order is as unkind as a GPU's may be. Blocks run last to first, the direction of the threads alternates, and a
 // warp gets as far ahead of the others as its barriers allow.
 #include "grid.h"
 

@@ -13,7 +13,7 @@ struct Pinned {
     char* bytes;
     std::size_t size;
     bool is_freed = false;
-    // How often a card may have written to it.
+    // How often a GPU may have written to it.
     std::uint64_t card_accesses = 0;
 };
 
@@ -25,10 +25,10 @@ void check_pinned(const Pinned& pinned, Address address, std::size_t size, CUres
 
 bool is_device_address(Address address);
 
-// Where the host keeps these bytes of a card. Fails with `code` unless one live allocation of that card has them all.
+// Where the host keeps these bytes of a GPU. Fails with `code` unless one live allocation of that GPU has them all.
 char* device_bytes(const Card& card, Address address, std::size_t size, CUresult code);
 
-// What a kernel or cuBLAS can reach: the card's own memory, and page-locked memory.
+// What a kernel or cuBLAS can reach: the GPU's own memory, and page-locked memory.
 char* reachable_bytes(const Card& card, Address address, std::size_t size, std::size_t alignment);
 
 }  // namespace cuda_double

@@ -17,7 +17,7 @@ struct Module {
     bool flushes_denormals;
 };
 
-// A cubin runs on later cards of its generation, and PTX on any later card.
+// A cubin runs on later GPUs of its generation, and PTX on any later GPU.
 static bool runs_here(const std::string& target) {
     const int built = std::atoi(target.c_str() + target.find('_') + 1), card = settings().capability;
     return built <= card && (target.starts_with("compute_") || built / 10 == card / 10);

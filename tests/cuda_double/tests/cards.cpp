@@ -1,14 +1,20 @@
 // Contexts, and the failures that the environment asks for.
-#include <cstdlib>
+#include <dlfcn.h>
+
 #include <thread>
 
 #include "harness.h"
 
-static void set(const char* name, const char* value) { setenv(name, value, true); }
-
 TEST(there_can_be_no_card) {
     set("CUDA_DOUBLE_CARDS", "0");
     CHECK(cuInit(0) == CUDA_ERROR_NO_DEVICE);
+}
+
+TEST(the_versioned_libraries_are_the_driver) {
+    for (const char* name : {"libnvrtc.so.12", "libcublasLt.so.12"}) {
+        void* library = dlopen(name, RTLD_NOW);
+        CHECK(library && dlsym(library, "cuInit") == reinterpret_cast<void*>(cuInit));
+    }
 }
 
 TEST(a_context_is_current_on_one_thread) {

@@ -20,7 +20,7 @@ static std::map<std::string, void (*)()>& tests() {
 bool add_test(const char* name, void (*body)()) { return tests().emplace(name, body).second; }
 
 // Standard error is a file in memory.
-static std::string unread() {
+std::string unread() {
     static off_t position = 0;
     char text[4096];
     const ssize_t size = std::max<ssize_t>(0, pread(STDERR_FILENO, text, sizeof text, position));
@@ -67,6 +67,30 @@ Gpu::Gpu(int ordinal, const char* option) {
     OK(cuCtxSetCurrent(context));
     OK(cuStreamCreate(&stream, 0));
     OK(cuModuleLoadData(&module, compile(kernels, NVRTC_SUCCESS, option).c_str()));
+    copy_kernel = function("copy");
+}
+
+Gpu Gpu::with_new_stream() const {
+    Gpu other = *this;
+    OK(cuCtxSetCurrent(context));
+    OK(cuStreamCreate(&other.stream, 0));
+    return other;
+}
+
+CUevent Gpu::record() const {
+    CUevent event;
+    OK(cuEventCreate(&event, 0));
+    OK(cuEventRecord(event, stream));
+    return event;
+}
+
+CUgraphExec Gpu::instantiate() const {
+    CUgraph graph;
+    CUgraphExec executable;
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    OK(cuGraphDestroy(graph));
+    return executable;
 }
 
 CUdeviceptr Gpu::allocate(int count) const {
@@ -103,6 +127,12 @@ CUfunction Gpu::function(const char* name) const {
 CUresult Gpu::launch(const char* name, Arrays arrays, unsigned blocks, unsigned threads) const {
     void* parameter = &arrays;
     return cuLaunchKernel(function(name), blocks, 1, 1, threads, 1, 1, 0, stream, &parameter, nullptr);
+}
+
+CUresult Gpu::copy(CUdeviceptr from, CUdeviceptr to) const {
+    Arrays arrays = {from, to};
+    void* parameter = &arrays;
+    return cuLaunchKernel(copy_kernel, 1, 1, 1, 1, 1, 1, 0, stream, &parameter, nullptr);
 }
 
 static std::string read_file(const char* path) {

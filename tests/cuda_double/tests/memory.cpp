@@ -31,6 +31,21 @@ TEST(a_kernel_can_write_pinned_memory) {
     CHECK(Numbers(host, host + 256) == counting(256));
 }
 
+TEST(any_pointer_has_a_memory_type) {
+    const auto type_of = [](auto pointer) {
+        CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+        unsigned type = 99;
+        void* value = &type;
+        OK(cuPointerGetAttributes(1, &attribute, &value, CUdeviceptr(pointer)));
+        return type;
+    };
+    const Gpu gpu;
+    int* host = gpu.pinned(2);
+    CHECK(type_of(host + 1) == CU_MEMORYTYPE_HOST && type_of(gpu.allocate(1)) == CU_MEMORYTYPE_DEVICE);
+    OK(cuMemFreeHost(host));
+    CHECK(type_of(host) == 0 && type_of(&gpu) == 0);
+}
+
 TEST(new_memory_is_poisoned) {
     const Gpu gpu;
     CHECK(gpu.download(gpu.allocate(3), 3) == Numbers(3, -1));

@@ -86,6 +86,7 @@ static bool diverges(const char* kernel, const char* words) {
 TEST(a_skipped_barrier_faults) { CHECK(diverges("skip_barrier", "only 100 of 256 threads reach kernels.cu:")); }
 TEST(two_different_barriers_fault) { CHECK(diverges("two_barriers", "only 128 of 256 threads")); }
 TEST(a_skipped_shuffle_faults) { CHECK(diverges("skip_shuffle", "lanes 0x20 of warp 0 never reach")); }
+TEST(a_skipped_vote_faults) { CHECK(diverges("skip_vote", "lanes 0x20 of warp 0 never reach")); }
 TEST(a_shuffle_from_outside_its_mask_faults) { CHECK(diverges("read_outside_mask", "with the mask 0xffff at")); }
 
 TEST(launches_beyond_the_limits_are_refused) {
@@ -127,6 +128,12 @@ TEST(kernels_beyond_the_limits_do_not_compile) {
     CHECK(is_rejected("struct Huge { char bytes[4097]; }; KERNEL(k, Huge) {}", "limited to 4096 bytes"));
     CHECK(is_rejected("KERNEL(k, i32) { __shared__ char cells[49153]; cells[p]++; }", "exceeds maximum object size"));
     CHECK(is_rejected("KERNEL(k, i32) { undeclared(); }", "kernels.cu:2:"));
+}
+
+TEST(only_known_options_compile) {
+    CHECK(compile("", NVRTC_SUCCESS, "--ptxas-options=--verbose") == compile(""));
+    CHECK(compile("", NVRTC_ERROR_INVALID_OPTION, "--use_fast_math").find("--use_fast_math") != std::string::npos);
+    CHECK(nvrtcGetErrorString(NVRTC_ERROR_INVALID_OPTION) == std::string("NVRTC_ERROR_INVALID_OPTION"));
 }
 
 TEST(only_a_whole_image_for_this_card_loads) {
