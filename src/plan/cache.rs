@@ -11,11 +11,11 @@ use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{DType, Shape, Tensor};
 use parking_lot::Mutex;
 
-use super::build::{Folded, ResultDTypes, build, on_host};
-use super::cpu::{Schedule, Template};
+use super::back_end::{Compiled, Executable};
+use super::build::{Folded, ResultDTypes, on_host};
 use super::graph::Graph;
-use super::placement::{Placed, place};
-use super::{Observer, Region, Variation, rewrites};
+use super::placement::{Assignment, Placed, place};
+use super::{Observer, Region, Variation};
 use crate::Device;
 use crate::analysis::shapes::Binding;
 
@@ -68,14 +68,14 @@ impl Guard {
 /// How a region runs on some inputs.
 pub(crate) enum Prepared {
     Planned(Plan),
-    /// No back end runs the ops where they are placed.
+    /// No back end runs the ops where they are placed, or on tensors of these sizes.
     Declined,
     /// An op is sure to fail.
     Failed,
 }
 
 pub(crate) struct Plan {
-    schedule: Schedule,
+    executable: Executable,
     /// `None` in a session that uses only the host.
     pub placed: Option<Placed>,
     /// Whether the notes and warnings on the placement have been given.
@@ -91,15 +91,29 @@ impl Plan {
         observer: &impl Observer,
         mut give: impl FnMut(Tensor),
     ) -> KernelResult<()> {
-        let Some(placed) = &self.placed else { return self.schedule.execute(inputs, environment, observer, give) };
-        // All CPU devices share one address space, so the kernels run as if on the host.
-        let inputs: Vec<Tensor> =
-            inputs.iter().map(|&input| if input.device().is_gpu() { input.clone() } else { on_host(input) }).collect();
-        let mut places = placed.outputs.iter();
-        self.schedule.execute(&inputs.iter().collect::<Vec<_>>(), environment, observer, |output| {
-            let place = places.next().expect("each output has a place");
-            give(output.with_residence(place.device(), place.is_from_constants()));
-        })
+        let mut places = self.placed.iter().flat_map(|placed| &placed.outputs);
+        let mut next_place = || places.next().expect("each output has a place");
+        match &self.executable {
+            Executable::Cpu(executable) if self.placed.is_none() => {
+                executable.execute(inputs, environment, observer, give)
+            }
+            Executable::Cpu(executable) => {
+                // All CPU devices share one address space, so the kernels run as if on the host.
+                let as_host = |&input: &&Tensor| if input.device().is_gpu() { input.clone() } else { on_host(input) };
+                let inputs: Vec<Tensor> = inputs.iter().map(as_host).collect();
+                executable.execute(&inputs.iter().collect::<Vec<_>>(), environment, observer, |output| {
+                    let place = next_place();
+                    give(output.with_residence(place.device(), place.is_from_constants()));
+                })
+            }
+            Executable::Cuda(executable) => {
+                for mut output in executable.execute(inputs, environment, observer)? {
+                    output.set_from_constants(next_place().is_from_constants());
+                    give(output);
+                }
+                Ok(())
+            }
+        }
     }
 }
 
@@ -112,24 +126,7 @@ struct Entry {
 
 impl Entry {
     fn bytes(&self) -> usize {
-        if let Prepared::Planned(plan) = &*self.prepared { plan.schedule.bytes } else { 0 }
-    }
-}
-
-/// A fused graph, and what placing its region needs.
-pub(super) struct Compiled {
-    pub template: Arc<Template>,
-    dtypes: ResultDTypes,
-}
-
-impl Compiled {
-    /// Builds and rewrites a graph that has its inputs. It gives `None` if an op is sure to fail on those.
-    pub fn new(region: &Region, mut graph: Graph, environment: Environment<'_>, folded: &Folded) -> Option<Self> {
-        let dtypes = build(region, &mut graph, environment, folded)?;
-        if region.has_rewrites() {
-            rewrites::apply(region, &mut graph);
-        }
-        Some(Self { template: Arc::new(Template::new(graph.finish(region.inputs.len()))?), dtypes })
+        if let Prepared::Planned(plan) = &*self.prepared { plan.executable.bytes() } else { 0 }
     }
 }
 
@@ -157,17 +154,21 @@ impl Plans {
         }
         // What a plan keeps is no temporary, and so does not come from the session's allocator.
         let environment = Environment { allocator: Metered::system(), ..environment };
-        let bound = self.find_graph(inputs).or_else(|| {
+        let place = |dtypes: &ResultDTypes| policy.map(|policy| place(region, inputs, dtypes, policy));
+        let assign = |dtypes: &ResultDTypes| place(dtypes)??.assignment(inputs);
+        let bound = self.find_graph(inputs, assign).or_else(|| {
             on_fusion();
-            self.add_graph(region, inputs, environment)
+            self.add_graph(region, inputs, environment, assign)
         });
         let prepared = Arc::new(bound.map_or(Prepared::Failed, |(compiled, binding)| {
-            let placed = match policy.map(|policy| place(region, inputs, &compiled.dtypes, policy)) {
+            let placed = match place(&compiled.dtypes) {
                 Some(None) => return Prepared::Declined,
                 placed => placed.flatten(),
             };
-            match Schedule::new(Arc::clone(&compiled.template), &binding, inputs.len(), environment) {
-                Some(schedule) => Prepared::Planned(Plan { schedule, placed, is_announced: false.into() }),
+            match compiled.template.schedule(&binding, environment) {
+                Some(executable) => Prepared::Planned(Plan { executable, placed, is_announced: false.into() }),
+                // The kernels that are generated for a GPU have limits that the ops' own have not.
+                None if compiled.template.assignment().is_some() => Prepared::Declined,
                 None => Prepared::Failed,
             }
         }));
@@ -200,12 +201,16 @@ impl Plans {
         dropped
     }
 
-    fn find_graph(&self, inputs: &[&Tensor]) -> Option<(Arc<Compiled>, Binding)> {
+    fn find_graph(
+        &self,
+        inputs: &[&Tensor],
+        assign: impl Fn(&ResultDTypes) -> Option<Assignment>,
+    ) -> Option<(Arc<Compiled>, Binding)> {
         let graphs = self.graphs.lock().clone();
-        graphs
-            .into_iter()
-            .rev()
-            .find_map(|compiled| compiled.template.graph.contract.bind(inputs).map(|binding| (compiled, binding)))
+        graphs.into_iter().rev().find_map(|compiled| {
+            let binding = compiled.template.graph().contract.bind(inputs)?;
+            (assign(&compiled.dtypes).as_ref() == compiled.template.assignment()).then_some((compiled, binding))
+        })
     }
 
     fn add_graph(
@@ -213,9 +218,11 @@ impl Plans {
         region: &Region,
         inputs: &[&Tensor],
         environment: Environment<'_>,
+        assign: impl Fn(&ResultDTypes) -> Option<Assignment>,
     ) -> Option<(Arc<Compiled>, Binding)> {
-        let compiled = Arc::new(Compiled::new(region, Graph::for_call(region, inputs), environment, &self.folded)?);
-        let binding = compiled.template.graph.contract.bind(inputs)?;
+        let graph = Graph::for_call(region, inputs);
+        let compiled = Arc::new(Compiled::new(region, graph, environment, &self.folded, assign)?);
+        let binding = compiled.template.graph().contract.bind(inputs)?;
         let mut graphs = self.graphs.lock();
         if graphs.len() == MAX_GRAPHS {
             graphs.remove(0);

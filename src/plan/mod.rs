@@ -5,7 +5,7 @@
 //! 1. [`build`] makes a graph whose sizes are symbols, without the ops that shapes and weights decide. It asks each op
 //!    for its primitive, and knows none by its name.
 //! 2. The [`rewrites`] merge nodes into descriptions of fused kernels. What they assume of the sizes is recorded.
-//! 3. A back end, [`cpu`], turns the descriptions into steps for the sizes of one call, and lays out their arena.
+//! 3. A back end, [`cpu`] or [`cuda`], turns the descriptions into a [`schedule`] of steps for the sizes of one call.
 //!
 //! Only the last stage is repeated for a new shape. [`print`] writes the outcome as MLIR.
 //!
@@ -13,13 +13,17 @@
 //! by one, and fail exactly as they do without the optimiser.
 
 mod assumptions;
+mod back_end;
+mod bound;
 mod build;
 mod cache;
 mod cpu;
+mod cuda;
 mod graph;
 mod placement;
 pub(crate) mod print;
 mod rewrites;
+mod schedule;
 
 use std::sync::Arc;
 
@@ -29,8 +33,9 @@ use chainrt_core::tensor::{DTypes, Tensor, TensorType};
 use chainrt_dialect::Op;
 use smallvec::SmallVec;
 
+pub(crate) use back_end::Observer;
 pub(crate) use cache::{Plan, Plans, Prepared};
-pub(crate) use cpu::Observer;
+pub(crate) use placement::Crossing;
 pub use rewrites::Rewrite;
 
 use crate::analysis::shapes::MAX_FOLLOWED_LEN;

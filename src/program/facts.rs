@@ -29,7 +29,7 @@ impl Program {
     /// The types of each of [`Self::entries`], with names for the sizes that are left open.
     pub fn symbolic_types(&self) -> Vec<SymbolicTypes> {
         let ir = &self.module.ir;
-        let mut entries = Entries::new(ir, &self.options.kernels);
+        let mut entries = Entries::new(ir, &self.options.kernels, crate::Device::HOST);
         let functions = super::entry_functions(ir);
         let signatures =
             defined_functions(ir).zip(self.functions()).filter(|(function, _)| functions.contains(function));
@@ -85,14 +85,18 @@ impl Module {
         let ir = &self.ir;
         let function = function_named(ir, function)?;
         let signature = Signature::of(ir, function, kernels);
-        let Obstacle { op, reason } =
-            match Entries::new(ir, kernels).follow(function, &signature, &[], OpenSizes::ShareRows) {
-                Some(facts) => match prove_independent(ir, function, &facts) {
-                    Ok(()) => return Ok(()),
-                    Err(obstacle) => obstacle,
-                },
-                None => Obstacle { op: function, reason: "cannot run" },
-            };
+        let Obstacle { op, reason } = match Entries::new(ir, kernels, crate::Device::HOST).follow(
+            function,
+            &signature,
+            &[],
+            OpenSizes::ShareRows,
+        ) {
+            Some(facts) => match prove_independent(ir, function, &facts) {
+                Ok(()) => return Ok(()),
+                Err(obstacle) => obstacle,
+            },
+            None => Obstacle { op: function, reason: "cannot run" },
+        };
         let name = match (ir.symbol_name(op), node_name(ir, op)) {
             (Some(function), _) => format!("@{}", ir.text(function).escape_debug()),
             (None, Some(node)) => format!("{} {node:?}", kernel_name(ir, op).escape_debug()),

@@ -20,8 +20,8 @@ mod stateful;
 
 use chainrt_core::kernel::Entry;
 pub use lists::TensorList;
-pub use matmul::Axes;
 pub use matmul::product::multiply_unpacked;
+pub use matmul::{Axes, contraction};
 pub use nn::{apply_padding, convolve_packed, pack_groups};
 pub use numbers::Number;
 pub use stateful::{Variable, is_tensor_array};

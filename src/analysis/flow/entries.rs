@@ -53,8 +53,9 @@ impl EntryFacts {
 pub(crate) struct Entries<'a>(Analyzer<'a>);
 
 impl<'a> Entries<'a> {
-    pub fn new(module: &'a Module, kernels: &'a Kernels) -> Self {
-        let (mut analyzer, _) = Analyzer::run(module, module.root, kernels, Device::HOST, |_| false);
+    /// `device` has the inputs, and takes the ops that are placed on the host.
+    pub fn new(module: &'a Module, kernels: &'a Kernels, device: Device) -> Self {
+        let (mut analyzer, _) = Analyzer::run(module, module.root, kernels, device, |_| false);
         analyzer.settle_variable_types();
         analyzer.keeps_values = true;
         Self(analyzer)
@@ -99,7 +100,8 @@ impl<'a> Entries<'a> {
         let mut arguments = Vec::new();
         for (&argument, role) in module[body].arguments.iter().zip(&signature.argument_roles) {
             let ty = if *role == Role::Tensor { types.next().flatten() } else { None };
-            arguments.push(Known { ty, place: Some(Place::computed_on(Device::HOST)), ..analyzer.opaque(argument) });
+            let place = Some(Place::computed_on(analyzer.policy.default));
+            arguments.push(Known { ty, place, ..analyzer.opaque(argument) });
         }
         analyzer.root = function;
         let summary = Rc::new(walk::summarize(analyzer, body, arguments, Reached::AsRoot));

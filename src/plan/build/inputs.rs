@@ -6,7 +6,7 @@ use chainrt_core::tensor::Tensor;
 use crate::Device;
 use crate::analysis::shapes::{Sizes, constant_of, ints_of};
 use crate::plan::assumptions::{Assumptions, InputPattern};
-use crate::plan::graph::{Graph, Value};
+use crate::plan::graph::{BackEnd, Graph, Value};
 use crate::plan::{Region, Variation};
 
 impl Value {
@@ -24,7 +24,7 @@ impl Value {
 
 impl Graph {
     fn of_inputs(values: Vec<Value>, assumptions: Assumptions) -> Self {
-        Self { values, nodes: Vec::new(), outputs: Vec::new(), assumptions }
+        Self { values, nodes: Vec::new(), outputs: Vec::new(), assumptions, back_end: BackEnd::Cpu }
     }
 
     /// Begins the graph for inputs like these: of the same dtypes and ranks, and with their sizes of 0 and 1.

@@ -93,7 +93,7 @@ fn read_counts(region: &Region) -> Vec<usize> {
 /// Puts every size in the terms that the equations have left, so that equal sizes compare equal. An op keeps its
 /// primitive only if the counts of its elements can be told apart too.
 fn settle_sizes(graph: &mut Graph) {
-    let Graph { values, nodes, outputs, assumptions } = graph;
+    let Graph { values, nodes, outputs, assumptions, .. } = graph;
     let sizes = &assumptions.sizes;
     let settle = |used: &mut Use| used.shape.iter_mut().flatten().for_each(|dim| *dim = sizes.resolve(*dim));
     values.iter_mut().filter_map(|value| value.ty.as_mut()).for_each(|ty| sizes.resolve_type(ty));
@@ -202,11 +202,11 @@ impl Builder<'_> {
         let folds_shapes = self.region.allows(Rewrite::FOLD_SHAPES);
         let mut results: Vec<Value> =
             inference.results.drain(..).map(|it| Value::with_ints(it.ty, it.ints.filter(|_| folds_shapes))).collect();
-        if !results.is_empty() && results.iter().all(|result| result.constant.is_some() || result.is_per_shape) {
+        if !results.is_empty() && results.iter().all(Value::is_fixed) {
             return Ok(results.into_iter().map(|result| self.add_without_node(result)).collect());
         }
         let values = || operands.iter().map(|operand| &self.graph.values[operand.value]);
-        let is_per_shape = values().all(|value| value.constant.is_some() || value.is_per_shape)
+        let is_per_shape = values().all(Value::is_fixed)
             && values().any(|value| value.is_per_shape)
             && results.iter().all(|result| result.dims().is_some());
         for result in &mut results {

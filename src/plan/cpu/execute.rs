@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytemuck::{cast_slice, cast_slice_mut};
 use chainrt_core::kernel::{
     BoundRoutine, Context, Environment, Extent, Instance, KernelError, KernelResult, MAX_ROUTINE_OPERANDS,
-    Specialization, Work,
+    Specialization,
 };
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{DType, Tensor};
@@ -16,22 +16,30 @@ use chainrt_kernels::elementwise::Input;
 use smallvec::SmallVec;
 
 use super::kernels::Kernel;
-use super::schedule::{Operand, Place, Schedule, Step};
+use super::template::Template;
 use super::work::work;
+use crate::Device;
+use crate::analysis::shapes::Binding;
+use crate::plan::Observer;
 use crate::plan::graph::Value;
 use crate::plan::rewrites::MAX_INPUTS;
+use crate::plan::schedule::{self, Operand, Place, Schedule, Scheduler};
 
-/// The run that a plan is part of.
-pub(crate) trait Observer {
-    fn is_cancelled(&self) -> bool;
-    fn is_profiling(&self) -> bool;
-    /// Where weights are packed for their first use, if they are not to be kept until their second.
-    fn packing_space(&self) -> Option<&Arc<Metered>>;
-    /// Notes that a step, which stands for some of the region's sites, has just ended.
-    fn record(&self, name: &'static str, sites: &[usize], start: Instant, work: Work);
+type Step = schedule::Step<Kernel>;
+
+/// A graph's steps for the sizes of one call.
+pub(in crate::plan) struct Executable {
+    template: Arc<Template>,
+    pub schedule: Schedule<Kernel>,
 }
 
-impl Schedule {
+impl Executable {
+    pub fn new(template: Arc<Template>, binding: &Binding, environment: Environment<'_>) -> Option<Self> {
+        let scheduler = Scheduler::new(&template.graph, binding, environment).with_arena();
+        let schedule = scheduler.run(|scheduler, id, node| Kernel::new(&template, scheduler, id, node))?;
+        Some(Self { template, schedule })
+    }
+
     /// Runs the steps and gives each output in turn. The inputs stay as they are, also after a failure.
     pub fn execute(
         &self,
@@ -40,22 +48,23 @@ impl Schedule {
         observer: &impl Observer,
         mut give: impl FnMut(Tensor),
     ) -> KernelResult<()> {
+        let schedule = &self.schedule;
         let cx = Context::new(environment, &[]);
         // Words align the arena for every dtype.
-        let mut arena = cx.allocate(DType::U64, &[self.arena_bytes.div_ceil(size_of::<u64>())])?;
+        let mut arena = cx.allocate(DType::U64, &[schedule.arena_bytes.div_ceil(size_of::<u64>())])?;
         let arena = arena.bytes_mut();
         let values = &self.template.graph.values;
         let mut machine = Machine {
             inputs,
             values,
-            computed: &self.computed,
+            computed: &schedule.computed,
             registers: SmallVec::new(),
             environment,
             packing_space: observer.packing_space(),
         };
-        machine.registers.resize_with(self.register_count, Tensor::placeholder);
+        machine.registers.resize_with(schedule.register_count, Tensor::placeholder);
         let is_profiling = observer.is_profiling();
-        for step in &self.steps {
+        for step in &schedule.steps {
             if observer.is_cancelled() {
                 return Err(KernelError::new("cancelled"));
             }
@@ -67,24 +76,14 @@ impl Schedule {
             if let Some((operands, start)) = before {
                 let results: Vec<Extent> = step.results.iter().map(|place| machine.extent(place)).collect();
                 let node = &self.template.graph.nodes[step.node];
-                observer.record(node.action.name(), &node.sites, start, work(step, &operands, &results));
+                observer.record(node.action.name(), &node.sites, Device::HOST, start, work(step, &operands, &results));
             }
             machine.release(&step.released);
         }
-        for output in &self.outputs {
+        for output in &schedule.outputs {
             give(output.view(Cow::Borrowed(machine.tensor(&output.place)))?.into_owned());
         }
         Ok(())
-    }
-}
-
-impl Operand {
-    /// Gives the operand's value in the shape in which it is read.
-    fn view<'a>(&self, tensor: Cow<'a, Tensor>) -> KernelResult<Cow<'a, Tensor>> {
-        Ok(match &self.shape {
-            Some(shape) => Cow::Owned(tensor.into_owned().reshaped(shape)?),
-            None => tensor,
-        })
     }
 }
 

@@ -2,39 +2,22 @@
 
 use std::sync::Arc;
 
-use chainrt_core::kernel::{Dim, Instance, Label, Specialization};
-use chainrt_core::tensor::{DType, Shape};
+use chainrt_core::kernel::{Instance, Label, Specialization};
 use chainrt_kernels::Cpu;
 use chainrt_kernels::attention::Attention;
-use chainrt_kernels::formula::{Formula, Term, Walk};
+use chainrt_kernels::formula::Formula;
 use chainrt_kernels::reduce::{Reducer, reduce};
-use chainrt_kernels::scalar::Element;
 use chainrt_ops::Axes;
 use smallvec::SmallVec;
 
 use super::layer::Layer;
-use crate::analysis::shapes::{Binding, SizeTable};
-use crate::plan::graph::{self, Body, Function, Layout, TermKind};
-
-/// The sizes of one call.
-#[derive(Clone, Copy)]
-pub(super) struct Bound<'a> {
-    pub table: &'a SizeTable,
-    pub binding: &'a Binding,
-}
-
-impl Bound<'_> {
-    pub fn size(self, dim: Dim) -> Option<usize> {
-        self.binding.size(self.table, dim)
-    }
-
-    pub fn shape(self, dims: &[Dim]) -> Option<Shape> {
-        self.binding.shape(self.table, dims)
-    }
-}
+use super::template::{Shared, Template};
+use crate::plan::bound::{Bound, Rows, terms};
+use crate::plan::graph::{self, Action, Body, Layout, Node, NodeId};
+use crate::plan::schedule::Scheduler;
 
 #[derive(Clone)]
-pub(super) enum Kernel {
+pub(in crate::plan) enum Kernel {
     /// An op's own kernel, with what it has decided ahead if all that its shape rule reads is known.
     Op(Arc<Instance>, Option<Arc<Specialization>>),
     Formula(Arc<Formula>),
@@ -47,34 +30,41 @@ pub(super) enum Kernel {
     },
 }
 
-/// From each group of a matrix's rows, `len` rows from `start` on.
-#[derive(Clone, Copy)]
-pub(super) struct Rows {
-    groups: usize,
-    group_len: usize,
-    start: usize,
-    len: usize,
-}
-
-impl Rows {
-    pub fn new(selection: &graph::Selection, bound: Bound<'_>) -> Option<Self> {
-        let group_len = bound.size(selection.group_len)?;
-        let distance = usize::try_from(selection.start.unsigned_abs()).ok()?;
-        let start = if selection.start < 0 { group_len.saturating_sub(distance) } else { distance };
-        Some(Self { groups: bound.size(selection.groups)?, group_len, start, len: bound.size(selection.len)? })
-    }
-
-    pub fn copy(&self, from: &[u8], to: &mut [u8]) {
-        let width = from.len() / (self.groups * self.group_len);
-        for (from, to) in from.chunks(self.group_len * width).zip(to.chunks_mut(self.len * width)) {
-            to.copy_from_slice(&from[self.start * width..][..to.len()]);
+impl Kernel {
+    pub(super) fn new(template: &Template, scheduler: &Scheduler<'_, Self>, id: NodeId, node: &Node) -> Option<Self> {
+        let bound = scheduler.bound;
+        match (&template.shared[id], &node.action) {
+            (Shared::Layer(constants), Action::Layer(layer)) => {
+                return Some(Self::Layer(Arc::new(Layer::new(layer, constants, bound)?)));
+            }
+            (Shared::KernelOf(earlier), _) => {
+                let step = scheduler.steps.binary_search_by_key(earlier, |step| step.node).ok()?;
+                return Some(scheduler.steps[step].kernel.clone());
+            }
+            _ => {}
         }
+        Some(match &node.action {
+            Action::Op { kernel, .. } => Self::Op(Arc::clone(kernel), scheduler.specialize(kernel, node).map(Arc::new)),
+            Action::Elementwise(body) => Self::Formula(Arc::new(formula(body, bound)?)),
+            Action::Rows(selection) => Self::Rows(Rows::new(selection, bound)?),
+            Action::MeanOfLines { pixels } => {
+                let [_, lines, _, channels] = bound.shape(node.inputs[0].dims())?[..] else { return None };
+                Self::MeanOfLines(MeanOfLines { lines, channels, pixels_per_image: bound.size(*pixels)? })
+            }
+            Action::Attention(described) => Self::Attention {
+                attention: Arc::new(attention(described, bound)?),
+                scores_input: described.scores_input,
+            },
+            Action::Layer(_) => unreachable!("every layer has its constants in the template"),
+            Action::Product(_) | Action::Copy(_) => unreachable!("only a graph for a GPU has such a node"),
+            Action::Map { .. } | Action::Removed => unreachable!("the rewrites leave no such node"),
+        })
     }
 }
 
 /// The mean of each channel of each image, from the sums of the image's lines.
 #[derive(Clone, Copy)]
-pub(super) struct MeanOfLines {
+pub(in crate::plan) struct MeanOfLines {
     pub lines: usize,
     pub channels: usize,
     pub pixels_per_image: usize,
@@ -87,75 +77,11 @@ impl MeanOfLines {
     }
 }
 
-/// Writes the terms of a formula, which computes on halves only by way of `f32`.
-#[derive(Default)]
-struct FormulaWriter(Vec<(Term, Element)>);
-
-impl FormulaWriter {
-    fn push(&mut self, term: Term, element: Element) -> usize {
-        self.0.push((term, element));
-        self.0.len() - 1
-    }
-
-    fn convert(&mut self, term: usize, to: Element) -> usize {
-        match self.0[term].1 {
-            from if from == to => term,
-            from if from.converts_to(to) => self.push(Term::Convert(term), to),
-            _ => {
-                let wide = self.convert(term, Element::F32);
-                self.convert(wide, to)
-            }
-        }
-    }
-
-    fn widen(&mut self, term: usize) -> usize {
-        self.convert(term, widened(self.0[term].1))
-    }
-
-    fn apply(&mut self, function: Function, operands: &[usize], result: Element) -> usize {
-        let term = match function {
-            Function::Convert => return self.convert(operands[0], result),
-            Function::Select => return self.push(Term::Select([operands[0], operands[1], operands[2]]), result),
-            Function::Unary(op) => Term::Unary(op, self.widen(operands[0])),
-            Function::Binary(op) => Term::Binary(op, [self.widen(operands[0]), self.widen(operands[1])]),
-            Function::Row { op, .. } => Term::Row(op, self.widen(operands[0])),
-        };
-        let wide = self.push(term, widened(result));
-        self.convert(wide, result)
-    }
-}
-
-fn widened(element: Element) -> Element {
-    if matches!(element, Element::F16 | Element::BF16) { Element::F32 } else { element }
-}
-
 pub(super) fn formula(body: &Body, bound: Bound<'_>) -> Option<Formula> {
-    let mut writer = FormulaWriter::default();
-    let mut written = SmallVec::<[usize; 32]>::new();
-    for term in &body.terms {
-        let element = term.dtype.element()?;
-        written.push(match &term.kind {
-            TermKind::Input { index, reading, extent } => {
-                let [result, operand] = reading.shapes().map(|dims| bound.shape(&dims));
-                writer.push(Term::Input(*index, Walk::broadcast(&result?, &operand?), *extent), element)
-            }
-            TermKind::Constant(value) if term.dtype == DType::F32 => {
-                writer.push(Term::Constant(value.values()[0]), element)
-            }
-            TermKind::Constant(value) => {
-                let bits = value.bytes().iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-                writer.push(Term::Bits(bits), element)
-            }
-            TermKind::Apply(function, operands) => {
-                let operands: SmallVec<[usize; 3]> = operands.iter().map(|&operand| written[operand]).collect();
-                writer.apply(*function, &operands, element)
-            }
-        });
-    }
-    Some(Formula::typed(writer.0, body.row_len.map_or(Some(1), |len| bound.size(len))?))
+    Some(Formula::typed(terms(body, bound)?, body.row_len.map_or(Some(1), |len| bound.size(len))?))
 }
 
-pub(super) fn attention(described: &graph::Attention, bound: Bound<'_>) -> Option<Attention> {
+fn attention(described: &graph::Attention, bound: Bound<'_>) -> Option<Attention> {
     let axes = |layout: &Layout| Some(Axes::new(&layout.labels, &bound.shape(&layout.dims)?));
     let [queries, keys, values, result] =
         [&described.queries, &described.keys, &described.values, &described.result].map(axes);

@@ -14,8 +14,9 @@ use chainrt_kernels::window::Window;
 use chainrt_kernels::winograd::{self, FilterBounds};
 use chainrt_ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
 
-use super::kernels::{Bound, formula};
+use super::kernels::formula;
 use crate::analysis::shapes::{Binding, SizeTable};
+use crate::plan::bound::Bound;
 use crate::plan::graph::{self, Method};
 
 /// All of a [described](graph::Layer) layer that its sizes have no bearing on. Every schedule of the layer shares it.
@@ -69,14 +70,14 @@ impl Constants {
 }
 
 /// A layer for the sizes of one call.
-pub(super) struct Layer {
+pub(in crate::plan) struct Layer {
     window: Window,
     feeder: Option<Box<Layer>>,
     constants: Arc<Constants>,
 }
 
 impl Layer {
-    pub fn new(described: &graph::Layer, constants: &Arc<Constants>, bound: Bound<'_>) -> Option<Self> {
+    pub(super) fn new(described: &graph::Layer, constants: &Arc<Constants>, bound: Bound<'_>) -> Option<Self> {
         let feeder = match described.feeder.as_ref().zip(constants.feeder.as_ref()) {
             Some((feeder, constants)) => Some(Box::new(Self::new(feeder, constants, bound)?)),
             None => None,

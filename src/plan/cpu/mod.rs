@@ -3,10 +3,8 @@
 mod execute;
 mod kernels;
 mod layer;
-mod schedule;
 mod template;
 mod work;
 
-pub(crate) use execute::Observer;
-pub(super) use schedule::{Place, Schedule};
+pub(super) use execute::Executable;
 pub(super) use template::Template;

@@ -10,10 +10,6 @@ const MAX_CANDIDATES: usize = 32;
 
 pub(in crate::plan) struct Template {
     pub graph: Fused,
-    /// For each value, how often it is read.
-    pub(super) reads: Vec<u32>,
-    /// For each value, whether an op's own kernel or the caller reads it.
-    pub(super) needs_tensor: Vec<bool>,
     pub(super) shared: Vec<Shared>,
 }
 
@@ -27,15 +23,6 @@ pub(super) enum Shared {
 
 impl Template {
     pub fn new(graph: Fused) -> Option<Self> {
-        let mut reads = vec![0; graph.values.len()];
-        let mut needs_tensor = vec![false; graph.values.len()];
-        let readers = graph.nodes.iter().map(|node| (&node.inputs[..], node.action.is_op()));
-        for (operands, reads_tensors) in readers.chain([(&graph.outputs[..], true)]) {
-            for operand in operands {
-                reads[operand.value] += 1;
-                needs_tensor[operand.value] |= reads_tensors;
-            }
-        }
         let mut distinct = Vec::<NodeId>::new();
         let mut shared = Vec::with_capacity(graph.nodes.len());
         for (id, node) in graph.nodes.iter().enumerate() {
@@ -54,7 +41,7 @@ impl Template {
                 _ => Shared::Nothing,
             });
         }
-        Some(Self { graph, reads, needs_tensor, shared })
+        Some(Self { graph, shared })
     }
 }
 

@@ -3,10 +3,10 @@
 use chainrt_core::kernel::{Cost, Extent, Work};
 
 use super::kernels::Kernel;
-use super::schedule::Step;
+use crate::plan::schedule::Step;
 
 /// The work of a step that has run. Arithmetic is counted as the ops were written.
-pub(super) fn work(step: &Step, operands: &[Extent], results: &[Extent]) -> Work {
+pub(super) fn work(step: &Step<Kernel>, operands: &[Extent], results: &[Extent]) -> Work {
     let len: usize = step.shape.iter().product();
     let bytes = Cost::PerElement.work(operands, results).bytes;
     match &step.kernel {

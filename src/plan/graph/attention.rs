@@ -1,4 +1,4 @@
-//! The description of attention, whose axes are known by their labels, as in an einsum.
+//! The descriptions of products and of attention, whose axes are known by their labels, as in an einsum.
 
 use chainrt_core::kernel::{Dim, Dims, Label, Labels};
 
@@ -42,6 +42,12 @@ impl Layout {
     pub fn ends_with(&self, labels: &[Label]) -> bool {
         self.labels.ends_with(labels)
     }
+}
+
+/// A contraction that reads its operands, and writes its result, in any order of their axes.
+pub(in crate::plan) struct Product {
+    pub operands: [Layout; 2],
+    pub result: Layout,
 }
 
 /// `weigh(queries * keys) * values`. The queries and the keys have the labels of the first product, and the values and

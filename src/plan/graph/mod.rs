@@ -1,7 +1,7 @@
 //! The graph of a region: nodes in running order, over values whose sizes are constants or symbols.
 //!
 //! Every symbol that is the size of a value stands for at least 2. So an axis of one element is always a constant, and
-//! whether an operand is broadcast shows in its type. Nothing here depends on a device.
+//! whether an operand is broadcast shows in its type.
 
 mod attention;
 mod body;
@@ -14,12 +14,13 @@ use chainrt_core::kernel::{Dim, Dims, Instance, PartialInts, Primitive, TensorTy
 use chainrt_core::tensor::{DType, Tensor};
 use smallvec::{SmallVec, smallvec};
 
-pub(super) use attention::{Attention, Layout};
+pub(super) use attention::{Attention, Layout, Product};
 pub(super) use body::{Body, Function, Reading, Term, TermKind};
 pub(super) use layer::{Epilogue, Layer, Method, Sweep, Window};
 pub(super) use users::{User, Users};
 
 use super::assumptions::{Assumptions, Condition, Contract};
+use crate::Device;
 use crate::analysis::shapes::Sizes;
 
 pub(super) type ValueId = usize;
@@ -43,6 +44,11 @@ impl Value {
 
     pub fn of_constant(tensor: Tensor) -> Self {
         Self { constant: Some(tensor.clone()), ..Self::of_type(Some(TensorType::of(&tensor))) }
+    }
+
+    /// Whether the value is the same in every call with the same shapes.
+    pub fn is_fixed(&self) -> bool {
+        self.constant.is_some() || self.is_per_shape
     }
 
     /// The sizes, if each is a constant or a symbol.
@@ -114,6 +120,9 @@ pub(super) enum Action {
     },
     /// The inputs are the queries, the keys, the values, and those of the body except its scores.
     Attention(Box<Attention>),
+    Product(Box<Product>),
+    /// A copy of the operand on another device.
+    Copy(Device),
     /// The node has been merged into another, or nothing reads it.
     Removed,
 }
@@ -121,6 +130,11 @@ pub(super) enum Action {
 impl Action {
     pub fn is_op(&self) -> bool {
         matches!(self, Self::Op { .. })
+    }
+
+    /// Whether the action is a kernel that the optimiser has described, and so has operands and a result of known types.
+    pub fn is_fused(&self) -> bool {
+        !matches!(self, Self::Op { .. } | Self::Copy(_))
     }
 
     /// The name by which plans, profiles and pictures all know the kernel.
@@ -132,6 +146,8 @@ impl Action {
             Self::Layer(layer) => layer.name(),
             Self::MeanOfLines { .. } => "plan.mean_of_lines",
             Self::Attention(_) => "plan.attention",
+            Self::Product(_) => "plan.product",
+            Self::Copy(_) => "plan.copy",
             Self::Map { .. } | Self::Removed => unreachable!("the rewrites leave no such node"),
         }
     }
@@ -159,6 +175,13 @@ impl Node {
     }
 }
 
+/// What turns a graph's descriptions into something that runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum BackEnd {
+    Cpu,
+    Cuda,
+}
+
 /// A graph that is being built or rewritten.
 pub(super) struct Graph {
     /// The region's inputs are the first values.
@@ -166,6 +189,7 @@ pub(super) struct Graph {
     pub nodes: Vec<Node>,
     pub outputs: Vec<Use>,
     pub assumptions: Assumptions,
+    pub back_end: BackEnd,
 }
 
 /// A graph after all the rewrites. It serves every call whose inputs meet its contract.
@@ -174,6 +198,11 @@ pub(super) struct Fused {
     pub nodes: Vec<Node>,
     pub outputs: Vec<Use>,
     pub contract: Contract,
+    pub input_count: usize,
+    /// For each value, how often it is read.
+    pub reads: Vec<u32>,
+    /// For each value, whether anything but a fused kernel reads it.
+    pub needs_tensor: Vec<bool>,
 }
 
 impl Graph {
@@ -310,6 +339,16 @@ impl Graph {
             node.sites.dedup();
         }
         self.outputs.iter_mut().for_each(|output| renumber(&mut output.value));
-        Fused { values, nodes: self.nodes, outputs: self.outputs, contract: self.assumptions.into_contract() }
+        let mut reads = vec![0; values.len()];
+        let mut needs_tensor = vec![false; values.len()];
+        let readers = self.nodes.iter().map(|node| (&node.inputs[..], node.action.is_fused()));
+        for (operands, is_fused) in readers.chain([(&self.outputs[..], false)]) {
+            for operand in operands {
+                reads[operand.value] += 1;
+                needs_tensor[operand.value] |= !is_fused;
+            }
+        }
+        let contract = self.assumptions.into_contract();
+        Fused { values, nodes: self.nodes, outputs: self.outputs, contract, input_count, reads, needs_tensor }
     }
 }

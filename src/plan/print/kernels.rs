@@ -1,8 +1,6 @@
 //! Writing one region's graph: an op for each kernel, with the types of its values.
 
-use std::sync::Arc;
-
-use chainrt_core::kernel::{Dim, Int, Margins, TensorType};
+use chainrt_core::kernel::{Dim, Int, Label, Labels, Margins, TensorType};
 use chainrt_core::tensor::{Tensor, attribute};
 use chainrt_dialect::names::place_name;
 use chainrt_dialect::views::KernelOp;
@@ -15,8 +13,9 @@ use crate::Device;
 use crate::analysis::shapes::{Binding, Names};
 use crate::plan::Region;
 use crate::plan::assumptions::{Condition, MAX_LEN};
-use crate::plan::cpu::{Place, Schedule, Template};
-use crate::plan::graph::{Action, Layer, Method, Node, NodeId, Use, ValueId, Window};
+use crate::plan::back_end::{Executable, Template};
+use crate::plan::graph::{Action, Layer, Method, Node, NodeId, Product, Use, ValueId, Window};
+use crate::plan::schedule::{Place, Schedule};
 
 /// A larger constant is written without its elements.
 const MAX_SHOWN_ELEMENTS: usize = 16;
@@ -30,11 +29,11 @@ pub(super) enum Form {
 
 /// What the optimiser has made of a region.
 pub(super) struct Outcome {
-    pub template: Arc<Template>,
+    pub template: Template,
     pub device: Device,
     pub names: Names,
     /// The sizes and the schedule, if every size is given.
-    pub scheduled: Option<(Binding, Schedule)>,
+    pub scheduled: Option<(Binding, Executable)>,
 }
 
 pub(super) struct RegionWriter<'a> {
@@ -57,12 +56,14 @@ impl<'a> RegionWriter<'a> {
         outcome: &'a Outcome,
         form: Form,
     ) -> Vec<Value> {
-        let steps = outcome.scheduled.as_ref().map(|(_, schedule)| &schedule.steps);
-        let places = steps.map(|steps| steps.iter().map(|step| (step.node, step.results.first())).collect());
+        let places = outcome.scheduled.as_ref().map(|(_, executable)| match executable {
+            Executable::Cpu(executable) => first_places(&executable.schedule),
+            Executable::Cuda(executable) => first_places(&executable.schedule),
+        });
         let names = outcome.names.clone();
         let mut this =
             Self { region, outcome, form, names, values: HashMap::default(), views: HashMap::default(), places };
-        let graph = &outcome.template.graph;
+        let graph = outcome.template.graph();
         let (inputs, operands): (Vec<ValueId>, Vec<Value>) = module[region.op]
             .operands
             .iter()
@@ -84,7 +85,9 @@ impl<'a> RegionWriter<'a> {
         }));
         draft.set("device", writer.module.string_attr(outcome.device.to_string()));
         match &outcome.scheduled {
-            Some((_, schedule)) => draft.set("arena_bytes", writer.integer(schedule.arena_bytes)),
+            Some((_, Executable::Cpu(it))) => draft.set("arena_bytes", writer.integer(it.schedule.arena_bytes)),
+            // A GPU's arena also holds what the ops allocate, and is laid out when they are captured.
+            Some((_, Executable::Cuda(_))) => {}
             None => {
                 let assumed: Vec<Attr> =
                     this.assumptions().into_iter().map(|it| writer.module.string_attr(it)).collect();
@@ -98,7 +101,7 @@ impl<'a> RegionWriter<'a> {
 
     /// An integer as it is in this plan: its value, or else its formula.
     fn spell(&mut self, int: impl Into<Int>) -> String {
-        let table = &self.outcome.template.graph.contract.table;
+        let table = &self.outcome.template.graph().contract.table;
         let int = int.into();
         match self.outcome.scheduled.as_ref().and_then(|(binding, _)| binding.int(table, int)) {
             Some(value) => value.to_string(),
@@ -134,7 +137,7 @@ impl<'a> RegionWriter<'a> {
     }
 
     fn assumptions(&mut self) -> Vec<String> {
-        let contract = &self.outcome.template.graph.contract;
+        let contract = &self.outcome.template.graph().contract;
         let mut assumed = IndexSet::new();
         for &[a, b] in &contract.table.equations {
             assumed.insert(format!("{} == {}", self.spell(a), self.spell(b)));
@@ -160,7 +163,7 @@ impl<'a> RegionWriter<'a> {
     }
 
     fn kernels(&mut self, writer: &mut Writer<'_>) -> Vec<Value> {
-        let graph = &self.outcome.template.graph;
+        let graph = self.outcome.template.graph();
         for (id, node) in graph.nodes.iter().enumerate() {
             let first_op = self.region.sites[node.sites[0]].op;
             writer.location = writer.module[first_op].location;
@@ -187,10 +190,19 @@ impl<'a> RegionWriter<'a> {
         if node.sites.len() > 1 {
             draft.set("ops", writer.integer(node.sites.len()));
         }
+        if let Template::Cuda(template) = &self.outcome.template {
+            let site = &template.nodes[id];
+            if site.device != self.outcome.device && node.action.is_op() {
+                draft.set("device", writer.module.string_attr(site.device.to_string()));
+            }
+            site.segment.into_iter().for_each(|segment| draft.set("graph", writer.integer(segment)));
+        }
         let is_per_shape = match self.places.as_ref().map(|places| places.get(&id)) {
             Some(Some(Some(Place::Arena(bytes)))) => return draft.set("offset", writer.integer(bytes.start)),
             Some(place) => place.is_none(),
-            None => node.outputs.first().is_some_and(|&result| self.outcome.template.graph.values[result].is_per_shape),
+            None => {
+                node.outputs.first().is_some_and(|&result| self.outcome.template.graph().values[result].is_per_shape)
+            }
         };
         if is_per_shape {
             draft.set("per_shape", Attr::UNIT);
@@ -198,7 +210,7 @@ impl<'a> RegionWriter<'a> {
     }
 
     fn operand(&mut self, writer: &mut Writer<'_>, used: &Use) -> Value {
-        let value = &self.outcome.template.graph.values[used.value];
+        let value = &self.outcome.template.graph().values[used.value];
         let viewed =
             value.ty.as_ref().map(|ty| TensorType { dims: used.shape.clone().or(ty.dims.clone()), ..ty.clone() });
         let ty = self.ty(writer, viewed.as_ref());
@@ -273,6 +285,8 @@ impl<'a> RegionWriter<'a> {
                     attention.scores.dims.iter().map(|&size| self.size_attr(writer, size)).collect();
                 draft.set("scores", writer.module.array_attr(scores));
             }
+            Action::Product(product) => draft.set("equation", writer.module.string_attr(equation(product))),
+            Action::Copy(to) => draft.set("to", writer.module.string_attr(to.to_string())),
             Action::Map { .. } | Action::Removed => unreachable!("the rewrites leave no such node"),
         }
     }
@@ -312,4 +326,23 @@ impl<'a> RegionWriter<'a> {
             draft.set("padding", writer.integers(zeros.into_iter().flatten()));
         }
     }
+}
+
+fn first_places<K>(schedule: &Schedule<K>) -> HashMap<NodeId, Option<&Place>> {
+    schedule.steps.iter().map(|step| (step.node, step.results.first())).collect()
+}
+
+/// A product as an einsum would write it, with letters in the order in which its labels appear.
+fn equation(Product { operands: [left, right], result }: &Product) -> String {
+    let mut seen = Labels::new();
+    let mut letter = |label: Label| {
+        let index = seen.iter().position(|&other| other == label).unwrap_or_else(|| {
+            seen.push(label);
+            seen.len() - 1
+        });
+        ('a'..='z').chain('A'..='Z').nth(index).unwrap_or('?')
+    };
+    let [left, right, result] =
+        [left, right, result].map(|it| it.labels.iter().map(|&it| letter(it)).collect::<String>());
+    format!("{left},{right}->{result}")
 }

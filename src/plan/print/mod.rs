@@ -8,10 +8,10 @@ mod kernels;
 mod writer;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use chainrt_core::error::{Diagnostic, Error, Result};
 use chainrt_core::kernel::Environment;
+use chainrt_core::kernel::placement::Policy;
 use chainrt_core::memory::Metered;
 use chainrt_core::tensor::{Tensor, attribute};
 use chainrt_dialect::conventions::defined_functions;
@@ -19,10 +19,10 @@ use chainrt_dialect::{Module, Op, Value};
 use foldhash::{HashMap, HashSet};
 
 use self::kernels::{Form, Outcome, RegionWriter};
-use super::build::Folded;
-use super::cache::Compiled;
-use super::cpu::Schedule;
+use super::back_end::Compiled;
+use super::build::{Folded, ResultDTypes};
 use super::graph::{self, Graph};
+use super::placement::{self, place};
 use super::{Region, Variation};
 use crate::analysis::calls::CallGraph;
 use crate::analysis::catalog::Catalog;
@@ -65,10 +65,16 @@ impl Program {
         let ir = self.code.ir(&self.module);
         let entry = defined_functions(ir).nth(id.0).expect("the passes keep the functions in their order");
         let shapes = given_shapes(signature, options)?;
-        let facts =
-            Entries::new(ir, &self.options.kernels).follow(entry, signature, &shapes, OpenSizes::AreNotBroadcast);
+        let default = options.device.unwrap_or(Device::HOST);
+        let facts = Entries::new(ir, &self.options.kernels, default).follow(
+            entry,
+            signature,
+            &shapes,
+            OpenSizes::AreNotBroadcast,
+        );
         let facts = facts.ok_or_else(|| Error::Invalid(format!("@{function} cannot run")))?;
-        let planner = Planner { ir, known: known_values(&facts), facts: &facts, weights: weights(ir) };
+        let policy = Policy::assuming_all_devices(default);
+        let planner = Planner { ir, policy, known: known_values(&facts), facts: &facts, weights: weights(ir) };
         let regions: HashMap<Op, &Region> = self.code.regions.iter().map(|region| (region.op, &**region)).collect();
 
         let mut out = ir.clone();
@@ -84,10 +90,7 @@ impl Program {
                         out[block].ops.push(op);
                         continue;
                     };
-                    let requested = region.request.device().unwrap_or(Device::HOST);
-                    let device = options.device.filter(|_| requested == Device::HOST).unwrap_or(requested);
-                    let outcome =
-                        planner.plan(region, device, environment).ok_or_else(|| self.refuse_region(region))?;
+                    let outcome = planner.plan(region, environment).ok_or_else(|| self.refuse_region(region))?;
                     let results = RegionWriter::write(&mut out, block, region, &outcome, form);
                     for (old, new) in ir[op].results.iter().zip(results) {
                         replacements.insert(old, new);
@@ -184,6 +187,7 @@ fn drop_unused_weights(module: &mut Module) {
 
 struct Planner<'a> {
     ir: &'a Module,
+    policy: Policy,
     facts: &'a EntryFacts,
     known: HashMap<Value, Rc<Known>>,
     weights: HashMap<Value, Tensor>,
@@ -191,26 +195,48 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// `None` if an op is sure to fail.
-    fn plan(&self, region: &Region, device: Device, environment: Environment<'_>) -> Option<Outcome> {
+    fn plan(&self, region: &Region, environment: Environment<'_>) -> Option<Outcome> {
         let operands = &self.ir[region.op].operands;
         let inputs: Vec<graph::Value> =
             operands.iter().zip(&region.inputs).map(|(&it, &variation)| self.input(it, variation)).collect();
-        // A device that has no back end runs the ops one by one.
-        let unfused = device.is_gpu().then(|| region.without_rewrites());
+        let device = region.request.device().filter(|&device| device != Device::HOST).unwrap_or(self.policy.default);
+        let residences: Option<Vec<Tensor>> =
+            operands.iter().zip(&inputs).map(|(&operand, input)| self.residence(operand, input, device)).collect();
+        let assign = |dtypes: &ResultDTypes| {
+            let residences: Vec<&Tensor> = residences.iter().flatten().collect();
+            place(region, &residences, dtypes, &self.policy)?.assignment(&residences)
+        };
+        // Without the dtypes of the inputs it is not known which ops a GPU takes.
+        let unfused = (device.is_gpu() && residences.is_none()).then(|| region.without_rewrites());
         let region = unfused.as_ref().unwrap_or(region);
+        let compile = |graph| {
+            let assign = |dtypes: &ResultDTypes| residences.as_ref().and_then(|_| assign(dtypes));
+            Some(Compiled::new(region, graph, environment, &Folded::default(), assign)?.template)
+        };
         let stand_ins: Option<Vec<Tensor>> =
             inputs.iter().zip(&region.inputs).map(|(input, &it)| stand_in(input, it)).collect();
-        let Some(stand_ins) = stand_ins.filter(|_| !device.is_gpu()) else {
-            let graph = Graph::for_types(inputs, self.facts.sizes.clone());
-            let compiled = Compiled::new(region, graph, environment, &Folded::default())?;
-            return Some(Outcome { template: compiled.template, device, names: self.facts.names(), scheduled: None });
+        let (template, names, scheduled) = match stand_ins {
+            Some(stand_ins) => {
+                let stand_ins: Vec<&Tensor> = stand_ins.iter().collect();
+                let template = compile(Graph::for_call(region, &stand_ins))?;
+                let binding = template.graph().contract.bind(&stand_ins)?;
+                let executable = template.schedule(&binding, environment)?;
+                (template, Default::default(), Some((binding, executable)))
+            }
+            None => (compile(Graph::for_types(inputs, self.facts.sizes.clone()))?, self.facts.names(), None),
         };
-        let stand_ins: Vec<&Tensor> = stand_ins.iter().collect();
-        let compiled = Compiled::new(region, Graph::for_call(region, &stand_ins), environment, &Folded::default());
-        let template = compiled?.template;
-        let binding = template.graph.contract.bind(&stand_ins)?;
-        let schedule = Schedule::new(Arc::clone(&template), &binding, stand_ins.len(), environment)?;
-        Some(Outcome { template, device, names: Default::default(), scheduled: Some((binding, schedule)) })
+        let is_left_to_host = device.is_gpu() && unfused.is_none() && template.assignment().is_none();
+        Some(Outcome { template, device: if is_left_to_host { Device::HOST } else { device }, names, scheduled })
+    }
+
+    /// A stand-in that is where the analysis has found an input, or else on the region's device.
+    fn residence(&self, value: Value, input: &graph::Value, device: Device) -> Option<Tensor> {
+        let dtype = input.ty.as_ref()?.dtype();
+        match self.known.get(&value).and_then(|known| known.place) {
+            Some(place) => placement::stand_in(dtype, place.device, place.is_from_constants),
+            None if input.is_fixed() => placement::stand_in(dtype, Device::HOST, true),
+            None => placement::stand_in(dtype, device, false),
+        }
     }
 
     fn input(&self, value: Value, variation: Variation) -> graph::Value {

@@ -8,19 +8,19 @@
 //!
 //! One kernel does all three on a few rows at a time, so the scores are never stored.
 
-use chainrt_core::kernel::{Labels, Primitive};
-use chainrt_core::tensor::{DType, Shape};
+use chainrt_core::tensor::DType;
 use smallvec::SmallVec;
 
 use super::Rewrite;
 use super::layers::contraction;
-use crate::plan::graph::{Action, Attention, Graph, Layout, NodeId, Use, User, Users, is_one, squeezed};
+use super::transposes::{transposed_result, untransposed};
+use crate::plan::graph::{Action, Attention, BackEnd, Graph, Layout, NodeId, Use, User, Users};
 
 pub(super) const ATTENTION: Rewrite = Rewrite::new(
     "attention",
-    "A product of `f32`, a fused kernel along its rows and a second product become one kernel, with the transposes \
+    "On a CPU, a product of `f32`, a fused kernel along its rows and a second product become one kernel, with the transposes \
      around them.",
-);
+).only_for(BackEnd::Cpu);
 
 pub(super) fn fuse(graph: &mut Graph) {
     let users = graph.users();
@@ -110,44 +110,4 @@ fn weighs_values(attention: &Attention) -> bool {
         && !result.has(key)
         && others.iter().all(|&label| result.has(label))
         && result.ends_with(width)
-}
-
-/// For a transpose, the axis of the squeezed operand that each axis of the squeezed result is.
-fn transpose(graph: &Graph, node: NodeId) -> Option<Shape> {
-    let Primitive::Transpose { order } = graph.nodes[node].primitive()? else { return None };
-    let dims = graph.nodes[node].inputs[0].dims();
-    let is_kept = |&&axis: &&usize| !is_one(dims[axis]);
-    Some(order.iter().filter(is_kept).map(|&axis| squeezed(&dims[..axis]).len()).collect())
-}
-
-/// An operand of a product, as it lies before the transposes that only it needs. Those are added to `absorbed`.
-fn untransposed(
-    graph: &Graph,
-    users: &Users,
-    user: User,
-    mut layout: Layout,
-    absorbed: &mut Vec<NodeId>,
-) -> (Use, Layout) {
-    let mut operand = &graph.nodes[user.node].inputs[user.operand];
-    while users.only(operand.value).is_some()
-        && let Some(producer) = graph.values[operand.value].producer
-        && let Some(order) = transpose(graph, producer)
-        && squeezed(graph.shape(producer)) == layout.dims
-    {
-        for (&axis, label) in order.iter().zip(layout.labels.clone()) {
-            layout.labels[axis] = label;
-        }
-        operand = &graph.nodes[producer].inputs[0];
-        layout.dims = squeezed(operand.dims());
-        absorbed.push(producer);
-    }
-    (operand.clone(), layout)
-}
-
-/// The transpose that alone reads the second product, and the layout of its result.
-fn transposed_result(graph: &Graph, users: &Users, second: NodeId, layout: &Layout) -> Option<(NodeId, Layout)> {
-    let after = users.successor(graph, second)?;
-    let order = transpose(graph, after).filter(|_| squeezed(graph.nodes[after].inputs[0].dims()) == layout.dims)?;
-    let labels: Labels = order.iter().map(|&axis| layout.labels[axis]).collect();
-    Some((after, Layout { labels, dims: squeezed(graph.shape(after)) }))
 }

@@ -11,13 +11,16 @@ use smallvec::SmallVec;
 
 use super::Rewrite;
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, Body, Function, Graph, NodeId, Term, TermKind, Use, User, Users, ValueId};
+use crate::plan::graph::{Action, BackEnd, Body, Function, Graph, NodeId, Term, TermKind, Use, User, Users, ValueId};
 
 pub(super) const FUSE: Rewrite = Rewrite::new(
     "fuse-elementwise",
     "Arithmetic, comparisons, selections, casts, and sums, means, maxima and softmaxes along rows of up to 4096 become \
      one kernel, as layer norm, GELU and masks do.",
 );
+
+/// A GPU kernel of more functions would be slow to compile, and its inputs might not fit its parameters.
+const MAX_GPU_MEMBERS: usize = 64;
 
 pub(super) fn fuse(graph: &mut Graph) {
     let users = graph.users();
@@ -79,6 +82,9 @@ impl Group {
 
     /// Adds a node whose users are all members, unless its rows or the way it is read do not suit the group.
     fn try_to_add(&mut self, graph: &Graph, users: &Users, node: NodeId) -> bool {
+        if graph.back_end == BackEnd::Cuda && self.members.len() == MAX_GPU_MEMBERS {
+            return false;
+        }
         let mut row_len = self.row_len;
         let mut agrees = |wanted: Dim| *row_len.get_or_insert(wanted) == wanted;
         let len = graph.len(node);

@@ -7,7 +7,7 @@ use chainrt_kernels::gemm::ColumnOp;
 use chainrt_kernels::scalar::Binary;
 
 use super::Rewrite;
-use crate::plan::assumptions::Condition;
+use super::layers::takes_depthwise;
 use crate::plan::graph::{Action, Body, Epilogue, Function, Graph, Layer, Method, Use, User, Window, is_one};
 
 pub(super) const ABSORB_PADDING: Rewrite =
@@ -24,7 +24,7 @@ const MAX_COLUMN_OPS: usize = 8;
 
 /// Whether the layer could run with this window in place of its own.
 pub(super) fn takes_window(graph: &Graph, layer: &Layer, window: Window) -> bool {
-    !layer.is_join() && (layer.method != Method::Depthwise || graph.holds(Condition::fits_depthwise(window)))
+    !layer.is_join() && (layer.method != Method::Depthwise || takes_depthwise(graph, window))
 }
 
 /// `layer(pad(x, [none, rows, columns, none])) => layer(x)`, if nothing else reads the padded images.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use chainrt_core::kernel::{Dim, Dims, Primitive, Reducer, TensorType};
 use chainrt_core::tensor::{DType, DTypes};
+use chainrt_kernels::cuda;
 use chainrt_kernels::formula::{MAX_ROW_LEN, RowOp};
 use chainrt_kernels::scalar::{Binary, Element, Unary};
 use smallvec::{SmallVec, smallvec};
 
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, Function, Graph, Node, Use, is_one};
+use crate::plan::graph::{Action, BackEnd, Function, Graph, Node, Use, is_one};
 
 /// A longer fold is faster in its own kernel than as a chain of binary nodes.
 const MAX_FOLDED_OPERANDS: usize = 4;
@@ -78,6 +79,8 @@ fn of_elements(graph: &Graph, node: &Node, primitive: &Primitive) -> Option<Func
     let operand = computed_as(graph.dtype(node.inputs.last()?.value)?)?;
     computed_as(graph.dtype(node.outputs[0])?)?;
     match *primitive {
+        Primitive::Unary(op) if graph.back_end == BackEnd::Cuda && !cuda::has_unary(op, operand) => None,
+        Primitive::Binary(op) if graph.back_end == BackEnd::Cuda && !cuda::has_binary(op, operand) => None,
         Primitive::Unary(op) if op.is_fusible(operand) => Some(Function::Unary(op)),
         Primitive::Binary(op @ (Binary::FloorDiv | Binary::FloorMod)) if op.is_fusible(operand) => {
             // A fused kernel has no errors, so it takes only divisors that are known to be above zero.

@@ -5,18 +5,21 @@ use chainrt_kernels::scalar::Binary;
 use super::Rewrite;
 use super::layers::suits_winograd;
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, Function, Graph, Layer, Method, NodeId, User, Users};
+use crate::plan::graph::{Action, BackEnd, Function, Graph, Layer, Method, NodeId, User, Users};
 
 pub(super) const GATE: Rewrite = Rewrite::new(
     "gate",
-    "A factor for each channel of each image before a pointwise layer, as in squeeze and excitation, becomes a join.",
-);
+    "On a CPU, a factor for each channel of each image before a pointwise layer, as in squeeze and excitation, becomes a join.",
+).only_for(BackEnd::Cpu);
 pub(super) const EXPAND_DEPTHWISE: Rewrite = Rewrite::new(
     "expand-depthwise",
-    "A layer that makes more values for a pixel than it reads feeds the depthwise layer after it from the cache.",
-);
-pub(super) const JOIN_MATMUL: Rewrite =
-    Rewrite::new("join-matmul", "A join feeds the pointwise layer after it from the cache, a band of rows at a time.");
+    "On a CPU, a layer that makes more values for a pixel than it reads feeds the depthwise layer after it from the cache.",
+).only_for(BackEnd::Cpu);
+pub(super) const JOIN_MATMUL: Rewrite = Rewrite::new(
+    "join-matmul",
+    "On a CPU, a join feeds the pointwise layer after it from the cache, a band of rows at a time.",
+)
+.only_for(BackEnd::Cpu);
 
 /// The layer whose images are the result of `node`, if nothing else reads that.
 fn consumer<'a>(graph: &'a Graph, users: &Users, node: NodeId) -> Option<(NodeId, &'a Layer)> {

@@ -6,19 +6,22 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Rewrite;
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, Graph, Layer, Layout, Method, Node, Sweep, Use, Window};
+use crate::plan::graph::{Action, BackEnd, Graph, Layer, Layout, Method, Node, Sweep, Use, Window};
 
 pub(super) const PACK_CONVOLUTION: Rewrite =
     Rewrite::new("pack-convolution", "A convolution of `f32` in NHWC with constant filters becomes a layer.");
 pub(super) const PACK_MATMUL: Rewrite =
     Rewrite::new("pack-matmul", "A matmul or an einsum of `f32` with constant weights becomes a layer.");
-pub(super) const JOIN: Rewrite =
-    Rewrite::new("join", "A concatenation of `f32`, with those that it takes, becomes a layer without weights.");
+pub(super) const JOIN: Rewrite = Rewrite::new(
+    "join",
+    "On a CPU, a concatenation of `f32`, with those that it takes, becomes a layer without weights.",
+)
+.only_for(BackEnd::Cpu);
 pub(super) const WINOGRAD: Rewrite = Rewrite::new(
     "winograd",
-    "A layer of 3x3 with stride 1, 32 to 1024 channels in multiples of 16 and at least 12 patches of 4x4 pixels uses \
+    "On a CPU, a layer of 3x3 with stride 1, 32 to 1024 channels in multiples of 16 and at least 12 patches of 4x4 pixels uses \
      Winograd's F(4x4, 3x3) on the patches that pass its screen.",
-);
+).only_for(BackEnd::Cpu);
 
 /// The most inputs of a layer. A step with up to this many lists them without allocating.
 pub(in crate::plan) const MAX_INPUTS: usize = 40;
@@ -64,13 +67,18 @@ pub(super) fn pack_convolutions(graph: &mut Graph) {
         let method = if !is_depthwise && (depth > 1 || window.channels == 1) {
             let shape = [filter.len() / filters, filters];
             Method::Matrix { shape, strides: [filters, 1], groups: window.channels / depth }
-        } else if filters == window.channels && graph.holds(Condition::fits_depthwise(window)) {
+        } else if filters == window.channels && takes_depthwise(graph, window) {
             Method::Depthwise
         } else {
             return None;
         };
         Some((Layer::new(window, filter, method, filters), smallvec![node.inputs[0].clone()]))
     });
+}
+
+/// Whether the back end's depthwise kernel takes this window. That of a GPU takes any.
+pub(super) fn takes_depthwise(graph: &Graph, window: Window) -> bool {
+    graph.back_end == BackEnd::Cuda || graph.holds(Condition::fits_depthwise(window))
 }
 
 /// The layouts of the operands and of the result of a contraction.

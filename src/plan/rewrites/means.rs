@@ -10,12 +10,12 @@ use chainrt_core::tensor::DType;
 
 use super::Rewrite;
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, Graph, Method, Value};
+use crate::plan::graph::{Action, BackEnd, Graph, Method, Value};
 
 pub(super) const MEAN_OF_LINES: Rewrite = Rewrite::new(
     "mean-of-lines",
-    "The mean over each image of a depthwise layer's result is taken from the sums of its lines, which the layer gives.",
-);
+    "On a CPU, the mean over each image of a depthwise layer's result is taken from the sums of its lines, which the layer gives.",
+).only_for(BackEnd::Cpu);
 
 /// Shorter lines would save nothing, and longer ones lose precision in a plain sum.
 const LINE_LENGTHS: RangeInclusive<usize> = 4..=512;

@@ -11,6 +11,7 @@ mod means;
 mod normalization;
 mod peepholes;
 mod slices;
+mod transposes;
 
 use std::fmt;
 use std::str::FromStr;
@@ -18,7 +19,7 @@ use std::str::FromStr;
 use chainrt_dialect::suggest;
 
 use super::Region;
-use super::graph::{Action, Graph};
+use super::graph::{Action, BackEnd, Graph};
 use crate::Error;
 
 pub(super) use layers::MAX_INPUTS;
@@ -36,11 +37,17 @@ pub(super) use layers::MAX_INPUTS;
 pub struct Rewrite {
     name: &'static str,
     summary: &'static str,
+    /// The one back end that has a kernel for what the rewrite makes, unless all have.
+    back_end: Option<BackEnd>,
 }
 
 impl Rewrite {
     pub(crate) const fn new(name: &'static str, summary: &'static str) -> Self {
-        Self { name, summary }
+        Self { name, summary, back_end: None }
+    }
+
+    const fn only_for(self, back_end: BackEnd) -> Self {
+        Self { back_end: Some(back_end), ..self }
     }
 
     /// Every rewrite, in the order in which they apply.
@@ -104,13 +111,15 @@ const PIPELINE: &[Stage] = &[
     (Some(feeders::EXPAND_DEPTHWISE), feeders::feed_depthwise),
     (Some(feeders::JOIN_MATMUL), feeders::feed_matmuls),
     (Some(attention::ATTENTION), attention::fuse),
+    (Some(transposes::FOLD_TRANSPOSES), transposes::fold),
     (Some(means::MEAN_OF_LINES), means::take_from_lines),
     (Some(layers::WINOGRAD), layers::choose_winograd),
 ];
 
 pub(super) fn apply(region: &Region, graph: &mut Graph) {
     for (rewrite, run) in PIPELINE {
-        if rewrite.is_none_or(|rewrite| region.allows(rewrite)) {
+        let suits = |rewrite: Rewrite| rewrite.back_end.is_none_or(|only| only == graph.back_end);
+        if rewrite.is_none_or(|rewrite| suits(rewrite) && region.allows(rewrite)) {
             run(graph);
         }
     }

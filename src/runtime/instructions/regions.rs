@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use chainrt_core::device::guard::Verdict;
 use chainrt_core::device::transfer::{Intent, Transfers};
 use chainrt_core::error::Severity;
 use chainrt_core::kernel::{List, Work};
@@ -17,7 +18,7 @@ use smallvec::SmallVec;
 use super::devices;
 use super::kernels::{Invocation, KernelSite};
 use crate::Device;
-use crate::plan::{Observer, Plan, Plans, Prepared, Region, Site, Source};
+use crate::plan::{Crossing, Observer, Plan, Plans, Prepared, Region, Site, Source};
 use crate::runtime::profile::Subject;
 use crate::runtime::step::Operands;
 use crate::runtime::{Fault, Instruction, Run, Slot, StepContext, StepResult, Tensors, Value};
@@ -83,7 +84,7 @@ impl RegionStep {
         match &*prepared {
             Prepared::Planned(plan) if plan.placed.is_some() => self.run_placed(run, plan, &inputs, give),
             Prepared::Planned(plan) => {
-                let observer = RunObserver { run, region: &self.region, device: Device::HOST };
+                let observer = RunObserver { run, region: &self.region, cpu: Device::HOST };
                 if plan.run(&inputs, environment, &observer, give).is_ok() { Attempt::Ran } else { Attempt::Failed }
             }
             Prepared::Declined => Attempt::Declined,
@@ -94,6 +95,10 @@ impl RegionStep {
     /// Runs a plan in a session that uses devices. What the ops would log is logged only once it has succeeded.
     fn run_placed(&self, run: &Run, plan: &Plan, inputs: &[&Tensor], give: impl FnMut(Tensor)) -> Attempt {
         let Some(placed) = &plan.placed else { return Attempt::Declined };
+        if placed.inner_directions.iter().any(|&direction| run.guard.verdict(direction, false) != Verdict::Allow) {
+            return Attempt::Declined;
+        }
+        let _streams = run.enter_gpu_streams();
         let memory = &run.state.host.memory;
         let warnings = Mutex::new(Vec::new());
         let mut brought: Vec<Tensor> = inputs.iter().map(|&input| input.clone()).collect();
@@ -101,15 +106,26 @@ impl RegionStep {
             let op = self.region.sites[crossing.site].op;
             let transfers =
                 Transfers { levels: run.guard, warn: &|message| warnings.lock().push((op, message.to_owned())) };
-            match transfers.copy(inputs[crossing.input], crossing.to, Intent::Implicit, &memory.allocator(crossing.to))
-            {
-                Ok(copy) => brought[crossing.input] = copy,
-                Err(_) => return Attempt::Declined,
+            let Crossing { input, to, .. } = *crossing;
+            // A plan for a GPU makes its own copies.
+            let outcome = if placed.device.is_gpu() {
+                transfers.ask_guard(inputs[input], to, Intent::Implicit)
+            } else {
+                transfers
+                    .copy(inputs[input], to, Intent::Implicit, &memory.allocator(to))
+                    .map(|copy| brought[input] = copy)
+            };
+            if outcome.is_err() {
+                return Attempt::Declined;
             }
         }
-        let allocator = memory.allocator(placed.device);
+        if let Some(last) = placed.sites.iter().rposition(|site| site.device == placed.device) {
+            run.uses(placed.device, self.region.sites[last].op);
+        }
+        let cpu = if placed.device.is_gpu() { Device::HOST } else { placed.device };
+        let allocator = memory.allocator(cpu);
         let environment = run.environment(Device::HOST, &allocator, &|_| ());
-        let observer = RunObserver { run, region: &self.region, device: placed.device };
+        let observer = RunObserver { run, region: &self.region, cpu };
         if plan.run(&brought.iter().collect::<Vec<_>>(), environment, &observer, give).is_err() {
             return Attempt::Failed;
         }
@@ -201,7 +217,8 @@ impl<'a> SiteResults<'a> {
 struct RunObserver<'a> {
     run: &'a Run,
     region: &'a Region,
-    device: Device,
+    /// The device of the steps that the plan runs as the host's.
+    cpu: Device,
 }
 
 impl Observer for RunObserver<'_> {
@@ -217,10 +234,11 @@ impl Observer for RunObserver<'_> {
         self.run.state.host.packing_space.as_ref()
     }
 
-    fn record(&self, kernel: &'static str, sites: &[usize], start: Instant, work: Work) {
+    fn record(&self, kernel: &'static str, sites: &[usize], device: Device, start: Instant, work: Work) {
         let Some(profile) = &self.run.watch.profile else { return };
         let first_op = self.region.sites[sites[0]].op;
-        let subject = Subject { kernel, first_op, op_count: sites.len(), device: self.device };
+        let device = if device == Device::HOST { self.cpu } else { device };
+        let subject = Subject { kernel, first_op, op_count: sites.len(), device };
         profile.record(self.run.state.ir(), subject, start, work);
     }
 }

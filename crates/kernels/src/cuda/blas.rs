@@ -95,9 +95,9 @@ pub(super) struct Addresses {
 #[derive(PartialEq, Eq, Hash)]
 struct Query {
     matmul: Matmul,
-    /// The alignments of `a`, `b`, the residual and the result.
+    /// The alignments of `a`, `b`, the residual and the result. The last is also the bias's, which has none of its own.
     alignments: [u32; 4],
-    bias_alignment: Option<u32>,
+    has_bias: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -231,9 +231,9 @@ impl Query {
             alignment(addresses.a, a),
             alignment(addresses.b, b),
             alignment(addresses.residual.unwrap_or(addresses.out), out),
-            alignment(addresses.out, out),
+            alignment(addresses.out | addresses.bias.unwrap_or(0), out),
         ];
-        Self { matmul, alignments, bias_alignment: addresses.bias.map(|bias| alignment(bias, 0)) }
+        Self { matmul, alignments, has_bias: addresses.bias.is_some() }
     }
 }
 

@@ -38,8 +38,13 @@ fn in_order(len: usize) -> Layout<1> {
     Layout::new([0], [(len, [1])])
 }
 
-/// Whether `cuda/binary.cuh` has this function of such elements.
-pub(super) fn has_binary(op: Binary, element: Element) -> bool {
+/// Whether a GPU has this function of such an element.
+pub fn has_unary(op: Unary, element: Element) -> bool {
+    if op == Unary::Not { element == Element::Bool } else { element.is_float() }
+}
+
+/// Whether a GPU has this function of such elements.
+pub fn has_binary(op: Binary, element: Element) -> bool {
     match element {
         Element::Bool => op >= Binary::And,
         Element::I32 | Element::I64 => op <= Binary::Min || op.is_comparison(),
@@ -49,7 +54,7 @@ pub(super) fn has_binary(op: Binary, element: Element) -> bool {
 
 impl Cuda<'_> {
     pub fn unary(self, op: Unary, x: Array<'_>, out: Array<'_>) -> Result<(), Error> {
-        assert!(if op == Unary::Not { x.element == Element::Bool } else { x.element.is_float() });
+        assert!(has_unary(op, x.element));
         let slope = if let Unary::LeakyRelu(slope) = op { slope } else { 0.0 };
         out.check(if op.gives_bool() { Element::Bool } else { x.element }, &[x.len()]);
         let (name, lanes) = (["unary", x.element.suffix()], x.element.lanes());

@@ -41,6 +41,7 @@ pub use arena::Arena;
 pub use array::{Array, Element};
 pub use compiler::{Compiled, Module, Target, cross_compile};
 pub use convolution::Filter;
+pub use elementwise::{has_binary, has_unary};
 pub use error::{Error, Unavailable};
 pub use generate::{EpilogueKernels, EpilogueTerms, FusedKernel, LayerKind, Unit};
 pub use gpu::Gpu;

@@ -20,6 +20,13 @@ pub(super) struct Status {
 pub struct Flag(Allocation);
 
 impl Flag {
+    /// Queues a copy of a flag that a graph has left in its arena.
+    pub fn copy_of(gpu: &Gpu, flag: Span<'_>) -> Result<Self, Error> {
+        let copy = gpu.allocate(WORD)?;
+        gpu.copy(flag, copy.span())?;
+        Ok(Self(copy))
+    }
+
     pub fn span(&self) -> Span<'_> {
         self.0.span().part(..WORD)
     }

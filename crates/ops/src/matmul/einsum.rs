@@ -43,10 +43,7 @@ impl Kernel for Einsum {
         let sums = if args.len() == 1 {
             operand(0).summed(cx, |label| result.has(label))?
         } else {
-            let (first, second) = (operand(0), operand(1));
-            let first = first.summed(cx, |label| result.has(label) || second.axes.has(label))?;
-            let second = second.summed(cx, |label| result.has(label) || first.axes.has(label))?;
-            contract(cx, [first, second], &result)?
+            sum_of_products(cx, [operand(0), operand(1)], &result)?
         };
         let values = sums.to_tensor(cx, &result.labels())?;
         if values.len() == shape.iter().product::<usize>() {
@@ -81,7 +78,20 @@ fn on_diagonal(cx: &Context<'_>, values: &Tensor, result: &Axes) -> KernelResult
     Ok(out)
 }
 
-/// Multiplies two operands, and sums over the labels that `result` lacks. Both operands have each of those.
+/// The einsum of two tensors that have elements, and whose axes have these labels. No label stands twice in one place.
+pub fn contraction(cx: &Context<'_>, operands: [(&Tensor, &[Label]); 2], result: &Axes) -> KernelResult<Tensor> {
+    let operands = operands.map(|(tensor, labels)| View::new(tensor.clone(), labels));
+    sum_of_products(cx, operands, result)?.to_tensor(cx, &result.labels())
+}
+
+/// Multiplies two operands, and sums over the labels that `result` lacks.
+fn sum_of_products(cx: &Context<'_>, [first, second]: [View; 2], result: &Axes) -> KernelResult<View> {
+    let first = first.summed(cx, |label| result.has(label) || second.axes.has(label))?;
+    let second = second.summed(cx, |label| result.has(label) || first.axes.has(label))?;
+    contract(cx, [first, second], result)
+}
+
+/// As [`sum_of_products`], where both operands have each label that is summed over.
 fn contract(cx: &Context<'_>, operands: [View; 2], result: &Axes) -> KernelResult<View> {
     let [left, right] = choose_sides(operands, result);
     let batch = result.select(|label| left.axes.has(label) && right.axes.has(label));
@@ -92,7 +102,11 @@ fn contract(cx: &Context<'_>, operands: [View; 2], result: &Axes) -> KernelResul
         return multiply_elements(cx, [left, right], &order)?.summed(cx, |label| result.has(label));
     }
 
-    let fits = left.axes.merged_stride(&rows).is_some() && left.axes.are_adjacent(&depth);
+    let fits = match (left.axes.merged_stride(&rows), left.axes.merged_stride(&depth)) {
+        (Some(_), Some(1)) => true,
+        (Some(down), Some(_)) => down == 1 && cx.device().is_gpu(),
+        _ => false,
+    };
     let left = if fits { left } else { left.arranged(cx, &joined(&[&batch, &rows, &depth]))? };
     let dtype = left.tensor.dtype();
     let fits = match (right.axes.merged_stride(&depth), right.axes.merged_stride(&columns)) {
@@ -120,7 +134,11 @@ fn contract(cx: &Context<'_>, operands: [View; 2], result: &Axes) -> KernelResul
         right_strides: [stride(&right, &depth), stride(&right, &columns)],
         out_stride: if rows.is_empty() { result.count(&columns) } else { stride(&out, &rows) },
     };
-    products.compute(cx, [&left.tensor, &right.tensor], None, &mut out.tensor)?;
+    let operands = [&left.tensor, &right.tensor];
+    match cx.gpu() {
+        Some(gpu) => products.on_gpu(gpu, operands, [products.left_stride, stride(&left, &depth)], &out.tensor)?,
+        None => products.compute(cx, operands, None, &mut out.tensor)?,
+    }
     Ok(out)
 }
 

@@ -14,6 +14,7 @@ use super::prelude::*;
 use product::{Batch, BatchAxis, Products};
 use tiny::TinyProduct;
 
+pub use einsum::contraction;
 pub use view::Axes;
 
 pub(super) const KERNELS: &[Entry] = &[
