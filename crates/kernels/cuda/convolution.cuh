@@ -18,7 +18,7 @@ struct Convolution {
 };
 
 // A row of the left matrix: all that lies under the window for one pixel of the output.
-template <class T> struct Patch {
+template <class T, bool IS_PACKED> struct Patch {
     const Convolution& p;
     const T* image;
     u32 x, y;
@@ -40,19 +40,19 @@ template <class T> struct Patch {
     }
 
     DEVICE Pack<T, 4> read(u32 at, u32 end) const {
-        if (p.packed_channels) return cells<4>(at, end);
+        if (IS_PACKED || p.packed_channels) return cells<4>(at, end);
         return {{cells<1>(at, end)[0], cells<1>(at + 1, end)[0], cells<1>(at + 2, end)[0], cells<1>(at + 3, end)[0]}};
     }
 };
 
 // Four neighbouring filters, of which `count` are in the group.
-template <class T> struct Filters {
+template <class T, bool IS_PACKED> struct Filters {
     const Convolution& p;
     u32 first, count;
 
     DEVICE Pack<T, 4> read(u32 at, u32 end) const {
         if (at >= end || count == 0) return {};
-        return read_four<T>(p.filter, i64(at) * p.epilogue.columns + first, 1, count, p.packed_filters);
+        return read_four<T>(p.filter, i64(at) * p.epilogue.columns + first, 1, count, IS_PACKED || p.packed_filters);
     }
 };
 
@@ -69,12 +69,14 @@ template <u32 SIDE> struct ConvolutionTile {
 };
 
 template <class T, u32 SPREAD, class Epilogue> DEVICE void convolve(const Convolution& p) {
+    // Large tiles are used only on packs, since reading single elements would take registers that they do not have.
+    constexpr bool IS_PACKED = SPREAD > 1;
     Tile<SPREAD> tile;
     const ConvolutionTile<Tile<SPREAD>::SIDE> at(p);
     const u32 start = at.part * p.parts.depth, own_filter = min(at.first_filter + tile.right_column(), p.group_filters);
     // Rows past the last pixel repeat it, and their sums are dropped.
-    const Patch<T> patch(p, min(at.first_pixel + tile.left_row(), p.pixels - 1), at.group);
-    const Filters<T> filters = {p, at.group * p.group_filters + own_filter, p.group_filters - own_filter};
+    const Patch<T, IS_PACKED> patch(p, min(at.first_pixel + tile.left_row(), p.pixels - 1), at.group);
+    const Filters<T, IS_PACKED> filters = {p, at.group * p.group_filters + own_filter, p.group_filters - own_filter};
     tile.multiply(patch, filters, start, min(start + p.parts.depth, p.depth));
     if (!tile.join(p.parts, at.index, at.part)) return;
 #pragma unroll

@@ -53,7 +53,8 @@ template <u32 SPREAD> struct Tile {
             __syncthreads();
             next_left = left.read(at + SLICE + left_depth, end);
             next_right = right.read(at + SLICE + right_depth, end);
-#pragma unroll
+            // Unrolled any further, a large tile loads so far ahead that it spills registers.
+#pragma unroll(SPREAD == 1 ? SLICE : 2)
             for (u32 k = 0; k < SLICE; ++k) add_products(lefts[buffer][k], rights[buffer][k]);
         }
     }

@@ -172,7 +172,10 @@ impl Cuda<'_> {
 
     fn convolve_in_tiles(self, problem: Problem<'_>) -> Result<(), Error> {
         let Problem { window, input, filter, out, sizes, epilogue } = problem;
-        let tiles: &[_] = if input.element == Element::F32 { &[SMALL, LARGE] } else { &[SMALL] };
+        let packed_channels = filter.group_channels.is_multiple_of(4) && input.is_aligned(4);
+        let packed_filters = sizes.columns.is_multiple_of(4) && filter.array.is_aligned(4);
+        let takes_large = input.element == Element::F32 && packed_channels && packed_filters;
+        let tiles: &[_] = if takes_large { &[SMALL, LARGE] } else { &[SMALL] };
         let tiling = Tiling::choose(sizes, tiles, self.gpu.properties.multiprocessors);
         self.with_parts_of(tiling, |parts| {
             let convolution = Convolution {
@@ -188,8 +191,8 @@ impl Cuda<'_> {
                 pixels: narrow(sizes.rows, "the number of pixels")?,
                 group_filters: sizes.columns as u32,
                 depth: narrow(sizes.depth, "the size of a filter")?,
-                packed_channels: (filter.group_channels.is_multiple_of(4) && input.is_aligned(4)).into(),
-                packed_filters: (sizes.columns.is_multiple_of(4) && filter.array.is_aligned(4)).into(),
+                packed_channels: packed_channels.into(),
+                packed_filters: packed_filters.into(),
             };
             let (code, suffix) = self.layer_kernel(LayerKind::Dense, epilogue, Module::Convolution, input.element);
             // SAFETY: the arrays fit the window, and there is exactly a block for each part of each tile.
