@@ -28,7 +28,7 @@ fn assert_stopped(run: &Finished, message: &str) {
 fn a_refused_launch_fails_its_op_and_the_rest_of_the_chain() {
     assert_ne!(run_with("CUDA_DOUBLE_FAIL_LAUNCH", "4", PROGRAM).success(), "");
     let launches =
-        [("1", "tf.Neg: cuLaunchKernel"), ("2+", "tf.MatMul: cublasGemmEx"), ("3", "tf.Softmax: cuLaunchKernel")];
+        [("1", "tf.Neg: cuLaunchKernel"), ("2+", "tf.MatMul: cublasLtMatmul"), ("3", "tf.Softmax: cuLaunchKernel")];
     for (launch, blamed) in launches {
         assert_stopped(&run_with("CUDA_DOUBLE_FAIL_LAUNCH", launch, PROGRAM), &format!("error: {blamed} failed"));
     }

@@ -5,6 +5,8 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 use crate::command;
 
 const NEGATION: &str = r#"func.func @main(%x: !T) -> !T {
@@ -24,24 +26,80 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
+/// The folder of the double's libraries.
+fn double() -> PathBuf {
+    PathBuf::from(std::env::var_os("VIRTUAL_ENV").expect("this runs under .ci/cuda")).join("lib")
+}
+
+/// A prefix whose folder `inner` has these files, each of which is the double.
+fn prefix_with(inner: &str, files: &[&str]) -> TempDir {
+    let prefix = tempfile::tempdir().unwrap();
+    let folder = prefix.path().join(inner);
+    fs::create_dir_all(&folder).unwrap();
+    files.iter().for_each(|file| symlink(double().join("libcuda.so"), folder.join(file)).unwrap());
+    prefix
+}
+
+/// The variables with which the loader's path is the only place to look in.
+fn only_in(loaders_path: &Path) -> Vec<(&'static str, &OsStr)> {
+    let unset = ["CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PATH", "HOME"].map(|name| (name, OsStr::new("")));
+    unset.into_iter().chain([("LD_LIBRARY_PATH", loaders_path.as_os_str())]).collect()
+}
+
+#[track_caller]
+fn assert_available(variables: &[(&str, &OsStr)]) {
+    let listing = command(variables, "devices", "").success();
+    assert!(listing.contains("GPU:0"), "{listing}");
+}
+
+const LIBRARIES: [&str; 3] = ["libcuda.so", "libnvrtc.so.12", "libcublasLt.so.12"];
+
 /// The machine must not have these libraries of its own.
 #[test]
 fn a_missing_library_is_named() {
-    let double = std::env::split_paths(&std::env::var_os("LD_LIBRARY_PATH").unwrap())
-        .find(|folder| folder.join("libcuda.so").exists())
-        .expect("this runs under .ci/cuda");
-    for (library, name) in [("libcuda", "NVIDIA driver"), ("libnvrtc", "NVRTC"), ("libcublas", "cuBLAS")] {
-        let (folder, none) = (tempfile::tempdir().unwrap(), OsStr::new(""));
-        for file in entries(&double) {
-            let file_name = file.file_name().unwrap().to_str().unwrap();
-            if !file_name.starts_with(&format!("{library}.")) {
-                symlink(&file, folder.path().join(file_name)).unwrap();
-            }
-        }
-        let path = ("LD_LIBRARY_PATH", folder.path().as_os_str());
-        let variables = [path, ("CUDA_HOME", none), ("VIRTUAL_ENV", none), ("CONDA_PREFIX", none)];
-        assert_unavailable(&variables, &format!("no usable {name}: {library} was not found"));
+    for (missing, message) in
+        LIBRARIES.into_iter().zip(["NVIDIA driver: libcuda", "NVRTC: libnvrtc.so.12", "cuBLAS: libcublasLt.so.12"])
+    {
+        let others: Vec<_> = LIBRARIES.into_iter().filter(|&library| library != missing).collect();
+        let folder = prefix_with("", &others);
+        assert_unavailable(&only_in(folder.path()), &format!("no usable {message} was not found"));
     }
+}
+
+#[test]
+fn the_users_choice_of_a_library_comes_before_the_loaders() {
+    // The loader's NVRTC is some other library, which lacks its functions.
+    let loaders = prefix_with("", &["libcuda.so", "libcublasLt.so.12"]);
+    let maps = fs::read_to_string("/proc/self/maps").unwrap();
+    let other = maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
+    symlink(other, loaders.path().join("libnvrtc.so.12")).unwrap();
+    assert_unavailable(&only_in(loaders.path()), "no usable NVRTC: libnvrtc lacks nvrtcCompileProgram");
+    let toolkit = prefix_with("lib64", &["libnvrtc.so.12"]);
+    let environment = prefix_with("lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib", &["libnvrtc.so.12"]);
+    for (variable, prefix) in [("CUDA_HOME", &toolkit), ("VIRTUAL_ENV", &environment), ("CONDA_PREFIX", &environment)] {
+        assert_available(&[only_in(loaders.path()), vec![(variable, prefix.path().as_os_str())]].concat());
+    }
+}
+
+#[test]
+fn wheels_are_found_in_an_environment_that_is_only_on_the_path() {
+    let driver = prefix_with("", &LIBRARIES[..1]);
+    let environment = prefix_with("lib/python3.11/site-packages/nvidia/cu12/lib", &LIBRARIES[1..]);
+    let programs = environment.path().join("bin");
+    assert_available(&[only_in(driver.path()), vec![("PATH", programs.as_os_str())]].concat());
+}
+
+#[test]
+fn cuda_13_is_taken_only_if_the_driver_and_the_gpu_allow_it() {
+    let folder = prefix_with("", &["libcuda.so", "libnvrtc.so.13", "libcublasLt.so.13"]);
+    let with = |driver: &'static str, capability: &'static str| {
+        let machine = [("CUDA_DOUBLE_DRIVER", driver.as_ref()), ("CUDA_DOUBLE_CAPABILITY", capability.as_ref())];
+        [only_in(folder.path()), machine.to_vec()].concat()
+    };
+    assert_available(&with("13000", "75"));
+    let remedy = "no usable NVRTC: libnvrtc.so.12 was not found; run `pip install nvidia-cuda-nvrtc-cu12`";
+    assert_unavailable(&with("13000", "70"), remedy);
+    assert_unavailable(&with("12080", "90"), remedy);
 }
 
 #[test]

@@ -5,9 +5,17 @@
 mod clients;
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../optimizer/elementwise.rs"]
+mod elementwise;
 mod failures;
+#[expect(dead_code, reason = "the tests of the optimiser use the rest")]
+#[path = "../optimizer/graph.rs"]
+mod graph;
 mod installation;
 mod kernels;
+mod models;
+mod plans;
+mod replay;
 #[path = "../common/sample.rs"]
 mod sample;
 mod state;
@@ -36,6 +44,48 @@ fn call(session: &Session, device: Device, function: &str, inputs: &[Tensor]) ->
 fn command<V: AsRef<OsStr>>(variables: &[(&str, V)], arguments: &str, program: &str) -> Finished {
     let mut command = common::command(&arguments.split(' ').collect::<Vec<_>>());
     common::finish(command.envs(variables.iter().map(|(name, value)| (name, value))), expand(program))
+}
+
+/// What the double has been given between two waits of the host.
+struct Queued(Vec<String>);
+
+impl Queued {
+    /// The last call of `bench`, with these further arguments. It fails unless that call waits once, at its end.
+    #[track_caller]
+    fn by_a_steady_call(arguments: &str, program: &str) -> Self {
+        let trace = |iterations: usize| {
+            let variables = [("CUDA_DOUBLE_TRACE", "1"), ("CHAINRT_CUDA_EXACT_MEMORY", "0")];
+            let arguments = format!("bench - --device GPU:0 --json --iterations {iterations} {arguments}");
+            let run = command(&variables, arguments.trim_end(), program);
+            assert!(run.stdout.contains("\"plan_fallbacks\":0"), "{}", run.transcript());
+            run.stderr
+        };
+        let [shorter, longer] = [1, 2].map(trace);
+        let mut lines: Vec<String> = longer.strip_prefix(&shorter).unwrap().lines().map(str::to_owned).collect();
+        let last = lines.pop().unwrap();
+        let queued = Self(lines);
+        assert!(last.contains("the host waits") && queued.count("the host waits") == 0, "{:#?}", queued.0);
+        queued
+    }
+
+    fn count(&self, words: &str) -> usize {
+        self.0.iter().filter(|line| line.contains(words)).count()
+    }
+
+    fn kernels(&self) -> usize {
+        self.count("queues kernel") + self.count("queues a product")
+    }
+
+    /// Fails unless all the kernels are in one graph.
+    #[track_caller]
+    fn assert_is_one_graph(&self) {
+        let graphs: Vec<usize> =
+            self.0.iter().filter_map(|line| line.split_once("a graph of ")?.1.parse().ok()).collect();
+        let start =
+            self.0.iter().position(|line| line.contains("a graph of")).unwrap_or_else(|| panic!("{:#?}", self.0));
+        let inside = Self(self.0[start + 1..][..graphs[0]].to_vec());
+        assert_eq!((graphs.len(), inside.kernels()), (1, self.kernels()), "{:#?}", self.0);
+    }
 }
 
 #[test]

@@ -94,9 +94,14 @@ fn constants_of_any_size_are_uploaded_once_and_the_host_waits_only_at_the_end() 
       tfrt.return %c : !T
     }"#;
     let variables = [("CUDA_DOUBLE_TRACE", "1"), ("CHAINRT_CUDA_EXACT_MEMORY", "0")];
-    let run = command(&variables, "run - --entry main --device GPU:0 --input x=[3.0]", text);
-    let (queued, _) = run.stderr.split_once("wait").unwrap();
-    assert_eq!([queued.matches("upload").count(), queued.matches("binary_f32").count()], [3, 6], "{}", run.stderr);
+    for (level, kernel, launches) in [("-O0", "binary_f32", 6), ("-O1", "fused", 3)] {
+        let run = command(&variables, &format!("run - {level} --entry main --device GPU:0 --input x=[3.0]"), text);
+        let (queued, _) = run.stderr.split_once("wait").unwrap();
+        // A fused kernel has its scalars in its source.
+        let uploads = if level == "-O0" { 3 } else { 2 };
+        let counts = [queued.matches("upload").count(), queued.matches(kernel).count()];
+        assert_eq!(counts, [uploads, launches], "{}", run.stderr);
+    }
 }
 
 #[test]

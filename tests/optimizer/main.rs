@@ -5,6 +5,7 @@ mod common;
 mod contract;
 mod devices;
 mod dtypes;
+mod elementwise;
 mod graph;
 mod loops;
 mod plans;

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use chainrt::{
-    DType, LoadOptions, Module, ParseOptions, PlanOptions, Profile, Program, Rewrite, RunOptions, Source, Tensor,
+    DType, Device, LoadOptions, Module, ParseOptions, PlanOptions, Profile, Program, Rewrite, RunOptions, Source,
+    Tensor,
 };
 use fastrand::Rng;
 
@@ -17,8 +18,10 @@ fn load(text: &str, adjust: impl FnOnce(&mut LoadOptions)) -> Program {
     module.and_then(|module| Program::new(module, &options)).unwrap_or_else(|error| panic!("{error}"))
 }
 
-fn plan(program: &Program) -> String {
-    let text = program.plan("main", &PlanOptions::default()).unwrap_or_else(|error| panic!("{error}")).to_string();
+fn plan(program: &Program, device: Device) -> String {
+    let mut options = PlanOptions::default();
+    options.device = Some(device);
+    let text = program.plan("main", &options).unwrap_or_else(|error| panic!("{error}")).to_string();
     let mut options = ParseOptions::default();
     options.allow_unregistered_dialects = true;
     Module::parse(Source::new("plan.mlir", text.clone()), &options).unwrap_or_else(|error| panic!("{error}"));
@@ -43,6 +46,8 @@ fn each_rewrite_changes_its_patterns_and_leaves_its_near_misses() {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/files/rewrites/{rewrite}.mlir"));
         let text = std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{rewrite}: {error}"));
         assert!(text.contains("// Near miss"), "{rewrite} has no near miss");
+        let device = if rewrite.summary().starts_with("On a GPU") { Device::gpu(0) } else { Device::HOST };
+        let plan = |program: &Program| plan(program, device);
         let mut snapshot = String::new();
         for part in text.split("// -----").map(str::trim_start) {
             let comment = part.lines().next().unwrap();
@@ -90,9 +95,17 @@ fn given_shapes_give_the_offsets_in_the_arena() {
 }
 
 #[test]
-fn a_gpu_has_each_op_as_it_is_written() {
-    let printed = chainrt(&["opt", "--print-plan", "--device", "GPU:0"], expand(BLOCK)).success();
-    assert_eq!(printed.matches("= \"tf.").count(), 5, "{printed}");
+fn a_plan_for_a_gpu_shows_its_copies_and_its_graphs() {
+    let text = r#"func.func @main(%x: !T {chainrt.type = tensor<?x4xf32>}) -> !T {
+      %w = const dense<0.5> : tensor<4x4xf32>
+      %a = exec "tf.MatMul"(%x, %w) : 1
+      %b = exec "tf.Relu"(%a) : 1
+      %only_on_host = exec "tf.Lgamma"(%b) : 1
+      %c = exec "tf.Mul"(%only_on_host, %b) : 1
+      %y = exec "tf.Softmax"(%c) : 1
+      tfrt.return %y : !T
+    }"#;
+    insta::assert_snapshot!(plan(&load(text, |_| {}), Device::gpu(0)));
 }
 
 #[test]
@@ -103,7 +116,7 @@ fn a_profile_a_plan_and_a_picture_use_the_same_names() {
     options.profile = Some(profile.clone());
     session(&program, 1).call_with("main", [Tensor::zeros(DType::F32, &[9, 4]).unwrap()], &options).unwrap();
     let events = profile.take_events();
-    let printed = plan(&program);
+    let printed = plan(&program, Device::HOST);
     let picture = chainrt(&["graph", "--plan", "-"], expand(BLOCK)).success();
     assert_eq!(
         events.iter().map(|event| event.kernel).collect::<Vec<_>>(),

@@ -20,7 +20,11 @@ pub(super) fn fold(graph: &mut Graph) {
     for id in 0..graph.nodes.len() {
         let Some([left, right, result]) = contraction(graph, &graph.nodes[id]) else { continue };
         let dtype = graph.dtype(graph.nodes[id].outputs[0]);
-        if graph.nodes[id].inputs.iter().any(|input| graph.dtype(input.value) != dtype) {
+        let has_one_dtype = graph.nodes[id].inputs.iter().all(|input| graph.dtype(input.value) == dtype);
+        // A thinner product would be multiplied element by element, which rounds halves sooner and keeps a minus zero.
+        let has_depth = left.labels.iter().any(|&label| right.has(label) && !result.has(label));
+        let has_matrices = result.labels.iter().any(|&label| left.has(label) != right.has(label));
+        if !(has_one_dtype && has_depth && has_matrices) {
             continue;
         }
         let mut absorbed = Vec::new();

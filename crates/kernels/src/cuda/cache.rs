@@ -228,3 +228,21 @@ mod tests {
         assert_eq!(size_class(usize::MAX), None);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_blocks_that_have_been_idle_longest_are_given_back_first() {
+        let mut pool = Pool::default();
+        for (since, size) in [1024, 512, 1024, 4096, 512].into_iter().enumerate() {
+            let since = since as u64;
+            pool.idle.entry(size).or_default().push(Idle { address: since, users: StreamSet::default(), since });
+            pool.idle_bytes += size;
+        }
+        assert!(pool.trim(7168).is_empty());
+        assert_eq!(pool.trim(5000).iter().map(|idle| idle.address).collect::<Vec<_>>(), [0, 1, 2]);
+        assert_eq!(pool.idle_bytes, 4608);
+    }
+}
