@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""The command of conformance/gpucheck.py, which says how to use it."""
+"""The command of gpukit/command.py, which says how to use it."""
 
 import sys
 
-from conformance.gpucheck import main
+from gpukit.command import main
 
 if __name__ == "__main__":
     sys.exit(main())

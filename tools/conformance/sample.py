@@ -41,6 +41,24 @@ def choose(suite: Suite) -> list[Record]:
     return chosen + [record for record in suite.records if record.raises]
 
 
+def unpack(archive_path: Path, root: Path) -> list[Suite]:
+    """Stores a sample's cases under `root`. A sample records neither families nor the seed, so all get the same."""
+    suites = []
+    with zipfile.ZipFile(archive_path) as archive:
+        for op in archive.namelist():
+            suite = Suite(root, family="sample", op=op, seed=0, records=[])
+            suite.folder.mkdir(parents=True)
+            with archive.open(op) as entry:
+                for fields in json.loads(entry.readline()):
+                    # An invalid case has no expected results, and so one size fewer.
+                    for suffix, size in zip(SUFFIXES, fields.pop("sizes"), strict=False):
+                        suite.path(fields["name"], suffix).write_bytes(entry.read(size))
+                    suite.records.append(Record.from_json(fields))
+            suite.save_index()
+            suites.append(suite)
+    return suites
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, help="a folder that opdiff.py --write made")
