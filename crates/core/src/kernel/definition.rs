@@ -124,6 +124,8 @@ pub enum Locality {
     WithResources,
     /// As it is placed, wherever its resources are.
     Anywhere,
+    /// As it is placed, even if its operands are only sizes: the op makes a container that later ops will follow.
+    AsContainer,
     /// The op reads no elements, so it runs on the host and its operands stay where they are.
     ShapesOnly,
     /// The op runs where its first operand is, and its kernel fetches what else it needs to read.

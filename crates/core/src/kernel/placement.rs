@@ -99,15 +99,13 @@ impl Policy {
         let anchor = match def.locality {
             Locality::ShapesOnly => Some(Device::HOST),
             Locality::FirstOperand => operands.first().map(|operand| operand.device()),
-            Locality::Anywhere => None,
+            Locality::Anywhere | Locality::AsContainer => None,
             Locality::WithResources => device_of_handles(operands)?,
         };
         let wanted = match anchor {
             Some(device) => Placement::on(device),
             None if !request.is_host() => self.resolve(request),
-            None if def.is_pure() && operands.iter().all(|operand| is_shape_like(operand)) => {
-                Placement::on(Device::HOST)
-            }
+            None if is_shape_arithmetic(def, operands) => Placement::on(Device::HOST),
             None => Placement::on(self.default),
         };
         if !wanted.device.is_gpu() || kernel.runs_on_cuda(operands) {
@@ -130,6 +128,10 @@ impl Policy {
             wanted.device
         )))
     }
+}
+
+fn is_shape_arithmetic(def: &KernelDef, operands: &[Cow<'_, Tensor>]) -> bool {
+    def.is_pure() && def.locality != Locality::AsContainer && operands.iter().all(|operand| is_shape_like(operand))
 }
 
 /// Arithmetic on such values decides the shapes of later ops, so the host needs its results.
