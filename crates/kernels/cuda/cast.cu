@@ -1,4 +1,5 @@
 // Changing the type of elements. Each passes through a type that holds it exactly, so four kernels serve all pairs.
+#include "cast.cuh"
 #include "walk.cuh"
 
 using CastShare = Share<4, 1>;
@@ -21,9 +22,8 @@ template <class T, class Via> DEVICE Pack<Via, 4> read_as(const CastShare& share
     return each([](T x) { return Via(widen(x)); }, share.read_in_order<T>(0));
 }
 
-// Converts by way of `Step`: f32 for halves, as in TensorFlow, and i32 for short integers, which keep its low bits.
-template <class T, class Step = Wide<T>, class Via> DEVICE void write_as(const CastShare& share, Pack<Via, 4> xs) {
-    share.write(each([](Via x) { return narrow<T>(Wide<T>(Step(x))); }, xs));
+template <class T, class Via> DEVICE void write_as(const CastShare& share, Pack<Via, 4> xs) {
+    share.write(each([](Via x) { return converted<T>(x); }, xs));
 }
 
 template <class Via> DEVICE void convert(const CastShare& share, Pack<Via, 4> xs) {
@@ -32,15 +32,15 @@ template <class Via> DEVICE void convert(const CastShare& share, Pack<Via, 4> xs
         case Element::F16: return write_as<f16>(share, xs);
         case Element::BF16: return write_as<bf16>(share, xs);
         case Element::F64: return write_as<double>(share, xs);
-        case Element::I8:
-        case Element::U8: return write_as<u8, i32>(share, xs);
-        case Element::I16:
-        case Element::U16: return write_as<u16, i32>(share, xs);
+        case Element::I8: return write_as<i8>(share, xs);
+        case Element::U8: return write_as<u8>(share, xs);
+        case Element::I16: return write_as<i16>(share, xs);
+        case Element::U16: return write_as<u16>(share, xs);
         case Element::I32: return write_as<i32>(share, xs);
         case Element::U32: return write_as<u32>(share, xs);
         case Element::I64: return write_as<i64>(share, xs);
         case Element::U64: return write_as<u64>(share, xs);
-        case Element::Bool: return write_as<u8, bool>(share, xs);
+        case Element::Bool: return share.write(each([](Via x) { return u8(x != Via(0)); }, xs));
     }
 }
 
