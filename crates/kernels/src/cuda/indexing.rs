@@ -5,7 +5,7 @@ use super::modules::Name;
 use super::{Array, Cuda, Element, Error, Module, Span};
 
 #[repr(C)]
-struct Indices {
+pub(super) struct Indices {
     values: u64,
     element: Element,
     count: u32,
@@ -54,7 +54,7 @@ struct Scatter {
 }
 
 impl Cuda<'_> {
-    fn indices(self, array: Array<'_>) -> Result<Indices, Error> {
+    pub(super) fn indices(self, array: Array<'_>) -> Result<Indices, Error> {
         assert!(matches!(array.element, Element::I32 | Element::I64 | Element::U8));
         let count = narrow(array.len(), "the number of indices")?;
         Ok(Indices { values: self.address(array.span), element: array.element, count })
