@@ -1,16 +1,17 @@
 //! Ops that give back what they are given.
 
+use crate::lists;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     portable_entry::<EnsureShape>(),
-    portable_entry::<Identity>(),
+    cuda_entry::<Identity>(),
     portable_entry::<IdentityN>(),
     portable_entry::<NoOp>(),
-    portable_entry::<PlaceholderWithDefault>(),
-    portable_entry::<PreventGradient>(),
-    portable_entry::<Snapshot>(),
-    portable_entry::<StopGradient>(),
+    cuda_entry::<PlaceholderWithDefault>(),
+    cuda_entry::<PreventGradient>(),
+    cuda_entry::<Snapshot>(),
+    cuda_entry::<StopGradient>(),
 ];
 
 macro_rules! identities {
@@ -37,6 +38,10 @@ macro_rules! identities {
             fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
                 Some(Primitive::Identity)
             }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = lists::ON_GPU;
         }
     )*};
 }

@@ -10,7 +10,7 @@ pub(super) const KERNELS: &[Entry] = &[
     portable_entry::<BroadcastTo>(),
     portable_entry::<OnesLike>(),
     portable_entry::<Tile>(),
-    portable_entry::<ZerosLike>(),
+    cuda_entry::<ZerosLike>(),
 ];
 
 /// A new tensor of `shape`, to which the shape of `input` broadcasts.
@@ -127,6 +127,10 @@ impl Kernel for ZerosLike {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         Ok(lists::zeros_like(cx, &args[0])?.into())
     }
+}
+
+impl CudaKernel for ZerosLike {
+    const CUDA_DTYPES: DTypes = lists::ON_GPU;
 }
 
 struct OnesLike;

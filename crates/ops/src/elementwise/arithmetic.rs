@@ -112,11 +112,11 @@ impl Kernel for AddN {
 }
 
 impl CudaKernel for AddN {
-    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS.or(lists::VARIANT);
 
     fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
-        if args.len() == 1 {
-            return Ok(args.take(0).into());
+        if args.len() == 1 || args[0].dtype() == DType::Variant {
+            return self.cpu(cx, args);
         }
         let (out, overwritten) = cx.output_over(&mut args, &[0])?;
         combine(gpu, Binary::Add, [if overwritten.is_some() { &out } else { &args[0] }, &args[1]], &out)?;

@@ -9,18 +9,19 @@ use crate::arrays::index_dtype;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<EmptyTensorList>(),
+    portable_entry::<EmptyTensorList>(),
     entry::<TensorListElementShape>(),
     entry::<TensorListLength>(),
-    entry::<TensorListReserve>(),
-    entry::<TensorListResize>(),
+    portable_entry::<TensorListReserve>(),
+    portable_entry::<TensorListResize>(),
 ];
 
 struct EmptyTensorList(DType);
 
 impl Kernel for EmptyTensorList {
     const DEF: KernelDef = list_op("tf.EmptyTensorList", "A list of length 0.")
-        .inputs(&[ELEMENT_SHAPE, Input::of("max_num_elements", I32)]);
+        .inputs(&[ELEMENT_SHAPE, Input::of("max_num_elements", I32).steering()])
+        .locality(Locality::AsContainer);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("element_dtype").map(Self)
@@ -43,7 +44,8 @@ struct TensorListReserve(DType);
 
 impl Kernel for TensorListReserve {
     const DEF: KernelDef = list_op("tf.TensorListReserve", "A list of items that are not set yet.")
-        .inputs(&[ELEMENT_SHAPE, Input::of("num_elements", I32)]);
+        .inputs(&[ELEMENT_SHAPE, Input::of("num_elements", I32).steering()])
+        .locality(Locality::AsContainer);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         attrs.get("element_dtype").map(Self)
@@ -70,7 +72,7 @@ struct TensorListResize;
 
 impl Kernel for TensorListResize {
     const DEF: KernelDef = list_op("tf.TensorListResize", "A list cut short, or extended with items that are not set.")
-        .inputs(&[LIST, Input::of("size", I32)]);
+        .inputs(&[LIST, Input::of("size", I32).steering()]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -90,7 +92,8 @@ impl Kernel for TensorListResize {
 struct TensorListLength;
 
 impl Kernel for TensorListLength {
-    const DEF: KernelDef = list_op("tf.TensorListLength", "The number of items in a list.").inputs(&[LIST]);
+    const DEF: KernelDef =
+        list_op("tf.TensorListLength", "The number of items in a list.").inputs(&[LIST]).locality(Locality::ShapesOnly);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -110,7 +113,8 @@ struct TensorListElementShape(DType);
 impl Kernel for TensorListElementShape {
     const DEF: KernelDef =
         list_op("tf.TensorListElementShape", "The shape that a list was declared with, with -1 for what is unknown.")
-            .inputs(&[LIST]);
+            .inputs(&[LIST])
+            .locality(Locality::ShapesOnly);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
         index_dtype(attrs, "shape_type").map(Self)

@@ -5,28 +5,29 @@ use chainrt_core::kernel::ListOp;
 use super::element::{common_type, full_shape, never_empty, stated_type, type_of};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I32, LIST, TENSOR, list_op, list_type};
+use crate::arrays::assemble;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<TensorListGetItem>(),
-    entry::<TensorListPopBack>(),
-    entry::<TensorListPushBack>(),
-    entry::<TensorListSetItem>(),
+    portable_entry::<TensorListGetItem>(),
+    portable_entry::<TensorListPopBack>(),
+    portable_entry::<TensorListPushBack>(),
+    portable_entry::<TensorListSetItem>(),
 ];
 
-const INDEX: Input = Input::of("index", I32);
+const INDEX: Input = Input::of("index", I32).steering();
 
 /// What an item that was never set reads as.
 fn zeros(cx: &Context<'_>, element: &TensorType) -> KernelResult<Tensor> {
     let mut zeros = cx.allocate(element.dtype(), full_shape(element)?)?;
-    with_slot!(zeros.dtype(), T => zeros.slots_mut::<T>().fill(T::default()));
+    assemble(cx, &[], &mut zeros)?;
     Ok(zeros)
 }
 
 /// The shape rule has promised the stated type, so an item of another cannot be given.
-fn as_stated(item: Tensor, stated: &TensorType) -> KernelResult<Tensor> {
+fn as_stated(cx: &Context<'_>, item: Tensor, stated: &TensorType) -> KernelResult<Tensor> {
     ensure!(stated.admits(&item), "the item is {}, but is asked for as {stated}", type_of(&item));
-    Ok(item)
+    if item.device() == cx.device() { Ok(item) } else { cx.fetch(&item) }
 }
 
 struct TensorListGetItem(DType);
@@ -46,7 +47,7 @@ impl Kernel for TensorListGetItem {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let (list, stated) = (TensorList::of(&args[0])?, stated_type(self.0, args.fact(2))?);
         if let Some(item) = list.get(list.position(args[1].values()[0])?) {
-            return Ok(as_stated(item.clone(), &stated)?.into());
+            return Ok(as_stated(cx, item.clone(), &stated)?.into());
         }
         let mut element = list.element_as(&stated)?;
         if element.sizes().is_err() {
@@ -138,7 +139,7 @@ impl Kernel for TensorListPopBack {
         let (stated, mut last) = (stated_type(self.0, args.fact(1))?, None);
         let shorter = TensorList::changed(cx, args.take(0), |list| list.pop().map(|item| last = item))?;
         let last = match last {
-            Some(item) => as_stated(item, &stated)?,
+            Some(item) => as_stated(cx, item, &stated)?,
             None => zeros(cx, &TensorList::of(&shorter)?.element_as(&stated)?)?,
         };
         Ok([shorter, last].into())

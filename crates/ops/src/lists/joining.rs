@@ -5,29 +5,14 @@ use chainrt_core::kernel::ListOp;
 use super::element::{common_type, full_shape, merged, never_empty, row_type, rows_type, stated_type, type_of};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I64, INDICES, LIST, list_op};
+use crate::arrays::assemble;
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<TensorListConcatV2>(), entry::<TensorListGather>(), entry::<TensorListStack>()];
-
-/// Threads share out a result in multiples of this many elements, whatever the sizes of the items.
-const BLOCK: usize = 64;
-
-/// Writes items to `out`, each from the element that it is paired with, and zeros between them. They are in order.
-fn assemble(cx: &Context<'_>, pieces: &[(usize, &Tensor)], out: &mut Tensor) {
-    with_slot!(out.dtype(), T => cx.for_rows(out.slots_mut::<T>(), BLOCK, BLOCK / 4, |first, part| {
-        let (start, end) = (first * BLOCK, first * BLOCK + part.len());
-        let earlier = pieces.partition_point(|(at, item)| at + item.len() <= start);
-        let mut done = start;
-        for &(at, item) in pieces[earlier..].iter().take_while(|piece| piece.0 < end) {
-            let (from, to) = (at.max(start), end.min(at + item.len()));
-            part[done - start..from - start].fill(T::default());
-            part[from - start..to - start].clone_from_slice(&item.slots()[from - at..to - at]);
-            done = to;
-        }
-        part[done - start..].fill(T::default());
-    }));
-}
+pub(super) const KERNELS: &[Entry] = &[
+    portable_entry::<TensorListConcatV2>(),
+    portable_entry::<TensorListGather>(),
+    portable_entry::<TensorListStack>(),
+];
 
 /// The items at `positions` along a new first axis. Those that are set have been found to be of the type `element`.
 fn stack(
@@ -39,7 +24,7 @@ fn stack(
     let mut out = cx.allocate(element.dtype(), &[&[positions.len()], full_shape(element)?].concat())?;
     if !out.is_empty() {
         let piece = |(row, position)| list.get(position).map(|item| (row * item.len(), item));
-        assemble(cx, &positions.enumerate().filter_map(piece).collect::<Vec<_>>(), &mut out);
+        assemble(cx, &positions.enumerate().filter_map(piece).collect::<Vec<_>>(), &mut out)?;
     }
     Ok(out.into())
 }
@@ -100,6 +85,18 @@ impl Kernel for TensorListGather {
     }
 }
 
+/// The lengths are filled in, which unlike an upload is no transfer. Most lists have items of one length.
+fn lengths_on_gpu(cx: &Context<'_>, gpu: Cuda<'_>, lengths: &[i64]) -> KernelResult<Tensor> {
+    let out = cx.allocate(DType::I64, &[lengths.len()])?;
+    let mut start = 0;
+    for run in lengths.chunk_by(i64::eq) {
+        let end = start + size_of_val(run);
+        gpu.fill(&run[0].to_ne_bytes(), out.span().part(start..end))?;
+        start = end;
+    }
+    Ok(out)
+}
+
 struct TensorListConcatV2(DType);
 
 impl TensorListConcatV2 {
@@ -118,7 +115,7 @@ impl TensorListConcatV2 {
 impl Kernel for TensorListConcatV2 {
     const DEF: KernelDef =
         list_op("tf.TensorListConcatV2", "Joins the items of a list along their first axis, and gives their lengths.")
-            .inputs(&[LIST, ELEMENT_SHAPE, Input::of("leading_dims", I64)])
+            .inputs(&[LIST, ELEMENT_SHAPE, Input::of("leading_dims", I64).steering()])
             .outputs(&[Output::one("tensor"), Output::one("lengths")]);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
@@ -135,7 +132,11 @@ impl Kernel for TensorListConcatV2 {
         let (row, usual_length) = Self::rows(list, &list.element_as(&stated_type(self.0, args.fact(1))?)?)?;
         let row_shape = full_shape(&row)?;
         let row_len = Dim::product(Dim::from_sizes(row_shape));
-        let (mut lengths, mut pieces) = (cx.allocate(DType::I64, &[list.len()])?, Vec::new());
+        let mut lengths = match cx.gpu() {
+            Some(_) => Tensor::zeros(DType::I64, &[list.len()])?,
+            None => cx.allocate(DType::I64, &[list.len()])?,
+        };
+        let mut pieces = Vec::new();
         let mut total = Dim::from(0);
         for (position, slot) in lengths.values_mut::<i64>().iter_mut().enumerate() {
             let length = match (list.get(position), leading_dims.get(position), usual_length) {
@@ -151,7 +152,10 @@ impl Kernel for TensorListConcatV2 {
             (*slot, total) = (length as i64, total + length);
         }
         let mut out = cx.allocate(self.0, &[&[total.known()?], row_shape].concat())?;
-        assemble(cx, &pieces, &mut out);
+        assemble(cx, &pieces, &mut out)?;
+        if let Some(gpu) = cx.gpu() {
+            lengths = lengths_on_gpu(cx, gpu, lengths.values())?;
+        }
         Ok([out, lengths].into())
     }
 }

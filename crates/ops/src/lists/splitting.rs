@@ -1,36 +1,30 @@
 //! Cutting a tensor into the items of a list.
 
+use std::iter::repeat_n;
+
 use chainrt_core::kernel::ListOp;
 
 use super::element::{merged, row_type, stated_type};
 use super::list::TensorList;
 use super::{ELEMENT_SHAPE, I32, I64, INDICES, LIST, TENSOR, list_op, list_type};
+use crate::arrays::cut_up;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<TensorListFromTensor>(),
-    entry::<TensorListScatterIntoExistingList>(),
-    entry::<TensorListScatterV2>(),
-    entry::<TensorListSplit>(),
+    portable_entry::<TensorListFromTensor>(),
+    portable_entry::<TensorListScatterIntoExistingList>(),
+    portable_entry::<TensorListScatterV2>(),
+    portable_entry::<TensorListSplit>(),
 ];
-
-/// A copy of the elements of `tensor` from the start of row `first_row`, as many as fill `shape`.
-fn cut(cx: &Context<'_>, tensor: &Tensor, first_row: usize, shape: &[usize]) -> KernelResult<Tensor> {
-    let mut piece = cx.allocate(tensor.dtype(), shape)?;
-    let start = first_row * tensor.shape()[1..].iter().product::<usize>();
-    let range = start..start + piece.len();
-    with_slot!(tensor.dtype(), T => piece.slots_mut::<T>().clone_from_slice(&tensor.slots()[range]));
-    Ok(piece)
-}
 
 /// Sets the item at each of `indices` to its row of `tensor`. Of two rows for one item, the later stays.
 fn scatter(cx: &Context<'_>, list: &mut TensorList, tensor: &Tensor, indices: &[i32]) -> KernelResult<()> {
     list.reserve(indices.len())?;
-    for (row, &index) in indices.iter().enumerate() {
+    cut_up(cx, tensor, repeat_n(&tensor.shape()[1..], indices.len()), |row, item| {
+        let index = indices[row];
         ensure!(index >= 0, "the index {index} is negative");
-        list.set(index as usize, cut(cx, tensor, row, &tensor.shape()[1..])?)?;
-    }
-    Ok(())
+        list.set(index as usize, item)
+    })
 }
 
 fn check_rows_fit(tensor: Fact<'_>, element_shape: Fact<'_>) -> KernelResult<()> {
@@ -63,9 +57,7 @@ impl Kernel for TensorListFromTensor {
         let (tensor, count) = (&args[0], args[0].shape()[0]);
         let mut list = TensorList::new(stated_type(tensor.dtype(), args.fact(1))?);
         list.reserve(count)?;
-        for row in 0..count {
-            list.set(row, cut(cx, tensor, row, &tensor.shape()[1..])?)?;
-        }
+        cut_up(cx, tensor, repeat_n(&tensor.shape()[1..], count), |row, item| list.set(row, item))?;
         Ok(list.into_tensor(cx)?.into())
     }
 
@@ -78,7 +70,7 @@ struct TensorListScatterV2;
 
 impl Kernel for TensorListScatterV2 {
     const DEF: KernelDef = list_op("tf.TensorListScatterV2", "A list with the rows of a tensor at given positions.")
-        .inputs(&[TENSOR, INDICES, ELEMENT_SHAPE, Input::of("num_elements", I32)]);
+        .inputs(&[TENSOR, INDICES, ELEMENT_SHAPE, Input::of("num_elements", I32).steering()]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -135,7 +127,7 @@ struct TensorListSplit;
 
 impl Kernel for TensorListSplit {
     const DEF: KernelDef = list_op("tf.TensorListSplit", "A list of pieces of a tensor, cut along its first axis.")
-        .inputs(&[TENSOR, ELEMENT_SHAPE, Input::of("lengths", I64)]);
+        .inputs(&[TENSOR, ELEMENT_SHAPE, Input::of("lengths", I64).steering()]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -156,12 +148,8 @@ impl Kernel for TensorListSplit {
         let (tensor, lengths) = (&args[0], args[2].values::<i64>());
         let mut list = TensorList::new(stated_type(tensor.dtype(), args.fact(1))?);
         list.reserve(lengths.len())?;
-        let (mut shape, mut first_row) = (Shape::from_slice(tensor.shape()), 0);
-        for (position, &length) in lengths.iter().enumerate() {
-            shape[0] = length as usize;
-            list.set(position, cut(cx, tensor, first_row, &shape)?)?;
-            first_row += shape[0];
-        }
+        let shape = |&length: &i64| [length as usize].iter().chain(&tensor.shape()[1..]).copied().collect::<Shape>();
+        cut_up(cx, tensor, lengths.iter().map(shape), |position, item| list.set(position, item))?;
         Ok(list.into_tensor(cx)?.into())
     }
 }

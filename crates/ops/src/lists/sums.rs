@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
+use chainrt_core::Device;
+use chainrt_core::device::transfer::Intent;
 use chainrt_core::tensor::Object;
+use chainrt_kernels::scalar::Binary;
 
 use super::element::type_of;
 use super::list::TensorList;
 use super::optional::Optional;
 use crate::arrays::zeros;
+use crate::elementwise::cuda::combine;
 use crate::prelude::*;
 
 fn not_a_container() -> KernelError {
@@ -35,13 +39,7 @@ pub(crate) fn zeros_like(cx: &Context<'_>, tensor: &Tensor) -> KernelResult<Tens
 /// An item that was never set, and an optional without a value, count as zero.
 pub(crate) fn add(cx: &Context<'_>, left: &Tensor, right: &Tensor) -> KernelResult<Tensor> {
     ensure!(type_of(left).admits(right), "cannot add {} and {}", type_of(left), type_of(right));
-    let Some(objects) = left.as_slice::<Object>() else {
-        let (mut sum, right) = (cx.copy(&cx.fetch(left)?)?, cx.fetch(right)?);
-        return with_type!(STORED_NUMBERS, left.dtype(), T => {
-            sum.values_mut::<T>().iter_mut().zip(right.values()).for_each(|(sum, &term)| *sum = sum.plus(term));
-            Ok(sum)
-        });
-    };
+    let Some(objects) = left.as_slice::<Object>() else { return add_numbers(cx, left, right) };
     let mut out = cx.allocate(left.dtype(), left.shape())?;
     for ((out, left), right) in out.values_mut::<Object>().iter_mut().zip(objects).zip(right.values::<Object>()) {
         *out = match (left.get::<Optional>(), right.get::<Optional>()) {
@@ -59,12 +57,35 @@ pub(crate) fn add(cx: &Context<'_>, left: &Tensor, right: &Tensor) -> KernelResu
     Ok(out)
 }
 
+fn add_numbers(cx: &Context<'_>, left: &Tensor, right: &Tensor) -> KernelResult<Tensor> {
+    let (mut sum, terms) = match cx.gpu() {
+        None => (cx.copy(&cx.fetch(left)?)?, cx.fetch(right)?),
+        Some(gpu) if CUDA_NUMBERS.contains(left.dtype()) => {
+            let sum = cx.allocate(left.dtype(), left.shape())?;
+            combine(gpu, Binary::Add, [&cx.fetch(left)?, &cx.fetch(right)?], &sum)?;
+            return Ok(sum);
+        }
+        // Placement cannot see the dtype of a list's items, so those that no GPU adds are added on the host here.
+        Some(_) => {
+            let [left, right] = [left, right].map(|term| cx.send(term, Device::HOST, Intent::Implicit));
+            let left = left?;
+            let mut sum = Tensor::zeros(left.dtype(), left.shape())?;
+            with_slot!(left.dtype(), T => sum.slots_mut::<T>().clone_from_slice(left.slots()));
+            (sum, right?)
+        }
+    };
+    with_type!(STORED_NUMBERS, left.dtype(), T => {
+        sum.values_mut::<T>().iter_mut().zip(terms.values()).for_each(|(sum, &term)| *sum = sum.plus(term));
+        cx.fetch(&sum)
+    })
+}
+
 fn add_lists(cx: &Context<'_>, left: &TensorList, right: &TensorList) -> KernelResult<TensorList> {
     ensure!(left.len() == right.len(), "cannot add lists of {} and {} items", left.len(), right.len());
     let mut sum = left.clone();
     sum.element = left.element_as(&right.element)?;
     for (position, term) in right.entries() {
-        sum.set(position, left.get(position).map_or_else(|| Ok(term.clone()), |item| add(cx, item, term))?)?;
+        sum.set(position, left.get(position).map_or_else(|| cx.fetch(term), |item| add(cx, item, term))?)?;
     }
     Ok(sum)
 }
