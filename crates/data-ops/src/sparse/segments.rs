@@ -1,7 +1,10 @@
 //! Reducing the rows of each segment to one.
 
+use chainrt_core::Device;
+use chainrt_core::device::transfer::Intent;
 use chainrt_core::tensor::cast::Castable;
-use chainrt_ops::arrays::checked_indices;
+use chainrt_kernels::cuda::{Combiner, Segmentation};
+use chainrt_ops::arrays::{checked_indices, checked_on_gpu};
 use chainrt_ops::prelude::*;
 use half::{bf16, f16};
 
@@ -10,20 +13,8 @@ use super::rows::{merge_leading, take_rows};
 use super::splits::{check_sorted_ids, row_ranges, splits_of_sorted};
 use super::{given_size, row_dims, with_rows};
 
-#[derive(Clone, Copy)]
-enum Combiner {
-    Sum,
-    Mean,
-    /// The sum over the square root of the number of rows.
-    SqrtN,
-    Prod,
-    /// `Max` and `Min` give 0 for an empty segment.
-    Max,
-    Min,
-    /// `FiniteMax` and `FiniteMin` start from the dtype's extreme finite value.
-    FiniteMax,
-    FiniteMin,
-}
+const IDS: Input = Input::of("segment_ids", DTypes::INDICES);
+const PICKS: Input = Input::of("indices", DTypes::INDICES);
 
 /// The rows of `data` in each segment.
 struct Segments {
@@ -128,16 +119,42 @@ fn finite_range<T: Real + Castable>(dtype: DType) -> [T; 2] {
 fn sorted_groups(cx: &Context<'_>, ids: &Tensor, count: Option<usize>, rows: Option<Tensor>) -> KernelResult<Groups> {
     let ids = cx.cast(ids, DType::I64)?;
     let ids = ids.values::<i64>();
+    Ok(Groups { splits: splits_of_sorted(cx, ids, checked_count(ids, count)?)?, members: rows })
+}
+
+/// Checks sorted ids, and gives the number of segments.
+fn checked_count(ids: &[i64], count: Option<usize>) -> KernelResult<usize> {
     let count = count.unwrap_or_else(|| ids.iter().max().map_or(0, |&last| last.max(0) as usize + 1));
-    check_sorted_ids(ids, count)?;
-    Ok(Groups { splits: splits_of_sorted(cx, ids, count)?, members: rows })
+    check_sorted_ids(ids, count).map(|()| count)
+}
+
+/// Ids that the host needs for a shape or for an error, which is no business of the transfer guard.
+fn downloaded(cx: &Context<'_>, ids: &Tensor) -> KernelResult<Tensor> {
+    Ok(cx.send(ids, Device::HOST, Intent::Unguarded)?.cast(DType::I64)?)
+}
+
+/// Fills `out`, which has a row for each segment.
+fn reduce_on_gpu(
+    gpu: Cuda<'_>,
+    combiner: Combiner,
+    segmentation: Segmentation<'_>,
+    data: &Tensor,
+    out: Tensor,
+) -> Tensors {
+    gpu.reduce_segments(combiner, out.shape()[1..].iter().product(), segmentation, [data.array(), out.array()])?;
+    Ok(out.into())
+}
+
+/// A tensor with `count` rows like those of `data`.
+fn allocate_rows(cx: &Context<'_>, data: &Tensor, count: usize) -> KernelResult<Tensor> {
+    cx.allocate(data.dtype(), &[&[count], &data.shape()[1..]].concat())
 }
 
 /// Each row has an id, and the ids are sorted.
 mod sorted {
     use super::*;
 
-    pub(super) const INPUTS: &[Input] = &[Input::main("data"), Input::index("segment_ids")];
+    pub(super) const INPUTS: &[Input] = &[Input::main("data"), IDS];
 
     pub(super) fn shapes(args: &[Fact<'_>]) -> Types {
         args[1].of_rank::<1>()?;
@@ -146,6 +163,11 @@ mod sorted {
 
     pub(super) fn segments(cx: &Context<'_>, args: &Args<'_>) -> KernelResult<Segments> {
         Ok(Segments { data: args[0].clone(), groups: sorted_groups(cx, &args[1], None, None)? })
+    }
+
+    pub(super) fn cuda(cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, combiner: Combiner) -> Tensors {
+        let out = allocate_rows(cx, &args[0], checked_count(downloaded(cx, &args[1])?.values(), None)?)?;
+        reduce_on_gpu(gpu, combiner, Segmentation::Sorted(args[1].array()), &args[0], out)
     }
 }
 
@@ -166,10 +188,24 @@ mod unsorted {
     pub(super) fn segments(cx: &Context<'_>, args: &Args<'_>) -> KernelResult<Segments> {
         let ids = cx.cast(&args[1], DType::I64)?;
         let count = cx.output_shape(0)?[0];
-        if let Some(id) = ids.values::<i64>().iter().find(|&&id| id >= count as i64) {
-            bail!("the id {id} is not below num_segments, which is {count}");
-        }
+        check_ids(ids.values(), count)?;
         Ok(Segments { data: merge_leading(&args[0], ids.rank())?, groups: Groups::by_key(cx, ids.values(), count)? })
+    }
+
+    pub(super) fn cuda(cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, combiner: Combiner) -> Tensors {
+        let ids = cx.cast(&args[1], if args[1].dtype() == DType::I64 { DType::I64 } else { DType::I32 })?;
+        let (segmentation, count) = (Segmentation::Unsorted(ids.array()), cx.output_shape(0)?[0]);
+        if !gpu.has_valid_ids(segmentation, count)? {
+            check_ids(downloaded(cx, &ids)?.values(), count)?;
+        }
+        reduce_on_gpu(gpu, combiner, segmentation, &args[0], cx.output(0)?)
+    }
+
+    fn check_ids(ids: &[i64], count: usize) -> KernelResult<()> {
+        match ids.iter().find(|&&id| id >= count as i64) {
+            Some(id) => bail!("the id {id} is not below num_segments, which is {count}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -177,7 +213,7 @@ mod unsorted {
 mod picked {
     use super::*;
 
-    pub(super) const INPUTS: &[Input] = &[Input::main("data"), Input::index("indices"), Input::index("segment_ids")];
+    pub(super) const INPUTS: &[Input] = &[Input::main("data"), PICKS, IDS];
 
     pub(super) fn shapes(args: &[Fact<'_>]) -> Types {
         let [picks] = args[1].of_rank()?;
@@ -192,21 +228,31 @@ mod picked {
         let count = if args.len() > 3 { Some(cx.output_shape(0)?[0]) } else { None };
         Ok(Segments { data: args[0].clone(), groups: sorted_groups(cx, &args[2], count, Some(rows))? })
     }
+
+    pub(super) fn cuda(cx: &Context<'_>, gpu: Cuda<'_>, args: &Args<'_>, combiner: Combiner) -> Tensors {
+        let rows = checked_on_gpu(cx, gpu, &args[1], args[0].shape()[0])?;
+        let segmentation = Segmentation::Picked { rows: rows.array(), ids: args[2].array() };
+        let given = if args.len() > 3 { Some(cx.output_shape(0)?[0]) } else { None };
+        let count = match given {
+            Some(count) if gpu.has_valid_ids(segmentation, count)? => count,
+            _ => checked_count(downloaded(cx, &args[2])?.values(), given)?,
+        };
+        reduce_on_gpu(gpu, combiner, segmentation, &args[0], allocate_rows(cx, &args[0], count)?)
+    }
 }
 
 /// The segment ops that pick rows as those of [`picked`] do, and are also given the number of segments.
 mod counted {
-    pub(super) use super::picked::{segments, shapes};
+    pub(super) use super::picked::{cuda, segments, shapes};
     use super::*;
 
-    pub(super) const INPUTS: &[Input] =
-        &[Input::main("data"), Input::index("indices"), Input::index("segment_ids"), Input::index("num_segments")];
+    pub(super) const INPUTS: &[Input] = &[Input::main("data"), PICKS, IDS, Input::index("num_segments")];
 }
 
 /// Defines ops, each with the module that reads its operands, a combiner, a dtype set and a summary.
 macro_rules! segment_ops {
     ($($name:ident $form:ident $combiner:ident $dtypes:ident $summary:literal;)*) => {
-        pub(super) const KERNELS: &[Entry] = &[$(entry::<$name>()),*];
+        pub(super) const KERNELS: &[Entry] = &[$(cuda_entry::<$name>()),*];
 
         $(struct $name;
 
@@ -225,6 +271,14 @@ macro_rules! segment_ops {
 
             fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
                 $form::segments(cx, &args)?.reduce(cx, Combiner::$combiner)
+            }
+        }
+
+        impl CudaKernel for $name {
+            const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+            fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+                $form::cuda(cx, gpu, &args, Combiner::$combiner)
             }
         })*
     };

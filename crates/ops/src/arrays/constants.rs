@@ -1,12 +1,13 @@
 //! Ops that make a tensor from a description.
 
 use chainrt_core::tensor::cast::Castable;
+use chainrt_kernels::cuda::Progression;
 
 use super::{copy_strided, zeros};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
-    &[entry::<Const>(), portable_entry::<Empty>(), portable_entry::<Fill>(), entry::<Range>()];
+    &[entry::<Const>(), portable_entry::<Empty>(), portable_entry::<Fill>(), cuda_entry::<Range>()];
 
 struct Const(Tensor);
 
@@ -110,7 +111,11 @@ impl Range {
 impl Kernel for Range {
     const DEF: KernelDef =
         KernelDef::pure("tf.Range", "The numbers from `start` in steps of `delta`, short of `limit`.")
-            .inputs(&[Input::main("start"), Input::main("limit"), Input::main("delta")])
+            .inputs(&[
+                Input::main("start").steering(),
+                Input::main("limit").steering(),
+                Input::main("delta").steering(),
+            ])
             .computes(DTypes::FLOATS.or(DTypes::SIGNED).or(DTypes::of(&[DType::U16, DType::U32])))
             .dtype_attribute("Tidx");
 
@@ -138,5 +143,21 @@ impl Kernel for Range {
 
     fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
         Some(Primitive::Range)
+    }
+}
+
+impl CudaKernel for Range {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let out = cx.output(0)?;
+        let progression = if CUDA_FLOATS.contains(out.dtype()) {
+            let read = |index: usize| args[index].cast(DType::F32).map(|term| term.values::<f32>()[0]);
+            Progression::Floats([read(0)?, read(2)?])
+        } else {
+            Progression::Integers([args.fact(0).int()?, args.fact(2).int()?])
+        };
+        gpu.range(progression, out.array())?;
+        Ok(out.into())
     }
 }

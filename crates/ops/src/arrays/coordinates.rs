@@ -1,11 +1,14 @@
 //! Gathers and scatters whose indices are coordinates on several leading axes.
 
+use chainrt_core::Device;
+use chainrt_core::device::transfer::Intent;
+
 use super::rows::{Fold, NOWHERE, fold_rows, put_rows, ravel, take_rows};
 use super::zeros;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<GatherNd>(),
+    portable_entry::<GatherNd>(),
     entry::<ScatterNd>(),
     entry::<TensorScatterAdd>(),
     entry::<TensorScatterMax>(),
@@ -30,11 +33,20 @@ impl BadIndices {
         attrs.choice("bad_indices_policy", &choices, true)
     }
 
-    /// `GatherNd`, with its checks, for a tensor that is no operand.
-    pub fn gather(self, cx: &Context<'_>, source: &Tensor, indices: Fact<'_>) -> KernelResult<Tensor> {
-        let (shape, (rows, _)) =
-            (slices(indices, Dim::from_sizes(source.shape()))?, self.rows(cx, indices.value()?, source.shape())?);
-        take_rows(cx, source, rows.values(), Dim::to_sizes(&shape)?)
+    /// `GatherNd`, with its checks, for a tensor that need be no operand. The indices are operand 1.
+    pub fn gather(self, cx: &Context<'_>, source: &Tensor, args: &Args<'_>) -> KernelResult<Tensor> {
+        let indices = &args[1];
+        let shape = slices(args.fact(1), Dim::from_sizes(source.shape()))?;
+        let Some((gpu, size)) = cx.gpu().zip(source.dtype().size()) else {
+            let (rows, _) = self.rows(cx, indices, source.shape())?;
+            return take_rows(cx, source, rows.values(), Dim::to_sizes(&shape)?);
+        };
+        let rows = self.rows_on_gpu(cx, gpu, indices, source.shape())?;
+        let (indexed, row_shape) = source.shape().split_at(indices.shape()[indices.rank() - 1]);
+        let sizes = [1, 1, indexed.iter().product(), size * row_shape.iter().product::<usize>()];
+        let out = cx.allocate(source.dtype(), Dim::to_sizes(&shape)?)?;
+        gpu.gather(sizes, source.span(), rows.array(), out.span())?;
+        Ok(out)
     }
 
     /// Writes `updates` into `out`, or with a `fold` combines them with it. An error changes nothing.
@@ -73,11 +85,29 @@ impl BadIndices {
             *row = match ravel(cell, indexed) {
                 Some(position) => position,
                 None if self == Self::Ignore => NOWHERE,
-                None => bail!("indices[{entry}] = {} is out of bounds for {}", Bracketed(cell), Bracketed(shape)),
+                None => return Err(out_of_bounds(entry, cell, shape)),
             };
         }
         Ok((rows, row_shape.iter().product()))
     }
+
+    /// The rows of [`Self::rows`]. Only the verdict comes to the host, which waits for it unless it ignores bad indices.
+    fn rows_on_gpu(self, cx: &Context<'_>, gpu: Cuda<'_>, indices: &Tensor, shape: &[usize]) -> KernelResult<Tensor> {
+        let (outer, depth) = (&indices.shape()[..indices.rank() - 1], indices.shape()[indices.rank() - 1]);
+        let indices = cx.cast(indices, if indices.dtype() == DType::I64 { DType::I64 } else { DType::I32 })?;
+        let rows = cx.allocate(DType::I64, outer)?;
+        if self == Self::Ignore {
+            gpu.ravel(&shape[..depth], indices.array(), rows.array())?;
+        } else if let Some(entry) = gpu.ravel_checked(&shape[..depth], indices.array(), rows.array())? {
+            let cells = cx.send(&indices, Device::HOST, Intent::Unguarded)?.cast(DType::I64)?;
+            return Err(out_of_bounds(entry, &cells.values()[entry * depth..][..depth], shape));
+        }
+        Ok(rows)
+    }
+}
+
+fn out_of_bounds(entry: usize, cell: &[i64], shape: &[usize]) -> KernelError {
+    KernelError::new(format!("indices[{entry}] = {} is out of bounds for {}", Bracketed(cell), Bracketed(shape)))
 }
 
 /// The shape of the slices that `indices` names in a tensor of the shape `dims`.
@@ -108,7 +138,7 @@ impl Kernel for GatherNd {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(self.0.gather(cx, &args[0], args.fact(1))?.into())
+        Ok(self.0.gather(cx, &args[0], &args)?.into())
     }
 
     fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {

@@ -4,7 +4,7 @@ use super::rows::{NOWHERE, index_tensor, put_rows, unravel};
 use super::{around, broadcast};
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<MatrixBandPart>(), cuda_entry::<OneHot>(), entry::<Where>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<MatrixBandPart>(), cuda_entry::<OneHot>(), cuda_entry::<Where>()];
 
 struct OneHot {
     axis: Option<usize>,
@@ -63,6 +63,14 @@ impl CudaKernel for OneHot {
 
 struct MatrixBandPart;
 
+impl MatrixBandPart {
+    /// The diagonals that are kept below and above the main one. A negative width keeps the whole triangle.
+    fn widths(args: &Args<'_>, [rows, columns]: [usize; 2]) -> KernelResult<[usize; 2]> {
+        let width = |index: usize, whole| args.fact(index).int().map(|width| usize::try_from(width).unwrap_or(whole));
+        Ok([width(1, rows)?, width(2, columns)?])
+    }
+}
+
 impl Kernel for MatrixBandPart {
     const DEF: KernelDef =
         KernelDef::pure("tf.MatrixBandPart", "Zeroes each matrix outside a band around its diagonal.")
@@ -87,15 +95,26 @@ impl Kernel for MatrixBandPart {
     fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
         let mut out = cx.writable(args.take(0))?;
         let (rows, columns) = (out.shape()[out.rank() - 2], out.shape()[out.rank() - 1]);
-        // A negative width keeps the whole triangle.
-        let lower = usize::try_from(args.fact(1).int()?).unwrap_or(rows);
-        let upper = usize::try_from(args.fact(2).int()?).unwrap_or(columns);
+        let [lower, upper] = Self::widths(&args, [rows, columns])?;
         with_slot!(out.dtype(), T => cx.for_rows(out.slots_mut::<T>(), columns, columns, |first, part| {
             for (diagonal, row) in (first..).map(|row| row % rows).zip(part.chunks_mut(columns)) {
                 row[..diagonal.saturating_sub(lower).min(columns)].fill(T::default());
                 row[(diagonal + upper + 1).min(columns)..].fill(T::default());
             }
         }));
+        Ok(out.into())
+    }
+}
+
+impl CudaKernel for MatrixBandPart {
+    const CUDA_DTYPES: DTypes = DTypes::NUMBERS.or(DTypes::BOOL);
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, mut args: Args<'_>) -> Tensors {
+        let (out, overwritten) = cx.output_over(&mut args, &[0])?;
+        let input = if overwritten.is_some() { &out } else { &args[0] };
+        let shape @ [_, rows, columns] = around(out.shape(), out.rank() - 2);
+        let size = out.dtype().size().expect("only numbers and bools are on a GPU");
+        gpu.band_part(size, shape, Self::widths(&args, [rows, columns])?, input.span(), out.span())?;
         Ok(out.into())
     }
 }
@@ -133,6 +152,18 @@ impl Kernel for Where {
         let mut out = cx.allocate(DType::I64, &[marks.iter().filter(|&&mark| mark).count(), shape.len()])?;
         let cells = out.values_mut::<i64>().chunks_mut(shape.len().max(1));
         cells.zip((0..marks.len()).filter(|&flat| marks[flat])).for_each(|(cell, flat)| unravel(flat, shape, cell));
+        Ok(out.into())
+    }
+}
+
+impl CudaKernel for Where {
+    const CUDA_DTYPES: DTypes = DTypes::REALS.or(DTypes::BOOL);
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let (mask, shape) = (nonzero(cx, &args[0])?, args[0].shape());
+        let counts = cx.allocate(DType::I32, shape)?;
+        let out = cx.allocate(DType::I64, &[gpu.count_marks(mask.array(), counts.array())?, shape.len()])?;
+        gpu.unravel_marks(shape, counts.array(), out.array())?;
         Ok(out.into())
     }
 }

@@ -8,7 +8,7 @@ use super::rows::index_tensor;
 use super::{broadcast, copy_on_gpu, strides, zeros};
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
 
 /// `input` with cells of `filler`, or of zero, before and after each axis. If there are none, it is not copied.
 pub(crate) fn padded(
@@ -28,10 +28,7 @@ pub(crate) fn padded(
         .collect();
     if let Some(gpu) = cx.gpu() {
         let out = filler.map_or_else(|| zeros(cx, input.dtype(), &shape), |filler| broadcast(cx, filler, &shape))?;
-        let [from, to] = [input.shape(), &shape].map(strides);
-        let start = sides.iter().zip(&to).map(|([before, _], stride)| before * stride).sum();
-        let axes = (0..shape.len()).rev().map(|axis| (input.shape()[axis], [from[axis] as isize, to[axis] as isize]));
-        copy_on_gpu(gpu, input, &Layout::new([0, start], axes), &out)?;
+        copy_inside(gpu, input, sides, &out)?;
         return Ok(out);
     }
     let mut out = cx.allocate(input.dtype(), &shape)?;
@@ -40,6 +37,14 @@ pub(crate) fn padded(
         strided::pad(cx.cpu, input.slots(), input.shape(), sides, filler.map_or(&zero, |filler| &filler.slots()[0]), out.slots_mut());
     });
     Ok(out)
+}
+
+/// Copies `input` to the cells of `out` that are not padding.
+fn copy_inside(gpu: Cuda<'_>, input: &Tensor, sides: &[[usize; 2]], out: &Tensor) -> KernelResult<()> {
+    let [from, to] = [input.shape(), out.shape()].map(strides);
+    let start = sides.iter().zip(&to).map(|([before, _], stride)| before * stride).sum();
+    let axes = (0..out.rank()).rev().map(|axis| (input.shape()[axis], [from[axis] as isize, to[axis] as isize]));
+    copy_on_gpu(gpu, input, &Layout::new([0, start], axes), out)
 }
 
 /// An operand with a row of two counts for each of `axes` axes.
@@ -161,5 +166,35 @@ impl Kernel for MirrorPad {
 
     fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
         unpadded_axis(args, query)
+    }
+}
+
+impl CudaKernel for MirrorPad {
+    const CUDA_DTYPES: DTypes = DTypes::NUMBERS.or(DTypes::BOOL);
+
+    /// Each margin is a reversed copy of cells of the result that are already there. The inner axes go first, so that
+    /// the margins of an outer one take theirs along.
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let (input, out) = (&args[0], cx.output(0)?);
+        let (sides, strides) = (sides(args.fact(1), out.rank())?, strides(out.shape()));
+        copy_inside(gpu, input, &sides, &out)?;
+        for axis in (0..out.rank()).rev() {
+            let ([before, after], stride) = (sides[axis], strides[axis]);
+            let corner: usize = (0..axis).map(|outer| sides[outer][0] * strides[outer]).sum();
+            let reflect = |from: usize, to: usize, cells: usize| {
+                let inner = [(stride, [1, 1]), (cells, [-(stride as isize), stride as isize])];
+                let outer = (0..axis).rev().map(|outer| (input.shape()[outer], [strides[outer] as isize; 2]));
+                let layout = Layout::new([from, to].map(|cell| corner + cell * stride), inner.into_iter().chain(outer));
+                copy_on_gpu(gpu, &out, &layout, &out)
+            };
+            if before > 0 {
+                reflect(2 * before + self.skipped - 1, 0, before)?;
+            }
+            if after > 0 {
+                let end = before + input.shape()[axis];
+                reflect(end - self.skipped - 1, end, after)?;
+            }
+        }
+        Ok(out.into())
     }
 }

@@ -13,7 +13,7 @@ use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     entry::<Conv2DBackpropFilter>(),
-    entry::<Conv2DBackpropInput>(),
+    cuda_entry::<Conv2DBackpropInput>(),
     entry::<Conv3DBackpropInputV2>(),
     entry::<DepthwiseConv2dNativeBackpropFilter>(),
     entry::<DepthwiseConv2dNativeBackpropInput>(),
@@ -98,6 +98,18 @@ impl Kernel for Conv2DBackpropInput {
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         input_gradient(cx, &self.0, &args, convolve_transposed)
+    }
+}
+
+impl CudaKernel for Conv2DBackpropInput {
+    const CUDA_DTYPES: DTypes = CUDA_FLOATS;
+
+    fn cuda(&self, cx: &Context<'_>, gpu: Cuda<'_>, args: Args<'_>) -> Tensors {
+        let filter = &args[1];
+        self.0.format.compute_channels_last(cx, &args[2], |gradient, out| {
+            let window = self.0.window(out.shape(), filter.shape());
+            Ok(gpu.convolve_transposed(&window, filter.shape()[3], [filter, gradient, out].map(Tensor::array))?)
+        })
     }
 }
 

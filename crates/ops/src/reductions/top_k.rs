@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use chainrt_kernels::cuda::Order;
+
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<TopK>(), entry::<TopKV2>()];
+pub(super) const KERNELS: &[Entry] = &[cuda_entry::<TopK>(), cuda_entry::<TopKV2>()];
 
 const COUNTS: DTypes = DTypes::INDICES.or(DTypes::of(&[DType::I16]));
 
@@ -72,6 +74,9 @@ fn find_best<T: Real>(cx: &Context<'_>, input: &Tensor, rank: impl Fn(T) -> u64 
 }
 
 fn top_k(cx: &Context<'_>, input: &Tensor, index_dtype: DType) -> Tensors {
+    if let Some(gpu) = cx.gpu() {
+        return top_k_on_gpu(cx, gpu, input, index_dtype);
+    }
     let indices = if DTypes::FLOATS.contains(input.dtype()) {
         with_type!(FLOATS, input.dtype(), T => find_best::<T>(cx, input, float_rank))
     } else {
@@ -89,13 +94,22 @@ fn top_k(cx: &Context<'_>, input: &Tensor, index_dtype: DType) -> Tensors {
     Ok([values, cx.cast(&indices, index_dtype)?].into())
 }
 
+fn top_k_on_gpu(cx: &Context<'_>, gpu: Cuda<'_>, input: &Tensor, index_dtype: DType) -> Tensors {
+    let values = cx.output(0)?;
+    let indices = cx.allocate(if index_dtype == DType::I64 { DType::I64 } else { DType::I32 }, values.shape())?;
+    let last = input.rank() - 1;
+    let (len, k) = (input.shape()[last], values.shape()[last]);
+    gpu.sort(Order::Descending, [values.len() / k, len, k], input.array(), [values.array(), indices.array()])?;
+    Ok([values, cx.cast(&indices, index_dtype)?].into())
+}
+
 struct TopKV2 {
     index_dtype: DType,
 }
 
 impl Kernel for TopKV2 {
     const DEF: KernelDef = KernelDef::pure("tf.TopKV2", "The `k` greatest along the last axis, and their indices.")
-        .inputs(&[Input::main("input"), Input::of("k", COUNTS)])
+        .inputs(&[Input::main("input"), Input::of("k", COUNTS).steering()])
         .computes(DTypes::REALS)
         .outputs(&[Output::one("values"), Output::one("indices")])
         .keeps_leading_axes(0, 1);
@@ -115,6 +129,10 @@ impl Kernel for TopKV2 {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         top_k(cx, &args[0], self.index_dtype)
     }
+}
+
+impl CudaKernel for TopKV2 {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
 }
 
 struct TopK {
@@ -139,4 +157,8 @@ impl Kernel for TopK {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         top_k(cx, &args[0], DType::I32)
     }
+}
+
+impl CudaKernel for TopK {
+    const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
 }

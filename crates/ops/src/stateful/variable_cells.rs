@@ -5,7 +5,7 @@ use crate::arrays::{BadIndices, COORDINATES, Fold, StridedSlice, assignment_inpu
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
-    entry::<ResourceGatherNd>(),
+    portable_entry::<ResourceGatherNd>(),
     entry::<ResourceScatterNdAdd>(),
     entry::<ResourceScatterNdMax>(),
     entry::<ResourceScatterNdMin>(),
@@ -37,7 +37,7 @@ impl Kernel for ResourceGatherNd {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        Ok(BadIndices::Refuse.gather(cx, &Variable::of(&args[0])?.read(cx, self.0)?, args.fact(1))?.into())
+        Ok(BadIndices::Refuse.gather(cx, &Variable::of(&args[0])?.read(cx, self.0)?, &args)?.into())
     }
 }
 
