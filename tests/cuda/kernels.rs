@@ -7,15 +7,15 @@ use chainrt::{DType, Device, Tensor};
 use crate::common::{program, tensor, vector};
 use crate::{GPU, call, strictly_on};
 
-const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+pub(crate) const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
 
-fn within(bound: i32, dtype: DType, shape: &[usize]) -> Tensor {
+pub(crate) fn within(bound: i32, dtype: DType, shape: &[usize]) -> Tensor {
     let mut rng = fastrand::Rng::with_seed(shape.iter().sum::<usize>() as u64);
     let elements: Vec<i32> = (0..shape.iter().product()).map(|_| rng.i32(-bound..=bound)).collect();
     tensor(shape, &elements).cast(dtype).unwrap()
 }
 
-fn small(dtype: DType, shape: &[usize]) -> Tensor {
+pub(crate) fn small(dtype: DType, shape: &[usize]) -> Tensor {
     within(3, dtype, shape)
 }
 

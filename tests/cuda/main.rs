@@ -13,7 +13,9 @@ mod failures;
 mod graph;
 mod installation;
 mod kernels;
+mod lists;
 mod models;
+mod ops;
 mod plans;
 mod replay;
 #[path = "../common/sample.rs"]
