@@ -19,7 +19,7 @@ pub(crate) trait Observer {
     fn is_profiling(&self) -> bool;
     /// Where weights are packed for their first use, if they are not to be kept until their second.
     fn packing_space(&self) -> Option<&Arc<Metered>>;
-    /// Notes that a step, which stands for some of the region's sites, has just ended. A CPU plan's run as the host's.
+    /// Notes that a step, which stands for some of the region's sites, has just ended.
     fn record(&self, name: &'static str, sites: &[usize], device: Device, start: Instant, work: Work);
 }
 

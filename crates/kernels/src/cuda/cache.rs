@@ -227,11 +227,6 @@ mod tests {
         assert_eq!(size_class((8 << 20) + 1), Some(9 << 20));
         assert_eq!(size_class(usize::MAX), None);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn the_blocks_that_have_been_idle_longest_are_given_back_first() {
