@@ -66,6 +66,7 @@ impl Guard {
 }
 
 /// How a region runs on some inputs.
+#[expect(clippy::large_enum_variant, reason = "it is always behind an `Arc`, and nearly always a plan")]
 pub(crate) enum Prepared {
     Planned(Plan),
     /// No back end runs the ops where they are placed, or on tensors of these sizes.
