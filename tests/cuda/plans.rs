@@ -50,7 +50,8 @@ fn count(kernels: &[&str], name: &str) -> usize {
 fn elementwise_ops_give_the_bits_of_o0_alone_and_in_every_kind_of_epilogue() {
     let convolution = |op: &str, stride| format!("{op} strides = [1, {stride}, {stride}, 1], padding = \"SAME\"");
     // The images, the op and its weights, and the result.
-    let layers: [([usize; 4], String, &[usize], [usize; 4]); 8] = [
+    type Layer = ([usize; 4], String, &'static [usize], [usize; 4]);
+    let layers: [Layer; 8] = [
         ([1, 2, 3, 20], "BatchMatMulV2".into(), &[20, 7], [1, 2, 3, 7]),
         ([2, 5, 7, 12], "BatchMatMulV2".into(), &[12, 8], [2, 5, 7, 8]),
         ([1, 6, 6, 9], "BatchMatMulV2 adj_y = true".into(), &[5, 9], [1, 6, 6, 5]),
