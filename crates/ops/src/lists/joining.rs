@@ -85,16 +85,20 @@ impl Kernel for TensorListGather {
     }
 }
 
-/// The lengths are filled in, which unlike an upload is no transfer. Most lists have items of one length.
-fn lengths_on_gpu(cx: &Context<'_>, gpu: Cuda<'_>, lengths: &[i64]) -> KernelResult<Tensor> {
-    let out = cx.allocate(DType::I64, &[lengths.len()])?;
+/// Writes each length as often as it is paired with. On a GPU they are filled in, which unlike an upload is no transfer.
+fn write_runs(cx: &Context<'_>, runs: &[(i64, usize)], out: &mut Tensor) -> KernelResult<()> {
     let mut start = 0;
-    for run in lengths.chunk_by(i64::eq) {
-        let end = start + size_of_val(run);
-        gpu.fill(&run[0].to_ne_bytes(), out.span().part(start..end))?;
+    for &(length, count) in runs {
+        let end = start + count;
+        match cx.gpu() {
+            Some(gpu) => {
+                gpu.fill(&length.to_ne_bytes(), out.span().part(start * size_of::<i64>()..end * size_of::<i64>()))?
+            }
+            None => out.values_mut()[start..end].fill(length),
+        }
         start = end;
     }
-    Ok(out)
+    Ok(())
 }
 
 struct TensorListConcatV2(DType);
@@ -132,13 +136,11 @@ impl Kernel for TensorListConcatV2 {
         let (row, usual_length) = Self::rows(list, &list.element_as(&stated_type(self.0, args.fact(1))?)?)?;
         let row_shape = full_shape(&row)?;
         let row_len = Dim::product(Dim::from_sizes(row_shape));
-        let mut lengths = match cx.gpu() {
-            Some(_) => Tensor::zeros(DType::I64, &[list.len()])?,
-            None => cx.allocate(DType::I64, &[list.len()])?,
-        };
+        let mut lengths = cx.allocate(DType::I64, &[list.len()])?;
+        let mut runs = Vec::<(i64, usize)>::new();
         let mut pieces = Vec::new();
         let mut total = Dim::from(0);
-        for (position, slot) in lengths.values_mut::<i64>().iter_mut().enumerate() {
+        for position in 0..list.len() {
             let length = match (list.get(position), leading_dims.get(position), usual_length) {
                 (Some(item), ..) => {
                     pieces.push(((total * row_len).known()?, item));
@@ -149,13 +151,15 @@ impl Kernel for TensorListConcatV2 {
                 (None, None, Some(length)) => length,
                 (None, None, None) => bail!("item {position} was never set, and leading_dims has no length for it"),
             };
-            (*slot, total) = (length as i64, total + length);
+            match runs.last_mut() {
+                Some((last, count)) if *last == length as i64 => *count += 1,
+                _ => runs.push((length as i64, 1)),
+            }
+            total = total + length;
         }
         let mut out = cx.allocate(self.0, &[&[total.known()?], row_shape].concat())?;
         assemble(cx, &pieces, &mut out)?;
-        if let Some(gpu) = cx.gpu() {
-            lengths = lengths_on_gpu(cx, gpu, lengths.values())?;
-        }
+        write_runs(cx, &runs, &mut lengths)?;
         Ok([out, lengths].into())
     }
 }
