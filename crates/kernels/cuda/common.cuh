@@ -31,6 +31,15 @@ constexpr u32 ALL_LANES = 0xffffffff;
 #define DEVICE __device__ __forceinline__
 
 template <class T> DEVICE T* checked(T* address) { return address; }
+
+// `blockIdx.x`, read in such a way that the compiler reuses nothing that it has computed from an earlier read.
+DEVICE u32 block_index_anew() {
+    u32 index;
+    asm volatile("mov.u32 %0, %%ctaid.x;" : "=r"(index));
+    return index;
+}
+#else
+DEVICE u32 block_index_anew() { return blockIdx.x; }
 #endif
 
 // All global memory is reached through these two.

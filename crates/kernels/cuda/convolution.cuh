@@ -60,7 +60,7 @@ template <class T, bool IS_PACKED> struct Filters {
 template <u32 SIDE> struct ConvolutionTile {
     u32 index, part, group, first_pixel, first_filter;
 
-    DEVICE explicit ConvolutionTile(const Convolution& p) : index(blockIdx.x), part(p.parts.count.peel(index)) {
+    DEVICE ConvolutionTile(const Convolution& p, u32 block) : index(block), part(p.parts.count.peel(index)) {
         u32 rest = index;
         first_filter = p.filter_tiles.peel(rest) * SIDE;
         group = p.groups.peel(rest);
@@ -72,12 +72,14 @@ template <class T, u32 SPREAD, class Epilogue> DEVICE void convolve(const Convol
     // Large tiles are used only on packs, since reading single elements would take registers that they do not have.
     constexpr bool IS_PACKED = SPREAD > 1;
     Tile<SPREAD> tile;
-    const ConvolutionTile<Tile<SPREAD>::SIDE> at(p);
-    const u32 start = at.part * p.parts.depth, own_filter = min(at.first_filter + tile.right_column(), p.group_filters);
+    const ConvolutionTile<Tile<SPREAD>::SIDE> first(p, blockIdx.x);
+    const u32 start = first.part * p.parts.depth, own_filter = min(first.first_filter + tile.right_column(), p.group_filters);
     // Rows past the last pixel repeat it, and their sums are dropped.
-    const Patch<T, IS_PACKED> patch(p, min(at.first_pixel + tile.left_row(), p.pixels - 1), at.group);
-    const Filters<T, IS_PACKED> filters = {p, at.group * p.group_filters + own_filter, p.group_filters - own_filter};
+    const Patch<T, IS_PACKED> patch(p, min(first.first_pixel + tile.left_row(), p.pixels - 1), first.group);
+    const Filters<T, IS_PACKED> filters = {p, first.group * p.group_filters + own_filter, p.group_filters - own_filter};
     tile.multiply(patch, filters, start, min(start + p.parts.depth, p.depth));
+    // Working the place out anew frees its registers during the product.
+    const ConvolutionTile<Tile<SPREAD>::SIDE> at(p, block_index_anew());
     if (!tile.join(p.parts, at.index, at.part)) return;
 #pragma unroll
     for (u32 j = 0; j < SPREAD; ++j) {

@@ -112,8 +112,9 @@ template <class T, u32 N, class Total> struct DownColumns {
 };
 
 // Needs `Total<T>`, and `with_reducer<Wide<T>>(op, body)`, which calls `body` with the reducer for `op`.
+// Without a number of blocks, ptxas aims at five, and spills to fit them.
 #define COLUMN_KERNEL(name, T, N)                                            \
-    KERNEL(name, Reduction) {                                                \
+    KERNEL(name, Reduction, 2) {                                             \
         __shared__ Pack<Total<T>, N> shared[BLOCK];                          \
         with_reducer<Wide<T>>(p.op, DownColumns<T, N, Total<T>>{p, shared}); \
     }
