@@ -850,6 +850,20 @@ irdl.dialect @tfrt_test {
     irdl.regions(body: %body)
   }
 
+  // tfrt_test.benchmark
+  irdl.operation @benchmark {
+    %args = irdl.any
+    %out_chain = irdl.base @tfrt::@chain
+    %name = irdl.base "#builtin.string"
+    %duration_secs = irdl.base "#builtin.integer"
+    %max_count = irdl.base "#builtin.integer"
+    %body = irdl.region with size 1
+    irdl.operands(args: variadic %args)
+    irdl.results(out_chain: %out_chain)
+    irdl.attributes {"name" = %name, "duration_secs" = %duration_secs, "max_count" = %max_count}
+    irdl.regions(body: %body)
+  }
+
   // tfrt_test.get_string
   irdl.operation @get_string {
     %text = irdl.base @tfrt::@string

@@ -21,6 +21,25 @@ def TfrtTest_DoAsyncOp : Op<TfrtTest_Dialect, "do.async", [IsolatedFromAbove]> {
   let hasCustomAssemblyFormat = 1;
 }
 
+def TfrtTest_BenchmarkOp : Op<TfrtTest_Dialect, "benchmark", [IsolatedFromAbove]> {
+  let summary = "Times a region and prints the figures. After `num_warmup_runs` runs (1 by default), it runs until `duration_secs` have passed or `max_count` runs are done.";
+  let arguments = (ins
+    Variadic<AnyType>:$args,
+    StrAttr:$name,
+    I32Attr:$duration_secs,
+    I32Attr:$max_count,
+    OptionalAttr<I32Attr>:$num_warmup_runs);
+  let results = (outs
+    Tfrt_ChainType:$out_chain);
+  let regions = (region
+    SizedRegion<1>:$body);
+  let description = [{
+    The body is one block that takes the operands' types and returns one value. No number is negative.
+  }];
+  let hasVerifier = 1;
+  let hasCustomAssemblyFormat = 1;
+}
+
 def TfrtTest_GetStringOp : Op<TfrtTest_Dialect, "get_string", []> {
   let summary = "A string.";
   let arguments = (ins

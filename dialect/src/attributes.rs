@@ -214,7 +214,7 @@ impl Module {
         self.find_entry(self.as_dictionary(dictionary)?, name)
     }
 
-    pub(crate) fn find_entry(&self, entries: &[NamedAttr], name: &str) -> Option<Attr> {
+    pub fn find_entry(&self, entries: &[NamedAttr], name: &str) -> Option<Attr> {
         entries.iter().find(|entry| &self[entry.0] == name.as_bytes()).map(|entry| entry.1)
     }
 }

@@ -10,6 +10,10 @@ pub fn foreign_format(bytes: &[u8]) -> Option<&'static str> {
         }
         [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Some("the file is a NumPy array, not a program"),
         [b'P', b'K', 3, 4, ..] => Some("the file is a zip or .npz archive, not a program"),
+        [0x0B, 0xEF, ..] => Some(
+            "the file is BEF, the binary format of TFRT's own executor; give chainrt the MLIR text that it was \
+             translated from, which `tfrt_translate --bef-to-mlir` can recover",
+        ),
         [0x1F, 0x8B, ..] => Some("the file is compressed with gzip; unpack it first"),
         _ => None,
     }

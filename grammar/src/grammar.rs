@@ -37,6 +37,8 @@ pub(super) fn expectation(tried: &[Rule]) -> String {
             Rule::to_keyword => "'to'",
             Rule::fixed_keyword => "'fixed'",
             Rule::of_keyword => "'of'",
+            Rule::as_keyword => "'as'",
+            Rule::replicas => "'['",
             Rule::frame_keyword => "'frame'",
             Rule::wrapped_op => "an op in the generic form",
             Rule::region_follows => "'{' to begin a region",

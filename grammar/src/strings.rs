@@ -64,6 +64,29 @@ pub(super) fn push_identifier(out: &mut String, bytes: &[u8]) {
     }
 }
 
+/// `bytes` as a string literal.
+pub fn quoted_text(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    push_quoted(&mut text, bytes);
+    text
+}
+
+/// `bytes` as a name, which is quoted if it has to be.
+pub fn identifier_text(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    push_identifier(&mut text, bytes);
+    text
+}
+
+/// The bytes of a name that is bare or quoted, or `None` if its quotes or escapes are wrong.
+pub fn identifier_bytes(token: &str) -> Option<Cow<'_, [u8]>> {
+    match token.as_bytes() {
+        [b'"', .., b'"'] => unescape(token).ok(),
+        [b'"', ..] => None,
+        bare => Some(bare.into()),
+    }
+}
+
 /// The length of the white space and comments that `text` starts with.
 pub fn trivia_length(text: &[u8]) -> usize {
     let mut end = 0;

@@ -34,11 +34,16 @@ impl Text {
         &self.text
     }
 
+    /// Whether a line separates two parts of a file.
+    pub fn is_split_marker(line: &str) -> bool {
+        line.trim() == "// -----"
+    }
+
     /// The parts between `// -----` lines. Their diagnostics keep the line numbers of the whole.
     pub fn split(&self) -> Vec<Self> {
         let mut parts = vec![Self { first_line: self.first_line, ..Self::new(&self.name, "") }];
         for (number, line) in (self.first_line..).zip(self.text.split_inclusive('\n')) {
-            if line.trim() == "// -----" {
+            if Self::is_split_marker(line) {
                 parts.push(Self { first_line: number + 1, ..Self::new(&self.name, "") });
             } else if let Some(part) = parts.last_mut() {
                 part.text.push_str(line);

@@ -7,7 +7,7 @@ mod words;
 
 use std::borrow::Cow;
 
-pub use reference::reference;
+pub use reference::{reference, section};
 
 use crate::ops::{self, AttrDef, OpDef, Port, Rule, Syntax};
 use crate::{Type, types};
@@ -52,6 +52,11 @@ fn dialect_type_name(ty: Type) -> Option<&'static str> {
 
 fn well_known_types() -> impl Iterator<Item = Type> {
     (0..).zip(types::well_known()).map(|(id, _)| Type(id))
+}
+
+/// Each type that the dialects define: its spelling, and what it means.
+pub fn described_types() -> impl Iterator<Item = (&'static str, &'static str)> {
+    dialects().flat_map(types_of).map(|(ty, _)| (spelling(ty), words::dialect_type(ty)))
 }
 
 /// A dialect's types, each with its name.

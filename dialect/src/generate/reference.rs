@@ -61,7 +61,8 @@ fn entries(dialect: &str) -> Vec<String> {
     entries
 }
 
-fn section(def: &OpDef) -> String {
+/// The reference of one op, in Markdown.
+pub fn section(def: &OpDef) -> String {
     let title = if def.name == ops::BATCH_FUNCTION_2021 { " (2021)" } else { "" };
     let form = match custom_form(def) {
         Some(form) => format!("```mlir\n{}{form}\n```", written_name(def)),
@@ -211,6 +212,9 @@ fn custom_form(def: &OpDef) -> Option<String> {
         Syntax::If => format!("{all} attributes {{...}}{SIGNATURE} {{ then_region }} else {{ else_region }}"),
         Syntax::Repeat => format!("{all} attributes {{...}} : types {{ body }}"),
         Syntax::DoAsync => format!("{all} attributes {{...}}{SIGNATURE} {{ body }}"),
+        Syntax::Benchmark => {
+            " \"name\"(%arg : type, ...) duration_secs = N, max_count = N, num_warmup_runs = N { body }".to_owned()
+        }
         Syntax::ParallelFor => format!("{RANGE}, {rest} : types {{ body }}"),
         Syntax::ParallelCall => format!("{RANGE}{callees}({rest}) : types"),
     })

@@ -64,6 +64,9 @@ pub(super) fn rule(rule: Rule) -> &'static str {
         Rule::HoistedWhile => {
             "As for `tfrt.while`. The preheader takes the types of `args`, and the body takes its results after those."
         }
+        Rule::Benchmark => {
+            "The body is one block that takes the operands' types and returns one value. No number is negative."
+        }
         Rule::DoAsync => "The body is one block that takes the operands' types and returns the results'.",
     }
 }

@@ -111,6 +111,7 @@ pub enum Syntax {
     ParallelFor,
     ParallelCall,
     DoAsync,
+    Benchmark,
 }
 
 /// A check beyond the ports and the kinds of the attributes.
@@ -141,6 +142,7 @@ pub enum Rule {
     ParallelFor,
     ParallelCall,
     DoAsync,
+    Benchmark,
     HoistedWhile,
 }
 

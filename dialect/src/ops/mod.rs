@@ -15,6 +15,7 @@ use foldhash::HashMap;
 
 pub(crate) use definition::suffix;
 pub use definition::{AttrDef, AttrKind, Effects, OpDef, Port, Rule, Syntax};
+pub use tfrt_test::BENCHMARK_SETTINGS;
 
 pub const MODULE: &str = "builtin.module";
 pub const FUNC: &str = "func.func";
@@ -24,6 +25,7 @@ pub const BATCH_FUNCTION: &str = "tfrt_fallback_async.batch_function";
 /// The op that was spelled [`BATCH_FUNCTION`] in 2021, and is printed so. It has other operands and results.
 pub const BATCH_FUNCTION_2021: &str = "tfrt_fallback_async.batch_function.2021";
 pub const REGION: &str = "chainrt.region";
+pub const MERGE_CHAINS: &str = "tfrt.merge.chains";
 pub const HOISTED_WHILE: &str = "chainrt.while";
 
 /// The dialects that accept any op name in generic form.
@@ -54,8 +56,42 @@ pub fn dialect_of(name: &str) -> &str {
     name.split(['.', '<']).next().unwrap_or(name)
 }
 
+/// The names that [`is_known_dialect`] accepts, in alphabetical order.
+pub fn known_dialects() -> Vec<&'static str> {
+    let mut names = [OPEN_DIALECTS, CLOSED_DIALECTS].concat();
+    names.sort_unstable();
+    names
+}
+
 pub fn is_known_dialect(dialect: &str) -> bool {
     accepts_unknown_ops(dialect) || CLOSED_DIALECTS.contains(&dialect)
+}
+
+/// What an op, type or attribute is, if it is of one of TFRT's dialects that are not run here. It continues a message.
+pub fn foreign_dialect_hint(name: &str) -> &'static str {
+    match dialect_of(name) {
+        "mlrt" | "tf_mlrt" | "tf_mlrt_tpu" => {
+            "; it belongs to MLRT, TensorFlow's later interpreter, which chainrt does not run: give it the SavedModel \
+             or the tf dialect text that this was compiled from"
+        }
+        "gpurt" | "tfrt_gpu" => {
+            "; it belongs to TFRT's GPU runtime, which chainrt does not run: place an executeop on \"GPU:0\" instead, \
+             and copy with chainrt.device_put and chainrt.device_get"
+        }
+        "tfrt_dht" | "ts" => {
+            "; it belongs to TFRT's dense host tensors and their shapes, which chainrt does not run: make a tensor \
+             with tfrt_fallback_async.const_dense_tensor, and compute with executeop"
+        }
+        _ => "",
+    }
+}
+
+/// What to do about a dialect that is not registered. It continues a message.
+pub fn unregistered_dialect_hint(dialect: &str) -> &'static str {
+    match foreign_dialect_hint(dialect) {
+        "" => "; if that is intended, use --allow-unregistered-dialect",
+        hint => hint,
+    }
 }
 
 pub fn accepts_unknown_ops(dialect: &str) -> bool {

@@ -11,6 +11,9 @@ const RESULT: Port = one("result", Type::I32);
 const TEXT: Port = one("text", Type::STRING);
 const COUNTER: Port = any("counter");
 
+/// The numbers that bound a `tfrt_test.benchmark`, in the order of its custom form.
+pub const BENCHMARK_SETTINGS: [&str; 3] = ["duration_secs", "max_count", "num_warmup_runs"];
+
 fn kernel(name: &str, summary: &'static str) -> OpDef {
     op(format!("tfrt_test.{name}"), Syntax::Kernel, summary)
 }
@@ -27,6 +30,20 @@ pub(super) fn ops() -> Vec<OpDef> {
             .regions(&["body"])
             .rule(Rule::DoAsync)
             .runs_bodies(),
+        op(
+            "tfrt_test.benchmark",
+            Syntax::Benchmark,
+            "Times a region and prints the figures. After `num_warmup_runs` runs (1 by default), it runs until \
+             `duration_secs` have passed or `max_count` runs are done.",
+        )
+        .takes([ARGS])
+        .gives([OUT_CHAIN])
+        .attr("name", AttrKind::String)
+        .attr("duration_secs", AttrKind::Number(Type::I32))
+        .attr("max_count", AttrKind::Number(Type::I32))
+        .optional_attr("num_warmup_runs", AttrKind::Number(Type::I32))
+        .regions(&["body"])
+        .rule(Rule::Benchmark),
         op("tfrt_test.get_string", Syntax::Plain, "A string.").gives([TEXT]).attr("value", AttrKind::String),
         op("tfrt_test.test_cost", Syntax::Typed, "Prints its `id` and gives 0.")
             .takes([ARGS])

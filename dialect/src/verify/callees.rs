@@ -2,7 +2,7 @@
 
 use super::{Checked, Subject};
 use crate::ops::{self, AttrKind};
-use crate::{Attr, Type};
+use crate::{Attr, Type, suggest};
 
 impl<'a> Subject<'a> {
     /// The signature of the function that a symbol attribute names.
@@ -11,7 +11,9 @@ impl<'a> Subject<'a> {
         let function = name.and_then(|name| self.symbols.get(&name)).filter(|&&op| self.module.is(op, ops::FUNC));
         function.and_then(|&function| self.module.signature(function)).ok_or_else(|| {
             let name = name.map(|name| self.module.text(name)).unwrap_or_default();
-            self.violation(format_args!("'{name}' does not reference a valid function"))
+            let known = self.symbols.keys().filter_map(|&known| str::from_utf8(&self.module[known]).ok());
+            let hint = suggest::correction(&name, known).map(|near| format!("; did you mean '{near}'?"));
+            self.violation(format_args!("'{name}' does not reference a valid function{}", hint.unwrap_or_default()))
         })
     }
 

@@ -14,6 +14,7 @@ mod structure;
 
 use foldhash::HashMap;
 
+use crate::limits::MAX_ERRORS;
 use crate::ops::{self, Rule, Syntax};
 use crate::{Module, Name, Op, Position, Type};
 
@@ -36,7 +37,7 @@ pub struct Options<'a> {
     pub spell: &'a dyn Fn(Type) -> String,
 }
 
-/// Every violation in the module, in the order of the text.
+/// The violations in the module, in the order of the text. Past [`MAX_ERRORS`] some are left out.
 pub fn verify(module: &Module, options: Options<'_>) -> Vec<Violation> {
     let mut violations = Vec::new();
     let mut symbol_tables: Vec<HashMap<Name, Op>> = vec![HashMap::default()];
@@ -44,6 +45,10 @@ pub fn verify(module: &Module, options: Options<'_>) -> Vec<Violation> {
     while let Some((op, parent, mut table)) = stack.pop() {
         let subject = Subject { module, options, op, parent, symbols: &symbol_tables[table] };
         violations.extend(subject.check().err());
+        // Later ops could only be reported after these, and looking for near names takes time.
+        if violations.len() > MAX_ERRORS {
+            break;
+        }
         if module.is(op, ops::MODULE) {
             let symbols = module.children(op).rev().filter_map(|child| Some((module.symbol_name(child)?, child)));
             symbol_tables.push(symbols.collect());
@@ -102,9 +107,7 @@ impl Subject<'_> {
         } else if self.options.allow_unregistered_dialects {
             return Ok(());
         } else {
-            format!(
-                "operation '{name}' is of an unregistered dialect; if that is intended, use --allow-unregistered-dialect"
-            )
+            format!("operation '{name}' is of an unregistered dialect{}", ops::unregistered_dialect_hint(dialect))
         };
         Err(self.bare_violation(message))
     }
@@ -134,6 +137,7 @@ impl Subject<'_> {
             Rule::ParallelFor => self.check_parallel_for(),
             Rule::ParallelCall => self.check_parallel_call(),
             Rule::DoAsync => self.check_do_async(),
+            Rule::Benchmark => self.check_benchmark(),
         }
     }
 

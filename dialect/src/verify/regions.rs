@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use super::{Checked, Subject, violation};
-use crate::ops::{self, Effects};
+use crate::ops::{self, BENCHMARK_SETTINGS, Effects};
 use crate::{Block, Type};
 
 impl Subject<'_> {
@@ -136,6 +136,15 @@ impl Subject<'_> {
     pub(super) fn check_parallel_for(&self) -> Checked {
         let inputs = [vec![Type::I32; 2], self.operand_types_from(3)].concat();
         self.check_region(0, "body", &inputs, &[&[], &[Type::CHAIN]])
+    }
+
+    pub(super) fn check_benchmark(&self) -> Checked {
+        let last = self.module.children(self.op).next_back().filter(|&last| self.module.is(last, ops::RETURN));
+        let returned: Vec<Type> = last.into_iter().flat_map(|last| self.module.operand_types(last)).collect();
+        self.check_region(0, "body", &self.operand_types_from(0), &[&returned])?;
+        self.require(returned.len() == 1, "incorrect number of return values; one return value is expected")?;
+        let is_negative = |name| self.integer(name).is_some_and(|number| number < 0);
+        self.require(!BENCHMARK_SETTINGS.into_iter().any(is_negative), "has a negative duration or count")
     }
 
     pub(super) fn check_do_async(&self) -> Checked {

@@ -1,11 +1,12 @@
 //! `#name = ...` and `!name = ...`, and the limits on what their uses expand to.
 
 use chainrt_dialect::limits::{MAX_ALIAS_EXPANSION, MAX_NESTING};
-use chainrt_dialect::{Attr, AttrData, Type};
-use foldhash::HashMap;
+use chainrt_dialect::{Attr, AttrData, Type, suggest};
+use foldhash::{HashMap, HashSet};
 
-use super::{Parsed, Parser, child, too_deep};
+use super::{Parsed, Parser, SyntaxError, child, too_deep};
 use crate::grammar::{Pairs, Rule};
+use crate::spans::Edit;
 
 #[derive(Clone, Copy)]
 struct Alias<T> {
@@ -19,6 +20,8 @@ struct Alias<T> {
 pub(super) struct Aliases<'s> {
     attributes: HashMap<&'s str, Alias<Attr>>,
     types: HashMap<&'s str, Alias<Type>>,
+    /// The aliases, with their sigils, that an error has already been reported for.
+    poisoned: HashSet<String>,
     /// The deepest nesting since the current definition began.
     deepest: usize,
     /// The bytes that all uses so far stand for.
@@ -30,6 +33,11 @@ pub(super) struct Aliases<'s> {
 impl Aliases<'_> {
     pub fn reach_depth(&mut self, depth: usize) {
         self.deepest = self.deepest.max(depth);
+    }
+
+    /// Keeps later uses of an alias from being reported. It says whether that is new.
+    pub fn poison(&mut self, token: &str) -> bool {
+        self.poisoned.insert(token.to_owned())
     }
 
     /// `token` has its `#`.
@@ -53,6 +61,10 @@ impl<'s> Parser<'s> {
 
     pub(super) fn type_alias(&mut self) -> Parsed<()> {
         let (name, alias) = self.alias(Rule::type_alias, |parser, tokens| parser.any_type(child(tokens)))?;
+        let span = self.span_of(name);
+        if let Some(spans) = &mut self.spans {
+            spans.type_aliases.push((span.start - 1..span.end, alias.value));
+        }
         match self.aliases.types.insert(name, alias) {
             Some(_) => Err(self.error(name, format!("redefinition of type alias id '{name}'"))),
             None => Ok(()),
@@ -84,8 +96,23 @@ impl<'s> Parser<'s> {
         self.expand(token, self.aliases.types.get(&token[1..]).copied())
     }
 
+    fn undefined_alias(&mut self, token: &str) -> Box<SyntaxError> {
+        let mut error = self.error(token, format!("undefined symbol alias id '{}'", &token[1..]));
+        if !self.aliases.poison(token) {
+            error.is_consequence = true;
+            return error;
+        }
+        let near = match token.split_at(1) {
+            ("!", name) => suggest::correction(name, self.aliases.types.keys().copied()),
+            (_, name) => suggest::correction(name, self.aliases.attributes.keys().copied()),
+        };
+        let Some(near) = near else { return error };
+        error.message += &format!("; did you mean '{near}'?");
+        error.with_fix(Some(Edit::replace(self.span_of(&token[1..]), near)))
+    }
+
     fn expand<T>(&mut self, token: &str, alias: Option<Alias<T>>) -> Parsed<T> {
-        let alias = alias.ok_or_else(|| self.error(token, format!("undefined symbol alias id '{}'", &token[1..])))?;
+        let alias = alias.ok_or_else(|| self.undefined_alias(token))?;
         if self.nesting + alias.depth > MAX_NESTING {
             return Err(too_deep(self.offset_of(token)));
         }

@@ -154,7 +154,7 @@ impl<'s> Parser<'s> {
 /// Reads what follows `#corert.`. TensorFlow's own shapes are written alike.
 pub fn parse_shape(text: &str) -> Result<Option<Box<[i64]>>, String> {
     let body = text.strip_prefix("shape").ok_or_else(|| format!("unknown corert attribute: {text}"))?;
-    let unknown = || format!("unknown corert shape attribute: {text}");
+    let unknown = || format!("unknown corert shape attribute: {text}; a shape is written as <2x?>, <> or <*>");
     let size = |word: &str| match word.trim() {
         "?" => Ok(-1),
         word => word.parse().ok().filter(|&size| size >= 0).ok_or_else(unknown),

@@ -9,8 +9,10 @@ use smallvec::SmallVec;
 
 use super::operations::{Argument, Tokens};
 use super::types::Types;
-use super::{Parsed, Parser, error_at};
+use super::{Parsed, Parser, child, error_at};
 use crate::grammar::{Pair, Rule};
+use crate::spans::Edit;
+use crate::strings;
 
 /// The tokens of one custom form, sorted by kind. Each kind keeps the order of the text.
 #[derive(Default)]
@@ -36,8 +38,7 @@ impl<'s> Parser<'s> {
             Some(new) => new,
             None => self.registered_op(name, location)?,
         };
-        self.skip_trivia();
-        if self.rest().starts_with(b"loc") {
+        if self.rest()[strings::trivia_length(self.rest())..].starts_with(b"loc") {
             new.location.stated =
                 self.read(Rule::trailing_location)?.next().map(|token| self.trailing_location(token)).transpose()?;
         }
@@ -50,6 +51,7 @@ impl<'s> Parser<'s> {
         match def.syntax {
             Syntax::Module => self.module_op(&mut new)?,
             Syntax::Function => self.function_op(&mut new)?,
+            Syntax::Benchmark => self.benchmark_op(def, name, &mut new)?,
             _ => self.dialect_op(def, name, &mut new)?,
         }
         Ok(new)
@@ -71,9 +73,22 @@ impl<'s> Parser<'s> {
             Some(_) => {
                 Err(self.error(name, format!("'{name}' has only the generic form: \"{name}\"(...) : (...) -> (...)")))
             }
+            None if self.rest().starts_with(b"=") => {
+                let hint = "an attribute stands between '{' and '}', and the name of a result starts with '%'";
+                Err(self.error(name, format!("custom op '{name}' is unknown; {hint}")))
+            }
+            None if name.starts_with("tf.") => {
+                let hint = "a TensorFlow op is named in quotes, by an executeop or in the generic form";
+                Err(self.error(name, format!("custom op '{name}' is unknown; {hint}")))
+            }
             None => {
-                let known = ops::all().iter().filter(has_custom_form).map(|def| &*def.name);
-                Err(self.error(name, format!("custom op '{name}' is unknown{}", suggest::hint(name, known))))
+                let known = || ops::all().iter().filter(has_custom_form).map(|def| &*def.name);
+                let (hint, near) = match ops::foreign_dialect_hint(name) {
+                    "" => (suggest::hint(name, known()), suggest::correction(name, known())),
+                    hint => (hint.to_owned(), None),
+                };
+                let fix = near.map(|near| Edit::replace(self.span_of(name), near));
+                Err(self.error(name, format!("custom op '{name}' is unknown{hint}")).with_fix(fix))
             }
         }
     }
@@ -152,6 +167,34 @@ impl<'s> Parser<'s> {
             self.add_entries(new, dictionary)?;
         }
         if def.regions.is_empty() { Ok(()) } else { self.regions_sharing_names(def, &parts, &operand_types, new) }
+    }
+
+    fn benchmark_op(&mut self, def: &'static OpDef, name: &'s str, new: &mut NewOp) -> Parsed<()> {
+        let mut parts = Parts { name, ..Parts::default() };
+        let mut types = Types::new();
+        let mut tokens = self.read(Rule::benchmark_form)?;
+        let label = self.string_attribute(child(&mut tokens).as_str(), None)?;
+        self.set(new, "name", label);
+        while let Some(token) = tokens.next() {
+            let text = token.as_str();
+            match token.as_rule() {
+                Rule::value => {
+                    parts.operands.push(text);
+                    types.push(self.any_type(child(&mut tokens))?);
+                }
+                Rule::key if ops::BENCHMARK_SETTINGS.contains(&text) => {
+                    let number = self.number(child(&mut tokens).as_str(), Some(Type::I32))?;
+                    self.set(new, text, number);
+                }
+                Rule::key => {
+                    return Err(self.error(text, format!("expected one of: {}", ops::BENCHMARK_SETTINGS.join(", "))));
+                }
+                _ => {}
+            }
+        }
+        self.resolve_operands(new, &parts.operands, &types, name)?;
+        new.result_types.push(Type::CHAIN);
+        self.regions_sharing_names(def, &parts, &types, new)
     }
 
     /// The types of all operands and results: those that the form writes, after those that it implies.
@@ -327,6 +370,7 @@ fn rule_for(syntax: Syntax) -> Rule {
         Syntax::Repeat => Rule::repeat_form,
         Syntax::ParallelFor => Rule::parallel_for_form,
         Syntax::ParallelCall => Rule::parallel_call_form,
+        Syntax::Benchmark => Rule::benchmark_form,
         Syntax::Module => Rule::module_form,
         Syntax::Function => Rule::function_form,
         Syntax::Generic | Syntax::Kernel => Rule::operation,

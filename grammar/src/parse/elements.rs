@@ -110,7 +110,7 @@ impl<'s> Parser<'s> {
         Ok(AttrData::dense(ty, data, format.bytes()))
     }
 
-    fn blob(&self, at: &str, bytes: &[u8]) -> Parsed<Blob> {
+    pub(super) fn blob(&self, at: &str, bytes: &[u8]) -> Parsed<Blob> {
         Ok(Blob::new(AlignedBytes::copy_of(bytes).map_err(|_| self.error(at, "out of memory for this constant"))?))
     }
 
@@ -232,10 +232,16 @@ impl<'s> Parser<'s> {
         let format = format.ok_or_else(|| self.error(type_text, "expected an integer or float type"))?;
         let mut bytes = Vec::new();
         if let Some(mut words) = elements.map(Words) {
-            self.scalar(words.word(), format.scalar, &mut bytes)?;
-            while !words.peek().is_empty() {
+            loop {
+                let word = words.word();
+                if format.is_bit() && !matches!(word, "true" | "false") {
+                    return Err(self.error(word, "expected 'true' or 'false' in an array of i1"));
+                }
+                self.scalar(word, format.scalar, &mut bytes)?;
+                if words.peek().is_empty() {
+                    break;
+                }
                 self.expect(&mut words, ',', "expected ',' or '>'")?;
-                self.scalar(words.word(), format.scalar, &mut bytes)?;
             }
         }
         Ok(AttrData::DenseArray { element, data: self.blob(type_text, &bytes)? })

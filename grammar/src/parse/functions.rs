@@ -3,8 +3,10 @@
 use chainrt_dialect::{Attr, AttrData, NewOp, TypeData};
 
 use super::operations::Argument;
-use super::{Parsed, Parser, child, child_if, error_at};
+use super::{Parsed, Parser, child, child_if, error_at, recovery};
 use crate::grammar::{Pair, Rule};
+use crate::spans::Edit;
+use crate::strings;
 
 impl<'s> Parser<'s> {
     pub(super) fn module_op(&mut self, new: &mut NewOp) -> Parsed<()> {
@@ -36,6 +38,10 @@ impl<'s> Parser<'s> {
                 Rule::argument => arguments.push(self.argument(token)?),
                 Rule::function_results => results = self.function_results(token)?,
                 Rule::dictionary => dictionary = Some(token),
+                Rule::bare_dictionary => {
+                    let error = error_at(self.cursor, "a function's attributes come after the word 'attributes'");
+                    return Err(error.with_fix(Some(Edit::insert(self.cursor, "attributes "))));
+                }
                 _ => has_body = true,
             }
         }
@@ -55,6 +61,9 @@ impl<'s> Parser<'s> {
             self.add_entries(new, dictionary)?;
         }
         if !has_body {
+            if let Some(named) = arguments.iter().find(|argument| argument.name.is_some()) {
+                self.check_no_body_follows(named.offset)?;
+            }
             new.regions.push(self.module.create_region(Vec::new()));
             return Ok(());
         }
@@ -67,6 +76,18 @@ impl<'s> Parser<'s> {
         new.regions.push(self.region(arguments, true)?);
         if self.module[new.regions[0]].is_empty() && self.errors.len() == errors_before {
             return Err(error_at(opening, "expected non-empty function body"));
+        }
+        Ok(())
+    }
+
+    /// A declaration that names an argument at `offset`, and is followed by an indented op, has lost its `{`.
+    fn check_no_body_follows(&self, offset: usize) -> Parsed<()> {
+        let text = self.text.as_bytes();
+        let next = self.cursor + strings::trivia_length(self.rest());
+        let header = self.text[..offset].rfind("func").unwrap_or(offset);
+        let indent = |offset| recovery::indentation(text, recovery::start_of_line(text, offset));
+        if text.get(next) == Some(&b'%') && indent(next) > indent(header) {
+            return Err(error_at(next, "expected '{' to begin the function's body"));
         }
         Ok(())
     }

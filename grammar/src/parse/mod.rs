@@ -4,6 +4,7 @@ mod affine;
 mod aliases;
 mod attributes;
 mod custom;
+mod devices;
 mod elements;
 mod functions;
 mod locations;
@@ -11,6 +12,7 @@ mod operations;
 mod recovery;
 mod resources;
 mod scopes;
+mod slips;
 mod tensorflow;
 mod types;
 
@@ -22,6 +24,7 @@ use pest::Parser as _;
 use pest::error::{ErrorVariant, InputLocation};
 
 use super::grammar::{self, Grammar, Pair, Pairs, Rule};
+use super::spans::{Edit, Mark, Span, Spans};
 use super::strings;
 
 pub use attributes::parse_shape;
@@ -36,13 +39,33 @@ pub(crate) fn parse(
     let mut module = Module::new(name);
     let mut parser = Parser::new(text, first_line, &mut module, allow_unregistered_dialects);
     parser.file();
-    if parser.errors.is_empty() {
-        return Ok(module);
+    let errors = parser.diagnostics();
+    if errors.is_empty() { Ok(module) } else { Err(errors.into_iter().map(|(error, _)| error).collect()) }
+}
+
+/// All that could be read of a text.
+pub struct Reading {
+    /// The ops that were read whole. If there are errors, operands may be placeholders.
+    pub module: Module,
+    pub spans: Spans,
+    /// Each error, with the edit that mends it if one is certain.
+    pub errors: Vec<(Diagnostic, Option<Edit>)>,
+}
+
+/// Parses one `part` of a text, which starts on line `first_line`. Spans are offsets into the whole.
+pub fn read_with_spans(name: &str, text: &str, part: Span, first_line: u32, allow_unregistered: bool) -> Reading {
+    let mut module = Module::new(name);
+    let mut parser = Parser::new(&text[..part.end], first_line, &mut module, allow_unregistered);
+    parser.cursor = part.start;
+    parser.lines = Lines { offset: part.start, line: first_line, line_start: part.start, first_offset: part.start };
+    parser.spans = Some(Spans::default());
+    parser.file();
+    let errors = parser.diagnostics();
+    let mut spans = parser.spans.take().unwrap_or_default();
+    for mention in &mut spans.mentions {
+        mention.value = parser.scopes.resolve(mention.value);
     }
-    let mut errors = std::mem::take(&mut parser.errors);
-    errors.sort_by_key(|error| error.offset);
-    errors.truncate(MAX_ERRORS);
-    Err(errors.into_iter().map(|error| parser.diagnostic(*error)).collect())
+    Reading { module, spans, errors }
 }
 
 /// Parses the whole of `text` as one attribute or type, of any dialect.
@@ -61,17 +84,25 @@ struct SyntaxError {
     offset: usize,
     message: String,
     note: Option<(usize, &'static str)>,
+    fix: Option<Edit>,
+    /// Whether the error only follows from one that has been reported.
+    is_consequence: bool,
 }
 
 type Parsed<T> = Result<T, Box<SyntaxError>>;
 
 fn error_at(offset: usize, message: impl Into<String>) -> Box<SyntaxError> {
-    Box::new(SyntaxError { offset, message: message.into(), note: None })
+    Box::new(SyntaxError { offset, message: message.into(), note: None, fix: None, is_consequence: false })
 }
 
 impl SyntaxError {
     fn with_note(mut self: Box<Self>, offset: usize, note: &'static str) -> Box<Self> {
         self.note = Some((offset, note));
+        self
+    }
+
+    fn with_fix(mut self: Box<Self>, fix: Option<Edit>) -> Box<Self> {
+        self.fix = fix;
         self
     }
 }
@@ -81,6 +112,8 @@ struct Lines {
     offset: usize,
     line: u32,
     line_start: usize,
+    /// Where the first line starts.
+    first_offset: usize,
 }
 
 struct Parser<'s> {
@@ -97,6 +130,10 @@ struct Parser<'s> {
     scopes: scopes::Scopes,
     /// What the text of each of the grammar's shortcuts has been read as.
     shortcuts: HashMap<&'s str, Attr>,
+    /// Where things stand in the text, if that is asked for.
+    spans: Option<Spans>,
+    /// The spans of the operands of the ops that are being read, if spans are asked for.
+    open_operands: Vec<Span>,
 }
 
 impl<'s> Parser<'s> {
@@ -104,7 +141,7 @@ impl<'s> Parser<'s> {
         Self {
             text,
             cursor: 0,
-            lines: Lines { offset: 0, line: first_line, line_start: 0 },
+            lines: Lines { offset: 0, line: first_line, line_start: 0, first_offset: 0 },
             module,
             allow_unregistered_dialects,
             errors: Vec::new(),
@@ -112,6 +149,8 @@ impl<'s> Parser<'s> {
             aliases: aliases::Aliases::default(),
             scopes: scopes::Scopes::default(),
             shortcuts: HashMap::default(),
+            spans: None,
+            open_operands: Vec::new(),
         }
     }
 
@@ -121,8 +160,11 @@ impl<'s> Parser<'s> {
         self.scopes.enter_region(true);
         while self.errors.len() < MAX_ERRORS {
             let start = self.skip_trivia();
+            if self.rest().is_empty() {
+                break;
+            }
+            self.mark(Mark::Statement);
             let outcome = match self.rest() {
-                [] => break,
                 [b'#', ..] => self.attribute_alias(),
                 [b'!', ..] => self.type_alias(),
                 [b'{', b'-', b'#', ..] => self.file_metadata(),
@@ -140,6 +182,13 @@ impl<'s> Parser<'s> {
         }
         self.scopes.patch_forward_uses(self.module);
         self.resolve_deferred_locations();
+    }
+
+    /// Notes what the token at the cursor is to the layout.
+    fn mark(&mut self, mark: Mark) {
+        if let Some(spans) = &mut self.spans {
+            spans.marks.push((self.cursor, mark));
+        }
     }
 
     fn rest(&self) -> &'s [u8] {
@@ -182,6 +231,9 @@ impl<'s> Parser<'s> {
         if rest.starts_with(b"\"") && !matches!(rest[..strings::quoted_length(rest)], [_, .., b'"']) {
             return error_at(offset, "the string is not closed on its line");
         }
+        if let Some(slip) = slips::bare_word(self.text, offset, &expected) {
+            return slip;
+        }
         // What is missing at the end of a line is reported there, not at whatever starts the next.
         let before = self.text[self.cursor..offset].trim_end();
         let end_of_line = self.cursor + before.len();
@@ -196,6 +248,11 @@ impl<'s> Parser<'s> {
     /// The offset of a slice of the text.
     fn offset_of(&self, slice: &str) -> usize {
         slice.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
+    /// The span of a slice of the text.
+    fn span_of(&self, slice: &str) -> Span {
+        self.offset_of(slice)..self.offset_of(slice) + slice.len()
     }
 
     fn error(&self, at: &str, message: impl Into<String>) -> Box<SyntaxError> {
@@ -225,15 +282,25 @@ impl<'s> Parser<'s> {
             let newlines = memchr::memchr_iter(b'\n', &text[offset..lines.line_start]).count();
             lines.line = lines.line.saturating_sub(newlines as u32);
             lines.line_start = memchr::memrchr(b'\n', &text[..offset]).map_or(0, |newline| newline + 1);
+            lines.line_start = lines.line_start.max(lines.first_offset);
         }
         lines.offset = offset;
         Position { line: lines.line, column: u32::try_from(offset - lines.line_start + 1).unwrap_or(u32::MAX) }
     }
 
-    fn diagnostic(&mut self, error: SyntaxError) -> Diagnostic {
-        let position = self.position(error.offset);
-        let note = error.note.map(|(offset, note)| (self.position(offset), note.to_owned()));
-        Diagnostic::error(&self.module.source_name, position, error.message).with_notes(note)
+    /// Takes the first errors, in the order of the text.
+    fn diagnostics(&mut self) -> Vec<(Diagnostic, Option<Edit>)> {
+        let mut errors = std::mem::take(&mut self.errors);
+        errors.sort_by_key(|error| error.offset);
+        errors.truncate(MAX_ERRORS);
+        let mut diagnostics = Vec::new();
+        for error in errors {
+            let SyntaxError { offset, message, note, fix, .. } = *error;
+            let position = self.position(offset);
+            let note = note.map(|(offset, note)| (self.position(offset), note.to_owned()));
+            diagnostics.push((Diagnostic::error(&self.module.source_name, position, message).with_notes(note), fix));
+        }
+        diagnostics
     }
 }
 

@@ -3,11 +3,12 @@
 use chainrt_dialect::limits::{MAX_ERRORS, MAX_EXTRA_VALUES, MAX_RESULTS};
 use chainrt_dialect::ops::{self, Syntax};
 use chainrt_dialect::views::{OP_ATTRS, OP_FUNC_ATTRS, OP_KEY, OP_NAME};
-use chainrt_dialect::{Attr, Block, Location, NewOp, Region, Type};
+use chainrt_dialect::{Attr, Block, Location, NewOp, Op, Region, Type};
 use smallvec::SmallVec;
 
 use super::{Parsed, Parser, child, child_if, error_at};
 use crate::grammar::{Pair, Pairs, Rule};
+use crate::spans::{Mark, OpSpans};
 
 pub(super) type Tokens<'s> = SmallVec<[&'s str; 4]>;
 
@@ -23,6 +24,20 @@ pub(super) struct Argument<'s> {
 impl<'s> Parser<'s> {
     /// Parses the op at the cursor and appends it to `block`.
     pub(super) fn operation(&mut self, block: Block) -> Parsed<()> {
+        let start = self.cursor;
+        let first_operand = self.open_operands.len();
+        let outcome = self.unbound_operation(block);
+        let operands = self.open_operands.drain(first_operand..).collect();
+        let (op, name, result_names) = outcome?;
+        let name = self.span_of(name);
+        if let Some(spans) = &mut self.spans {
+            spans.ops.push(OpSpans { op, whole: start..self.cursor, name, operands });
+        }
+        self.bind_results(start, &result_names, op)
+    }
+
+    /// Appends the op at the cursor to `block`. Gives it with its name as written, and the names of its results.
+    fn unbound_operation(&mut self, block: Block) -> Parsed<(Op, &'s str, Tokens<'s>)> {
         let start = self.cursor;
         let mut tokens = self.read(Rule::operation)?;
         let mut names = Tokens::new();
@@ -40,7 +55,7 @@ impl<'s> Parser<'s> {
         self.check_result_count(start, new.result_types.len())?;
         let op = self.module.create_op(new);
         self.module[block].ops.push(op);
-        self.bind_results(&names, self.module[op].results)
+        Ok((op, head.as_str(), names))
     }
 
     pub(super) fn check_result_count(&self, offset: usize, count: usize) -> Parsed<()> {
@@ -54,7 +69,8 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
-    fn bind_results(&mut self, names: &[&str], results: chainrt_dialect::ValueRange) -> Parsed<()> {
+    fn bind_results(&mut self, start: usize, names: &[&str], op: Op) -> Parsed<()> {
+        let results = self.module[op].results;
         let mut groups = SmallVec::<[(&str, u32); 4]>::new();
         for token in names {
             let (name, count) = token.split_once(':').unwrap_or((token, "1"));
@@ -64,16 +80,15 @@ impl<'s> Parser<'s> {
                 count.ok_or_else(|| self.error(token, "a name must stand for at least 1 result"))?,
             ));
         }
-        let (defined, provided) = (results.len(), groups.iter().map(|group| group.1 as usize).sum::<usize>());
-        if let Some(first) = names.first().filter(|_| provided != defined) {
-            return Err(
-                self.error(first, format!("operation defines {defined} results but was provided {provided} to bind"))
-            );
+        let provided = groups.iter().map(|group| group.1 as usize).sum::<usize>();
+        if !names.is_empty() && provided != results.len() {
+            return Err(self.wrong_result_count(start, op, provided));
         }
         let mut results = results.iter();
         for (token, count) in groups {
             let name = self.module.intern_name(&token[1..]);
             for (number, value) in (0..count).zip(&mut results) {
+                self.mention(token, value, (count > 1).then_some(number), true);
                 self.define_value((name, number), self.offset_of(token), value)?;
             }
         }
@@ -162,6 +177,7 @@ impl<'s> Parser<'s> {
     pub(super) fn region(&mut self, arguments: Vec<Argument<'s>>, is_isolated: bool) -> Parsed<Region> {
         let opening = self.cursor;
         self.nested(&self.text[opening..], |parser| {
+            parser.mark(Mark::RegionStart);
             parser.cursor += 1;
             parser.scopes.enter_region(is_isolated);
             let blocks = parser.blocks(opening, arguments);
@@ -180,17 +196,24 @@ impl<'s> Parser<'s> {
             let start = self.skip_trivia();
             let outcome = match self.rest().first() {
                 _ if self.errors.len() >= MAX_ERRORS => return Ok(blocks),
+                // The ops so far are kept, since an editor still wants them.
                 None => {
-                    return Err(
-                        error_at(start, "expected '}', but the file ends").with_note(opening, "to match this '{'")
+                    self.report(
+                        error_at(start, "expected '}', but the file ends").with_note(opening, "to match this '{'"),
                     );
+                    return Ok(blocks);
                 }
                 Some(b'}') => {
+                    self.mark(Mark::RegionEnd);
                     self.cursor += 1;
                     return Ok(blocks);
                 }
-                Some(b'^') => self.block_header().map(|block| blocks.push(block)),
+                Some(b'^') => {
+                    self.mark(Mark::BlockHeader);
+                    self.block_header().map(|block| blocks.push(block))
+                }
                 Some(_) => {
+                    self.mark(Mark::Statement);
                     if blocks.is_empty() {
                         blocks.push(self.module.create_block());
                     }
@@ -232,6 +255,7 @@ impl<'s> Parser<'s> {
         for argument in arguments {
             let name = argument.name.ok_or_else(|| error_at(argument.offset, "expected a name for the argument"))?;
             let (key, value) = (self.value_key(name)?, self.module.add_argument(block, argument.ty, argument.location));
+            self.mention(name, value, name.contains('#').then_some(key.1), true);
             self.define_value(key, argument.offset, value)?;
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! The names of values and blocks, and their uses before definition.
 
-use chainrt_dialect::{Block, Module, Name, Type, Value};
+use chainrt_dialect::limits::MAX_ERRORS;
+use chainrt_dialect::{Block, Module, Name, Type, Value, suggest};
 use foldhash::{HashMap, HashSet};
 
-use super::{Parsed, Parser, error_at};
+use super::{Parsed, Parser, SyntaxError, error_at};
+use crate::spans::{Edit, Mention};
 use crate::spell_type;
 
 /// The name and the result number of a value that is written `%name#number`.
@@ -59,13 +61,18 @@ impl Scopes {
         self.values().poisoned.insert(name);
     }
 
+    /// The value that a placeholder turned out to be, or `value` itself.
+    pub fn resolve(&self, value: Value) -> Value {
+        self.forward_uses.get(&value).copied().unwrap_or(value)
+    }
+
     pub fn patch_forward_uses(&self, module: &mut Module) {
         if self.forward_uses.is_empty() {
             return;
         }
         for op in module.walk(module.root).collect::<Vec<_>>() {
             for operand in &mut module[op].operands {
-                *operand = self.forward_uses.get(operand).copied().unwrap_or(*operand);
+                *operand = self.resolve(*operand);
             }
         }
     }
@@ -83,15 +90,45 @@ impl Parser<'_> {
             return;
         }
         let values = self.scopes.isolated.pop().expect("each region is left once");
-        for (&(name, number), binding) in values.bindings.iter().filter(|(_, binding)| !binding.is_defined) {
-            let text = self.module.text(name);
-            if number > 0 && values.bindings.get(&(name, 0)).is_some_and(|first| first.is_defined) {
-                self.errors
-                    .push(error_at(binding.offset, format!("reference to invalid result number: '%{text}#{number}'")));
-            } else if !values.poisoned.contains(&name) {
-                self.errors.push(error_at(binding.offset, format!("use of undeclared SSA value name '%{text}'")));
-            }
+        let is_undeclared =
+            |(key, binding): &(&Key, &Binding)| !binding.is_defined && !values.poisoned.contains(&key.0);
+        let mut undeclared: Vec<_> = values.bindings.iter().filter(is_undeclared).collect();
+        undeclared.sort_by_key(|(_, binding)| binding.offset);
+        for (&key, binding) in undeclared.into_iter().take(MAX_ERRORS.saturating_sub(self.errors.len()).max(1)) {
+            self.errors.push(self.undeclared(&values, key, binding));
         }
+    }
+
+    /// The error for a value whose first use is `used`.
+    fn undeclared(&self, values: &Isolated, (name, number): Key, used: &Binding) -> Box<SyntaxError> {
+        let text = self.module.text(name);
+        if number > 0 && values.bindings.get(&(name, 0)).is_some_and(|first| first.is_defined) {
+            return error_at(used.offset, format!("reference to invalid result number: '%{text}#{number}'"));
+        }
+        let could_be_meant = |(key, other): &(&Key, &Binding)| {
+            let has_type = self.module[other.value].ty == self.module[used.value].ty;
+            other.is_defined && other.offset < used.offset && key.1 == number && has_type
+        };
+        let candidates = values.bindings.iter().filter(could_be_meant);
+        let near =
+            suggest::correction(&text, candidates.filter_map(|(key, _)| str::from_utf8(&self.module[key.0]).ok()));
+        let hint = near.map(|near| format!("; did you mean '%{near}'?")).unwrap_or_default();
+        let fix = near.map(|near| Edit::replace(used.offset + 1..used.offset + 1 + text.len(), near));
+        error_at(used.offset, format!("use of undeclared SSA value name '%{text}'{hint}")).with_fix(fix)
+    }
+
+    /// Notes that `token` names `value`, if spans are asked for.
+    pub(super) fn mention(&mut self, token: &str, value: Value, number: Option<u32>, is_definition: bool) {
+        if self.spans.is_none() {
+            return;
+        }
+        let span = self.span_of(token.split('#').next().unwrap_or(token));
+        if !is_definition {
+            self.open_operands.push(self.span_of(token));
+        }
+        self.spans
+            .iter_mut()
+            .for_each(|spans| spans.mentions.push(Mention { span: span.clone(), value, number, is_definition }));
     }
 
     /// The key of a token such as `%a` or `%a#1`.
@@ -113,6 +150,7 @@ impl Parser<'_> {
         let placeholder = || Binding { value: self.module.create_placeholder(ty), offset, is_defined: false };
         let binding = *self.scopes.values().bindings.entry(key).or_insert_with(placeholder);
         let found = self.module[binding.value].ty;
+        self.mention(token, binding.value, token.contains('#').then_some(key.1), false);
         if found == ty {
             return Ok(binding.value);
         }

@@ -38,6 +38,9 @@ fn rule_for(name: &str) -> Option<Rule> {
 impl<'s> Parser<'s> {
     /// `None` if the name is not that of such an op.
     pub(super) fn tensorflow_op(&mut self, name: &'s str, location: Location) -> Parsed<Option<NewOp>> {
+        if name.starts_with("tf_device.") {
+            return self.device_op(name, location).map(Some);
+        }
         let Some(rule) = rule_for(name) else { return Ok(None) };
         let mut new = NewOp::new(self.module.intern_name(name), location);
         match rule {

@@ -98,8 +98,8 @@ impl<'s> Parser<'s> {
         if self.allow_unregistered_dialects || ops::is_known_dialect(dialect) || matches!(dialect, "tf_type" | "tf") {
             return Ok(());
         }
-        let advice = "if that is intended, use --allow-unregistered-dialect";
-        Err(self.error(token, format!("this {noun} is of the unregistered dialect '{dialect}'; {advice}")))
+        let hint = ops::unregistered_dialect_hint(dialect);
+        Err(self.error(token, format!("this {noun} is of the unregistered dialect '{dialect}'{hint}")))
     }
 
     fn element_type(&mut self, container: &str, token: Pair<'s>) -> Parsed<Type> {

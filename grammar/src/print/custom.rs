@@ -42,7 +42,7 @@ impl<'a> Printer<'a> {
                     && !is_only_empty("res_attrs")
             }
             Syntax::ParallelCall => only_declared(),
-            Syntax::ParallelFor => only_declared() && distinct_arguments(),
+            Syntax::ParallelFor | Syntax::Benchmark => only_declared() && distinct_arguments(),
             Syntax::If | Syntax::Repeat | Syntax::DoAsync => distinct_arguments(),
             _ => true,
         }
@@ -78,6 +78,7 @@ impl<'a> Printer<'a> {
                 self.optional_dictionary(" ", self.attributes_except(op, |name| def.declares(name)));
             }
             Syntax::If | Syntax::Repeat | Syntax::DoAsync | Syntax::ParallelFor => self.region_op(op, def),
+            Syntax::Benchmark => self.benchmark_op(op, def),
             _ => self.calling_op(op, def),
         }
     }
@@ -213,6 +214,20 @@ impl<'a> Printer<'a> {
             Syntax::If | Syntax::DoAsync => self.parenthesised_signature(op, fixed, 0),
             _ => self.operand_types(&operands[fixed..]),
         }
+        self.regions_sharing_names(op, def);
+    }
+
+    fn benchmark_op(&mut self, op: Op, def: &OpDef) {
+        let module = self.module;
+        self.list(" ", module.attr(op, "name"), Self::attr, "");
+        self.list("(", module[op].operands.iter().copied(), Self::typed_value, ")");
+        let settings = ops::BENCHMARK_SETTINGS.iter().filter_map(|name| Some((name, module.integer(op, name)?)));
+        self.list(" ", settings, |printer, (name, number)| write!(printer, "{name} = {number}"), "");
+        self.regions_sharing_names(op, def);
+    }
+
+    fn regions_sharing_names(&mut self, op: Op, def: &OpDef) {
+        let (module, operands) = (self.module, &self.module[op].operands[..]);
         self.put(" ");
         self.separated(" else ", module[op].regions.iter().copied(), |printer, region| {
             for (argument, operand) in module[module[region][0]].arguments.iter().zip(region_arguments(def, operands)) {

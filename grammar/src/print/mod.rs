@@ -27,13 +27,22 @@ pub struct PrintOptions {
     pub locations: bool,
     /// Leaves out the data of constants with more elements than this. Such a program no longer runs.
     pub elide_larger_than: Option<usize>,
+    /// Gives values the names that they had in the source, where MLIR would number them.
+    pub source_names: bool,
+    /// Writes locations and affine maps where they are used, and defines no aliases.
+    pub local_scope: bool,
 }
 
 /// Prints a verified module.
 pub fn print(module: &Module, options: &PrintOptions, sink: &mut dyn io::Write) -> io::Result<()> {
     let mut printer = Printer::new(module, options, sink);
     printer.names = names::Names::assign(module, options.generic);
-    printer.aliases = aliases::Aliases::collect(module, options);
+    if options.source_names {
+        printer.names.assign_from_source(module);
+    }
+    if !options.local_scope {
+        printer.aliases = aliases::Aliases::collect(module, options);
+    }
     printer.alias_definitions(false);
     printer.operation(module.root, "");
     printer.put("\n");

@@ -1,7 +1,8 @@
 //! The names that values and blocks are printed with, numbered in MLIR's order.
 
 use chainrt_dialect::ops::Syntax;
-use chainrt_dialect::{Block, Module, Op, Region, Value};
+use chainrt_dialect::{Block, Module, Name, Op, Region, Value};
+use foldhash::HashSet;
 
 use super::Printer;
 
@@ -13,6 +14,8 @@ pub(super) enum Stem {
     Argument(u32),
     /// The name of a result group, and the suffix that makes it unique.
     Group(&'static str, Option<u32>),
+    /// A name that the source gave the value.
+    Source(Name),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -73,6 +76,28 @@ impl Names {
         names
     }
 
+    /// Names the values anew, as the source did. One that had no name, or whose name is taken, gets a free number.
+    pub fn assign_from_source(&mut self, module: &Module) {
+        // Values at the top of a module are visible in all of it, so only then do its functions share their names.
+        let has_outer_values = module.children(module.root).any(|op| !module[op].results.is_empty());
+        let scopes: Vec<Op> = if has_outer_values { vec![module.root] } else { module.children(module.root).collect() };
+        for scope in scopes {
+            let groups = value_groups(module, scope);
+            let mut taken = HashSet::default();
+            let mut numbers = (0..).filter(|number: &u32| module.find_name(number.to_string()).is_none());
+            for group in groups {
+                let stem =
+                    match module[group[0]].name.filter(|&name| is_value_name(&module[name]) && taken.insert(name)) {
+                        Some(name) => Stem::Source(name),
+                        None => Stem::Number(numbers.next().expect("a module has fewer names than there are numbers")),
+                    };
+                for (index, value) in (0..).zip(&group) {
+                    self.values[value.index()] = ValueName { stem, member: (group.len() > 1).then_some(index) };
+                }
+            }
+        }
+    }
+
     fn name_results(&mut self, module: &Module, op: Op, generic: bool, counters: &mut Counters) {
         let results = module[op].results;
         let named = module[op].def.filter(|def| !generic && def.syntax != Syntax::Kernel).map(|def| &def.results[..]);
@@ -99,6 +124,28 @@ impl Names {
     }
 }
 
+/// A compiled program may hold any bytes as a name.
+fn is_value_name(name: &[u8]) -> bool {
+    match name {
+        [] => false,
+        [b'0'..=b'9', ..] => name.iter().all(u8::is_ascii_digit),
+        _ => name.iter().all(|byte| byte.is_ascii_alphanumeric() || b"_.$-".contains(byte)),
+    }
+}
+
+/// The values that are defined within `scope`, in the groups that share a name, and in the order of the text.
+fn value_groups(module: &Module, scope: Op) -> Vec<Vec<Value>> {
+    let mut groups = Vec::new();
+    for op in module.walk(scope) {
+        let results: Vec<Value> = module[op].results.iter().collect();
+        groups.extend(results.chunk_by(|&a, &b| module[a].name == module[b].name).map(<[Value]>::to_vec));
+        for &block in module[op].regions.iter().flat_map(|&region| &module[region]) {
+            groups.extend(module[block].arguments.iter().map(|&argument| vec![argument]));
+        }
+    }
+    groups
+}
+
 impl Printer<'_> {
     fn stem(&mut self, stem: Stem) {
         match stem {
@@ -106,6 +153,7 @@ impl Printer<'_> {
             Stem::Argument(number) => self.prefixed_number("%arg", number),
             Stem::Group(name, None) => write!(self, "%{name}"),
             Stem::Group(name, Some(suffix)) => write!(self, "%{name}_{suffix}"),
+            Stem::Source(name) => write!(self, "%{}", self.module.text(name)),
             Stem::Unnamed => self.put("<<UNKNOWN SSA VALUE>>"),
         }
     }

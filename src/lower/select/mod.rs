@@ -126,7 +126,11 @@ pub(in crate::lower) fn select(lowering: &mut Lowering<'_>, op: Op) -> Result<Se
         }
     }
     let known = chainrt_dialect::ops::all().iter().map(|def| &*def.name).filter(|known| *known != name);
-    Err(format!("unknown kernel name '{name}'{}", chainrt_dialect::suggest::hint(&name, known)))
+    let hint = match chainrt_dialect::ops::foreign_dialect_hint(&name) {
+        "" => chainrt_dialect::suggest::hint(&name, known),
+        hint => hint.to_owned(),
+    };
+    Err(format!("unknown kernel name '{name}'{hint}"))
 }
 
 /// The op that an instruction is wanted for. It has been verified, so its declared attributes are there.

@@ -1,6 +1,7 @@
 //! The instructions that are more than a few lines. `lower::select` chooses one for each op.
 
 pub(crate) mod batching;
+pub(crate) mod benchmark;
 pub(crate) mod calls;
 pub(crate) mod devices;
 pub(crate) mod kernels;

@@ -2,6 +2,7 @@
 
 mod tensor_ops;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use chainrt_dialect::{Attr, AttrData, Type};
 
 use super::{Choice, Subject, constant, scalars, step, waiting_step};
 use crate::lower::Lowering;
+use crate::runtime::instructions::benchmark;
 use crate::runtime::{Sink, StepContext, Value};
 
 pub(super) use tensor_ops::{async_identity, handler_op};
@@ -56,6 +58,17 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
                 cx.defer().spawn(move |deferred, scheduler| deferred.call(body, arguments, Sink::Forward, scheduler));
                 Ok(())
             })
+        }
+        "benchmark" => {
+            let count = |name, default| subject.integer(name).unwrap_or(default).unsigned_abs();
+            let settings = Arc::new(benchmark::Settings {
+                name: String::from_utf8_lossy(subject.bytes("name").unwrap_or_default()).into_owned(),
+                body: lowering.region(subject.module[subject.op].regions[0]),
+                duration: Duration::from_secs(count("duration_secs", 0)),
+                max_runs: count("max_count", 0),
+                warm_up_runs: count("num_warmup_runs", 1),
+            });
+            waiting_step(move |cx| benchmark::start(cx, Arc::clone(&settings)))
         }
         "async_constant.i1" | "async_constant.i32" => {
             let value = subject.number("value");
