@@ -73,3 +73,39 @@ fn only_tensorflow_s_text_is_recognised() {
     assert!(!is_tf_dialect(b"module { // tf_executor.graph\n }"));
     assert!(!is_tf_dialect(b"node { op: \"tf.NoOp\"( }") && !is_tf_dialect(b""));
 }
+
+#[test]
+fn the_regions_of_tf_device_run_here() {
+    let text = r#"
+    func.func private @negate(%x: tensor<i32>) -> tensor<i32> {
+      %y = "tf.Neg"(%x) : (tensor<i32>) -> tensor<i32>
+      return %y : tensor<i32>
+    }
+    func.func @f(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<i32>) -> (tensor<i32>, tensor<i32>, tensor<i32>, tensor<i32>) {
+      %r:4 = tf_device.replicate(%c as %shared: tensor<i32>, [%a, %b] as %own: tensor<i32>) {n = 2 : i32} {
+        %both:2 = "tf_device.parallel_execute"() ({
+          %sum = "tf_device.cluster"() ({
+            %s = "tf.AddV2"(%own, %shared) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+            tf_device.return %s : tensor<i32>
+          }) : () -> tensor<i32>
+          tf_device.return %sum : tensor<i32>
+        }, {
+          %n = "tf_device.launch_func"(%own) <{device = "TPU:0", func = @negate}> : (tensor<i32>) -> tensor<i32>
+          tf_device.return %n : tensor<i32>
+        }) : () -> (tensor<i32>, tensor<i32>)
+        tf_device.return %both#0, %both#1 : tensor<i32>, tensor<i32>
+      }
+      return %r#0, %r#1, %r#2, %r#3 : tensor<i32>, tensor<i32>, tensor<i32>, tensor<i32>
+    }"#;
+    let import = |text: &str| Module::import(Source::new("t", text), &ImportOptions::default());
+    let program = Program::new(import(text).unwrap(), &Default::default()).unwrap();
+    let results = Session::new(&program).unwrap().call("f", [1, 2, 10].map(Tensor::scalar)).unwrap();
+    assert_eq!(results, [11, 12, -1, -2].map(Tensor::scalar));
+
+    let refusal = |op: &str| import(&format!("func.func @f() {{\n{op}\nreturn }}")).unwrap_err().to_string();
+    assert!(
+        refusal(r#"%x = tf_device.receive "k" "h" : tensor<f32>"#)
+            .starts_with("t:2:6: error: 'tf_device.receive' joins")
+    );
+    assert!(refusal("tf_device.replicate {n = 2000000000 : i32} {}").contains("more than the limit"));
+}

@@ -108,7 +108,7 @@ class Options:
         threads: int | None,
         devices: tuple[str, int],
         allow_network: bool,
-        assets: Path | None,
+        folders: tuple[Path | None, Path | None],
         callbacks: Sequence[tuple[str, Callable[..., Any]]],
         /,
     ) -> Self: ...

@@ -36,6 +36,7 @@ class _Settings(NamedTuple):
     assets: Path | None
     optimize: bool
     timeout: float | None
+    checkpoint_dir: Path | None = None
 
 
 class Program:
@@ -53,8 +54,9 @@ class Program:
         callbacks: Callbacks | None,
     ) -> None:
         self._path, self._settings, self._registry = source[0], settings, Registry(callbacks)
-        threads, devices, allow_network, assets, optimize, timeout = settings
-        options = _native.Options(threads, devices, allow_network, assets, self._registry.wrapped())
+        threads, devices, allow_network, assets, optimize, timeout, checkpoint_dir = settings
+        folders = (assets, checkpoint_dir or assets)
+        options = _native.Options(threads, devices, allow_network, folders, self._registry.wrapped())
         self._session = _native.Session(source, graph, optimize, options, timeout)
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Tensor]:
@@ -111,6 +113,7 @@ def load(
     device: str = "CPU:0",
     cpu_devices: int = 1,
     allow_network: bool = False,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
     optimize: bool = True,
     timeout: float | None = None,
     tags: Sequence[str] = (),
@@ -129,7 +132,8 @@ def load(
     """
     path = Path(path)
     assets = path.absolute().parent if path.is_file() else None
-    settings = _Settings(threads, (device, cpu_devices), allow_network, assets, optimize, timeout)
+    checkpoints = None if checkpoint_dir is None else Path(checkpoint_dir).absolute()
+    settings = _Settings(threads, (device, cpu_devices), allow_network, assets, optimize, timeout, checkpoints)
     return Program((path, None), (tags, inputs, outputs), settings, callbacks)
 
 

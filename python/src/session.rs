@@ -30,11 +30,12 @@ impl Options {
         threads: Option<usize>,
         devices: (String, usize),
         allow_network: bool,
-        assets: Option<PathBuf>,
+        folders: (Option<PathBuf>, Option<PathBuf>),
         callbacks: Vec<(String, Py<PyAny>)>,
     ) -> PyResult<Self> {
         let mut options = SessionOptions::default();
-        (options.threads, options.allow_network, options.assets) = (threads, allow_network, assets);
+        (options.threads, options.allow_network) = (threads, allow_network);
+        (options.assets, options.checkpoints) = folders;
         (options.device, options.cpu_devices) = (devices.0.parse().or_raise(py)?, Some(devices.1));
         for (token, function) in callbacks {
             options.callbacks.register(&token, move |invocation| invoke(&function, invocation));

@@ -10,7 +10,8 @@ use chainrt_core::kernel::{Entry, Kernel, KernelDef, KernelTable};
 pub struct Kernels(KernelTable);
 
 fn built_in_entries() -> impl Iterator<Item = Entry> {
-    chainrt_ops::kernels().chain(chainrt_data_ops::kernels()).chain(chainrt_net::kernels()).map(Entry::built_in)
+    let computing = chainrt_ops::kernels().chain(chainrt_data_ops::kernels());
+    computing.chain(chainrt_checkpoint::kernels()).chain(chainrt_net::kernels()).map(Entry::built_in)
 }
 
 impl Default for Kernels {

@@ -52,6 +52,9 @@ pub struct SessionOptions {
     /// The folder of the files that the program may read, such as vocabularies. It must name them by relative paths
     /// without `..`; links within the folder are followed. By default it can read no file.
     pub assets: Option<PathBuf>,
+    /// The folder in which `tf.SaveV2` and its kin may write, and in which `tf.RestoreV2` looks. By default nothing can
+    /// be saved, and checkpoints are restored from [`Self::assets`].
+    pub checkpoints: Option<PathBuf>,
     /// What `tf.PyFunc`, `tf.PyFuncStateless` and `tf.EagerPyFunc` call.
     pub callbacks: Callbacks,
     /// Lets the RPC ops listen and connect, at any address that the program names.
@@ -119,6 +122,7 @@ impl SessionOptions {
             log,
             access: Access {
                 assets: self.assets.clone(),
+                checkpoints: self.checkpoints.clone(),
                 callbacks: self.callbacks.clone(),
                 allows_network: self.allow_network,
             },

@@ -7,7 +7,6 @@
 //! supported interface.
 #![forbid(unsafe_code)]
 
-mod bundle;
 mod emit;
 mod error;
 mod flat;
@@ -37,8 +36,6 @@ use flat::Operand;
 use graph::Model;
 use liveness::Liveness;
 
-#[cfg(fuzzing)]
-pub use bundle::fuzzing::read_bundle;
 pub use recognize::ModelFile;
 pub use tf_dialect::is_tf_dialect;
 

@@ -4,12 +4,12 @@ use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use chainrt_checkpoint::Bundle;
 use chainrt_core::kernel::{KernelTable, TensorType};
 use chainrt_core::tensor::{ByteString, Tensor};
 use prost::bytes::Bytes;
 
 use super::Options;
-use super::bundle::Bundle;
 use super::error::{Imported, refuse};
 use super::graph::{
     ARGUMENT, Checkpoint, Entry, Files, Function, Model, Node, NodeId, PLACEHOLDER_WITH_DEFAULT, Parameter, Port,
@@ -130,7 +130,7 @@ fn checkpoint(prefix: PathBuf, may_map: bool) -> Checkpoint {
             Some(bundle) => bundle,
             None => Bundle::open(&prefix).map(|bundle| opened.get_or_init(|| bundle.may_map(may_map)))?,
         };
-        bundle.tensor(key, slice)
+        Ok(bundle.tensor(key, slice)?)
     })
 }
 

@@ -33,6 +33,8 @@ pub struct Resources {
 pub struct Access {
     /// The only folder whose files it may read.
     pub assets: Option<PathBuf>,
+    /// The only folder in which it may write checkpoints, and in which it looks for them.
+    pub checkpoints: Option<PathBuf>,
     pub callbacks: Callbacks,
     pub allows_network: bool,
 }

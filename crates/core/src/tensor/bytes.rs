@@ -102,7 +102,8 @@ impl Tensor {
     }
 
     /// The bytes of a numeric or bool tensor on the host, without a copy.
-    pub(crate) fn to_blob(&self) -> Blob {
+    #[doc(hidden)]
+    pub fn to_blob(&self) -> Blob {
         struct Elements(Tensor);
 
         impl AsRef<[u8]> for Elements {

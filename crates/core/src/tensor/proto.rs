@@ -179,6 +179,19 @@ impl TensorProto {
         Some(proto)
     }
 
+    /// The tensor whose elements are listed, in a message that says no dtype or shape. `None` unless all are there.
+    pub fn listed_tensor(mut self, dtype: DType, shape: &[usize]) -> Option<Tensor> {
+        let reals = [self.floats.len(), self.doubles.len(), self.half_bits.len()];
+        let integers = [self.ints.len(), self.int64s.len(), self.uint32s.len(), self.uint64s.len(), self.bools.len()];
+        let others = [self.strings.len(), self.complex_floats.len() / 2, self.complex_doubles.len() / 2];
+        if reals.iter().chain(&integers).chain(&others).sum::<usize>() != super::element_count(shape).ok()? {
+            return None;
+        }
+        self.dtype = dtype.number();
+        self.shape = Some(ShapeProto::of(Some(Dim::from_sizes(shape))));
+        self.to_tensor().ok()
+    }
+
     /// About how much memory [`Self::to_tensor`] would take. A short list is padded, so that can be far more than
     /// the message has.
     pub fn expanded_bytes(&self) -> usize {

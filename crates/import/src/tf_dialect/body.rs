@@ -12,7 +12,8 @@ use super::{Names, Reader, attributes};
 use crate::error::Imported;
 use crate::graph::{ARGUMENT, Function, Node, NodeId, Port};
 
-const TERMINATORS: [&str; 4] = ["func.return", "tf.Yield", "tf_executor.fetch", "tf_executor.yield"];
+const TERMINATORS: [&str; 5] =
+    ["func.return", "tf.Yield", "tf_device.return", "tf_executor.fetch", "tf_executor.yield"];
 
 /// A function in the making.
 pub(super) struct Body<'r, 'm> {
@@ -76,7 +77,7 @@ impl<'r, 'm> Body<'r, 'm> {
     }
 
     /// `tokens` is the node that the op's tokens stand for.
-    fn bind(&mut self, op: Op, tensors: impl IntoIterator<Item = Port>, tokens: Option<NodeId>) -> Imported<()> {
+    pub fn bind(&mut self, op: Op, tensors: impl IntoIterator<Item = Port>, tokens: Option<NodeId>) -> Imported<()> {
         let mut tensors = tensors.into_iter();
         for result in self.module[op].results.iter() {
             if self.is_token(result) {
@@ -105,6 +106,12 @@ impl<'r, 'm> Body<'r, 'm> {
                 }
                 "tf_executor.island" => self.island(op)?,
                 "tf_executor.NextIteration.Sink" => self.sink(op)?,
+                "tf_device.launch" | "tf_device.cluster" | "tf_device.parallel_execute" => self.inline_regions(op)?,
+                "tf_device.replicate" => self.replicate(op)?,
+                "tf_device.remote_run" | "tf_device.send" | "tf_device.receive" => {
+                    let message = format!("'{name}' joins several hosts, and has no meaning on one machine");
+                    return Err(self.reader.error(op, message));
+                }
                 name => self.plain_op(op, name)?,
             }
         }
@@ -176,7 +183,9 @@ impl<'r, 'm> Body<'r, 'm> {
     fn plain_op(&mut self, op: Op, full_name: &str) -> Imported<()> {
         let kind = match full_name {
             "arith.constant" => "Const",
-            "func.call" | "tf.LegacyCall" => "StatefulPartitionedCall",
+            "func.call" | "tf.LegacyCall" | "tf_device.launch_func" | "tf_device.cluster_func" => {
+                "StatefulPartitionedCall"
+            }
             "tf_executor.NextIteration.Source" => "NextIteration",
             "tf_executor.SwitchN" => "_SwitchN",
             _ => match full_name.split_once('.') {
@@ -225,7 +234,9 @@ impl<'r, 'm> Body<'r, 'm> {
                 "value" if kind == "Const" => {
                     node.value = Some(attributes::constant(self.reader.module, &node.name, attr));
                 }
-                "callee" => node.attrs.set("f", attributes::value(self.module, attr)),
+                "callee" | "func" if kind == "StatefulPartitionedCall" => {
+                    node.attrs.set("f", attributes::value(self.module, attr))
+                }
                 name if OPERAND_SEGMENTS.contains(&name) || RESULT_SEGMENTS.contains(&name) => {}
                 name => node.attrs.set(name, attributes::value(self.module, attr)),
             }

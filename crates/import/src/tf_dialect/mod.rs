@@ -1,8 +1,9 @@
-//! Text in the dialects `tf`, `tf_executor` and `tf_saved_model`, as `tf.mlir.experimental` prints it.
+//! Text in the dialects `tf`, `tf_executor`, `tf_device` and `tf_saved_model`, as `tf.mlir.experimental` prints it.
 
 mod attributes;
 mod body;
 mod derived;
+mod devices;
 mod entries;
 mod regions;
 mod sniff;
@@ -98,6 +99,8 @@ struct Reader<'m> {
     is_used: Vec<bool>,
     /// The version of the `GraphDef` that the text was converted from, if it says so.
     producer_version: Option<i64>,
+    /// How many ops have been copied for replicas.
+    replicated_ops: usize,
 }
 
 impl<'m> Reader<'m> {
@@ -115,6 +118,7 @@ impl<'m> Reader<'m> {
             symbols,
             kernels,
             is_used,
+            replicated_ops: 0,
             function_names,
             library: Library::default(),
         }

@@ -26,7 +26,7 @@ pub fn is_tf_dialect(text: &[u8]) -> bool {
         };
         let dialect = memchr::memchr(b'.', name).and_then(|dot| str::from_utf8(&name[..dot]).ok());
         match dialect.unwrap_or_default() {
-            "tf_executor" | "tf_saved_model" => is_tensorflow = true,
+            "tf_device" | "tf_executor" | "tf_saved_model" => is_tensorflow = true,
             "tf" => is_tensorflow |= first == b'"' || name == b"tf.versions",
             "builtin" | "func" => {}
             dialect if ops::is_known_dialect(dialect) => return false,

@@ -1,14 +1,10 @@
-//! TensorFlow's checkpoints: an index, `PREFIX.index`, of the tensors in the shards `PREFIX.data-00000-of-00002`.
+//! The second format of checkpoints: an index, `PREFIX.index`, of the tensors in the shards `PREFIX.data-00000-of-00002`.
 
-mod checksum;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod pieces;
-mod proto;
-mod slices;
-mod table;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::cell::RefCell;
 use std::fmt::Display;
@@ -16,24 +12,26 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use chainrt_core::error::Error;
+use chainrt_core::error::{Error, Result};
 use chainrt_core::files;
-use chainrt_core::kernel::{Dim, Dims};
 use chainrt_core::memory::mapping;
-use chainrt_core::tensor::{Bracketed, DType, Tensor, element_count};
+use chainrt_core::tensor::{DType, Tensor};
 use chainrt_dialect::{Blob, suggest};
 use foldhash::{HashMap, HashSet};
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::error::{ImportError, Imported, refuse};
-use pieces::{Elements, Piece};
-use proto::{Entry, Header};
-use slices::Window;
+use crate::pieces::{self, Elements, Piece};
+use crate::proto::{self, Entry, Header};
+use crate::slices::{self, Window};
+use crate::table;
+
+pub(crate) use write::{merge, write};
 
 const VERSION: i32 = 1;
 
-pub(super) struct Bundle {
+/// A checkpoint that is open for reading.
+pub struct Bundle {
     prefix: PathBuf,
     shard_count: i32,
     /// The encoded [`Entry`] of each key.
@@ -55,7 +53,7 @@ struct Stored {
 }
 
 impl Bundle {
-    pub fn open(prefix: &Path) -> Imported<Self> {
+    pub fn open(prefix: &Path) -> Result<Self> {
         let index = index_path(prefix);
         check_regular(&index)?;
         Self::with_index(prefix, &files::read(&index)?.into())
@@ -66,8 +64,8 @@ impl Bundle {
         Self { may_map, ..self }
     }
 
-    fn with_index(prefix: &Path, index: &Bytes) -> Imported<Self> {
-        let refusal = |message: &dyn Display| damaged(index_path(prefix), message);
+    fn with_index(prefix: &Path, index: &Bytes) -> Result<Self> {
+        let refusal = |message: &dyn Display| Error::format(index_path(prefix), message);
         let mut entries: HashMap<_, _> = table::read(index).map_err(|error| refusal(&error))?.into_iter().collect();
         let header = entries.remove(&[][..]).and_then(|header| Header::decode(header).ok());
         let header = header.ok_or_else(|| refusal(&"the index has no header"))?;
@@ -97,30 +95,30 @@ impl Bundle {
     }
 
     /// What `RestoreV2` gives for one of its `tensor_names` and `shape_and_slices`.
-    pub fn tensor(&self, key: &str, slice_spec: &str) -> Imported<Tensor> {
+    pub fn tensor(&self, key: &str, slice_spec: &str) -> Result<Tensor> {
         if !self.contains(key) {
             let message = format!("the checkpoint has no variable {key:?}{}", suggest::hint(key, self.names()));
-            return Err(damaged(index_path(&self.prefix), message));
+            return Err(Error::format(index_path(&self.prefix), message));
         }
         let whole = self.stored(key, key.into())?;
         let dtype = whole.dtype;
-        let wanted = self.window(key, &whole.shape, slice_spec)?;
+        let wanted = Window::wanted(key, &whole.shape, slice_spec, &index_path(&self.prefix))?;
         let mut parts = self.parts(key, whole)?;
         parts.retain(|(window, _)| window.intersection(&wanted).len() > 0);
         self.check_apart(key, &parts)?;
         let piece = |(window, stored)| Ok(Piece { window, elements: self.elements(key, stored)? });
-        let pieces = parts.into_iter().map(piece).collect::<Imported<Vec<_>>>()?;
+        let pieces = parts.into_iter().map(piece).collect::<Result<Vec<_>>>()?;
         let tensor = pieces::assemble(dtype, &wanted, &pieces).map_err(|error| self.bad_entry(key, error))?;
         tensor.mark_as_weight();
         Ok(tensor)
     }
 
-    fn bad_entry(&self, name: &str, fault: impl Display) -> ImportError {
-        damaged(index_path(&self.prefix), format!("the variable {name:?} {fault}"))
+    fn bad_entry(&self, name: &str, fault: impl Display) -> Error {
+        Error::format(index_path(&self.prefix), format!("the variable {name:?} {fault}"))
     }
 
     /// The entry of the variable `name`, or of a slice of it.
-    fn stored(&self, name: &str, key: Vec<u8>) -> Imported<Stored> {
+    fn stored(&self, name: &str, key: Vec<u8>) -> Result<Stored> {
         let bytes = self.entries.get(&key).ok_or_else(|| self.bad_entry(name, "lacks one of its slices"))?;
         let entry = Entry::decode(bytes.clone()).map_err(|_| self.bad_entry(name, "has a damaged entry"))?;
         let dtype = match DType::from_number(entry.dtype) {
@@ -128,29 +126,12 @@ impl Bundle {
             Some(dtype) => return Err(self.bad_entry(name, format!("is a {dtype}, which cannot be restored"))),
             None => return Err(self.bad_entry(name, format!("has the unsupported dtype {}", entry.dtype))),
         };
-        let dims = entry.shape.as_ref().map_or(Some(Dims::new()), |shape| shape.to_dims());
-        let shape = dims.and_then(|dims| dims.into_iter().map(Dim::get).collect::<Option<Vec<_>>>());
-        let shape = shape.filter(|shape| element_count(shape).is_ok());
+        let shape = proto::sizes(entry.shape.as_ref());
         Ok(Stored { key, dtype, shape: shape.ok_or_else(|| self.bad_entry(name, "has an impossible shape"))?, entry })
     }
 
-    fn window(&self, name: &str, shape: &[usize], slice_spec: &str) -> Imported<Window> {
-        if slice_spec.is_empty() {
-            return Ok(Window::whole(shape));
-        }
-        let spec = slices::parse_spec(slice_spec).and_then(|(shape, slice)| Some((Window::of(&slice, &shape)?, shape)));
-        match spec {
-            Some((window, expected)) if expected == shape => Ok(window),
-            Some((_, expected)) => Err(self.bad_entry(
-                name,
-                format!("has the shape {}, but the model expects {}", Bracketed(shape), Bracketed(&expected)),
-            )),
-            None => refuse!("{slice_spec:?} is not a shape and a slice of it, as is needed to restore {name:?}"),
-        }
-    }
-
     /// The entries that hold a variable's data, each with its place in the whole.
-    fn parts(&self, name: &str, whole: Stored) -> Imported<Vec<(Window, Stored)>> {
+    fn parts(&self, name: &str, whole: Stored) -> Result<Vec<(Window, Stored)>> {
         if whole.entry.slices.is_empty() {
             return Ok(vec![(Window::whole(&whole.shape), whole)]);
         }
@@ -169,7 +150,7 @@ impl Bundle {
     }
 
     /// Slices that shared their data could make a small file as large as it liked.
-    fn check_apart(&self, name: &str, parts: &[(Window, Stored)]) -> Imported<()> {
+    fn check_apart(&self, name: &str, parts: &[(Window, Stored)]) -> Result<()> {
         let mut places: Vec<_> =
             parts.iter().map(|(_, Stored { entry, .. })| (entry.shard_id, entry.offset, entry.size)).collect();
         places.sort_unstable();
@@ -179,27 +160,27 @@ impl Bundle {
         Err(self.bad_entry(name, "has slices that share their data"))
     }
 
-    fn elements(&self, name: &str, Stored { key, dtype, shape, entry }: Stored) -> Imported<Elements> {
+    fn elements(&self, name: &str, Stored { key, dtype, shape, entry }: Stored) -> Result<Elements> {
         if let Some(elements) = self.checked.borrow().get(&key) {
             return Ok(elements.clone());
         }
         if !(0..self.shard_count).contains(&entry.shard_id) {
             return Err(self.bad_entry(name, format!("is in shard {} of {}", entry.shard_id, self.shard_count)));
         }
-        let path = suffixed(&self.prefix, &format!(".data-{:05}-of-{:05}", entry.shard_id, self.shard_count));
+        let path = shard_path(&self.prefix, entry.shard_id, self.shard_count);
         let data = self.data(name, &entry, &path)?;
         let elements = Elements::check(dtype, shape.iter().product(), data, entry.crc32c)
-            .map_err(|error| damaged(path, format!("the variable {name:?} {error}")))?;
+            .map_err(|error| Error::format(path, format!("the variable {name:?} {error}")))?;
         self.checked.borrow_mut().insert(key, elements.clone());
         Ok(elements)
     }
 
     /// The bytes of an entry, which later writes to its shard do not change.
-    fn data(&self, name: &str, entry: &Entry, path: &Path) -> Imported<Blob> {
+    fn data(&self, name: &str, entry: &Entry, path: &Path) -> Result<Blob> {
         let end = entry.offset.saturating_add(entry.size);
         let truncated = |len: u64| {
             let message = format!("the file is truncated: it has {len} bytes, but the variable {name:?} ends at {end}");
-            damaged(path.to_owned(), message)
+            Error::format(path.to_owned(), message)
         };
         let map = || if self.may_map { mapping::map(path) } else { None };
         if let Some(shard) = self.shards.borrow_mut().entry(entry.shard_id).or_insert_with(map) {
@@ -209,7 +190,7 @@ impl Bundle {
         let len = check_regular(path)?.len();
         let size = usize::try_from(entry.size).ok().filter(|_| end <= len).ok_or_else(|| truncated(len))?;
         let copy = File::open(path).and_then(|file| mapping::copy_part(&file, entry.offset, size));
-        Ok(copy.map_err(Error::reading(path))?)
+        copy.map_err(Error::reading(path))
     }
 }
 
@@ -219,19 +200,19 @@ fn suffixed(prefix: &Path, suffix: &str) -> PathBuf {
     path.into()
 }
 
-fn index_path(prefix: &Path) -> PathBuf {
+fn shard_path(prefix: &Path, shard: i32, count: i32) -> PathBuf {
+    suffixed(prefix, &format!(".data-{shard:05}-of-{count:05}"))
+}
+
+pub(crate) fn index_path(prefix: &Path) -> PathBuf {
     suffixed(prefix, ".index")
 }
 
-fn damaged(path: PathBuf, message: impl Display) -> ImportError {
-    Error::format(path, message).into()
-}
-
 /// Opening a pipe would wait for a writer.
-fn check_regular(path: &Path) -> Imported<fs::Metadata> {
+pub(crate) fn check_regular(path: &Path) -> Result<fs::Metadata> {
     let metadata = fs::metadata(path).map_err(Error::reading(path))?;
     if !metadata.is_file() {
-        return Err(Error::reading(path)(io::Error::other("it is not a regular file")).into());
+        return Err(Error::reading(path)(io::Error::other("it is not a regular file")));
     }
     Ok(metadata)
 }

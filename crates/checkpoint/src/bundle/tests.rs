@@ -3,8 +3,9 @@
 use chainrt_core::tensor::ByteString;
 use tempfile::TempDir;
 
-use super::proto::{Extent, Slice};
 use super::*;
+use crate::checksum;
+use crate::proto::{Extent, Slice};
 
 const FOLDER: &str = "tests/data/bundles";
 const SHARD: &str = "dtypes.data-00000-of-00001";

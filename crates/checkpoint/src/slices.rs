@@ -1,16 +1,40 @@
 //! Rectangular parts of a tensor: how they are written, and where their elements lie.
 
 use std::ops::Range;
+use std::path::Path;
+
+use chainrt_core::error::{Error, Result};
+use chainrt_core::tensor::Bracketed;
 
 use super::proto::{Extent, Slice};
 
 /// A range for each axis of a tensor whose elements can be counted.
 #[derive(Clone, PartialEq)]
-pub(super) struct Window(Vec<Range<usize>>);
+pub(crate) struct Window(Vec<Range<usize>>);
 
 impl Window {
     pub fn whole(shape: &[usize]) -> Self {
         Self(shape.iter().map(|&size| 0..size).collect())
+    }
+
+    /// The part of the variable `name` that a restoring op asks for. `file` says that the variable has this `shape`.
+    pub fn wanted(name: &str, shape: &[usize], slice_spec: &str, file: &Path) -> Result<Self> {
+        if slice_spec.is_empty() {
+            return Ok(Self::whole(shape));
+        }
+        match parse_spec(slice_spec).and_then(|(expected, slice)| Some((Self::of(&slice, &expected)?, expected))) {
+            Some((window, expected)) if expected == shape => Ok(window),
+            Some((_, expected)) => {
+                let (found, expected) = (Bracketed(shape), Bracketed(&expected));
+                Err(Error::format(
+                    file,
+                    format!("the variable {name:?} has the shape {found}, but the model expects {expected}"),
+                ))
+            }
+            None => Err(Error::Invalid(format!(
+                "{slice_spec:?} is not a shape and a slice of it, as is needed to restore {name:?}"
+            ))),
+        }
     }
 
     /// The cells that `slice` covers, or `None` if it does not lie inside `shape`.
@@ -65,7 +89,7 @@ impl Window {
 }
 
 /// Reads `4 6 0,2:-`: the whole tensor's shape, then for each axis a start and a length, or `-` for all of it.
-pub(super) fn parse_spec(spec: &str) -> Option<(Vec<usize>, Slice)> {
+pub(crate) fn parse_spec(spec: &str) -> Option<(Vec<usize>, Slice)> {
     let (sizes, extents) = spec.rsplit_once(' ')?;
     let extent = |text: &str| match text.split_once(',') {
         Some((start, length)) => Some(Extent { start: start.parse().ok()?, length: Some(length.parse().ok()?) }),
@@ -76,7 +100,7 @@ pub(super) fn parse_spec(spec: &str) -> Option<(Vec<usize>, Slice)> {
 }
 
 /// The key of one slice of a partitioned tensor, in an encoding that sorts as the numbers do.
-pub(super) fn key(name: &str, slice: &Slice) -> Vec<u8> {
+pub(crate) fn key(name: &str, slice: &Slice) -> Vec<u8> {
     let mut key = vec![0];
     for byte in name.bytes() {
         key.push(byte);

@@ -5,13 +5,13 @@ use chainrt_core::tensor::{AllocationError, ByteString, DType, Tensor};
 use chainrt_dialect::Blob;
 use fixedbitset::FixedBitSet;
 
-use super::checksum::matches;
+use super::checksum::{crc_of_lengths, matches};
 use super::slices::Window;
 use super::table::take_size;
 
 /// Reads as what follows a tensor's name.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum DataError {
+pub(crate) enum DataError {
     #[error("has a wrong checksum, so the file is damaged")]
     Checksum,
     #[error("has {0} bytes of data, which does not fit its dtype and shape")]
@@ -24,7 +24,7 @@ pub(super) enum DataError {
 
 /// Checked elements, in row-major order.
 #[derive(Clone)]
-pub(super) enum Elements {
+pub(crate) enum Elements {
     /// The bytes of the elements, and the size of one element.
     Plain(Blob, usize),
     Strings(Tensor),
@@ -45,16 +45,12 @@ impl Elements {
     }
 }
 
-/// All the lengths as varints, a checksum of those, and all the bytes. The checksums take the lengths as 32-bit
-/// numbers where they fit.
+/// All the lengths as varints, a checksum of those, and all the bytes.
 fn strings(count: usize, data: &[u8], checksum: u32) -> Result<Tensor, DataError> {
     let misfit = || DataError::Size(data.len());
     let mut rest = data;
     let lengths: Vec<usize> = (0..count).map(|_| take_size(&mut rest)).collect::<Option<_>>().ok_or_else(misfit)?;
-    let of_lengths = lengths.iter().fold(0, |crc, &length| match u32::try_from(length) {
-        Ok(length) => crc32c::crc32c_append(crc, &length.to_le_bytes()),
-        Err(_) => crc32c::crc32c_append(crc, &length.to_le_bytes()),
-    });
+    let of_lengths = crc_of_lengths(lengths.iter().copied());
     // This covers the lengths' own checksum too.
     if !matches(crc32c::crc32c_append(of_lengths, rest), checksum) {
         return Err(DataError::Checksum);
@@ -68,13 +64,13 @@ fn strings(count: usize, data: &[u8], checksum: u32) -> Result<Tensor, DataError
 }
 
 /// The elements of one window on a tensor.
-pub(super) struct Piece {
+pub(crate) struct Piece {
     pub window: Window,
     pub elements: Elements,
 }
 
 /// The `wanted` part of a tensor, from the pieces that have elements in it. It shares their memory if it can.
-pub(super) fn assemble(dtype: DType, wanted: &Window, pieces: &[Piece]) -> Result<Tensor, DataError> {
+pub(crate) fn assemble(dtype: DType, wanted: &Window, pieces: &[Piece]) -> Result<Tensor, DataError> {
     let shape = wanted.shape();
     let overlap = |piece: &Piece| piece.window.intersection(wanted);
     // This comes first, so that no more is allocated than the files hold.
