@@ -138,3 +138,12 @@ fn a_large_function_is_folded_by_its_scopes() {
     let dot = chainrt(&["graph", "-", "--unfold", "block3/"], expand(&text)).success();
     assert_eq!(dot.matches("shape=box,").count(), 500);
 }
+
+#[test]
+fn the_body_of_a_loop_is_drawn_beside_its_function() {
+    let module = chainrt::Module::read("examples/tutorial.mlir", &Default::default()).unwrap();
+    let drawing = module.draw("score", &Default::default()).unwrap();
+    for picture in [drawing.to_dot(), drawing.to_svg().unwrap()] {
+        assert!(picture.contains("@double, run by tfrt.while (line 49)") && picture.contains("%doubled"), "{picture}");
+    }
+}

@@ -1,6 +1,6 @@
 //! Which symbols of a module refer to which.
 
-use chainrt_dialect::{Attr, AttrData, Module, Name, Op, ops, views};
+use chainrt_dialect::{Attr, AttrData, Module, Name, NamedAttr, Op, ops, views};
 use foldhash::{HashMap, HashSet};
 use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -28,7 +28,7 @@ impl CallGraph {
                 for attr in module.attrs(op).iter().map(|&(_, attr)| attr).chain(module[op].properties) {
                     names.extend(symbols_in(module, attr, &mut cache));
                 }
-                names.extend(kernel_functions(module, op));
+                names.extend(kernel_functions(module, op).filter_map(|(_, function)| module.as_name(function)));
                 for &target in names.iter().filter_map(|name| by_name.get(name)) {
                     graph.add_edge(node, target, op);
                 }
@@ -80,10 +80,10 @@ impl CallGraph {
     }
 }
 
-/// The functions that a kernel's attributes name as strings. A kernel reads both lists as one, so `f` may be in either.
-fn kernel_functions(module: &Module, op: Op) -> impl Iterator<Item = Name> {
+/// The attributes of a kernel that name functions, as strings. A kernel reads both lists as one, so `f` may be in either.
+pub(crate) fn kernel_functions(module: &Module, op: Op) -> impl Iterator<Item = NamedAttr> {
     let misplaced = views::op_attrs(module, op).filter(|&(attribute, _)| &module[attribute] == b"f");
-    views::op_func_attrs(module, op).chain(misplaced).filter_map(|(_, function)| module.as_name(function))
+    views::op_func_attrs(module, op).chain(misplaced)
 }
 
 /// The outermost name of each symbol reference in an attribute. `cache` holds the answers for arrays and dictionaries.

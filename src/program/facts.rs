@@ -63,7 +63,7 @@ fn spell_types(signature: &Signature, facts: Option<EntryFacts>) -> SymbolicType
     SymbolicTypes { inputs, outputs }
 }
 
-fn spell(ty: &TensorType, facts: &EntryFacts, names: &mut Names) -> String {
+pub(crate) fn spell(ty: &TensorType, facts: &EntryFacts, names: &mut Names) -> String {
     let Some(dims) = ty.dims() else { return ty.to_string() };
     let dims: Vec<Dim> = dims.iter().map(|&dim| facts.sizes.resolve(dim)).collect();
     let sizes: Vec<String> = dims.into_iter().map(|dim| names.spell(&facts.sizes.table(), dim)).collect();

@@ -1,7 +1,7 @@
 //! A program on its way in: a [`Source`] is parsed or imported into a [`Module`], which is lowered to a [`Program`].
 
 mod expectations;
-mod facts;
+pub(crate) mod facts;
 pub(crate) mod fetch;
 mod import_options;
 mod kernels;

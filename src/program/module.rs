@@ -1,5 +1,6 @@
 //! A parsed and verified program, before it is lowered.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fmt, io};
 
@@ -80,7 +81,8 @@ impl Module {
     /// Adds an intermediate value to the results of `function`, under `name`.
     ///
     /// That is the name of a node, as an op's location gives it, or its last parts; `node:1` is its second output.
-    /// An SSA name will do too.
+    /// An SSA name will do too. The value may be in a function that is reached through `tfrt.call`s; `callee/name`, or
+    /// `result/name` with the name of a call's result, says which call is meant.
     pub fn fetch(&mut self, function: &str, name: &str) -> Result<()> {
         crate::program::fetch::fetch(&mut self.ir, function, name)
     }
@@ -100,6 +102,25 @@ impl Module {
     /// Rewrites the module by one pass.
     pub fn run_pass(&mut self, pass: Pass) {
         pass.run(&mut self.ir);
+    }
+
+    /// The dialects that are registered, in alphabetical order.
+    pub fn dialects() -> Vec<&'static str> {
+        ir::ops::known_dialects()
+    }
+
+    /// Runs the verifier again. A failure is a fault of a pass.
+    pub fn verify(&self) -> Result<()> {
+        verify(&self.ir, true, false).map_err(|faults| refuse(&self.text, faults))
+    }
+
+    /// How many ops of each name the module has, the outermost `builtin.module` among them.
+    pub fn op_counts(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        for op in self.ir.walk(self.ir.root) {
+            *counts.entry(self.ir.text(self.ir[op].name).into_owned()).or_default() += 1;
+        }
+        counts
     }
 
     /// Runs MLIR's own passes, then parses and verifies what they give. It fails without the `mlir` feature.

@@ -108,6 +108,11 @@ impl Source {
         self.text.name()
     }
 
+    /// Whether this is MLIR, and neither a compiled program nor a SavedModel or `GraphDef`.
+    pub fn is_text(&self) -> bool {
+        matches!(self.content, Content::Text)
+    }
+
     /// The text, without a byte-order mark.
     pub fn text(&self) -> &str {
         self.text.as_str()

@@ -1,56 +1,99 @@
-//! Making the figure of a function: a box for each op or run of ops, and a line for each value.
+//! Making the figures of a function and of the blocks that it runs: a box for each op or run of ops, and a line for each value.
 
 use std::cmp::Reverse;
+use std::collections::VecDeque;
 use std::hash::Hash;
 
 use chainrt_core::error::{Error, Result};
 use chainrt_core::ir::signature::{Parameter, Role, Signature};
-use chainrt_dialect::names::{bare_name, kernel_name, node_name};
+use chainrt_dialect::names::{bare_name, kernel_name, node_name, place_name};
 use chainrt_dialect::views::{CreateOp, ExecuteOp, FuncOp};
 use chainrt_dialect::{Module, Op, Type, Value};
+use chainrt_syntax::spell_type;
 use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
-use super::figure::{Figure, Kind, Line, Node, Race};
+use super::figure::{Caller, Figure, Kind, Line, Node, Race};
 use super::{DrawOptions, fold};
-use crate::analysis::flow::{Analysis, Problem, Summary};
+use crate::analysis::flow::{Analysis, Callee, Problem, Summary};
 use crate::{Device, Lint};
 
 const MAX_LABEL_LEN: usize = 44;
+/// The most blocks in one picture. Those that are nearest to the function are drawn.
+const MAX_FIGURES: usize = 16;
 
-pub(super) fn figure(module: &Module, function: Op, options: &DrawOptions) -> Result<Figure> {
+/// A block that is to be drawn.
+struct Subject<'a> {
+    summary: &'a Summary,
+    title: String,
+    caller: Option<Caller>,
+    argument_labels: Vec<String>,
+    result_labels: Vec<String>,
+}
+
+pub(super) fn figures(module: &Module, function: Op, options: &DrawOptions) -> Result<Vec<Figure>> {
     let assumed = &options.assumptions;
     let signature = Signature::of(module, function, &assumed.kernels);
-    let analysis = Analysis::of(module, module.root, &assumed.kernels, assumed.device, Some(function));
+    let analysis = Analysis::keeping_values(module, &assumed.kernels, assumed.device, Some(function));
     let body = FuncOp::of(module, function).and_then(|function| function.runnable_body());
     let Some(summary) = analysis.roots.iter().find(|summary| Some(summary.block) == body) else {
         return Err(Error::Invalid(format!("@{} is not one block that ends in a tfrt.return", signature.name())));
     };
-    let block = &module[summary.block];
-    let (&terminator, ops) = block.ops.split_last().expect("the block ends in a return");
-
-    let mut builder = FigureBuilder {
-        module,
-        options,
+    let mut waiting = VecDeque::from([Subject {
         summary,
-        nodes: Vec::new(),
-        node_of_op: HashMap::default(),
-        node_of_value: HashMap::default(),
-        uses: Vec::new(),
+        title: printable(&format!("@{}", signature.name())),
+        caller: None,
+        argument_labels: port_labels(&signature.argument_roles, signature.inputs()).collect(),
+        result_labels: port_labels(&signature.result_roles, signature.outputs()).collect(),
+    }]);
+    let mut drawn = HashSet::from_iter([summary.block]);
+    let mut figures = Vec::new();
+    while let Some(subject) = waiting.pop_front() {
+        let builder = FigureBuilder::of(module, options, &subject);
+        for callee in &subject.summary.callees {
+            let own_box = builder.node_of_op.get(&callee.op).filter(|&&node| builder.nodes[node].kind == Kind::Op);
+            if let Some(&node) = own_box
+                && drawn.len() < MAX_FIGURES
+                && drawn.insert(callee.summary.block)
+            {
+                waiting.push_back(inner_subject(module, callee, Caller { figure: figures.len(), node }));
+            }
+        }
+        let lines = builder.lines();
+        let races = if assumed.allowed.contains(&Lint::Race) { IndexSet::new() } else { builder.races(&analysis) };
+        figures.push(Figure { title: subject.title, caller: subject.caller, nodes: builder.nodes, lines, races });
+    }
+    Ok(figures)
+}
+
+fn inner_subject<'a>(module: &Module, callee: &'a Callee, caller: Caller) -> Subject<'a> {
+    let Callee { op, ref summary, .. } = *callee;
+    let function = module.children(module.root).find(|&function| module.body(function) == Some(summary.block));
+    let region = module[op].regions.iter().position(|&region| module[region].contains(&summary.block));
+    let name = match (function.and_then(|function| module.symbol_name(function)), region.zip(module[op].def)) {
+        (Some(name), _) => format!("@{}", module.text(name)),
+        (None, Some((index, def))) => def.regions[index].to_owned(),
+        (None, None) => "body".to_owned(),
     };
-    for (&argument, label) in block.arguments.iter().zip(port_labels(&signature.argument_roles, signature.inputs())) {
-        let node = builder.add_node(Kind::Port, &[label], None);
-        builder.node_of_value.insert(argument, node);
+    let label = |&value: &Value| match (module[value].ty, module[value].name) {
+        (Type::CHAIN, _) => "chain".to_owned(),
+        (_, Some(name)) => module.text(name).into_owned(),
+        (ty, None) => spell_type(module, ty),
+    };
+    let block = &module[summary.block];
+    let returned = block.ops.last().map_or(&[][..], |&terminator| &module[terminator].operands);
+    Subject {
+        summary,
+        title: format!(
+            "{}, run by {} ({})",
+            printable(&name),
+            kernel_name(module, op),
+            printable(&place_name(module, op))
+        ),
+        caller: Some(caller),
+        argument_labels: block.arguments.iter().map(label).collect(),
+        result_labels: returned.iter().map(label).collect(),
     }
-    builder.add_ops(ops);
-    let returned = &module[terminator].operands;
-    for (&value, label) in returned.iter().zip(port_labels(&signature.result_roles, signature.outputs())) {
-        let node = builder.add_node(Kind::Port, &[label], None);
-        builder.uses.push(Use { value, op: terminator, node });
-    }
-    let lines = builder.lines();
-    let races = if assumed.allowed.contains(&Lint::Race) { IndexSet::new() } else { builder.races(&analysis) };
-    Ok(Figure { title: printable(&format!("@{}", signature.name())), nodes: builder.nodes, lines, races })
 }
 
 /// A label for each of a function's arguments or results. `tensors` are those among them that are tensors.
@@ -98,7 +141,32 @@ struct FigureBuilder<'a> {
     uses: Vec<Use>,
 }
 
-impl FigureBuilder<'_> {
+impl<'a> FigureBuilder<'a> {
+    /// Adds the nodes of a block: its arguments, its ops and its results.
+    fn of(module: &'a Module, options: &'a DrawOptions, subject: &Subject<'a>) -> Self {
+        let mut builder = Self {
+            module,
+            options,
+            summary: subject.summary,
+            nodes: Vec::new(),
+            node_of_op: HashMap::default(),
+            node_of_value: HashMap::default(),
+            uses: Vec::new(),
+        };
+        let block = &module[subject.summary.block];
+        let (&terminator, ops) = block.ops.split_last().expect("the block ends in a return");
+        for (&argument, label) in block.arguments.iter().zip(&subject.argument_labels) {
+            let node = builder.add_node(Kind::Port, std::slice::from_ref(label), None);
+            builder.node_of_value.insert(argument, node);
+        }
+        builder.add_ops(ops);
+        for (&value, label) in module[terminator].operands.iter().zip(&subject.result_labels) {
+            let node = builder.add_node(Kind::Port, std::slice::from_ref(label), None);
+            builder.uses.push(Use { value, op: terminator, node });
+        }
+        builder
+    }
+
     /// Gives the index of the new node.
     fn add_node(&mut self, kind: Kind, labels: &[String], device: Option<Device>) -> usize {
         let labels = labels.iter().filter(|label| !label.is_empty()).map(|label| printable(label)).collect();
@@ -231,7 +299,8 @@ impl FigureBuilder<'_> {
     fn line_label(&self, value: Value, route: Option<Route>) -> String {
         let mut parts = Vec::new();
         if let Some(ty) = self.summary.values.get(&value).and_then(|known| known.ty.as_ref()) {
-            parts.push(ty.to_string());
+            // A predicate keeps what is known of its tensor, but is no tensor.
+            parts.push(if self.module[value].ty == Type::I1 { "i1".to_owned() } else { ty.to_string() });
         }
         if let Some(Route { from, to }) = route {
             parts.push(format!("{from} → {to}"));

@@ -11,10 +11,19 @@ pub(super) const LINE_COLOUR: &str = "#57606a";
 #[derive(Debug)]
 pub(super) struct Figure {
     pub title: String,
+    /// The op that runs this block, unless it is the first of the picture.
+    pub caller: Option<Caller>,
     /// The nodes are in a topological order: every line leads to later ones.
     pub nodes: Vec<Node>,
     pub lines: Vec<Line>,
     pub races: IndexSet<Race>,
+}
+
+/// A node of an earlier figure.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Caller {
+    pub figure: usize,
+    pub node: usize,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -1,19 +1,21 @@
 //! Where the boxes and the lines go: a layered (Sugiyama) layout, ordered by the barycentre method.
 //!
 //! Boxes stand in the even rows. A line has a waypoint in every row that it passes, shared by all its users, and the
-//! first of them holds its label.
+//! first of them holds its label. So has the arc of a race.
 
 use std::iter::repeat_n;
 use std::ops::Range;
 
 use chainrt_core::error::{Error, Result};
 
-use super::figure::{Figure, Line};
+use super::figure::Figure;
 
 const MAX_SPOTS: usize = 200_000;
 /// The space between two spots of a row, and between two rows.
 const GAP: f64 = 14.0;
 const ROW_GAP: f64 = 13.0;
+/// The room beneath two boxes for the arc that joins them.
+const ARC_HEIGHT: f64 = 44.0;
 /// The rows are swept downwards and upwards in turn. Only the first sweeps may change the order within a row.
 const SWEEPS: usize = 13;
 const REORDERING_SWEEPS: usize = 7;
@@ -46,6 +48,8 @@ pub(super) struct Layout {
     pub spots: Vec<Spot>,
     /// For each line, the indices of its waypoints, from the top down.
     pub waypoints: Vec<Range<usize>>,
+    /// The same for each race. One between boxes of the same row has a single waypoint, beneath them.
+    pub race_waypoints: Vec<Range<usize>>,
     pub width: f64,
     pub height: f64,
 }
@@ -57,13 +61,19 @@ enum Sweep {
 }
 
 impl Layout {
-    pub fn of(figure: &Figure, node_sizes: &[Size], label_sizes: &[Size]) -> Result<Self> {
-        let mut layout = Self { spots: Vec::new(), waypoints: Vec::new(), width: 0.0, height: 0.0 };
+    pub fn of(figure: &Figure, node_sizes: &[Size], label_sizes: &[Size], race_sizes: &[Size]) -> Result<Self> {
+        let mut layout =
+            Self { spots: Vec::new(), waypoints: Vec::new(), race_waypoints: Vec::new(), width: 0.0, height: 0.0 };
         for (&size, rank) in node_sizes.iter().zip(ranks(figure)) {
             layout.add_spot(size, 2 * rank);
         }
         for (line, &label_size) in figure.lines.iter().zip(label_sizes) {
-            layout.add_line(line, label_size)?;
+            let waypoints = layout.add_line(line.from, &Vec::from_iter(line.to.iter().copied()), label_size)?;
+            layout.waypoints.push(waypoints);
+        }
+        for (race, &label_size) in figure.races.iter().zip(race_sizes) {
+            let waypoints = layout.add_race(race.nodes, label_size)?;
+            layout.race_waypoints.push(waypoints);
         }
         let mut rows = layout.rows();
         layout.arrange_rows(&mut rows);
@@ -77,25 +87,35 @@ impl Layout {
     }
 
     /// Adds a waypoint in each row between the line's source and its lowest user.
-    fn add_line(&mut self, line: &Line, label_size: Size) -> Result<()> {
-        let first_row = self.spots[line.from].row + 1;
-        let end_row = line.to.iter().map(|&user| self.spots[user].row).max().unwrap_or(first_row);
+    fn add_line(&mut self, source: usize, users: &[usize], label_size: Size) -> Result<Range<usize>> {
+        let first_row = self.spots[source].row + 1;
+        let end_row = users.iter().map(|&user| self.spots[user].row).max().unwrap_or(first_row);
         let first_waypoint = self.spots.len();
         if first_waypoint + end_row - first_row > MAX_SPOTS {
             return Err(Error::Invalid("the picture is too large to lay out; fold more of it, or write DOT".into()));
         }
-        let mut previous = line.from;
+        let mut previous = source;
         for row in first_row..end_row {
             let waypoint = self.add_spot(if row == first_row { label_size } else { Size::default() }, row);
             self.join(previous, waypoint);
             previous = waypoint;
         }
-        for &user in &line.to {
+        for &user in users {
             let row_above = self.spots[user].row - 1;
             self.join(first_waypoint + row_above - first_row, user);
         }
-        self.waypoints.push(first_waypoint..self.spots.len());
-        Ok(())
+        Ok(first_waypoint..self.spots.len())
+    }
+
+    fn add_race(&mut self, mut nodes: [usize; 2], label_size: Size) -> Result<Range<usize>> {
+        nodes.sort_by_key(|&node| self.spots[node].row);
+        let [upper, lower] = nodes;
+        if self.spots[upper].row < self.spots[lower].row {
+            return self.add_line(upper, &[lower], label_size);
+        }
+        let label = self.add_spot(Size { height: ARC_HEIGHT, ..label_size }, self.spots[upper].row + 1);
+        nodes.into_iter().for_each(|node| self.join(node, label));
+        Ok(label..label + 1)
     }
 
     fn join(&mut self, upper: usize, lower: usize) {

@@ -31,9 +31,9 @@ impl Default for DrawOptions {
     }
 }
 
-/// A picture of one function.
+/// A picture of one function, and of the bodies of its loops, branches and calls.
 #[derive(Debug)]
-pub struct Drawing(Figure);
+pub struct Drawing(Vec<Figure>);
 
 impl Drawing {
     /// The picture in DOT, Graphviz's language.
@@ -59,6 +59,6 @@ impl Module {
     /// ```
     pub fn draw(&self, function: &str, options: &DrawOptions) -> Result<Drawing> {
         let function = function_named(&self.ir, function)?;
-        build::figure(&self.ir, function, options).map(Drawing)
+        build::figures(&self.ir, function, options).map(Drawing)
     }
 }

@@ -1,4 +1,4 @@
-//! A figure as SVG.
+//! Figures as SVG.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -11,6 +11,8 @@ use super::layout::{Layout, Size, Spot};
 const MARGIN: f64 = 16.0;
 /// The height of the title and the devices' legend, above the picture.
 const HEADER: f64 = 52.0;
+/// Figures stand side by side up to this width, and then begin a new row.
+const MAX_ROW_WIDTH: f64 = 1400.0;
 const LINE_HEIGHT: f64 = 14.0;
 /// The width of a monospaced letter at 11 px, with a little to spare.
 const LETTER_WIDTH: f64 = 6.8;
@@ -33,10 +35,48 @@ fn node_size(node: &Node) -> Size {
     Size { width: widest + 20.0, height: node.labels.len().max(1) as f64 * LINE_HEIGHT + 10.0 }
 }
 
-pub(super) fn write(figure: &Figure) -> Result<String> {
+/// Each figure after the first stands in a frame.
+pub(super) fn write(figures: &[Figure]) -> Result<String> {
+    let mut panels = String::new();
+    let mut corner = Point { x: 0.0, y: 0.0 };
+    let mut extent = Size::default();
+    for figure in figures {
+        let canvas = draw(figure)?;
+        let size =
+            Size { width: (canvas.width + 2.0 * MARGIN).ceil(), height: (canvas.height + HEADER + MARGIN).ceil() };
+        if corner.x > 0.0 && corner.x + size.width > MAX_ROW_WIDTH {
+            corner = Point { x: 0.0, y: extent.height };
+        }
+        if figure.caller.is_some() {
+            let Size { width, height } = Size { width: size.width - 8.0, height: size.height - 8.0 };
+            let style = format!(r#"rx="6" fill="none" stroke="{LINE_COLOUR}" stroke-dasharray="2 3""#);
+            let (x, y) = (corner.x + 4.0, corner.y + 4.0);
+            let _ = writeln!(panels, r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" {style}/>"#);
+        }
+        let _ = writeln!(
+            panels,
+            "<g transform=\"translate({} {})\">\n{}</g>",
+            corner.x + MARGIN,
+            corner.y + HEADER,
+            canvas.out
+        );
+        corner.x += size.width;
+        extent = Size { width: extent.width.max(corner.x), height: extent.height.max(corner.y + size.height) };
+    }
+    let Size { width, height } = extent;
+    Ok(format!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
+         font-family=\"monospace\" font-size=\"11\" text-anchor=\"middle\">\n<defs>{}</defs>\n\
+         <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{panels}</svg>\n",
+        [LINE_COLOUR, TRANSFER_COLOUR, RACE_COLOUR].map(arrowhead).concat(),
+    ))
+}
+
+fn draw(figure: &Figure) -> Result<Canvas> {
     let node_sizes: Vec<Size> = figure.nodes.iter().map(node_size).collect();
     let label_sizes: Vec<Size> = figure.lines.iter().map(|line| label_size(&line.label)).collect();
-    let layout = Layout::of(figure, &node_sizes, &label_sizes)?;
+    let race_sizes: Vec<Size> = figure.races.iter().map(|race| label_size(&race.label)).collect();
+    let layout = Layout::of(figure, &node_sizes, &label_sizes, &race_sizes)?;
 
     // What is drawn later covers what was drawn before.
     let mut canvas = Canvas { out: String::new(), width: layout.width, height: layout.height };
@@ -51,11 +91,11 @@ pub(super) fn write(figure: &Figure) -> Result<String> {
     for (index, (node, spot)) in figure.nodes.iter().zip(&layout.spots).enumerate() {
         canvas.node(node, spot, racing.contains(&index));
     }
-    for (index, race) in figure.races.iter().enumerate() {
-        canvas.race(race, index, &layout);
+    for (race, waypoints) in figure.races.iter().zip(&layout.race_waypoints) {
+        canvas.race(race, &layout.spots, &layout.spots[waypoints.clone()]);
     }
     canvas.header(figure);
-    Ok(canvas.into_document())
+    Ok(canvas)
 }
 
 #[derive(Clone, Copy)]
@@ -87,19 +127,33 @@ fn curve(from: Point, to: Point) -> String {
     format!("C{:.1} {middle:.1} {:.1} {middle:.1} {:.1} {:.1}", from.x, to.x, to.x, to.y)
 }
 
-/// The path of an arc beneath two boxes that stand side by side.
-fn arc_beneath(left: &Spot, right: &Spot) -> String {
-    let from = Point { x: left.x + left.width / 4.0, y: left.y + left.height / 2.0 };
-    let to = Point { x: right.x - right.width / 4.0, y: right.y + right.height / 2.0 };
-    let dip = from.y + 24.0;
-    format!("M{:.1} {:.1}C{:.1} {dip:.1} {:.1} {dip:.1} {:.1} {:.1}", from.x, from.y, from.x, to.x, to.x, to.y)
+/// The path from the bottom of `source` down through `waypoints`.
+fn trunk(source: &Spot, waypoints: &[Spot]) -> String {
+    let mut at = Point { x: attachment(source, waypoints[0].x), ..bottom_of_row(source) };
+    let mut path = format!("M{:.1} {:.1}V{:.1}", at.x, source.y + source.height / 2.0, at.y);
+    for waypoint in waypoints {
+        path += &curve(at, top_of_row(waypoint));
+        at = bottom_of_row(waypoint);
+        path += &format!("V{:.1}", at.y);
+    }
+    path
 }
 
-/// The path of an arc between the right edges of two boxes, which bends out towards the `x` of `bulge`.
-fn arc_in_margin(first: &Spot, second: &Spot, bulge: f64) -> String {
-    let from = Point { x: first.x + first.width / 2.0, y: first.y - 6.0 };
-    let to = Point { x: second.x + second.width / 2.0, y: second.y + 6.0 };
-    format!("M{:.1} {:.1}C{bulge:.1} {:.1} {bulge:.1} {:.1} {:.1} {:.1}", from.x, from.y, from.y, to.y, to.x, to.y)
+/// The path commands from `fork`, which is on a trunk, to the top of `user`.
+fn branch(fork: Point, user: &Spot) -> String {
+    let bend = curve(fork, Point { x: attachment(user, fork.x), y: top_of_row(user).y - 5.0 });
+    format!("{bend}V{:.1}", user.y - user.height / 2.0)
+}
+
+/// The path of an arc that joins the bottoms of two boxes of one row, or of one box, by way of `lowest`.
+fn arc_beneath(left: &Spot, right: &Spot, lowest: Point) -> String {
+    let from = Point { x: left.x - left.width / 4.0, y: left.y + left.height / 2.0 };
+    let to = Point { x: right.x + right.width / 4.0, y: right.y + right.height / 2.0 };
+    let Point { x, y } = lowest;
+    format!(
+        "M{:.1} {:.1}Q{:.1} {y:.1} {x:.1} {y:.1}Q{:.1} {y:.1} {:.1} {:.1}",
+        from.x, from.y, from.x, to.x, to.x, to.y
+    )
 }
 
 /// The id of the arrowhead of this colour.
@@ -123,18 +177,6 @@ struct Canvas {
 }
 
 impl Canvas {
-    fn into_document(self) -> String {
-        let width = (self.width + 2.0 * MARGIN).ceil();
-        let height = (self.height + HEADER + MARGIN).ceil();
-        format!(
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\" \
-             font-family=\"monospace\" font-size=\"11\" text-anchor=\"middle\">\n<defs>{}</defs>\n\
-             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n<g transform=\"translate({MARGIN} {HEADER})\">\n{}</g>\n</svg>\n",
-            [LINE_COLOUR, TRANSFER_COLOUR, RACE_COLOUR].map(arrowhead).concat(),
-            self.out
-        )
-    }
-
     fn text(&mut self, text: &str, at: Point, attributes: &str) {
         let baseline = at.y + 4.0;
         let _ = writeln!(self.out, r#"<text x="{:.1}" y="{baseline:.1}" {attributes}>{}</text>"#, at.x, escape(text));
@@ -167,19 +209,10 @@ impl Canvas {
             (_, true) => (TRANSFER_COLOUR, r#"stroke-width="2.5""#),
             _ => (LINE_COLOUR, ""),
         };
-        let source = &nodes[line.from];
-        let mut at = Point { x: attachment(source, waypoints[0].x), ..bottom_of_row(source) };
-        let mut trunk = format!("M{:.1} {:.1}V{:.1}", at.x, source.y + source.height / 2.0, at.y);
-        for waypoint in waypoints {
-            trunk += &curve(at, top_of_row(waypoint));
-            at = bottom_of_row(waypoint);
-            trunk += &format!("V{:.1}", at.y);
-        }
-        self.stroke(&trunk, colour, style);
+        self.stroke(&trunk(&nodes[line.from], waypoints), colour, style);
         for user in line.to.iter().map(|&to| &nodes[to]) {
             let fork = bottom_of_row(&waypoints[user.row - 1 - waypoints[0].row]);
-            let bend = curve(fork, Point { x: attachment(user, fork.x), y: top_of_row(user).y - 5.0 });
-            let arrow = format!("M{:.1} {:.1}{bend}V{:.1}", fork.x, fork.y, user.y - user.height / 2.0);
+            let arrow = format!("M{:.1} {:.1}{}", fork.x, fork.y, branch(fork, user));
             self.stroke(&arrow, colour, &format!(r#"{style} marker-end="url(#{})""#, arrowhead_id(colour)));
         }
     }
@@ -202,25 +235,22 @@ impl Canvas {
         }
     }
 
-    /// Joins the two boxes of the figure's race number `index`, and labels it in the right margin.
-    fn race(&mut self, race: &Race, index: usize, layout: &Layout) {
-        let mut spots = race.nodes.map(|node| &layout.spots[node]);
-        spots.sort_by(|a, b| a.x.total_cmp(&b.x));
-        let [left, right] = spots;
-        let margin = layout.width + 20.0;
-        let are_side_by_side = left.row == right.row && left.x != right.x;
-        let path = if are_side_by_side { arc_beneath(left, right) } else { arc_in_margin(left, right, margin + 20.0) };
+    /// Joins the two boxes of a race, and puts its label on the arc.
+    fn race(&mut self, race: &Race, nodes: &[Spot], waypoints: &[Spot]) {
+        let mut spots = race.nodes.map(|node| &nodes[node]);
+        spots.sort_by(|a, b| a.row.cmp(&b.row).then(a.x.total_cmp(&b.x)));
+        let [first, second] = spots;
+        let mut label = centre(&waypoints[0]);
+        let path = if first.row == second.row {
+            label.y += (waypoints[0].height - LINE_HEIGHT) / 2.0;
+            arc_beneath(first, second, label)
+        } else {
+            trunk(first, waypoints) + &branch(bottom_of_row(&waypoints[waypoints.len() - 1]), second)
+        };
         let id = arrowhead_id(RACE_COLOUR);
         let style = format!(r#"stroke-width="2" marker-start="url(#{id})" marker-end="url(#{id})""#);
         self.stroke(&path, RACE_COLOUR, &style);
-
-        // Labels are staggered, so that those of neighbouring races do not cover each other.
-        let y = (left.y + right.y) / 2.0 + (index % 3) as f64 * LINE_HEIGHT;
-        let label_left = margin + 10.0;
-        let label_width = width_of(&race.label);
-        self.label(&race.label, Point { x: label_left + label_width / 2.0, y }, RACE_COLOUR);
-        self.width = self.width.max(label_left + label_width);
-        self.height = self.height.max(y + LINE_HEIGHT);
+        self.label(&race.label, label, RACE_COLOUR);
     }
 
     /// Draws the title, and beneath it a legend of the devices' colours.

@@ -6,6 +6,7 @@ use chainrt_dialect::limits::MAX_FOLLOWED_DEPTH;
 use chainrt_dialect::{Block, Op};
 
 use super::conflicts;
+use super::guards::Guard;
 use super::known::{Known, Place};
 use super::races::Event;
 use super::summary::{Access, Callee, Problem, Site, Summary};
@@ -109,7 +110,11 @@ impl Walk<'_, '_> {
             if control.kind == Kind::Parallel {
                 self.report_races_between_runs(op, &summary, |_, _| false);
             }
-            self.add_callee(control.kind, Callee { op, summary, may_run });
+            self.add_callee(
+                control.kind,
+                Callee { op, summary, may_run },
+                self.branch_guard(op, index, control.bodies.len()),
+            );
         }
         results
     }
@@ -125,7 +130,7 @@ impl Walk<'_, '_> {
         if control.has_preheader {
             let summary = self.summary_of(conditions.split_off_first().copied()?, &carried)?;
             invariants.clone_from(&summary.results);
-            self.add_callee(control.kind, Callee { op, summary, may_run });
+            self.add_callee(control.kind, Callee { op, summary, may_run }, None);
         }
         let mut round = 0;
         let summary = loop {
@@ -146,10 +151,10 @@ impl Walk<'_, '_> {
                 earlier.awaited_by.contains(condition_result) || !earlier.awaited_by.is_disjoint(&later.follows)
             });
         }
-        self.add_callee(control.kind, Callee { op, summary, may_run });
+        self.add_callee(control.kind, Callee { op, summary, may_run }, None);
         for &condition in conditions {
             let summary = self.summary_of(condition, &carried)?;
-            self.add_callee(control.kind, Callee { op, summary, may_run });
+            self.add_callee(control.kind, Callee { op, summary, may_run }, None);
         }
         Some(carried)
     }
@@ -160,8 +165,8 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Records a callee, and makes its effects those of the op that runs it.
-    fn add_callee(&mut self, kind: Kind, callee: Callee) {
+    /// Records a callee, and makes its effects those of the op that runs it. `branch` is the condition for it to run.
+    fn add_callee(&mut self, kind: Kind, callee: Callee, branch: Option<Guard>) {
         let results = self.module[callee.op].results;
         // The callee of a shared `tfrt.once` may have run for another op, so its effects are not this one's.
         if kind != (Kind::Once { is_shared: true }) {
@@ -173,7 +178,10 @@ impl Walk<'_, '_> {
                     results.iter().collect()
                 };
                 let site = Site { through: callee.op, ..access.site };
-                self.events.push(Event { site, awaited_by: Some(awaited_by) });
+                // A loop gives its body other arguments each time, so conditions on those say nothing here.
+                let inner = if kind == Kind::Choice { &access.guards[..] } else { &[] };
+                let guards = self.guards_in_caller(callee.op, callee.summary.block, branch, inner);
+                self.events.push(Event { site, awaited_by: Some(awaited_by), guards });
             }
         }
         self.analyzer.spend(callee.summary.accesses.len());

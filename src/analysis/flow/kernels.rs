@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use chainrt_core::kernel::{Instance, KernelError, KernelResult, Locality, TensorType, ensure, placement};
+use chainrt_core::kernel::{Instance, KernelError, KernelResult, Locality, Primitive, TensorType, ensure, placement};
 use chainrt_core::memory::Metered;
 use chainrt_dialect::views::{CreateOp, ExecuteOp};
 use chainrt_dialect::{Module, NamedAttr, Op, Value, ValueRange};
+use chainrt_kernels::scalar::Unary;
 use chainrt_syntax::spell_attr;
 use smallvec::SmallVec;
 
@@ -188,6 +189,10 @@ impl<'m> Walk<'_, 'm> {
         let mut results: Vec<Known> = inference.results.into_iter().map(|it| Known::of_type(it.ty, it.ints)).collect();
         if let Some(primitive) = &inference.primitive {
             self.follow_contents(execution, primitive, &mut results);
+            // At any other rank a predicate asks only whether the tensor is empty, which negating it does not change.
+            if matches!(primitive, Primitive::Unary(Unary::Not)) && operands[0].ty.dims() == Some(&[]) {
+                self.negations.insert(execution.op, execution.inputs[0]);
+            }
         }
         Ok(results)
     }

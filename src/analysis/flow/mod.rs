@@ -13,6 +13,7 @@ mod dialect_ops;
 mod entries;
 #[cfg(feature = "serve")]
 mod failures;
+mod guards;
 mod kernels;
 mod known;
 mod races;
@@ -51,7 +52,7 @@ pub(crate) use entries::{Entries, EntryFacts, OpenSizes};
 #[cfg(feature = "serve")]
 pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
-pub(crate) use summary::{LiveResult, Problem, Site, Summary, Touch, Transfer};
+pub(crate) use summary::{Callee, LiveResult, Problem, Site, Summary, Touch, Transfer};
 
 /// A pass may look at this many ops and effects for each op of the module, and [`EXTRA_WORK`] more. After that it
 /// follows no more calls.
@@ -93,6 +94,14 @@ impl Analysis {
     ) -> Self {
         let (analyzer, roots) = Analyzer::run(module, scope, kernels, device, is_entry);
         Self { roots, resources: analyzer.resources }
+    }
+
+    /// As [`Self::of`] for the outermost module, but the summaries of callees keep their values and devices too.
+    pub fn keeping_values(module: &Module, kernels: &Kernels, device: Device, entry: Option<Op>) -> Self {
+        let is_entry = |function| Some(function) == entry;
+        let (mut analyzer, _) = Analyzer::run(module, module.root, kernels, device, is_entry);
+        analyzer.keeps_values = true;
+        Self { roots: analyzer.run_pass(device, is_entry), resources: analyzer.resources }
     }
 
     /// Visits each summary once, depth first; or twice if it may run from one place and not from another.

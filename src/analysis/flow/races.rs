@@ -10,6 +10,7 @@ use petgraph::graph::NodeIndex;
 use smallvec::{SmallVec, smallvec};
 
 use super::conflicts::{self, Conflict};
+use super::guards::{Guard, Guards};
 use super::summary::{Access, Problem, Site};
 use crate::analysis::order::Order;
 use crate::analysis::reach::{self, NodeGroup, Path, Query};
@@ -20,6 +21,8 @@ pub(super) struct Event {
     /// For an effect in another block, the results of the op which runs that block that come after the effect. It is
     /// `None` for an op's own effect, which all its results come after.
     pub awaited_by: Option<SmallVec<[Value; 1]>>,
+    /// The conditions under which the effect happens, as far as they are known.
+    pub guards: Guards,
 }
 
 impl Event {
@@ -117,8 +120,10 @@ impl<'a> Timeline<'a> {
         let mut accesses = Vec::new();
         for ((event, awaited_by), follows) in self.events.iter().zip(later_results).zip(earlier_arguments) {
             let site = Site { touch: event.site.touch.seen_from_outside(), ..event.site };
-            if seen.insert((site.touch, awaited_by.clone(), follows.clone())) {
-                accesses.push(Access { site, awaited_by, follows });
+            let is_on_argument = |guard: &Guard| self.module.defining_op(guard.selector).is_none();
+            let guards: Guards = event.guards.iter().copied().filter(is_on_argument).collect();
+            if seen.insert((site.touch, awaited_by.clone(), follows.clone(), guards.clone())) {
+                accesses.push(Access { site, awaited_by, follows, guards });
             }
         }
         accesses

@@ -9,6 +9,7 @@ use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
 use super::cells::CellAccess;
+use super::guards::Guards;
 use super::known::{Known, ResourceId};
 use crate::Device;
 
@@ -84,6 +85,8 @@ pub(super) struct Access {
     pub awaited_by: FixedBitSet,
     /// The positions of the block's arguments that come before the effect.
     pub follows: FixedBitSet,
+    /// What the block's arguments must be for the effect to happen.
+    pub guards: Guards,
 }
 
 /// Something that the lints may warn of.

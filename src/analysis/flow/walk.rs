@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Analyzer;
 use super::capacity::Allocation;
+use super::guards::Guards;
 use super::known::{Known, Place, Resource, ResourceId};
 use super::races::{Event, Timeline};
 use super::summary::{Problem, Site, Summary, Touch, Transfer};
@@ -23,6 +24,8 @@ pub(super) struct Walk<'a, 'm> {
     pub events: Vec<Event>,
     /// The values that an allocator with a capacity may have given.
     pub allocations: HashMap<Value, Rc<Allocation>>,
+    /// The operand of each op that negates a scalar.
+    pub negations: HashMap<Op, Value>,
     /// What [`Self::known`] gives for a value that has no entry.
     nothing_known: Rc<Known>,
 }
@@ -46,6 +49,7 @@ pub(super) fn summarize(analyzer: &mut Analyzer<'_>, block: Block, arguments: Ve
         summary: Summary::new(block),
         events: Vec::new(),
         allocations: HashMap::default(),
+        negations: HashMap::default(),
         nothing_known: Rc::default(),
     };
     for (&argument, known) in module[block].arguments.iter().zip(arguments) {
@@ -128,7 +132,7 @@ impl Walk<'_, '_> {
     /// Notes an effect that the op has itself, and not through a block that it runs.
     pub fn touch(&mut self, op: Op, touch: Touch) {
         self.summary.touches.push((op, touch));
-        self.events.push(Event { site: Site { touch, op, through: op }, awaited_by: None });
+        self.events.push(Event { site: Site { touch, op, through: op }, awaited_by: None, guards: Guards::new() });
     }
 
     /// Tells the passes that `op` may touch anything. Unlike [`Self::touch`], this leads to no warning.

@@ -26,8 +26,7 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
         let Some(declared) = declarations.entry(op_name).or_insert_with(look_up) else { continue };
         for (attribute, _) in kernel.attributes() {
             let text = module.text(attribute);
-            // TensorFlow lets any op have attributes that start with an underscore.
-            if !text.starts_with('_') && text != ALLOW && !declared.contains(&&*text) {
+            if is_undeclared(&text, declared) {
                 found.entry((op_name, attribute)).or_insert(Uses { first: op, count: 0 }).count += 1;
             }
         }
@@ -37,6 +36,11 @@ pub(super) fn undeclared(module: &Module, kernels: &Kernels, allowances: &Allowa
         warning(&module.text(op_name), &module.text(attribute), declared, &uses)
     };
     found.into_iter().map(warn).collect()
+}
+
+/// TensorFlow lets any op have attributes that start with an underscore.
+pub(crate) fn is_undeclared(attribute: &str, declared: &[&str]) -> bool {
+    !attribute.starts_with('_') && attribute != ALLOW && !declared.contains(&attribute)
 }
 
 fn warning(op_name: &str, attribute: &str, declared: &[&str], uses: &Uses) -> Warning {

@@ -105,9 +105,9 @@ impl Writer<'_> {
 
     fn race_in_block(&self, sites: [Site; 2]) -> Warning {
         let fix = if let Touch::Cells(..) = sites[0].touch {
-            "make the later op wait for a result of the earlier one; `opt --repair-chains` does that"
+            "make the later op wait for a result of the earlier one; `check --fix` does that"
         } else {
-            "make the later op wait for a chain that the earlier one gives; `opt --repair-chains` does that"
+            "make the later op wait for a chain that the earlier one gives; `check --fix` does that"
         };
         self.race(sites, "", fix).notes(sites.into_iter().filter_map(|site| self.reached_through(site)))
     }
@@ -142,7 +142,7 @@ impl Writer<'_> {
     fn unchained(&self, op: Op) -> Warning {
         let name = kernel_name(self.module, op);
         let message = format!("{name} has an effect but no chain, so it may run at any time, be shared, or be removed");
-        Warning::new(Lint::UnchainedEffect, op, message, "write it as `executeop.seq`; `opt --repair-chains` does that")
+        Warning::new(Lint::UnchainedEffect, op, message, "write it as `executeop.seq`; `check --fix` does that")
     }
 
     fn unawaited(&self, site: Site, visit: &Visit<'_>) -> Option<Warning> {
@@ -151,7 +151,7 @@ impl Writer<'_> {
         }
         let terminator = *self.module[visit.summary.block].ops.last()?;
         let message = format!("the returned chain does not wait for this {}", kernel_name(self.module, site.op));
-        let fix = "merge its chain into the one that is returned; `opt --repair-chains` does that";
+        let fix = "merge its chain into the one that is returned; `check --fix` does that";
         let warning = Warning::new(Lint::UnawaitedEffect, site.op, message, fix);
         Some(warning.notes(self.reached_through(site)).note(terminator, "the chain is returned here"))
     }

@@ -11,11 +11,12 @@ use chainrt_core::error::{Error, Result};
 use chainrt_dialect::{Op, views};
 use foldhash::HashSet;
 
+pub(crate) use self::attributes::is_undeclared;
 use self::messages::{Warning, Writer};
 use crate::analysis::calls::scopes;
 use crate::analysis::flow::{Analysis, Problem};
 use crate::program::Kernels;
-use crate::{Device, Diagnostics, Module};
+use crate::{Device, Diagnostic, Diagnostics, Module, Severity};
 
 /// A kind of warning. It displays as, and parses from, its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +57,14 @@ const NAMES: [(&str, Lint); 10] = [
     ("not-followed", Lint::NotFollowed),
     ("unknown-attribute", Lint::UnknownAttribute),
 ];
+
+impl Lint {
+    /// The lint that has given a warning, whose message ends with its name in brackets.
+    pub fn of(warning: &Diagnostic) -> Option<Self> {
+        let (_, name) = warning.message().strip_suffix(']')?.rsplit_once('[')?;
+        name.parse().ok().filter(|_| warning.severity() == Severity::Warning)
+    }
+}
 
 impl fmt::Display for Lint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -149,9 +158,9 @@ fn matters_only_if_run(problem: &Problem) -> bool {
 }
 
 /// Each op with each lint that it, or an op around it, allows.
-type Allowances = HashSet<(Op, Lint)>;
+pub(crate) type Allowances = HashSet<(Op, Lint)>;
 
-fn allowances(module: &chainrt_dialect::Module) -> Allowances {
+pub(crate) fn allowances(module: &chainrt_dialect::Module) -> Allowances {
     let mut allowed = HashSet::default();
     for op in module.walk(module.root) {
         for lint in lints_allowed_by(module, op) {
