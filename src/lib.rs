@@ -14,16 +14,18 @@
 //! ```
 //!
 //! [`kernel`] shows how to add an op of your own, and [`memory`] an allocator. [`eager`] runs single ops and takes
-//! gradients, and [`serve`] answers TensorFlow Serving's clients.
+//! gradients, and [`serve`] answers TensorFlow Serving's clients. [`document`] formats, fixes and explains text.
 #![warn(missing_docs)]
 
 mod analysis;
+pub mod document;
 pub mod eager;
 mod gradient;
 mod lower;
 mod passes;
 mod plan;
 mod program;
+mod reduce;
 mod runtime;
 #[cfg(feature = "serve")]
 pub mod serve;
@@ -145,6 +147,8 @@ pub mod transfer_guard {
 
 pub use analysis::draw::{DrawOptions, Drawing};
 pub use analysis::lint::{Lint, LintOptions};
+#[cfg(fuzzing)]
+pub use chainrt_checkpoint::read_bundle;
 pub use chainrt_core::files::{discard_drafts, write_atomically};
 /// ```
 /// use chainrt::{Program, Session, SessionOptions, Tensor};
@@ -165,8 +169,6 @@ pub use chainrt_core::{
     ByteString, Code, DType, DTypes, Device, Diagnostic, Diagnostics, Element, Error, Parameter, Result, Severity,
     Signature, Tensor,
 };
-#[cfg(fuzzing)]
-pub use chainrt_import::read_bundle;
 pub use chainrt_syntax::PrintOptions;
 pub use lower::LoadOptions;
 pub use passes::Pass;

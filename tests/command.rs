@@ -190,3 +190,57 @@ fn bench_and_ops_print_json() {
     let add = ops.as_array().unwrap().iter().find(|op| op["name"] == "tf.AddV2").unwrap();
     assert_eq!((&add["devices"][0], &add["dtypes"][0]), (&"CPU".into(), &"f32".into()));
 }
+
+#[test]
+fn a_value_is_fetched_through_calls() {
+    let text = common::expand(
+        r#"func.func private @square(%x: !T) -> !T {
+          %negated = exec "tf.Neg"(%x) : 1
+          %squared = exec "tf.Square"(%negated) : 1
+          tfrt.return %squared : !T
+        }
+        func.func private @outer(%x: !T) -> !T {
+          %doubled = exec "tf.AddV2"(%x, %x) : 1
+          %y = tfrt.call @square(%doubled) : (!T) -> !T
+          tfrt.return %y : !T
+        }
+        func.func @main(%x: !T, %flag: i1) -> !T {
+          %first = tfrt.call @square(%x) : (!T) -> !T
+          %second = tfrt.call @outer(%first) : (!T) -> !T
+          %third = tfrt.cond %flag @square @outer(%second) : (!T) -> (!T)
+          tfrt.return %third : !T
+        }"#,
+    );
+    let run = |names: &[&str]| {
+        let fetches = names.iter().flat_map(|name| ["--fetch", name]);
+        chainrt(
+            &["run", "-", "--input", "x=2", "--input", "flag=true"].into_iter().chain(fetches).collect::<Vec<_>>(),
+            &text,
+        )
+    };
+    let wanted = "arr_0 = i32[] 4096\ndoubled = i32[] 8\nfirst/negated = i32[] -2\nouter/negated = i32[] -8\n";
+    assert_eq!(run(&["doubled", "first/negated", "outer/negated"]).success(), wanted);
+    run(&["negated"]).assert_fails(1, "2 calls lead to it, on lines 12, 13");
+}
+
+#[test]
+fn a_benchmark_op_warms_up_and_then_counts_its_runs() {
+    let text = r#"func.func @main() {
+      %ch = tfrt.new.chain
+      tfrt_test.benchmark "hello"(%ch : !tfrt.chain) duration_secs = 100, max_count = 3, num_warmup_runs = 2 {
+        %said = "tfrt_test.print_hello"(%ch) : (!tfrt.chain) -> !tfrt.chain
+        tfrt.return %said : !tfrt.chain
+      }
+      tfrt.return
+    }"#;
+    let printed = chainrt(&["run", "-"], text).success();
+    assert_eq!((printed.matches("hello host").count(), printed.matches("\nBM:hello:").count()), (5, 11));
+    assert!(printed.contains("BM:hello:Count: 3\nBM:hello:Time Min(ns): "), "{printed}");
+}
+
+#[test]
+fn the_files_and_ops_of_other_runtimes_are_named() {
+    chainrt(&["run", "-"], b"\x0B\xEF\x00\x00").assert_fails(1, "the file is BEF");
+    let text = "func.func @f() {\n\"tfrt_dht.print_tensor\"() : () -> ()\ntfrt.return }";
+    chainrt(&["run", "-"], text).assert_fails(1, "it belongs to TFRT's dense host tensors");
+}

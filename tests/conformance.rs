@@ -11,7 +11,7 @@ use chainrt_core::kernel::Effect;
 use common::vector;
 use sample::{assert_all_agree_on, assert_none, assert_spoiled_inputs_are_handled_on, cases};
 
-/// These, callbacks and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
+/// These, callbacks, checkpoints and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
 const NOT_IN_THE_SAMPLE: &[&str] = &[
     "Const",
     "NoOp",
@@ -20,6 +20,8 @@ const NOT_IN_THE_SAMPLE: &[&str] = &[
     "chainrt.InitializeTableFromText",
     "chainrt.InputOrDefault",
     "RpcServer",
+    "ShardedFilename",
+    "ShardedFilespec",
 ];
 
 #[test]

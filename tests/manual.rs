@@ -107,6 +107,19 @@ fn the_commands_print_what_the_pages_show() {
 }
 
 #[test]
+fn the_tutorial_quotes_its_program_and_the_editor_s_set_up_is_the_tested_one() {
+    let read = |path| fs::read_to_string(path).unwrap();
+    for (page, fence, file) in [
+        ("docs/writing.md", "```mlir\n", "examples/tutorial.mlir"),
+        ("docs/tools.md", "```lua\n", "tools/editors/neovim.lua"),
+    ] {
+        let (page, file) = (read(page), read(file));
+        assert!(blocks(&page, fence).count() > 0);
+        blocks(&page, fence).for_each(|block| assert!(file.contains(block), "{block}"));
+    }
+}
+
+#[test]
 fn links_lead_somewhere_and_the_readme_lists_every_page() {
     let (link, readme) = (regex::Regex::new(r"\]\(([\w./-]+)[)#]").unwrap(), fs::read_to_string("README.md").unwrap());
     for (page, text) in pages() {

@@ -44,6 +44,9 @@ pub struct Setup {
     /// Let the RPC ops listen and connect, at any address that the program names
     #[arg(long)]
     allow_network: bool,
+    /// The folder in which the program may save and restore checkpoints [default: its own, which `serve` only reads]
+    #[arg(long, value_name = "FOLDER")]
+    checkpoint_dir: Option<PathBuf>,
     #[command(flatten)]
     pub placement: Placement,
 }
@@ -53,6 +56,7 @@ impl Setup {
         let mut options = SessionOptions::default();
         (options.threads, options.allow_network) = (self.threads.map(usize::from), self.allow_network);
         options.initializers.clone_from(&self.init);
+        options.checkpoints.clone_from(&self.checkpoint_dir);
         self.placement.apply(&mut options);
         options
     }
@@ -85,6 +89,7 @@ impl Target {
         let mut options = self.setup.options();
         options.initialization = self.run_options();
         options.assets = asset_folder(&self.file);
+        options.checkpoints = options.checkpoints.or(options.assets.clone());
         options
     }
 

@@ -6,18 +6,24 @@ mod colors;
 mod compare;
 mod compile;
 mod devices;
+mod editing;
 mod entry;
+mod fmt;
 mod formats;
 mod graph;
 mod import;
 mod inputs;
+mod instrumentation;
 mod literal;
 mod loading;
+mod lsp;
+mod mlir_opt;
 mod ops;
 mod opt;
 mod passes;
 mod planning;
 mod profile;
+mod reduce;
 mod run;
 mod serve;
 mod show;
@@ -43,8 +49,17 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Parse and verify programs, and warn of races, forgotten chains and ops that are sure to fail
-    #[command(after_help = examples(&["check examples/race.mlir --deny-warnings"]))]
+    #[command(after_help = examples(&["check examples/race.mlir --deny-warnings", "check program.mlir --fix"]))]
     Check(check::Check),
+    /// Lay programs out in place, keeping their comments, names and aliases
+    #[command(after_help = examples(&["fmt examples/race.mlir --check"]))]
+    Fmt(fmt::Fmt),
+    /// Run a language server for an editor, on stdin and stdout
+    #[command(after_help = examples(&["lsp --allow unknown-attribute"]))]
+    Lsp(lsp::Lsp),
+    /// Shrink a program while a command still shows its fault
+    #[command(after_help = examples(&["reduce big.mlir --test ./still-fails.sh -o small.mlir"]))]
+    Reduce(reduce::Reduce),
     /// Show a program's entries, the ops that it uses, and any that have no kernel
     #[command(after_help = examples(&["show my_model/"]))]
     Show(show::Show),
@@ -135,6 +150,9 @@ pub fn main() -> ExitCode {
     }
     let outcome = match Arguments::parse_from(with_two_dashes(std::env::args_os())).command {
         Command::Check(command) => command.execute(),
+        Command::Fmt(command) => command.execute(),
+        Command::Lsp(command) => command.execute(),
+        Command::Reduce(command) => command.execute(),
         Command::Opt(command) => command.execute(),
         Command::Graph(command) => command.execute(),
         Command::Show(command) => command.execute(),

@@ -4,13 +4,15 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use chainrt::{
-    Device, Error, Expectations, ImportOptions, Module, ParseOptions, PrintOptions, Program, Rewrite, Source,
+    Device, Error, Expectations, ImportOptions, Module, ParseOptions, Pass, PrintOptions, Program, Rewrite, Source,
 };
 
 use super::formats::Format;
+use super::instrumentation::{Instrumentation, Measurements};
+use super::mlir_opt::OtherFlags;
 use super::passes::Passes;
 use super::planning::{Planned, Planning};
-use super::{Failure, Outcome, is_standard_stream, print, read_source, write_output};
+use super::{Failure, Outcome, is_standard_stream, note, print, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Opt {
@@ -22,6 +24,16 @@ pub struct Opt {
     output: PathBuf,
     #[command(flatten)]
     passes: Passes,
+    /// Before the passes, turn tf dialect text or a TensorFlow model into this dialect, as `import` does
+    #[arg(
+        long,
+        aliases = ["tf-to-tfrt-pipeline", "tf-executor-to-tfrt-pipeline"],
+        value_name = "OPTIONS",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = ""
+    )]
+    tf_to_tfrt: Option<String>,
     /// After the passes, add @NAME_gradient: the gradient of the sum of a function's results, for each argument
     #[arg(long, value_name = "@NAME")]
     gradient: Vec<String>,
@@ -31,6 +43,12 @@ pub struct Opt {
     /// Print the location of each op
     #[arg(long)]
     mlir_print_debuginfo: bool,
+    /// Print locations and affine maps where they are used, and not as aliases
+    #[arg(long)]
+    mlir_print_local_scope: bool,
+    /// Print values with the names that they have in the input, and not with numbers
+    #[arg(long)]
+    keep_names: bool,
     /// Leave out the data of constants with more than N elements
     #[arg(long, value_name = "N")]
     mlir_elide_elementsattrs_if_larger: Option<usize>,
@@ -54,6 +72,15 @@ pub struct Opt {
     /// List the optimizer's rewrites, and read no program
     #[arg(long, exclusive = true)]
     list_rewrites: bool,
+    /// List the passes, and read no program
+    #[arg(long, exclusive = true)]
+    list_passes: bool,
+    /// List the dialects, and read no program
+    #[arg(long, exclusive = true)]
+    show_dialects: bool,
+    /// Check that the input, printed in the custom form and in the generic form, parses to itself
+    #[arg(long)]
+    verify_roundtrip: bool,
     /// Write MLIR bytecode instead of text (needs the `mlir` feature)
     #[arg(long, conflicts_with_all = ["print_lowered", "split_input_file", "mlir_elide_elementsattrs_if_larger"])]
     emit_bytecode: bool,
@@ -69,6 +96,10 @@ pub struct Opt {
     /// Accept ops, types and attributes of any dialect
     #[arg(long)]
     allow_unregistered_dialect: bool,
+    #[command(flatten)]
+    _other_flags: OtherFlags,
+    #[command(flatten)]
+    instrumentation: Instrumentation,
 }
 
 enum Product {
@@ -82,18 +113,33 @@ enum Product {
 impl Opt {
     pub(super) fn execute(self) -> Outcome {
         if self.list_rewrites {
-            return print(list_rewrites);
+            return print(|out| list(out, Rewrite::all().iter().map(|it| (it.name(), it.summary())).collect()));
         }
+        if self.list_passes {
+            return print(|out| list(out, Pass::all().map(|pass| (pass.name(), pass.summary())).collect()));
+        }
+        if self.show_dialects {
+            return print(|out| writeln!(out, "Available Dialects: {}", Module::dialects().join(",")));
+        }
+        if let Some(options) = self.tf_to_tfrt.as_ref().filter(|options| !options.is_empty()) {
+            note(format_args!(
+                "warning: the options {options:?} are those of TensorFlow's compiler, and have no effect"
+            ));
+        }
+        let mut measurements = Measurements::start();
         self.format().check(&self.output)?;
         let source = read_source(&self.file)?;
         let parts = if self.split_input_file { source.split() } else { vec![source] };
-        let products: Vec<Option<Product>> =
-            parts.into_iter().map(|part| self.process(part).map_err(|failure| failure.report()).ok()).collect();
+        let products: Vec<Option<Product>> = parts
+            .into_iter()
+            .map(|part| self.process(part, &mut measurements).map_err(|failure| failure.report()).ok())
+            .collect();
         let has_failed = products.iter().any(Option::is_none);
         // A file is never replaced by a partial result.
         if !has_failed || is_standard_stream(&self.output) {
-            write_output(&self.output, |out| self.write(&products, out))?;
+            measurements.timed("Output", || write_output(&self.output, |out| self.write(&products, out)))?;
         }
+        self.instrumentation.report(measurements);
         // The process is about to end, and freeing millions of ops one by one would only delay that.
         std::mem::forget(products);
         if has_failed { Err(Failure::Reported) } else { Ok(()) }
@@ -109,8 +155,8 @@ impl Opt {
         }
     }
 
-    fn process(&self, source: Source) -> Outcome<Product> {
-        match self.verify_and_transform(source)? {
+    fn process(&self, source: Source, measurements: &mut Measurements) -> Outcome<Product> {
+        match self.verify_and_transform(source, measurements)? {
             Product::Module(module) if self.print_plan => {
                 let Planned { program, entry, options } =
                     self.planning.prepare(*module, self.entry.as_deref(), self.device)?;
@@ -120,25 +166,28 @@ impl Opt {
         }
     }
 
-    fn verify_and_transform(&self, source: Source) -> Result<Product, Error> {
+    fn verify_and_transform(&self, source: Source, measurements: &mut Measurements) -> Result<Product, Error> {
         let Some(expectations) = self.verify_diagnostics.then(|| Expectations::of(&source)) else {
-            return self.transform(source);
+            return self.transform(source, measurements);
         };
-        match self.transform(source) {
+        match self.transform(source, measurements) {
             Err(Error::Program(diagnostics)) => expectations.check(&diagnostics).map(|()| Product::Nothing),
             outcome => expectations.check(&[]).and(outcome),
         }
     }
 
-    fn transform(&self, source: Source) -> Result<Product, Error> {
+    fn transform(&self, source: Source, measurements: &mut Measurements) -> Result<Product, Error> {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = self.allow_unregistered_dialect;
-        let mut module = if self.print_plan {
-            Module::import(source, &ImportOptions::default())?
+        let mut module = if self.print_plan || self.tf_to_tfrt.is_some() {
+            measurements.timed("Import", || Module::import(source, &ImportOptions::default()))?
         } else {
-            Module::parse(source, &options)?
+            measurements.timed("Parser", || Module::parse(source, &options))?
         };
-        self.passes.0.iter().for_each(|&pass| module.run_pass(pass));
+        if self.verify_roundtrip {
+            verify_round_trip(&module)?;
+        }
+        self.instrumentation.run(&self.passes.0, &mut module, &self.print_options(), measurements)?;
         self.gradient.iter().try_for_each(|name| module.add_gradient(name.trim_start_matches('@')))?;
         let module =
             self.mlir_pipeline.iter().try_fold(module, |module, passes| module.run_mlir_pipeline(passes, &options))?;
@@ -153,11 +202,18 @@ impl Opt {
         })
     }
 
-    fn write(&self, products: &[Option<Product>], out: &mut dyn Write) -> io::Result<()> {
+    fn print_options(&self) -> PrintOptions {
         let mut options = PrintOptions::default();
         options.generic = self.mlir_print_op_generic;
         options.locations = self.mlir_print_debuginfo;
         options.elide_larger_than = self.mlir_elide_elementsattrs_if_larger;
+        options.local_scope = self.mlir_print_local_scope;
+        options.source_names = self.keep_names;
+        options
+    }
+
+    fn write(&self, products: &[Option<Product>], out: &mut dyn Write) -> io::Result<()> {
+        let options = self.print_options();
         for (index, product) in products.iter().enumerate() {
             out.write_all(if index == 0 { b"" } else { b"// -----\n" })?;
             match product {
@@ -172,8 +228,28 @@ impl Opt {
     }
 }
 
-fn list_rewrites(out: &mut dyn Write) -> io::Result<()> {
-    let rewrites = Rewrite::all();
-    let width = rewrites.iter().map(|rewrite| rewrite.name().len()).max().unwrap_or(0);
-    rewrites.iter().try_for_each(|rewrite| writeln!(out, "{:width$}  {}", rewrite.name(), rewrite.summary()))
+/// Writes a line for each name and its summary.
+fn list(out: &mut dyn Write, rows: Vec<(&str, &str)>) -> io::Result<()> {
+    let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    rows.iter().try_for_each(|(name, summary)| writeln!(out, "{name:width$}  {summary}"))
+}
+
+fn verify_round_trip(module: &Module) -> chainrt::Result<()> {
+    let printed = |module: &Module, generic: bool| {
+        let (mut options, mut text) = (PrintOptions::default(), Vec::new());
+        options.generic = generic;
+        module.print(&options, &mut text).expect("writing to memory succeeds");
+        text
+    };
+    let mut parsing = ParseOptions::default();
+    parsing.allow_unregistered_dialects = true;
+    let original = printed(module, true);
+    for (form, generic) in [("custom", false), ("generic", true)] {
+        let again =
+            Module::parse(Source::from_bytes(format!("<the {form} form>"), printed(module, generic))?, &parsing)?;
+        if printed(&again, true) != original {
+            return Err(Error::Invalid(format!("the module's {form} form parses to another module")));
+        }
+    }
+    Ok(())
 }

@@ -3,16 +3,6 @@
 use chainrt::Pass;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-const FLAGS: [(&str, &str); 8] = [
-    ("canonicalize", "Remove needless conversions and unused pure ops, and move constants to the top"),
-    ("cse", "Eliminate common subexpressions: equal pure ops become one"),
-    ("inline", "Replace each tfrt.call by its callee's ops"),
-    ("symbol-dce", "Drop unused private functions"),
-    ("repair-chains", "Add the fewest chain edges that order racing ops as the text does"),
-    ("relax-chains", "Split one long chain into a chain for each resource, so that more ops can run at once"),
-    ("hoist-invariants", "Move the ops that every iteration of a loop repeats to a preheader, as the optimizer does"),
-    ("outline-regions", "Gather the ops that the optimizer compiles together into chainrt.region ops"),
-];
 const PIPELINE: &str = "pass-pipeline";
 
 pub struct Passes(pub Vec<Pass>);
@@ -22,11 +12,12 @@ impl clap::Args for Passes {
         let passes = |name| {
             Arg::new(name).long(name).action(ArgAction::Append).value_parser(|text: &str| Pass::parse_pipeline(text))
         };
-        let flags = FLAGS.map(|(name, help)| passes(name).num_args(0).default_missing_value(name).help(help));
+        let flag = |pass: Pass| passes(pass.name()).num_args(0).default_missing_value(pass.name()).help(pass.summary());
         let pipeline = passes(PIPELINE)
+            .short('p')
             .value_name("PIPELINE")
             .help("Run a pipeline of passes in MLIR's syntax, such as builtin.module(func.func(canonicalize),cse)");
-        command.args(flags).arg(pipeline)
+        command.args(Pass::all().map(flag)).arg(pipeline)
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -43,7 +34,7 @@ impl clap::FromArgMatches for Passes {
                 .flatten()
                 .zip(matches.get_many::<Vec<Pass>>(name).into_iter().flatten())
         };
-        let mut all: Vec<_> = FLAGS.iter().map(|flag| flag.0).chain([PIPELINE]).flat_map(given).collect();
+        let mut all: Vec<_> = Pass::all().map(Pass::name).chain([PIPELINE]).flat_map(given).collect();
         all.sort_by_key(|given| given.0);
         Ok(Self(all.into_iter().flat_map(|given| given.1).copied().collect()))
     }

@@ -9,12 +9,12 @@ mod outline;
 mod pipeline;
 mod pure_kernels;
 mod relax_chains;
-mod repair_chains;
+pub(crate) mod repair_chains;
 pub(crate) mod rewrite;
 
 use chainrt_dialect::conventions::initialization_rank;
 use chainrt_dialect::views::is_private;
-use chainrt_dialect::{Module, Op};
+use chainrt_dialect::{AttrData, LocationData, Module, Op};
 
 use crate::analysis::calls::{CallGraph, scopes};
 use crate::program::Kernels;
@@ -46,6 +46,8 @@ pub enum Pass {
     HoistInvariants,
     /// Gathers the pure ops that the optimiser compiles together into `chainrt.region`s.
     OutlineRegions,
+    /// Makes the location of every op and argument unknown.
+    StripDebuginfo,
 }
 
 impl Pass {
@@ -62,6 +64,7 @@ impl Pass {
             Self::RelaxChains => in_each_scope(module, relax_chains::run),
             Self::HoistInvariants => hoist::run(module, Kernels::built_in()),
             Self::OutlineRegions => outline::run(module, Kernels::built_in()),
+            Self::StripDebuginfo => strip_locations(module),
             Self::SymbolDce => in_each_scope(module, drop_unused_symbols),
         }
     }
@@ -91,5 +94,16 @@ fn drop_unused_symbols(module: &mut Module, scope: Op) {
     let live = CallGraph::of(module, scope).reachable(is_root);
     if let Some(body) = module.body(scope) {
         module[body].ops.retain(|op| live.contains(op));
+    }
+}
+
+/// Positions in the text stay, so that later diagnostics can still be found.
+fn strip_locations(module: &mut Module) {
+    let unknown = Some(module.intern_attr(AttrData::Location(LocationData::Unknown)));
+    for op in module.walk(module.root).collect::<Vec<_>>() {
+        module[op].location.stated = unknown;
+    }
+    for block in rewrite::blocks(module, module.root) {
+        module[block].argument_locations.iter_mut().for_each(|location| location.stated = unknown);
     }
 }

@@ -5,8 +5,8 @@
 
 use chainrt_dialect::views::ExecuteOp;
 use chainrt_dialect::{Block, Module, Op, Type, Value};
-use foldhash::HashSet;
-use indexmap::{IndexMap, IndexSet};
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use petgraph::graph::NodeIndex;
 
 use super::rewrite::{self, Replacements};
@@ -24,12 +24,17 @@ struct Edge {
     op: Op,
 }
 
+/// For each edge, the ops at which the problems that it mends are reported.
+type Edges = IndexMap<Edge, Vec<Op>>;
+
 /// What one op must wait for anew.
 #[derive(Default)]
-struct Wait {
-    values: Vec<Value>,
+pub(crate) struct Wait {
+    pub values: Vec<Value>,
+    /// The ops at which the problems that this mends are reported.
+    pub causes: Vec<Op>,
     /// Whether `values` imply the chain that the op takes now, so that they can take its place.
-    replaces_chain: bool,
+    pub replaces_chain: bool,
 }
 
 pub(super) fn run(module: &mut Module, scope: Op) {
@@ -42,15 +47,29 @@ pub(super) fn run(module: &mut Module, scope: Op) {
         }
         analysis = analyze(module);
     }
-    let functions = Functions::of(module, scope);
-    for (block, edges) in wanted_edges(module, &analysis) {
-        let waits = BlockGraph::of(module, &functions, block).fewest_waits(&edges);
+    let is_wanted = |visit: &Visit<'_>, problem: &Problem| match problem {
+        Problem::Unawaited { site, .. } => should_be_awaited(&analysis, visit, site.touch),
+        _ => true,
+    };
+    for (block, waits) in fewest_waits(module, scope, &analysis, &is_wanted) {
         add_waits(module, block, &waits);
     }
 }
 
+/// For each block, the waits that mend the problems that `is_wanted` accepts.
+pub(crate) fn fewest_waits(
+    module: &Module,
+    scope: Op,
+    analysis: &Analysis,
+    is_wanted: &dyn Fn(&Visit<'_>, &Problem) -> bool,
+) -> Vec<(Block, IndexMap<Op, Wait>)> {
+    let functions = Functions::of(module, scope);
+    let for_block = |(block, edges)| (block, BlockGraph::of(module, &functions, block).fewest_waits(&edges));
+    wanted_edges(module, analysis, is_wanted).into_iter().map(for_block).collect()
+}
+
 /// For each block, its ops that have an effect but no chain.
-fn unchained_ops(analysis: &Analysis) -> IndexMap<Block, HashSet<Op>> {
+pub(crate) fn unchained_ops(analysis: &Analysis) -> IndexMap<Block, HashSet<Op>> {
     let mut unchained = IndexMap::<Block, HashSet<Op>>::new();
     for visit in analysis.visits() {
         for problem in &visit.summary.problems {
@@ -98,31 +117,39 @@ fn terminator(module: &Module, block: Block) -> Op {
 }
 
 /// For each block, the edges that would mend its problems.
-fn wanted_edges(module: &Module, analysis: &Analysis) -> IndexMap<Block, IndexSet<Edge>> {
-    let mut edges = IndexMap::<Block, IndexSet<Edge>>::new();
-    let mut racing_loop_bodies = HashSet::default();
+fn wanted_edges(
+    module: &Module,
+    analysis: &Analysis,
+    is_wanted: &dyn Fn(&Visit<'_>, &Problem) -> bool,
+) -> IndexMap<Block, Edges> {
+    let mut edges = IndexMap::<Block, Edges>::new();
+    let mut add =
+        |block: Block, edge: Edge, cause: Op| edges.entry(block).or_default().entry(edge).or_default().push(cause);
+    let mut racing_loop_bodies = HashMap::default();
     for visit in analysis.visits() {
         let block = visit.summary.block;
-        for problem in &visit.summary.problems {
+        for problem in visit.summary.problems.iter().filter(|problem| is_wanted(&visit, problem)) {
             match *problem {
                 Problem::Race { sites: [_, later], end: Some(value) } => {
-                    edges.entry(block).or_default().insert(Edge { value, op: later.through });
+                    add(block, Edge { value, op: later.through }, later.op);
                 }
-                Problem::Unawaited { site, end: Some(value) } if should_be_awaited(analysis, &visit, site.touch) => {
-                    edges.entry(block).or_default().insert(Edge { value, op: terminator(module, block) });
+                Problem::Unawaited { site, end: Some(value) } => {
+                    add(block, Edge { value, op: terminator(module, block) }, site.op);
                 }
-                Problem::RaceWithin { op, body, .. } if module.is(op, "tfrt.while") => {
-                    racing_loop_bodies.insert(body);
+                Problem::RaceWithin { op, body, sites: [_, later] } if module.is(op, "tfrt.while") => {
+                    racing_loop_bodies.insert(body, later.op);
                 }
                 _ => {}
             }
         }
     }
     for Visit { summary, .. } in analysis.visits() {
-        if racing_loop_bodies.contains(&summary.block)
+        if let Some(&cause) = racing_loop_bodies.get(&summary.block)
             && let Some(in_chain) = rewrite::first_chain(module, &module[summary.block].arguments)
         {
-            edges.entry(summary.block).or_default().extend(edges_between_iterations(module, summary, in_chain));
+            for edge in edges_between_iterations(module, summary, in_chain) {
+                add(summary.block, edge, cause);
+            }
         }
     }
     edges
@@ -172,24 +199,27 @@ impl<'a> BlockGraph<'a> {
     }
 
     /// The waits that give the order of all the `wanted` edges.
-    fn fewest_waits(mut self, wanted: &IndexSet<Edge>) -> IndexMap<Op, Wait> {
+    fn fewest_waits(self, wanted: &Edges) -> IndexMap<Op, Wait> {
         let mut edges = Vec::new();
         let mut queries = Vec::new();
-        for &edge in wanted {
+        for &edge in wanted.keys() {
             if let Some(query) = self.query_for(edge) {
                 edges.push(edge);
                 queries.push(query);
             }
         }
         let paths_before = reach::paths(&self.order.graph, &queries);
-        self.order.graph.extend_with_edges(queries.iter().map(|query| (query.from, query.to)));
-        let paths_after = reach::paths(&self.order.graph, &queries);
+        let mut extended = self.order.graph.clone();
+        extended.extend_with_edges(queries.iter().map(|query| (query.from, query.to)));
+        let paths_after = reach::paths(&extended, &queries);
 
         // An edge is needed if there was no path, and the other new edges have made none.
         let mut waits = IndexMap::<Op, Wait>::new();
         for (index, edge) in edges.iter().enumerate() {
             if paths_before[index] == Path::None && paths_after[index] == Path::Direct {
-                waits.entry(edge.op).or_default().values.push(edge.value);
+                let wait = waits.entry(edge.op).or_default();
+                wait.values.push(edge.value);
+                wait.causes.extend(&wanted[edge]);
             }
         }
         self.find_replaced_chains(&mut waits);
@@ -206,6 +236,7 @@ impl<'a> BlockGraph<'a> {
     }
 
     /// An op's chain is replaced if it waits for nothing, or if the first of the new values comes after it.
+    /// That must hold without the other new edges, since an editor may add just one.
     fn find_replaced_chains(&self, waits: &mut IndexMap<Op, Wait>) {
         let query = |(&op, wait): (&Op, &Wait)| Query {
             // No path leads on from the returned chain, so it stands in for a chain that the op lacks.

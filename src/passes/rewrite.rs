@@ -2,7 +2,7 @@
 
 use chainrt_core::kernel::Effect;
 use chainrt_dialect::ops::Syntax;
-use chainrt_dialect::{Block, Module, NewOp, Op, Region, Type, Value};
+use chainrt_dialect::{AttrData, Block, Module, NewOp, Op, Region, Type, TypeData, Value};
 use foldhash::{HashMap, HashSet};
 
 use crate::analysis::effects::EffectTable;
@@ -58,12 +58,12 @@ impl Replacements {
 }
 
 /// The operands of an op, and those of the ops in its regions.
-pub(super) fn operands_within(module: &Module, op: Op) -> impl Iterator<Item = Value> {
+pub(crate) fn operands_within(module: &Module, op: Op) -> impl Iterator<Item = Value> {
     module.walk(op).flat_map(|inner| &module[inner].operands).copied()
 }
 
 /// A new op like `op`, with the same operands, but without its regions and successors.
-pub(super) fn shallow_copy(module: &Module, op: Op) -> NewOp {
+pub(crate) fn shallow_copy(module: &Module, op: Op) -> NewOp {
     NewOp {
         operands: module[op].operands.clone(),
         result_types: module.result_types(op).collect(),
@@ -74,7 +74,7 @@ pub(super) fn shallow_copy(module: &Module, op: Op) -> NewOp {
 }
 
 /// How often each value is used, by [`Value::index`].
-pub(super) fn use_counts(module: &Module) -> Vec<u32> {
+pub(crate) fn use_counts(module: &Module) -> Vec<u32> {
     let mut counts = vec![0; module.value_count()];
     for operand in operands_within(module, module.root) {
         counts[operand.index()] += 1;
@@ -107,7 +107,7 @@ pub(super) fn drop_dead_ops(module: &mut Module) {
     }
 }
 
-pub(super) fn first_chain(module: &Module, values: &[Value]) -> Option<Value> {
+pub(crate) fn first_chain(module: &Module, values: &[Value]) -> Option<Value> {
     values.iter().copied().find(|&value| module[value].ty == Type::CHAIN)
 }
 
@@ -151,9 +151,21 @@ pub(super) fn drop_unused_chains(module: &mut Module, block: Block) {
     module[block].ops = kept.into_iter().rev().collect();
 }
 
+/// Gives a function the types of its body's arguments and of what it returns.
+pub(crate) fn update_signature(module: &mut Module, function: Op, body: Block) {
+    let terminator = *module[body].ops.last().expect("the body ends in a return");
+    let ty = TypeData::Function {
+        inputs: module.argument_types(body).collect(),
+        results: module.operand_types(terminator).collect(),
+    };
+    let ty = module.intern_type(ty);
+    let attr = module.intern_attr(AttrData::Type(ty));
+    module.set_attr(function, "function_type", attr);
+}
+
 /// Deep copies of `ops`. `copies` has the values that stand for others in them, and learns the copy of each that they
 /// define.
-pub(super) fn copy_ops(module: &mut Module, ops: &[Op], copies: &mut HashMap<Value, Value>) -> Vec<Op> {
+pub(crate) fn copy_ops(module: &mut Module, ops: &[Op], copies: &mut HashMap<Value, Value>) -> Vec<Op> {
     let ops: Vec<Op> = ops.iter().map(|&op| copy_op(module, op, copies)).collect();
     for op in ops.iter().flat_map(|&op| module.walk(op)).collect::<Vec<_>>() {
         for operand in &mut module[op].operands {
