@@ -29,7 +29,7 @@ func.func private @step(%start: !tfrt.chain, %client: !tensor, %x: !tensor, %y: 
 }
 
 func.func @main(%start: !tfrt.chain, %address: !tensor, %x: !tensor {chainrt.type = tensor<?x2xf32>},
-                %y: !tensor {chainrt.type = tensor<?x1xf32>})
+    %y: !tensor {chainrt.type = tensor<?x1xf32>})
     -> (!tfrt.chain, !tensor {tf_saved_model.index_path = ["weights"]}) {
   // Calls wait for the server to come up, for at most this many milliseconds.
   %timeout = tfrt_fallback_async.const_dense_tensor dense<30000> : tensor<i64>
