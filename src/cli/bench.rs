@@ -9,7 +9,7 @@ use super::entry::Target;
 use super::{Outcome, print, read_source};
 
 /// The first calls pack weights and fill the caches. Warming up stops at the first of these limits.
-const WARM_UP_CALLS: usize = 10;
+const WARM_UP_CALLS: u32 = 10;
 const WARM_UP_TIME: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct Bench {
     /// How many calls to time
     #[arg(long, default_value_t = 100, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100_000_000))]
     iterations: u32,
+    /// How many calls to make before those [default: 10, or as many as fit in half a second]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    warm_up: Option<u32>,
     /// The shape of an input that --input does not give; such an input is filled with random values
     #[arg(long, value_name = "NAME=1x224x224x3")]
     shape: Vec<String>,
@@ -46,8 +49,8 @@ impl Bench {
             Ok(milliseconds(start.elapsed()))
         };
         let (first_ms, warm_up) = (time_call(0)?, Instant::now());
-        (1..WARM_UP_CALLS as u32)
-            .take_while(|_| warm_up.elapsed() < WARM_UP_TIME)
+        (1..self.warm_up.unwrap_or(WARM_UP_CALLS))
+            .take_while(|_| self.warm_up.is_some() || warm_up.elapsed() < WARM_UP_TIME)
             .try_for_each(|call| time_call(call).map(drop))?;
         let mut times: Vec<f64> = (0..self.iterations).map(time_call).collect::<Outcome<_>>()?;
         times.sort_by(f64::total_cmp);

@@ -57,7 +57,7 @@ impl Queued {
     fn by_a_steady_call(arguments: &str, program: &str) -> Self {
         let trace = |iterations: usize| {
             let variables = [("CUDA_DOUBLE_TRACE", "1"), ("CHAINRT_CUDA_EXACT_MEMORY", "0")];
-            let arguments = format!("bench - --device GPU:0 --json --iterations {iterations} {arguments}");
+            let arguments = format!("bench - --device GPU:0 --json --warm-up 4 --iterations {iterations} {arguments}");
             let run = command(&variables, arguments.trim_end(), program);
             assert!(run.stdout.contains("\"plan_fallbacks\":0"), "{}", run.transcript());
             run.stderr

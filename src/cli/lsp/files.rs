@@ -54,7 +54,8 @@ impl File {
         let mut header = text.lines().take_while(|line| line.is_empty() || line.starts_with("//"));
         options.allow_unregistered_dialects |= header.any(|line| line.contains("-allow-unregistered-dialect"));
         let lines = Lines::of(&text);
-        let document = Document::new(uri.path().segments().next_back().map_or("", |name| name.as_str()), text, &options);
+        let document =
+            Document::new(uri.path().segments().next_back().map_or("", |name| name.as_str()), text, &options);
         Self { uri, version, document, options, lines, fixes: OnceCell::new(), all_fixed: OnceCell::new() }
     }
 
