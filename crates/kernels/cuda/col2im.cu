@@ -48,7 +48,7 @@ template <class T, u32 N> DEVICE void col2im(const Col2Im& p) {
 
 #define COL2IM_KERNELS(suffix, T)                        \
     KERNEL(single_##suffix, Col2Im) { col2im<T, 1>(p); } \
-    KERNEL(packed_##suffix, Col2Im) { col2im<T, 4>(p); }
+    KERNEL(packed_##suffix, Col2Im, 2) { col2im<T, 4>(p); }
 
 COL2IM_KERNELS(f32, float)
 COL2IM_KERNELS(f16, f16)

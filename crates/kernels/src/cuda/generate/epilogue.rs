@@ -80,7 +80,7 @@ KERNEL(finish_$, Finishing) { finish_in_place<Epilogue$>(p); }
 ";
 
 const DEPTHWISE_KERNELS: &str = "\
-KERNEL(depthwise_$, Depthwise) { depthwise<float, 1, Epilogue$>(p); }
+KERNEL(depthwise_$, Depthwise, 2) { depthwise<float, 1, Epilogue$>(p); }
 KERNEL(packed_depthwise_$, Depthwise, 2) { depthwise<float, 4, Epilogue$>(p); }
 ";
 
