@@ -178,8 +178,8 @@ pub use program::{
     Expectations, ImportOptions, Module, ParseOptions, Program, Source, SymbolicTypes, act_as_mlir_worker,
     set_mlir_worker,
 };
-pub use runtime::Cancellation;
 pub use runtime::profile::{Event, Profile};
+pub use runtime::{Cancellation, ThreadPool};
 pub use session::{DriverOptions, DriverReport, RunOptions, Session, SessionOptions};
 /// The element types of `f16`, `bf16` and complex tensors.
 pub use {half, num_complex};

@@ -81,9 +81,9 @@ enum Command {
     /// Time the calls of a function
     #[command(after_help = examples(&["bench my_model/ --shape x=1x224x224x3 --json"]))]
     Bench(bench::Bench),
-    /// Serve a model to TensorFlow Serving's clients, over gRPC and REST
-    #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching"]))]
-    Serve(serve::Serve),
+    /// Serve models to TensorFlow Serving's clients, over gRPC and REST
+    #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching", "serve --model_config_file=models.config --port=8500"]))]
+    Serve(Box<serve::Serve>),
     /// List or save the variables and mutable tables that a program starts with
     #[command(after_help = examples(&["variables my_model/ -o weights.npz"]))]
     Variables(variables::Variables),

@@ -1,6 +1,8 @@
 //! One program of a document, as far as it could be read.
 
 use std::cell::OnceCell;
+use std::panic::resume_unwind;
+use std::thread;
 
 use chainrt_core::error::{Diagnostic, Error};
 use chainrt_dialect as ir;
@@ -10,6 +12,9 @@ use chainrt_syntax::{Reading, Text, read_with_spans, verify};
 use foldhash::HashMap;
 
 use crate::{LintOptions, Module, ParseOptions};
+
+/// The stack of a main thread, which the limits on nesting are set for.
+const VERIFIER_STACK: usize = 8 << 20;
 
 pub(super) struct Part {
     pub span: Span,
@@ -36,7 +41,7 @@ impl Part {
         }
         Self {
             span,
-            module: Module { ir: module, text: Text::new(name, "") },
+            module: Module::of(module, Text::new(name, "")),
             spans,
             errors,
             is_parsed,
@@ -61,8 +66,16 @@ impl Part {
         if !self.is_verified() {
             return self.errors().collect();
         }
-        match self.module.verify_runnable(&self.parsing) {
-            Ok(()) => self.module.lint(lints).to_vec(),
+        // The two take about as long as each other, and an editor waits for both.
+        let (module, parsing) = (&self.module, &self.parsing);
+        let (verdict, warnings) = thread::scope(|scope| {
+            let verify = || module.verify_runnable(parsing);
+            let verifier = thread::Builder::new().stack_size(VERIFIER_STACK).spawn_scoped(scope, verify);
+            let warnings = module.lint(lints);
+            (verifier.map_or_else(|_| verify(), |it| it.join().unwrap_or_else(|panic| resume_unwind(panic))), warnings)
+        });
+        match verdict {
+            Ok(()) => warnings.to_vec(),
             Err(Error::Program(errors)) => errors.to_vec(),
             Err(error) => vec![Diagnostic::error(&self.ir().source_name, ir::Position::default(), error.to_string())],
         }

@@ -7,6 +7,7 @@ mod hoist;
 mod inline;
 mod outline;
 mod pipeline;
+mod prune;
 mod pure_kernels;
 mod relax_chains;
 pub(crate) mod repair_chains;
@@ -21,6 +22,7 @@ use crate::program::Kernels;
 use crate::{LoadOptions, Rewrite};
 
 pub(crate) use gradient::add_gradient;
+pub(crate) use prune::prune;
 
 /// A rewrite of a [`Module`](crate::Module).
 ///

@@ -1,5 +1,6 @@
 //! A program on its way in: a [`Source`] is parsed or imported into a [`Module`], which is lowered to a [`Program`].
 
+mod entries;
 mod expectations;
 pub(crate) mod facts;
 pub(crate) mod fetch;

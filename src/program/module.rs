@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use chainrt_core::error::{Error, Result};
 use chainrt_dialect as ir;
-use chainrt_import::ModelFile;
+use chainrt_import::{Import, ModelFile};
 use chainrt_syntax::{PrintOptions, Text, crt, verify};
 
 use super::ImportOptions;
@@ -37,9 +37,14 @@ pub struct Module {
     pub(crate) ir: ir::Module,
     /// Enough of the text for excerpts.
     pub(crate) text: Text,
+    signature_defs: BTreeMap<String, Vec<u8>>,
 }
 
 impl Module {
+    pub(crate) fn of(ir: ir::Module, text: Text) -> Self {
+        Self { ir, text, signature_defs: BTreeMap::new() }
+    }
+
     /// Reads, parses and verifies a file.
     pub fn read(path: impl AsRef<Path>, options: &ParseOptions) -> Result<Self> {
         Self::parse(Source::read(path)?, options)
@@ -58,7 +63,7 @@ impl Module {
             }
             Content::Text => source.text.parse_verified(options.allow_unregistered_dialects).map_err(Error::Program)?,
         };
-        Ok(Self { ir, text: source.text.abridged() })
+        Ok(Self::of(ir, source.text.abridged()))
     }
 
     /// Turns a SavedModel, a frozen `GraphDef` or text in the `tf` dialect into a module that needs no other file.
@@ -73,9 +78,16 @@ impl Module {
             }
             _ => return Self::parse(source, &ParseOptions { allow_unregistered_dialects: true }),
         };
-        let ir = chainrt_import::import(no_text.name(), model, &options.for_importer())?;
+        let Import { module: ir, signature_defs } =
+            chainrt_import::import(no_text.name(), model, &options.for_importer())?;
         verify(&ir, false, false).map_err(|faults| refuse(&no_text, faults))?;
-        Ok(Self { ir, text: no_text })
+        Ok(Self { ir, text: no_text, signature_defs })
+    }
+
+    /// The encoded `SignatureDef`s of the SavedModel that the module was imported from, if it was. Text and `.crt` files
+    /// do not hold them.
+    pub fn signature_defs(&self) -> &BTreeMap<String, Vec<u8>> {
+        &self.signature_defs
     }
 
     /// Adds an intermediate value to the results of `function`, under `name`.

@@ -57,12 +57,12 @@ impl Call {
         then: impl FnOnce(Outcome) + Send + 'static,
     ) -> Result<()> {
         let host = Arc::clone(&run.state.host);
-        if !host.pool.stand_in_for_caller() {
+        if !host.threads.pool.stand_in_for_caller() {
             return Err(Error::Invalid("cannot start a thread for the call".to_owned()));
         }
         // A shuffled order is the same for the same seed only on one thread.
         if host.shuffle.is_none() {
-            host.fairness.enable();
+            host.threads.fairness.enable();
         }
         let (alarm, ended) = (timeout.map(|timeout| cancel_after(&run, timeout)).transpose()?, Arc::clone(&run));
         let sink = Sink::collect(move |results, _| {

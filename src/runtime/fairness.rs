@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 
 use chainrt_kernels::denormals::Flush;
 
-use super::{Host, timer};
+use super::threads::Threads;
+use super::timer;
 
 /// The queue stands still if no task has left it for this long.
 const STALL: Duration = Duration::from_millis(50);
@@ -20,7 +21,7 @@ const SPARE_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_SPARE_THREADS: usize = 8;
 
 #[derive(Default)]
-pub(crate) struct Fairness {
+pub(super) struct Fairness {
     is_enabled: AtomicBool,
     /// Whether an alarm is set to look at the queue.
     is_watching: AtomicBool,
@@ -34,33 +35,33 @@ impl Fairness {
 }
 
 /// Whether a loop that has run for a while should let the queued tasks go first.
-pub(super) fn should_yield(host: &Host) -> bool {
-    host.fairness.is_enabled.load(Relaxed) && host.pool.next_in_queue().is_some()
+pub(super) fn should_yield(threads: &Threads) -> bool {
+    threads.fairness.is_enabled.load(Relaxed) && threads.pool.next_in_queue().is_some()
 }
 
 /// Makes sure that the queue is watched. It is called after a task has been queued.
-pub(super) fn watch(host: &Arc<Host>) {
-    if host.fairness.is_enabled.load(Relaxed) && !host.fairness.is_watching.swap(true, SeqCst) {
-        let (weak, next) = (Arc::downgrade(host), host.pool.next_in_queue());
+pub(super) fn watch(threads: &Arc<Threads>) {
+    if threads.fairness.is_enabled.load(Relaxed) && !threads.fairness.is_watching.swap(true, SeqCst) {
+        let (weak, next) = (Arc::downgrade(threads), threads.pool.next_in_queue());
         if timer::after(STALL, move || look_again(&weak, next)).is_err() {
-            host.fairness.is_watching.store(false, SeqCst);
+            threads.fairness.is_watching.store(false, SeqCst);
         }
     }
 }
 
-fn look_again(host: &Weak<Host>, next_before: Option<u64>) {
-    let Some(host) = host.upgrade() else { return };
+fn look_again(threads: &Weak<Threads>, next_before: Option<u64>) {
+    let Some(threads) = threads.upgrade() else { return };
     // The flag falls first, so that a task which is queued from now on is either seen below or sets the alarm itself.
-    host.fairness.is_watching.store(false, SeqCst);
-    let Some(next) = host.pool.next_in_queue() else { return };
-    if Some(next) == next_before && host.fairness.spare_threads.load(Relaxed) < MAX_SPARE_THREADS {
-        add_spare_thread(&host);
+    threads.fairness.is_watching.store(false, SeqCst);
+    let Some(next) = threads.pool.next_in_queue() else { return };
+    if Some(next) == next_before && threads.fairness.spare_threads.load(Relaxed) < MAX_SPARE_THREADS {
+        add_spare_thread(&threads);
     }
-    watch(&host);
+    watch(&threads);
 }
 
-fn add_spare_thread(host: &Arc<Host>) {
-    let own = Arc::clone(host);
+fn add_spare_thread(threads: &Arc<Threads>) {
+    let own = Arc::clone(threads);
     let work = move || {
         let _flush = Flush::begin();
         let end = Instant::now() + SPARE_LIFETIME;
@@ -70,8 +71,8 @@ fn add_spare_thread(host: &Arc<Host>) {
         }
         own.fairness.spare_threads.fetch_sub(1, Relaxed);
     };
-    host.fairness.spare_threads.fetch_add(1, Relaxed);
+    threads.fairness.spare_threads.fetch_add(1, Relaxed);
     if std::thread::Builder::new().name("chainrt-spare".to_owned()).spawn(work).is_err() {
-        host.fairness.spare_threads.fetch_sub(1, Relaxed);
+        threads.fairness.spare_threads.fetch_sub(1, Relaxed);
     }
 }

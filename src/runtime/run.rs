@@ -203,14 +203,14 @@ impl Run {
         self.is_done.store(true, Release);
         // The caller may be asleep in the pool, unless it is the one who says so.
         if std::thread::current().id() != caller {
-            self.state.host.pool.notify();
+            self.state.host.threads.pool.notify();
         }
     }
 
     /// Works for the pool until [`Self::finish`] has been called.
     pub(super) fn wait(&self) -> Outcome {
         if !self.is_done.load(Acquire) {
-            self.state.host.pool.work_until(|| self.is_done.load(Acquire));
+            self.state.host.threads.pool.work_until(|| self.is_done.load(Acquire));
         }
         self.outcome(std::mem::take(&mut self.results.lock()))
     }

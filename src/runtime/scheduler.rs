@@ -80,14 +80,15 @@ impl Scheduler {
             shuffle.push(Work::Task(Box::new(begin)));
             // The call may end before the pool gets to this, and the pool must not keep its own host alive.
             let weak = Arc::downgrade(host);
-            return host.pool.spawn(move || weak.upgrade().iter().for_each(|host| Self::new(host).drain()));
+            let drain = move || weak.upgrade().iter().for_each(|host| Self::new(host).drain());
+            return host.threads.pool.spawn(&host.lane, drain);
         }
         let mut scheduler = Self::new(host);
-        host.pool.spawn(move || {
+        host.threads.pool.spawn(&host.lane, move || {
             begin(&mut scheduler);
             scheduler.drain();
         });
-        fairness::watch(host);
+        fairness::watch(&host.threads);
     }
 
     pub(super) fn push(&mut self, work: Work) {
@@ -131,7 +132,7 @@ impl Scheduler {
 
     /// Offers what is ready to the other threads, and goes on with `work`. If calls are waiting, they go first.
     fn give_way(&mut self, work: Work) {
-        if fairness::should_yield(&self.host) {
+        if fairness::should_yield(&self.host.threads) {
             self.push(work);
             self.queue_all();
         } else {
@@ -143,7 +144,7 @@ impl Scheduler {
     /// Offers everything that is ready to the other threads, if there are any.
     #[inline]
     pub(super) fn share(&mut self) {
-        if !self.ready.is_empty() && self.host.pool.threads() > 1 {
+        if !self.ready.is_empty() && self.host.threads.pool.threads() > 1 {
             self.queue_all();
         }
     }

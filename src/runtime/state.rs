@@ -11,20 +11,21 @@ use chainrt_core::kernel::placement::Policy;
 use chainrt_core::kernel::{Access, Environment, Resources};
 use chainrt_core::memory::{Allocators, Metered};
 use chainrt_dialect::Op;
-use chainrt_kernels::{Cpu, Level, Pool};
-use foldhash::HashMap;
+use chainrt_kernels::{Cpu, Lane, Level};
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
-use super::code::Code;
+use super::code::{Code, FunctionId};
 use super::memos::Memos;
-use super::{Fairness, Log, Shuffle};
+use super::threads::Threads;
+use super::{Log, Shuffle};
 use crate::program::module::Module;
 use crate::{Device, Profile};
 
 /// The machine, as programs see it.
 pub(crate) struct Host {
-    pub pool: Pool,
-    pub fairness: Fairness,
+    pub threads: Arc<Threads>,
+    pub lane: Lane,
     pub level: Level,
     pub memory: Allocators,
     /// For packed weights that may not be needed again. Without it, all are kept.
@@ -50,7 +51,7 @@ impl Host {
         transfers: Transfers<'a>,
         resources: &'a Resources,
     ) -> Environment<'a> {
-        let (cpu, devices, printer) = (Cpu::new(&self.pool, self.level), &self.memory, &*self.output);
+        let (cpu, devices, printer) = (Cpu::new(&self.threads.pool, self.level), &self.memory, &*self.output);
         Environment { cpu, device, allocator, devices, transfers, resources, printer, allows_tf32: self.allows_tf32 }
     }
 
@@ -72,10 +73,23 @@ impl<T> Clone for Slot<T> {
 
 impl<T> Copy for Slot<T> {}
 
+/// What a slot holds the state of. The name is the same in a program and in its pruned forms.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum SlotName {
+    /// The kernel that a `createop` has made under this key.
+    Kernel(i64),
+    /// What `set_resource` has stored at this index.
+    Resource(i64),
+    /// The results of a function that `tfrt.once` calls.
+    Once(FunctionId),
+    /// An op's own state, however often the op is lowered.
+    Op(Op),
+}
+
 #[derive(Default)]
 pub(crate) struct SlotLayout {
     count: usize,
-    owned: HashMap<Op, usize>,
+    named: HashMap<SlotName, usize>,
 }
 
 impl SlotLayout {
@@ -84,9 +98,8 @@ impl SlotLayout {
         Slot(self.count - 1, PhantomData)
     }
 
-    /// The one slot of an op's own state, however often the op is lowered.
-    pub fn owned_by<T>(&mut self, op: Op) -> Slot<T> {
-        let index = *self.owned.entry(op).or_insert(self.count);
+    pub fn named<T>(&mut self, name: SlotName) -> Slot<T> {
+        let index = *self.named.entry(name).or_insert(self.count);
         self.count = self.count.max(index + 1);
         Slot(index, PhantomData)
     }
@@ -104,22 +117,48 @@ pub(crate) struct State {
     module: Arc<Module>,
     pub code: Arc<Code>,
     pub host: Arc<Host>,
-    pub resources: Resources,
+    pub resources: Arc<Resources>,
+    /// The queues of `batch_function`, whose calls wait in the frames of this code.
+    pub queues: Resources,
     /// Until this is set, every tensor is on the host, and ops skip placement.
-    pub uses_devices: AtomicBool,
+    pub uses_devices: Arc<AtomicBool>,
     pub plan_counts: PlanCounts,
     pub(super) memos: Memos,
-    slots: Box<[OnceLock<Box<dyn Any + Send + Sync>>]>,
+    slots: Box<[SlotCell]>,
 }
 
+type SlotCell = Arc<OnceLock<Box<dyn Any + Send + Sync>>>;
+
 impl State {
-    pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Arc<Self> {
-        let slots = std::iter::repeat_with(OnceLock::new).take(code.layout.count).collect();
-        let uses_devices =
-            (code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged).into();
-        let resources = Resources::new(host.access.clone(), host.placement.default);
-        let memos = Memos::new(code.stream_count, host.pool.threads());
-        Arc::new(Self { module, code, host, resources, uses_devices, plan_counts: PlanCounts::default(), memos, slots })
+    pub fn new(module: Arc<Module>, code: Arc<Code>, host: Arc<Host>) -> Self {
+        let uses_devices = code.names_devices || host.placement.default != Device::HOST || host.placement.is_logged;
+        Self {
+            resources: Arc::new(Resources::new(host.access.clone(), host.placement.default)),
+            queues: Resources::default(),
+            uses_devices: Arc::new(uses_devices.into()),
+            plan_counts: PlanCounts::default(),
+            memos: Memos::new(code.stream_count, host.threads.pool.threads()),
+            slots: std::iter::repeat_with(Arc::default).take(code.layout.count).collect(),
+            module,
+            code,
+            host,
+        }
+    }
+
+    /// The state of a module that is this one less some ops. All but the optimiser's plans is shared with it.
+    pub fn for_pruned(&self, module: Arc<Module>, code: Arc<Code>) -> Self {
+        // An op that the optimiser has added may have the id of another such op here.
+        let written: HashSet<Op> = module.ir.walk(module.ir.root).collect();
+        let mut pruned = Self::new(module, Arc::clone(&code), Arc::clone(&self.host));
+        pruned.resources = Arc::clone(&self.resources);
+        pruned.uses_devices = Arc::clone(&self.uses_devices);
+        for (name, &index) in &code.layout.named {
+            let is_added = matches!(name, SlotName::Op(op) if !written.contains(op));
+            if let Some(&own) = self.code.layout.named.get(name).filter(|_| !is_added) {
+                pruned.slots[index] = Arc::clone(&self.slots[own]);
+            }
+        }
+        pruned
     }
 
     /// The IR that the code was lowered from.

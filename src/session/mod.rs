@@ -23,6 +23,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::Device;
+use crate::lower::Probes;
 use crate::program::Program;
 use crate::runtime::code::{Code, FunctionId};
 use crate::runtime::{Call, Host, Outcome, Run, State, Value};
@@ -48,6 +49,7 @@ pub use options::{RunOptions, SessionOptions};
 #[derive(Clone)]
 pub struct Session {
     program: Program,
+    probes: Probes,
     pub(crate) state: Arc<State>,
     /// Calls that have ended, for their memory.
     ended: Arc<Mutex<Vec<Call>>>,
@@ -63,7 +65,7 @@ impl Session {
     pub fn with_options(program: &Program, options: &SessionOptions) -> Result<Self> {
         program.check_kernels()?;
         let state = new_state(program, program.code_with(options.probes())?, options.host()?);
-        let session = Self { program: program.clone(), state, ended: Arc::default() };
+        let session = Self { program: program.clone(), probes: options.probes(), state, ended: Arc::default() };
         let if_present = |name| program.lookup(name).map(|_| name);
         let chosen =
             options.initializers.iter().map(String::as_str).filter(|name| ![KERNEL_INIT, RESOURCE_INIT].contains(name));
@@ -76,6 +78,33 @@ impl Session {
         Ok(session)
     }
 
+    /// A session in which the entry `function` gives just the `outputs` that are named, in the order of its signature,
+    /// and leaves out the ops that only the others need. Effects and assertions stay.
+    ///
+    /// It shares this session's variables, tables and threads. Making it takes about as long as lowering the program.
+    ///
+    /// ```
+    /// use chainrt::{Module, ParseOptions, Program, Session, Source, Tensor};
+    ///
+    /// let text = r#"
+    ///     !T = !tfrt_fallback.tf_tensor
+    ///     func.func @main(%x: !T) -> (!T, !T) {
+    ///       %y = tfrt_fallback_async.executeop key(0) cost(1) device("CPU:0") "tf.MatMul"(%x, %x) : 1
+    ///       tfrt.return %y, %x : !T, !T
+    ///     }"#;
+    /// let module = Module::parse(Source::new("two.mlir", text), &ParseOptions::default())?;
+    /// let session = Session::new(&Program::new(module, &Default::default())?)?;
+    /// let x = Tensor::scalar(2.0_f32);
+    /// assert!(session.call("main", [x.clone()]).is_err());
+    /// assert_eq!(session.pruned("main", &["arr_1"])?.call("main", [x.clone()])?, [x]);
+    /// # Ok::<(), chainrt::Error>(())
+    /// ```
+    pub fn pruned(&self, function: &str, outputs: &[&str]) -> Result<Self> {
+        let program = self.program.pruned(function, outputs)?;
+        let state = self.state.for_pruned(Arc::clone(&program.module), program.code_with(self.probes)?);
+        Ok(Self { program, probes: self.probes, state: Arc::new(state), ended: Arc::default() })
+    }
+
     /// The program that it runs.
     pub fn program(&self) -> &Program {
         &self.program
@@ -83,7 +112,7 @@ impl Session {
 
     /// How many threads compute.
     pub fn threads(&self) -> usize {
-        self.state.host.pool.threads()
+        self.state.host.threads.pool.threads()
     }
 
     /// What each allocator has given so far. Constants, packed weights and tiny tensors come from none.
@@ -175,11 +204,14 @@ impl Session {
         if inputs.len() != wanted {
             return Err(Error::Invalid(format!("@{signature} takes {wanted} inputs, but was given {given}")));
         }
+        let admits = |ty: &TensorType, input: &Tensor| {
+            if options.any_shapes { ty.dtype() == input.dtype() } else { ty.admits(input) }
+        };
         for (input, parameter) in inputs.iter_mut().zip(signature.inputs()) {
             if parameter.is_omitted(input) {
                 // The default goes where the session's other inputs are put.
                 *input = input.clone().with_residence(host.placement.default, false);
-            } else if let Some(ty) = parameter.ty().filter(|ty| !ty.admits(input)) {
+            } else if let Some(ty) = parameter.ty().filter(|ty| !admits(ty, input)) {
                 return Err(Error::Invalid(format!(
                     "the input '{}' of @{name} must be {ty}, but is {}",
                     parameter.name(),
@@ -253,7 +285,7 @@ impl Session {
 
 /// Fresh state for a program, whose kernels can call its functions.
 pub(crate) fn new_state(program: &Program, code: Arc<Code>, host: Arc<Host>) -> Arc<State> {
-    let state = State::new(Arc::clone(&program.module), code, host);
+    let state = Arc::new(State::new(Arc::clone(&program.module), code, host));
     let functions: Arc<dyn Functions> = Arc::new(OwnSession(program.clone(), Arc::downgrade(&state)));
     state.resources.get_or_create(&Default::default(), &Default::default(), || functions);
     state
@@ -269,11 +301,8 @@ impl Functions for OwnSession {
 
     fn call(&self, name: &str, inputs: Vec<Tensor>) -> BoxFuture<'static, Result<Vec<Tensor>>> {
         let Some(state) = self.1.upgrade() else { return Box::pin(async { Err(Error::Cancelled) }) };
-        Session { program: self.0.clone(), state, ended: Arc::default() }.spawn(
-            name,
-            inputs.into(),
-            &RunOptions::default(),
-        )
+        let session = Session { program: self.0.clone(), probes: Probes::default(), state, ended: Arc::default() };
+        session.spawn(name, inputs.into(), &RunOptions::default())
     }
 }
 

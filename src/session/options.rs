@@ -6,19 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chainrt_core::device::instruction_set;
-use chainrt_core::error::{Error, Result};
+use chainrt_core::error::Result;
 use chainrt_core::kernel::placement::Policy;
 use chainrt_core::kernel::{Access, Resources};
 use chainrt_core::memory::{Allocator, Allocators, Metered};
-use chainrt_kernels::Pool;
+use chainrt_kernels::Lane;
 use parking_lot::Mutex;
 
 use crate::lower::Probes;
-use crate::runtime::{Cancellation, Fairness, Host, Log, Shuffle, Watch};
-use crate::{Callbacks, Device, Profile};
-
-/// Far more than any machine has cores; beyond it, starting the threads could exhaust the system.
-const MAX_THREADS: usize = 1024;
+use crate::runtime::{Cancellation, Host, Log, Shuffle, Watch};
+use crate::{Callbacks, Device, Profile, ThreadPool};
 
 /// How a [`Session`](super::Session) is set up.
 #[derive(Clone, Default)]
@@ -26,6 +23,8 @@ const MAX_THREADS: usize = 1024;
 pub struct SessionOptions {
     /// How many threads compute, the caller among them. The default is the cores that the process may use.
     pub threads: Option<usize>,
+    /// Threads that are shared with other sessions, in place of [`Self::threads`] of its own.
+    pub pool: Option<ThreadPool>,
     /// The allocator of the ops that are given none. The default is a [`memory::Pool`].
     pub allocator: Option<Arc<dyn Allocator>>,
     /// Says that the session will be called only once. A layer's weights are then packed as it runs, in memory that the
@@ -84,21 +83,25 @@ impl SessionOptions {
         self
     }
 
+    /// Writes a line where the session's warnings go. A reader that has gone away is no error.
+    pub fn log_line(&self, line: impl std::fmt::Display) {
+        let line = format!("{line}\n");
+        let _ = match &self.log {
+            Some(log) => log.lock().write_all(line.as_bytes()),
+            None => io::stderr().write_all(line.as_bytes()),
+        };
+    }
+
     pub(crate) fn probes(&self) -> Probes {
         Probes { shuffles: self.shuffle.is_some(), checks_numerics: self.check_numerics, traces: self.trace.is_some() }
     }
 
     pub(crate) fn host(&self) -> Result<Arc<Host>> {
-        let threads = self
-            .threads
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS));
-        if !(1..=MAX_THREADS).contains(&threads) {
-            return Err(Error::Invalid(format!(
-                "the number of threads is {threads}, but must be from 1 to {MAX_THREADS}"
-            )));
-        }
-        let pool = Pool::new(if self.shuffle.is_some() { 1 } else { threads })
-            .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+        let pool = match (&self.pool, self.shuffle) {
+            (_, Some(_)) => ThreadPool::new(Some(1))?,
+            (Some(shared), None) => shared.clone(),
+            (None, None) => ThreadPool::new(self.threads)?,
+        };
         let output = self.output.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stdout())));
         let log = Log::new(self.log.clone().unwrap_or_else(|| Arc::new(Mutex::new(io::stderr()))));
         let placement = Policy {
@@ -110,8 +113,8 @@ impl SessionOptions {
         placement.check_exists(self.device)?;
         let (level, memory) = (instruction_set()?, Allocators::new(self.allocator.clone()));
         Ok(Arc::new(Host {
-            pool,
-            fairness: Fairness::default(),
+            threads: pool.0,
+            lane: Lane::default(),
             level,
             memory,
             packing_space: self.single_call.then(Metered::private_pool),
@@ -144,6 +147,8 @@ pub struct RunOptions {
     pub allocator: Option<Arc<dyn Allocator>>,
     /// Records each kernel that runs.
     pub profile: Option<Profile>,
+    /// Takes inputs of other shapes than the signature states, as TensorFlow's sessions do. An op that cannot take one fails.
+    pub any_shapes: bool,
 }
 
 impl RunOptions {

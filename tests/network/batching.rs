@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use chainrt::serve::{Batching, IndependentRows, Server};
 
-use crate::clients::{self, Served};
+use crate::clients::{self, Served, http};
 use crate::common::Captured;
 use crate::eventually;
 use crate::long_calls::Blocks;
@@ -25,6 +25,17 @@ func.func @scaled(%x: !T {chainrt.type = tensor<?xf32>}) -> !T {
   %by = exec "tf.Maximum"(%top, %one) : 1
   %y = exec "tf.RealDiv"(%x, %by) : 1
   tfrt.return %y : !T
+}"#;
+
+/// The body of a loop that goes on while the largest element is 2.
+const WHILE_TWO: &str = r#"
+func.func private @while_two(%x: !T) -> (!T, i1) {
+  %axes = const dense<[0, 1]> : tensor<2xi32>
+  %two = const dense<2> : tensor<i32>
+  %top = exec "tf.Max"(%x, %axes) : 1
+  %is_two = exec "tf.Equal"(%top, %two) : 1
+  %go = tfrt_fallback_async.predicate %is_two
+  tfrt.return %x, %go : !T, i1
 }"#;
 
 /// Nothing but a full batch ends the wait.
@@ -101,22 +112,16 @@ fn the_flag_names_some_entries_or_all() {
 
 #[test]
 fn a_batch_ends_when_its_last_caller_has_gone() {
-    // The joined rows are the only block that the batch holds, for as long as the loop goes round.
+    // The widened rows are the only block that the batch holds, for as long as the loop goes round.
     let text = r#"func.func @main(%x: !T {chainrt.type = tensor<?x32xi32>}) -> !T {
       %go = tfrt.constant.i1 true
-      %y = tfrt.while %go @while_two(%x) parallel_iterations(1) : (!T) -> (!T)
+      %axis = const dense<1> : tensor<i32>
+      %wide = exec "tf.ConcatV2"(%x, %x, %axis) : 1
+      %y = tfrt.while %go @while_two(%wide) parallel_iterations(1) : (!T) -> (!T)
       tfrt.return %y : !T
-    }
-    func.func private @while_two(%x: !T) -> (!T, i1) {
-      %axes = const dense<[0, 1]> : tensor<2xi32>
-      %two = const dense<2> : tensor<i32>
-      %top = exec "tf.Max"(%x, %axes) : 1
-      %is_two = exec "tf.Equal"(%top, %two) : 1
-      %go = tfrt_fallback_async.predicate %is_two
-      tfrt.return %x, %go : !T, i1
     }"#;
     let blocks = Blocks::new();
-    let (server, _) = start(text, |options| {
+    let (server, _) = start(&format!("{text}{WHILE_TWO}"), |options| {
         options.batching = waiting_for(2, IndependentRows::AssumedOfAll);
         options.session.allocator = Some(blocks.clone());
     });
@@ -124,4 +129,33 @@ fn a_batch_ends_when_its_last_caller_has_gone() {
     eventually(|| blocks.in_use() > 0);
     drop(callers);
     eventually(|| blocks.in_use() == 0);
+}
+
+#[test]
+fn a_batch_fills_while_it_waits_for_its_turn_and_the_queue_of_batches_is_bounded() {
+    let text = r#"func.func @main(%x: !T {chainrt.type = tensor<?xi32>}) -> !T {
+      %go = tfrt.constant.i1 true
+      %y = tfrt.while %go @while_two(%x) parallel_iterations(1) : (!T) -> (!T)
+      %rows = exec "tf.Size"(%y) : 1
+      %z = exec "tf.AddV2"(%y, %rows) : 1
+      tfrt.return %z : !T
+    }"#;
+    let (server, _) =
+        start(&format!("{text}{}", WHILE_TWO.replace("[0, 1]> : tensor<2x", "[0]> : tensor<1x")), |options| {
+            let batching = options.batching.insert(waiting_for(2, IndependentRows::AssumedOfAll).unwrap());
+            batching.timeout = Duration::ZERO;
+            (batching.max_running_batches, batching.max_waiting_batches) = (Some(1), Some(1));
+        });
+    let address = server.rest_address();
+    let endless = send(address, "main", "[2]");
+    eventually(|| http(address, "GET /metrics", "").1.contains("wrapped_run_count 1"));
+    std::thread::scope(|scope| {
+        let asking = [(); 3].map(|()| scope.spawn(|| ask(address, "main", "[10]")));
+        eventually(|| asking.iter().any(|asking| asking.is_finished()));
+        drop(endless);
+        let mut answers = asking.map(|asking| asking.join().unwrap());
+        answers.sort();
+        assert_eq!([&*answers[0].1, &*answers[1].1], [r#"{"outputs":[12]}"#; 2]);
+        assert_eq!(answers[2].0, 503);
+    });
 }

@@ -6,22 +6,28 @@ use std::net::{SocketAddr, TcpStream};
 use std::process::{Child, Command};
 
 use prost::Message;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::transport::Channel;
 
-/// The status and the body. A server that refuses early may close before it has read everything.
-pub fn exchange(mut stream: impl Read + Write, head: &str, body: &str) -> (u16, String) {
+/// The status and the body.
+pub fn exchange(stream: impl Read + Write, head: &str, body: &str) -> (u16, String) {
+    let (head, body) = exchange_bytes(stream, head, body.as_bytes());
+    (head[9..12].parse().unwrap(), body.trim_end().to_owned())
+}
+
+/// The head and the body. A server that refuses early may close before it has read everything.
+pub fn exchange_bytes(mut stream: impl Read + Write, head: &str, body: &[u8]) -> (String, String) {
     let length =
         if head.contains("Content-Length") { String::new() } else { format!("Content-Length: {}\r\n", body.len()) };
     let (line, headers) =
         head.split_once('\n').map_or((head, String::new()), |(line, rest)| (line, format!("{rest}\r\n")));
-    let _ = stream.write_all(
-        format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{headers}{length}\r\n{body}").as_bytes(),
-    );
+    let head = format!("{line} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n{headers}{length}\r\n");
+    let _ = stream.write_all(&[head.as_bytes(), body].concat());
     let mut response = Vec::new();
     let _ = stream.read_to_end(&mut response);
     let response = String::from_utf8(response).unwrap();
     let (head, body) = response.split_once("\r\n\r\n").unwrap_or_else(|| panic!("no response: {response:?}"));
-    (head[9..12].parse().unwrap(), body.trim_end().to_owned())
+    (head.to_owned(), body.to_owned())
 }
 
 /// `head` is a method and a path, and after a newline perhaps a header.
@@ -41,8 +47,44 @@ pub fn grpc<Q: Message + 'static, A: Message + Default + 'static>(
         client.ready().await.unwrap();
         client.unary(tonic::Request::new(request), path.try_into().unwrap(), tonic_prost::ProstCodec::default()).await
     };
-    let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(call);
-    outcome.map(tonic::Response::into_inner).map_err(|status| (status.code(), status.message().to_owned()))
+    block_on(call).map(tonic::Response::into_inner).map_err(|status| (status.code(), status.message().to_owned()))
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+/// Calls a gRPC method with a message that is encoded already, and compressed if there is an `encoding`.
+/// It gives the status and the answer, or `None` if the connection fails.
+pub async fn grpc_bytes(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    path: &str,
+    encoding: Option<&str>,
+    message: &[u8],
+) -> Option<(i32, Vec<u8>)> {
+    let (mut client, connection) = h2::client::handshake(stream).await.ok()?;
+    tokio::spawn(connection);
+    let head = axum::http::Request::post(format!("http://localhost{path}")).header("content-type", "application/grpc");
+    let head = head.header("grpc-encoding", encoding.unwrap_or("identity")).body(()).unwrap();
+    let (response, mut body) = client.send_request(head, false).ok()?;
+    let framed = [&[u8::from(encoding.is_some())][..], &(message.len() as u32).to_be_bytes(), message].concat();
+    body.send_data(framed.into(), true).ok()?;
+    let (head, mut body) = response.await.ok()?.into_parts();
+    let mut answer = Vec::new();
+    while let Some(data) = body.data().await.transpose().ok()? {
+        body.flow_control().release_capacity(data.len()).ok()?;
+        answer.extend(data);
+    }
+    let headers = body.trailers().await.ok()?.unwrap_or(head.headers);
+    Some((headers["grpc-status"].to_str().unwrap().parse().unwrap(), answer.get(5..).unwrap_or_default().to_vec()))
+}
+
+/// [`grpc_bytes`], over TCP.
+pub fn grpc_bytes_at(address: SocketAddr, path: &str, encoding: Option<&str>, message: &[u8]) -> (i32, Vec<u8>) {
+    block_on(async {
+        grpc_bytes(tokio::net::TcpStream::connect(address).await.unwrap(), path, encoding, message).await
+    })
+    .unwrap()
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -122,12 +164,15 @@ impl Served {
         let mut child = command.spawn().unwrap();
         let mut stderr = BufReader::new(child.stderr.as_mut().unwrap());
         let mut log = String::new();
-        while !log.contains("REST on") {
+        while !log.contains("gRPC on") {
             assert!(stderr.read_line(&mut log).unwrap() > 0, "{log}");
         }
         let addresses: Vec<SocketAddr> = log.split([' ', ',', '\n']).filter_map(|word| word.parse().ok()).collect();
-        assert!(addresses.len() == 2 && addresses[0].ip().is_loopback(), "{log}");
-        Self { child, grpc: addresses[0], rest: addresses[1], log }
+        assert!(
+            addresses.len() == 2 - usize::from(log.contains("no REST")) && addresses[0].ip().is_loopback(),
+            "{log}"
+        );
+        Self { child, grpc: addresses[0], rest: addresses[addresses.len() - 1], log }
     }
 
     pub fn is_busy(&self) -> bool {

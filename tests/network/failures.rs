@@ -63,4 +63,6 @@ fn only_a_bad_request_is_blamed_on_the_client() {
     }
     let statuses = ["mismatched", "set", "later", "lookup"].map(|entry| ask(server.rest_address(), entry, "1.5").0);
     assert_eq!(statuses, [400, 200, 200, 200]);
+    let misfit = ask(server.rest_address(), "product", "[1]").1;
+    assert!(misfit.contains(r#"the input \"x\" is f32[1], where the signature has f32[?,?]"#), "{misfit}");
 }

@@ -5,12 +5,16 @@ mod common;
 
 mod batching;
 mod clients;
+mod configs;
 mod failures;
+mod flags;
 mod limits;
 mod long_calls;
+mod recorded;
 mod rpc;
 mod serving;
 mod signatures;
+mod transport;
 mod versions;
 
 use std::net::TcpListener;

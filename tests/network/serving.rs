@@ -38,10 +38,16 @@ pub const PREDICT: &str = "POST /v1/models/m:predict";
 pub const GRPC_PREDICT: &str = "/tensorflow.serving.PredictionService/Predict";
 pub const HEALTH: &str = "/grpc.health.v1.Health/Check";
 
-pub fn start_at(path: &std::path::Path, adjust: impl FnOnce(&mut ServerOptions)) -> (Server, Captured) {
+/// The options of a server on free ports, with one thread, and its log.
+pub fn local_options() -> (ServerOptions, Captured) {
     let (mut options, log) = (ServerOptions::default(), Captured::default());
     (options.name, options.grpc_port, options.rest_port) = (Some("m".into()), 0, 0);
     options.session.log_to(log.clone()).threads = Some(1);
+    (options, log)
+}
+
+pub fn start_at(path: &std::path::Path, adjust: impl FnOnce(&mut ServerOptions)) -> (Server, Captured) {
+    let (mut options, log) = local_options();
     adjust(&mut options);
     (Server::start(path, options).unwrap(), log)
 }
@@ -103,6 +109,7 @@ fn rest_answers_as_tensorflow_serving_does() {
         r#"{"instances": [[1, 2], 3]}"#,
         r#"{"instances": [[], [[]]]}"#,
         r#"{"instances": [[1, 2, 3]]}"#,
+        r#"{"inputs": [Inf, -Inf], "other": "Inf "} and more"#,
         r#"{"instances": [["a", null]]}"#,
         r#"{"instances": []}"#,
         r#"{"inputs": {"z": 1}}"#,
@@ -134,7 +141,7 @@ fn rest_answers_as_tensorflow_serving_does() {
     let x = &metadata["metadata"]["signature_def"]["signature_def"]["serving_default"]["inputs"]["x"];
     assert_eq!((&x["dtype"], &x["tensor_shape"]["dim"][0]["size"]), (&"DT_FLOAT".into(), &"-1".into()));
     let metrics = http(server.rest_address(), "GET /metrics", "").1;
-    assert!(metrics.contains(r#"chainrt_requests_total{api="rest_predict",code="OK"} 10"#), "{metrics}");
+    assert!(metrics.contains(r#"chainrt_requests_total{api="rest_predict",code="OK"} 12"#), "{metrics}");
 }
 
 #[test]
@@ -164,7 +171,7 @@ fn grpc_predicts_and_gives_each_mistake_its_status() {
     let code = |model, input, tensor| predict(&server, model, input, tensor).unwrap_err().0;
     assert_eq!(code("other", "x", floats(&[1, 2], &[])), Code::NotFound);
     assert_eq!(code("m", "z", floats(&[1, 2], &[])), Code::InvalidArgument);
-    for malformed in [floats(&[1, 3], &[]), floats(&[-1, 2], &[]), Proto { dtype: 20, ..floats(&[1, 2], &[]) }] {
+    for malformed in [floats(&[-1, 2], &[]), Proto { dtype: 20, ..floats(&[1, 2], &[]) }] {
         assert_eq!(code("m", "x", malformed), Code::InvalidArgument);
     }
     for huge in [floats(&[1 << 40, 2], &[1.0]), floats(&[i64::MAX, i64::MAX], &[]), floats(&[500, 2], &[1.0; 1000])] {

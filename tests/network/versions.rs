@@ -6,14 +6,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use chainrt::serve::Server;
+use chainrt::serve::{Server, WarmUp};
+use prost::Message;
 
-use crate::clients::http;
+use crate::clients::{Predict, floats, http};
 use crate::common::{Captured, expand};
 use crate::eventually;
 use crate::serving::{ask, gauge, start_at};
 
-fn text(version: i64) -> String {
+pub fn text(version: i64) -> String {
     expand(&format!(
         "func.func @main(%x: !T) -> !T {{\n%y = const dense<{version}> : tensor<i64>\ntfrt.return %y : !T }}"
     ))
@@ -60,7 +61,7 @@ fn watch(folder: &Path) -> (Server, Captured) {
 }
 
 /// Makes a version appear whole, so that no half-written file is what gets it refused.
-fn publish_at_once(folder: &Path, version: i64, files: &[(&str, &str)]) {
+pub fn publish_at_once(folder: &Path, version: i64, files: &[(&str, &str)]) {
     let staging = folder.join("staging");
     fs::create_dir(&staging).unwrap();
     files.iter().for_each(|(name, text)| fs::write(staging.join(name), text).unwrap());
@@ -195,4 +196,63 @@ fn only_a_change_to_the_model_reloads_it() {
     fs::remove_file(folder.join("1/backup.mlir")).unwrap();
     fs::write(folder.join("1/vocabulary.txt"), "dog\ncat").unwrap();
     eventually(|| ask(server.rest_address(), "find", r#""cat""#).1 == r#"{"outputs":1}"#);
+}
+
+/// A TFRecord file of these records.
+fn records(all: &[Vec<u8>]) -> Vec<u8> {
+    let checked = |bytes: &[u8]| {
+        [bytes, &crc32c::crc32c(bytes).rotate_right(15).wrapping_add(0xA282_EAD8).to_le_bytes()].concat()
+    };
+    all.iter().flat_map(|record| [checked(&(record.len() as u64).to_le_bytes()), checked(record)].concat()).collect()
+}
+
+#[test]
+fn warm_up_records_are_the_gate_of_a_version() {
+    let counting = r#"func.func @init(%c: !C) -> !C attributes {chainrt.initializer} {
+      %calls = exec "tf.VarHandleOp"() {shared_name = "calls"} : 1
+      %zero = const dense<0.0> : tensor<f32>
+      %d = exec.seq(%c) "tf.AssignVariableOp"(%calls, %zero) {dtype = f32}
+      tfrt.return %d : !C
+    }
+    func.func @add(%c: !C, %x: !T {chainrt.type = tensor<f32>}) -> (!C, !T) {
+      %calls = exec "tf.VarHandleOp"() {shared_name = "calls"} : 1
+      %d = exec.seq(%c) "tf.AssignAddVariableOp"(%calls, %x) {dtype = f32}
+      %e, %y = exec.seq(%d) "tf.ReadVariableOp"(%calls) {dtype = f32} : 1
+      tfrt.return %e, %y : !C, !T
+    }"#;
+    let log_of = |tag, input: &str| {
+        let request = Predict { model: Some("any".into()), inputs: [(input.into(), floats(&[], &[1.0]))].into() };
+        let mut log = Vec::new();
+        prost::encoding::message::encode(tag, &request.encode_to_vec(), &mut log);
+        log
+    };
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    let publish = |version: i64, records: &[u8]| {
+        fs::create_dir_all(folder.join("staging/assets.extra")).unwrap();
+        fs::write(folder.join("staging/model.mlir"), expand(counting)).unwrap();
+        fs::write(folder.join("staging/assets.extra/tf_serving_warmup_requests"), records).unwrap();
+        fs::rename(folder.join("staging"), folder.join(version.to_string())).unwrap();
+    };
+    let good = log_of(6, "x");
+    let whole = records(&[good.clone(), good.clone()]);
+    publish(1, &whole);
+    let (server, log) = start_at(folder, |options| {
+        options.poll_interval = Duration::from_millis(5);
+        options.warm_up = WarmUp::Records { repeats: 3 };
+    });
+    let mut flipped = whole.clone();
+    flipped[20] ^= 1;
+    for (version, (records, reason)) in (2..).zip([
+        (records(&[good.clone(), log_of(6, "z")]), r#"in record 2: there is no input "z""#),
+        (records(&[log_of(5, "x")]), "in record 1: a session's run"),
+        (records(&vec![Vec::new(); 1001]), "at most 1000 records"),
+        (whole[..whole.len() - 1].to_vec(), "in record 2: the file ends within it"),
+        (flipped, "in record 1: its checksum is wrong"),
+    ]) {
+        publish(version, &records);
+        let log = refusal(&log, version);
+        assert!(log.contains(reason), "{log}");
+    }
+    assert_eq!(ask(server.rest_address(), "add", "0").1, r#"{"outputs":6.0}"#);
 }

@@ -1,4 +1,4 @@
-//! TensorFlow's checkpoints in both their formats, and the ops that save and restore them.
+//! TensorFlow's checkpoints in both their formats, the ops that save and restore them, and its files of records.
 //!
 //! This crate knows nothing of the executor. It is an implementation detail of the `chainrt` crate, which is the
 //! supported interface.
@@ -10,6 +10,7 @@ mod folder;
 mod ops;
 mod pieces;
 mod proto;
+mod records;
 mod saved;
 mod slice_files;
 mod slices;
@@ -18,6 +19,7 @@ mod table;
 pub use bundle::Bundle;
 #[cfg(fuzzing)]
 pub use bundle::fuzzing::read_bundle;
+pub use records::records;
 
 /// The kernels of this crate.
 pub fn kernels() -> impl Iterator<Item = chainrt_core::kernel::Entry> {

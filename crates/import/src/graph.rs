@@ -195,6 +195,17 @@ impl Function {
         }
     }
 
+    /// Lets a caller leave out the argument at `position`, which is then `default`.
+    pub fn give_default(&mut self, position: usize, default: Tensor) {
+        let used = self.arguments[position];
+        let name = self.nodes[used].name.clone();
+        self.arguments[position] = self.add(Node::new(&name, ARGUMENT, Vec::new()));
+        let constant =
+            Node { value: Some(default.into()), ..Node::new(format!("{name}/default"), "Const", Vec::new()) };
+        let inputs = [self.arguments[position], self.add(constant)].map(|node| Port { node, index: 0 });
+        self.nodes[used] = Node::new(name, INPUT_OR_DEFAULT, inputs.into());
+    }
+
     /// Producers first, and otherwise as they were made, which for TensorFlow 1 is the order that was meant.
     pub fn schedule(&self) -> Imported<Vec<NodeId>> {
         let mut users = vec![Vec::new(); self.nodes.len()];
@@ -275,6 +286,8 @@ pub(super) struct Model {
     pub initializers: Vec<Function>,
     pub library: Library,
     pub files: Files,
+    /// The encoded `SignatureDef`s of a SavedModel.
+    pub signature_defs: std::collections::BTreeMap<String, Vec<u8>>,
 }
 
 /// Gives the tensor that a key and a slice name, as `RestoreV2` takes them.

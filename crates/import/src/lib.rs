@@ -21,10 +21,10 @@ mod liveness;
 mod proto;
 pub mod recognize;
 mod saved_model;
-mod text_proto;
+pub mod text_proto;
 mod tf_dialect;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use chainrt_core::error::{Diagnostic, Error, Result};
@@ -62,8 +62,16 @@ impl Options {
     }
 }
 
-/// The module is not verified yet. `name` is the model's, for diagnostics.
-pub fn import(name: &str, file: ModelFile, options: &Options) -> Result<Module> {
+/// What a model becomes.
+pub struct Import {
+    /// The module, which is not verified yet.
+    pub module: Module,
+    /// The encoded `SignatureDef`s of a SavedModel.
+    pub signature_defs: BTreeMap<String, Vec<u8>>,
+}
+
+/// `name` is the model's, for diagnostics.
+pub fn import(name: &str, file: ModelFile, options: &Options) -> Result<Import> {
     read(name, file, options).and_then(|model| convert(name, model, options)).map_err(|error| match error {
         ImportError::Model(message) => Error::Program(Diagnostic::error(name, Position::default(), message).into()),
         ImportError::File(error) => error,
@@ -82,7 +90,7 @@ fn read(name: &str, file: ModelFile, options: &Options) -> Imported<Model> {
     }
 }
 
-fn convert(name: &str, mut model: Model, options: &Options) -> Imported<Module> {
+fn convert(name: &str, mut model: Model, options: &Options) -> Imported<Import> {
     let flat = flatten::flatten(&mut model, options)?;
     let live = Liveness::of(&flat);
     let constant = |(_, operand)| if let Operand::Constant(id) = operand { Some(id) } else { None };
@@ -93,5 +101,6 @@ fn convert(name: &str, mut model: Model, options: &Options) -> Imported<Module> 
             report(done, constants.len());
         }
     }
-    emit::emit(name, &flat, &live, &model.entries)
+    let module = emit::emit(name, &flat, &live, &model.entries)?;
+    Ok(Import { module, signature_defs: model.signature_defs })
 }

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use chainrt_core::protobuf::schema::{FieldType, Kind};
+use chainrt_core::protobuf::schema::{Field, FieldType, Kind};
+use chainrt_core::protobuf::signature_def::{SignatureDef, TensorInfo};
 use chainrt_core::tensor::proto::{ShapeProto, TensorProto};
 use chainrt_core::{messages, oneof_message};
 use prost::bytes::Bytes;
@@ -24,8 +25,10 @@ messages! {
         pub saver_def: Option<SaverDef>,
         #[prost(tag = 4, btree_map = "string, message")]
         pub collection_def: BTreeMap<String, CollectionDef>,
-        #[prost(tag = 5, btree_map = "string, message")]
-        pub signature_def: BTreeMap<String, SignatureDef>,
+        /// These stay encoded, so that a server can give them back untouched.
+        #[prost(tag = 5, btree_map = "string, bytes")]
+        #[text(kind = <BTreeMap<String, SignatureDef>>::KIND)]
+        pub signature_def: BTreeMap<String, Vec<u8>>,
         #[prost(tag = 6, message, repeated)]
         pub asset_file_def: Vec<AssetFileDef>,
     }
@@ -67,45 +70,6 @@ messages! {
         #[prost(tag = 2, bytes = "bytes")]
         #[text(alias = Some(&Field::of::<AssetFileDef>("tensorflow.AssetFileDef", 2)))]
         pub value: Bytes,
-    }
-
-    #[derive(PartialEq)]
-    pub(super) struct SignatureDef {
-        #[prost(tag = 1, btree_map = "string, message")]
-        pub inputs: BTreeMap<String, TensorInfo>,
-        #[prost(tag = 2, btree_map = "string, message")]
-        pub outputs: BTreeMap<String, TensorInfo>,
-    }
-
-    #[derive(Clone, PartialEq)]
-    pub(super) struct TensorInfo {
-        #[prost(tag = 1, string)]
-        pub name: String,
-        #[prost(tag = 2, int32)]
-        #[text(kind = Kind::DataType)]
-        pub dtype: i32,
-        #[prost(tag = 3, message, optional)]
-        pub tensor_shape: Option<ShapeProto>,
-        #[prost(tag = 4, message, optional)]
-        pub coo_sparse: Option<CooSparse>,
-        #[prost(tag = 5, message, optional)]
-        pub composite_tensor: Option<CompositeTensor>,
-    }
-
-    #[derive(Clone, PartialEq)]
-    pub(super) struct CooSparse {
-        #[prost(tag = 1, string)]
-        pub values_tensor_name: String,
-        #[prost(tag = 2, string)]
-        pub indices_tensor_name: String,
-        #[prost(tag = 3, string)]
-        pub dense_shape_tensor_name: String,
-    }
-
-    #[derive(Clone, PartialEq)]
-    pub(super) struct CompositeTensor {
-        #[prost(tag = 2, message, repeated)]
-        pub components: Vec<TensorInfo>,
     }
 
     #[derive(Clone)]

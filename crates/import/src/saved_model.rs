@@ -1,11 +1,13 @@
 //! A SavedModel's folder: its signatures, and the ops that restore its variables and fill its tables.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use chainrt_checkpoint::Bundle;
 use chainrt_core::kernel::{KernelTable, TensorType};
+use chainrt_core::protobuf::signature_def::{SignatureDef, TensorInfo};
 use chainrt_core::tensor::{ByteString, Tensor};
 use prost::bytes::Bytes;
 
@@ -15,7 +17,7 @@ use super::graph::{
     ARGUMENT, Checkpoint, Entry, Files, Function, Model, Node, NodeId, PLACEHOLDER_WITH_DEFAULT, Parameter, Port,
 };
 use super::graph_def::{NamedGraph, decode, dtype};
-use super::proto::{AssetFileDef, MetaGraphDef, SavedModel, SignatureDef, TensorInfo};
+use super::proto::{AssetFileDef, MetaGraphDef, SavedModel};
 use super::text_proto;
 
 /// Signatures that only point at an op.
@@ -42,11 +44,15 @@ pub(super) fn read(file: &Path, options: &Options, may_map: bool) -> Imported<Mo
         initializers.push(restore);
         initializers.extend(assign_from_saved_copies(&mut graph.function, restore));
     }
-    initializers.extend(init_op(&meta).map(|name| graph.port(name)).transpose()?.map(|port| port.node));
-    let is_callable = |(name, _): &(&String, _)| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(&name.as_str());
-    let signatures = meta.signature_def.iter().filter(is_callable);
+    let mut signatures = BTreeMap::new();
+    for (name, encoded) in &meta.signature_def {
+        let signature: SignatureDef = decode(encoded.clone().into(), &format!("signature {name:?}"))?;
+        signatures.insert(name.as_str(), signature);
+    }
+    initializers.extend(init_op(&meta, &signatures).map(|name| graph.port(name)).transpose()?.map(|port| port.node));
+    signatures.retain(|name, _| ![INIT_SIGNATURE, TRAIN_SIGNATURE].contains(name));
     let entries: Vec<Entry> =
-        signatures.map(|(name, signature)| entry(&graph, name, signature, &options.kernels)).collect();
+        signatures.iter().map(|(name, signature)| entry(&graph, name, signature, &options.kernels)).collect();
     if entries.is_empty() {
         refuse!("the model has no signature; save it again with `signatures=`, or with Keras's `model.export`");
     }
@@ -55,7 +61,13 @@ pub(super) fn read(file: &Path, options: &Options, may_map: bool) -> Imported<Mo
         checkpoint: Some(checkpoint(folder.join("variables").join("variables"), may_map)),
         assets: Some(folder.join("assets")),
     };
-    Ok(Model { entries, initializers: initializers.iter().map(run).collect(), library, files })
+    Ok(Model {
+        entries,
+        initializers: initializers.iter().map(run).collect(),
+        library,
+        files,
+        signature_defs: meta.signature_def,
+    })
 }
 
 /// The graph that has these tags. With no tags, it is the only graph, or else the one for serving.
@@ -83,8 +95,8 @@ fn assets(meta: &MetaGraphDef) -> Imported<Vec<AssetFileDef>> {
     }
 }
 
-fn init_op(meta: &MetaGraphDef) -> Option<&String> {
-    let signed = || Some(&meta.signature_def.get(INIT_SIGNATURE)?.outputs.get(INIT_SIGNATURE)?.name);
+fn init_op<'a>(meta: &'a MetaGraphDef, signatures: &'a BTreeMap<&str, SignatureDef>) -> Option<&'a String> {
+    let signed = || Some(&signatures.get(INIT_SIGNATURE)?.outputs.get(INIT_SIGNATURE)?.name);
     let collected = |key: &str| meta.collection_def.get(key)?.node_list.as_ref()?.value.first();
     signed().or_else(|| collected("saved_model_main_op")).or_else(|| collected("legacy_init_op"))
 }
@@ -135,7 +147,7 @@ fn checkpoint(prefix: PathBuf, may_map: bool) -> Checkpoint {
 }
 
 fn entry(graph: &NamedGraph, name: &str, signature: &SignatureDef, kernels: &KernelTable) -> Entry {
-    let parts = |infos: &std::collections::BTreeMap<String, TensorInfo>| -> (Vec<Parameter>, Vec<String>) {
+    let parts = |infos: &BTreeMap<String, TensorInfo>| -> (Vec<Parameter>, Vec<String>) {
         infos.iter().flat_map(|(key, info)| dense_parts(key, info)).unzip()
     };
     let (inputs, fed) = parts(&signature.inputs);
@@ -151,7 +163,8 @@ fn entry(graph: &NamedGraph, name: &str, signature: &SignatureDef, kernels: &Ker
                 {
                     input.ty = Some(actual);
                 }
-                input.is_optional = has_usable_default(&graph.function, feed, &feeds, kernels);
+                input.is_optional = !signature.defaults.contains_key(&input.name)
+                    && has_usable_default(&graph.function, feed, &feeds, kernels);
             }
             let required = feeds.iter().zip(&entry.inputs).filter(|(_, input)| !input.is_optional);
             let required: Vec<Port> = required.map(|(&feed, _)| feed).collect();
@@ -160,10 +173,21 @@ fn entry(graph: &NamedGraph, name: &str, signature: &SignatureDef, kernels: &Ker
             {
                 entry.function.add_optional_argument(position, &graph.function.nodes[feed.node].name);
             }
+            add_stated_defaults(&mut entry, signature);
         }
         (Err(error), _) | (_, Err(error)) => entry.refuse(error.to_string()),
     }
     entry
+}
+
+/// Makes optional the inputs that the signature has a default for. One that cannot be read leaves its input required.
+fn add_stated_defaults(entry: &mut Entry, signature: &SignatureDef) {
+    for (position, input) in entry.inputs.iter_mut().enumerate() {
+        if let Some(Ok(default)) = signature.defaults.get(&input.name).map(|proto| proto.to_tensor()) {
+            input.is_optional = true;
+            entry.function.give_default(position, default);
+        }
+    }
 }
 
 /// Whether pure ops compute a default for `input` from constants and the other `feeds`. A default that comes from an

@@ -28,6 +28,6 @@ pub mod window;
 pub mod winograd;
 
 pub use cpu::{Cpu, Interrupt, Interrupted};
-pub use pool::Pool;
+pub use pool::{Lane, Pool};
 pub use process::PerProcess;
 pub use simd::Level;

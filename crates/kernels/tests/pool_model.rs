@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use scheduler::Pool;
+use scheduler::{Lane, Pool};
 use shuttle::sync::atomic::AtomicUsize;
 
 #[path = "../src/pool/scheduler.rs"]
@@ -53,11 +53,11 @@ fn a_task_is_in_the_queue_until_it_starts() {
     // A pool of one thread has no workers, and so only one schedule.
     let scenario = || {
         let pool = Pool::new(1).unwrap();
-        pool.spawn(|| ());
+        pool.spawn(&Lane::default(), || ());
         assert!(pool.next_in_queue().is_some());
         let is_finished = Arc::new(AtomicUsize::new(0));
         let flag = Arc::clone(&is_finished);
-        pool.spawn(move || flag.store(1, SeqCst));
+        pool.spawn(&Lane::default(), move || flag.store(1, SeqCst));
         pool.work_until(|| is_finished.load(SeqCst) == 1);
         assert_eq!(pool.next_in_queue(), None);
     };
@@ -78,7 +78,7 @@ fn a_waiting_caller_wakes_when_tasks_that_run_loops_are_done() {
         let (pool, finished) = (Arc::new(Pool::new(2).unwrap()), Arc::new(AtomicUsize::new(0)));
         for _ in 0..2 {
             let (inner, finished) = (Arc::clone(&pool), Arc::clone(&finished));
-            pool.spawn(move || {
+            pool.spawn(&Lane::default(), move || {
                 visit_each_once(&inner, 2);
                 finished.fetch_add(1, SeqCst);
                 inner.notify();
@@ -93,7 +93,22 @@ fn without_workers_the_caller_runs_a_task_that_arrives_from_outside() {
     explore(|| {
         let (pool, finished) = (Arc::new(Pool::new(1).unwrap()), Arc::new(AtomicUsize::new(0)));
         let (outside, flag) = (Arc::clone(&pool), Arc::clone(&finished));
-        shuttle::thread::spawn(move || outside.spawn(move || flag.store(1, SeqCst)));
+        shuttle::thread::spawn(move || outside.spawn(&Lane::default(), move || flag.store(1, SeqCst)));
         pool.work_until(|| finished.load(SeqCst) == 1);
+    });
+}
+
+#[test]
+fn a_backlog_in_one_lane_delays_another_by_one_task() {
+    explore(|| {
+        let pool = Pool::new(1).unwrap();
+        let order = Arc::new(std::sync::Mutex::new(String::new()));
+        let (busy, quiet) = (Lane::default(), Lane::default());
+        for (lane, letter) in [(&busy, 'a'), (&busy, 'b'), (&busy, 'c'), (&quiet, 'X'), (&quiet, 'Y')] {
+            let order = Arc::clone(&order);
+            pool.spawn(lane, move || order.lock().unwrap().push(letter));
+        }
+        pool.work_until(|| order.lock().unwrap().len() == 5);
+        assert_eq!(*order.lock().unwrap(), "aXbYc");
     });
 }

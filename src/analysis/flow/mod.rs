@@ -11,7 +11,6 @@ mod conflicts;
 mod contents;
 mod dialect_ops;
 mod entries;
-#[cfg(feature = "serve")]
 mod failures;
 mod guards;
 mod kernels;
@@ -49,7 +48,6 @@ use crate::program::Kernels;
 
 pub(crate) use cells::CellAccess;
 pub(crate) use entries::{Entries, EntryFacts, OpenSizes};
-#[cfg(feature = "serve")]
 pub(crate) use failures::Failures;
 pub(crate) use known::{Known, Resource, ResourceId};
 pub(crate) use summary::{Callee, LiveResult, Problem, Site, Summary, Touch, Transfer};

@@ -6,6 +6,7 @@ use chainrt_core::memory::{Allocator, Arena, Block, Metered, Pool, System};
 
 use super::{Choice, Subject, step};
 use crate::lower::Lowering;
+use crate::runtime::SlotName;
 use crate::runtime::{Host, Value};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
@@ -14,7 +15,7 @@ pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choic
             let kind = subject.text("kind").unwrap_or_default();
             let name = subject.text("name").unwrap_or_else(|| kind.clone());
             let capacity = subject.integer("capacity").map(|capacity| usize::try_from(capacity).unwrap_or(usize::MAX));
-            let pool = lowering.tables.layout.owned_by::<Arc<Pool>>(subject.op);
+            let pool = lowering.tables.layout.named::<Arc<Pool>>(SlotName::Op(subject.op));
             // Each execution has its own capacity, so concurrent calls cannot exhaust each other's. A pool's idle
             // blocks are the session's, or it would have nothing to reuse.
             step(move |cx| {

@@ -9,6 +9,7 @@ use chainrt_dialect::views::OP_ATTRS;
 use super::{Choice, Selected, Subject, constant, step, waiting_step};
 use crate::analysis::calls::CallGraph;
 use crate::lower::Lowering;
+use crate::runtime::SlotName;
 use crate::runtime::code::FunctionId;
 use crate::runtime::instructions::calls::{self, Linkage};
 use crate::runtime::instructions::loops::{self, Bodies, Bound};
@@ -92,7 +93,7 @@ fn call_once(function: FunctionId, lowering: &mut Lowering<'_>, subject: Subject
             "this 'tfrt.once' can be reached from the function that it calls, and would wait for itself".to_owned()
         );
     }
-    let slot = *tables.state.once.entry(function).or_insert_with(|| tables.layout.add());
+    let slot = *tables.state.once.entry(function).or_insert_with(|| tables.layout.named(SlotName::Once(function)));
     waiting_step(move |cx| {
         let arguments = cx.operands.take_from(0);
         once::request(cx.defer(), arguments, function, slot, cx.scheduler);

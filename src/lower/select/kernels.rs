@@ -12,7 +12,7 @@ use super::{Choice, KernelUse, Selected, Subject, Tables};
 use crate::lower::Lowering;
 use crate::program::Kernels;
 use crate::runtime::instructions::kernels::{Create, Execute, KernelSite, Keyed, Recipe};
-use crate::runtime::{Slot, SlotLayout};
+use crate::runtime::{Slot, SlotLayout, SlotName};
 
 /// What lowering knows of a program's kernels and keys.
 pub(super) struct Table<'a> {
@@ -31,7 +31,7 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(module: &'a Module, kernels: &'a Kernels, layout: &mut SlotLayout) -> Self {
         let keys = KeyTable::of(module, module.root);
-        let slots = keys.keys().map(|key| (key, layout.add())).collect();
+        let slots = keys.keys().map(|key| (key, layout.named(SlotName::Kernel(key)))).collect();
         let waits = |&op: &Op| {
             let def = KernelOp::of(module, op).and_then(|op| kernels.get(&op.name()));
             def.is_some_and(|def| def.waits)

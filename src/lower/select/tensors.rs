@@ -9,12 +9,12 @@ use super::{Choice, Subject, constant, step};
 use crate::lower::Lowering;
 use crate::runtime::instructions::Stored;
 use crate::runtime::instructions::devices::host_operand;
-use crate::runtime::{StepResult, Value};
+use crate::runtime::{SlotName, StepResult, Value};
 
 pub(super) fn select(lowering: &mut Lowering<'_>, subject: Subject<'_>) -> Choice {
     let mut resource_slot = |index| {
         let tables = &mut lowering.tables;
-        (index, *tables.state.slots.entry(index).or_insert_with(|| tables.layout.add()))
+        (index, *tables.state.slots.entry(index).or_insert_with(|| tables.layout.named(SlotName::Resource(index))))
     };
     match subject.name.strip_prefix("tfrt_fallback_async.").unwrap_or_default() {
         "const_dense_tensor" => constant(dense_constant(lowering, subject)?),

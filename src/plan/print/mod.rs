@@ -101,7 +101,7 @@ impl Program {
         })?;
         replacements.apply_within(&mut out, ir.root);
         drop_unused_weights(&mut out);
-        Ok(crate::Module { ir: out, text: self.module.text.clone() })
+        Ok(crate::Module::of(out, self.module.text.clone()))
     }
 
     fn refuse_region(&self, region: &Region) -> Error {

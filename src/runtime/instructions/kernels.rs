@@ -15,7 +15,9 @@ use chainrt_dialect::Op;
 use super::{devices, waiting};
 use crate::Device;
 use crate::runtime::profile::Subject;
-use crate::runtime::{Instruction, Run, Slot, SlotLayout, State, StepContext, StepError, StepResult, Tensors, Value};
+use crate::runtime::{
+    Instruction, Run, Slot, SlotLayout, SlotName, State, StepContext, StepError, StepResult, Tensors, Value,
+};
 
 type Created = KernelResult<Arc<Instance>>;
 
@@ -129,7 +131,7 @@ impl KernelSite {
         keyed: Option<Slot<Keyed>>,
         layout: &mut SlotLayout,
     ) -> Self {
-        Self { own: recipe.has_state().then(|| layout.owned_by(owner)), recipe, request, keyed }
+        Self { own: recipe.has_state().then(|| layout.named(SlotName::Op(owner))), recipe, request, keyed }
     }
 
     /// The device that the op asks for itself.

@@ -37,7 +37,7 @@ pub(crate) fn start_blocks(cx: &mut StepContext<'_>, body: FunctionId) -> StepRe
         return cx.give(Value::Chain);
     }
     let (caller, arguments) = (cx.caller()?, cx.operands.take_from(3));
-    let lanes = (start..end).step_by(size as usize).len().min(LANES.max(cx.run.state.host.pool.threads()));
+    let lanes = (start..end).step_by(size as usize).len().min(LANES.max(cx.run.state.host.threads.pool.threads()));
     let progress =
         Mutex::new(Progress { left: start..end, busy_lanes: lanes, fault: None, deferred: Some(cx.defer()) });
     let blocks = Arc::new(Blocks { caller, body, arguments, size, progress });

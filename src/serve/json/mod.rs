@@ -1,10 +1,15 @@
-//! Tensors in TensorFlow Serving's JSON.
+//! Tensors, examples and messages in TensorFlow Serving's JSON.
 
+mod envelope;
+mod examples;
+mod message;
 mod read;
 mod write;
 
+pub(super) use examples::read_examples;
+pub(super) use message::of_message;
 pub(super) use read::read_request;
-pub(super) use write::write_response;
+pub(super) use write::{write_response, write_results};
 
 /// A response has the format of its request.
 #[derive(Clone, Copy, PartialEq)]

@@ -1,80 +1,33 @@
 //! Reading a request straight into tensors, with no tree of values between.
 
-use base64::Engine;
-use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_PAD_INDIFFERENT};
-use chainrt_core::kernel::KernelError;
-use chainrt_core::memory::{CountedVec, Metered, OutOfMemory, Reservation, STRING_OVERHEAD};
+use chainrt_core::memory::{CountedVec, Reservation, STRING_OVERHEAD};
 use chainrt_dialect::limits::MAX_JSON_DEPTH;
 use chainrt_net::rpc::{Refusal, Ticket};
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, Peek};
 
 use super::Format;
-use crate::serve::model::{Model, complete, input_index};
+use super::envelope::{self, Envelope, Parsed, Unreadable, reader};
+use crate::serve::tasks::Task;
+use crate::serve::version::{Entry, Version, complete, input_index};
 use crate::{ByteString, DType, Parameter, Signature, Tensor};
 
-type Parsed<T = ()> = Result<T, Unreadable>;
-
-/// A [`Refusal`] that `?` also makes from the errors of the JSON parser.
-pub(crate) struct Unreadable(pub Refusal);
-
-impl Unreadable {
-    fn invalid(message: impl Into<String>) -> Self {
-        Self(Refusal::invalid(message))
-    }
-}
-
-impl From<JiterError> for Unreadable {
-    fn from(error: JiterError) -> Self {
-        Self::invalid(format!("JSON Parse error: {} at offset {}", error.error_type, error.index))
-    }
-}
-
-impl From<Refusal> for Unreadable {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal)
-    }
-}
-
-impl From<OutOfMemory> for Unreadable {
-    fn from(error: OutOfMemory) -> Self {
-        Self(error.into())
-    }
-}
-
-fn reader(body: &[u8]) -> Jiter<'_> {
-    Jiter::new(body).with_allow_inf_nan()
-}
-
 /// The entry that is meant, and its inputs.
-pub(in crate::serve) fn read_request(
+pub(in crate::serve) fn read_request<'a>(
     body: &[u8],
-    model: &Model,
+    version: &'a Version,
     ticket: &mut Ticket,
-) -> Parsed<(usize, Format, Vec<Tensor>)> {
+) -> Parsed<(&'a Entry, Format, Vec<Tensor>)> {
     // A string may be unescaped into a buffer that doubles, and then decoded from Base64.
     let _room = Reservation::new(3 * body.len())?;
-    // The signature says how to read the tensors, and may come after them.
-    let mut json = reader(body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body));
-    let mut name = String::new();
-    let mut found = Vec::new();
-    let mut key = json.next_object()?.map(str::to_owned);
-    while let Some(current) = key {
-        let start = json.current_index();
-        if current == "signature_name" {
-            json.next_str()?.clone_into(&mut name);
-        } else {
-            json.next_skip()?;
-        }
-        let format = [("instances", Format::Rows), ("inputs", Format::Columns)].into_iter().find(|it| it.0 == current);
-        found.extend(format.map(|format| (format.1, json.slice_to_current(start))).filter(|_| found.len() < 2));
-        key = json.next_key()?.map(str::to_owned);
-    }
-    json.finish()?;
-    let [(format, text)] = found[..] else {
-        return Err(Unreadable::invalid("the request must have either 'instances' or 'inputs', once"));
+    let body = envelope::with_whole_infinities(body);
+    let envelope = Envelope::read(&body, ["instances", "inputs"])?;
+    let (format, text) = match envelope.values {
+        [Some(text), None] => (Format::Rows, text),
+        [None, Some(text)] => (Format::Columns, text),
+        _ => return Err(Unreadable::invalid("the request must have either 'instances' or 'inputs', once")),
     };
-    let index = model.choose(&name)?;
-    let signature = model.signature(index);
+    let entry = version.entry(&envelope.signature_name, Task::Predict)?;
+    let signature = &entry.signature;
     let columns = signature.inputs().iter().map(|_| None).collect();
     let mut inputs = Inputs { json: reader(text), text, signature, columns, ticket, row: None };
     if format == Format::Rows { inputs.rows() } else { inputs.values() }?;
@@ -82,7 +35,7 @@ pub(in crate::serve) fn read_request(
     for (column, input) in inputs.columns.into_iter().zip(signature.inputs()) {
         tensors.push(column.map(Column::finish).transpose()?.or_else(|| input.omitted()));
     }
-    Ok((index, format, complete(signature, tensors)?))
+    Ok((entry, format, complete(signature, tensors)?))
 }
 
 struct Inputs<'a> {
@@ -130,11 +83,20 @@ impl Inputs<'_> {
             };
         }
         let mut index = self.json.known_object()?.map(|name| input_index(self.signature, name));
+        let mut unknown = None;
         while let Some(found) = index {
-            self.value(found?)?;
+            match found {
+                Ok(found) => self.value(found)?,
+                Err(refusal) if self.row.is_some() => return Err(refusal.into()),
+                Err(refusal) => {
+                    self.json.next_skip()?;
+                    unknown.get_or_insert(refusal);
+                }
+            }
             index = self.json.next_key()?.map(|name| input_index(self.signature, name));
         }
-        Ok(())
+        // A further key is ignored, as in TensorFlow Serving, unless it may be a slip for an input that is missing.
+        unknown.filter(|_| self.columns.iter().any(Option::is_none)).map_or(Ok(()), |refusal| Err(refusal.into()))
     }
 
     fn value(&mut self, index: usize) -> Parsed {
@@ -215,7 +177,7 @@ impl<'a> Column<'a> {
             _ => DType::F64,
         });
         if dtype == DType::String {
-            let text = self.string(json, peek)?;
+            let text = envelope::bytes(json, peek, |why| self.fault(why))?;
             self.pay(text.len() + size_of::<ByteString>() + STRING_OVERHEAD, ticket)?;
             self.strings.make_room(1)?;
             self.strings.push(text);
@@ -233,20 +195,6 @@ impl<'a> Column<'a> {
         })
     }
 
-    fn string(&self, json: &mut Jiter<'_>, peek: Peek) -> Parsed<ByteString> {
-        if peek == Peek::String {
-            return Ok(ByteString::try_new(json.known_str()?.as_bytes())?);
-        }
-        let expected = || self.fault(r#"an element is neither a string nor {"b64": "..."}"#);
-        if peek != Peek::Object || json.known_object()? != Some("b64") {
-            return Err(expected());
-        }
-        let text = json.next_str()?;
-        let bytes = STANDARD_PAD_INDIFFERENT.decode(text).or_else(|_| URL_SAFE_PAD_INDIFFERENT.decode(text));
-        let bytes = bytes.map_err(|error| self.fault(format_args!("it is not base64: {error}")))?;
-        if json.next_key()?.is_some() { Err(expected()) } else { Ok(ByteString::try_new(&bytes)?) }
-    }
-
     fn finish(mut self) -> Parsed<Tensor> {
         let mut shape: Vec<usize> = self.shape.iter().map(|size| size.unwrap_or(0)).collect();
         // An empty list cannot show the axes within it.
@@ -254,8 +202,7 @@ impl<'a> Column<'a> {
             shape.extend(dims.iter().skip(shape.len()).map(|dim| dim.get().unwrap_or(0)));
         }
         let dtype = self.dtype.unwrap_or(DType::F32);
-        let mut tensor = Tensor::allocate(dtype, &shape, Metered::system())
-            .map_err(|error| Refusal::from(KernelError::from(error)))?;
+        let mut tensor = Tensor::zeros(dtype, &shape).map_err(Refusal::from)?;
         if dtype == DType::String {
             tensor.values_mut().swap_with_slice(&mut self.strings);
         } else {

@@ -9,6 +9,7 @@ use chainrt_core::tensor::match_dtype;
 use chainrt_net::rpc::{Refusal, Ticket};
 
 use super::Format;
+use crate::serve::tasks::Inference;
 use crate::{ByteString, Code, DType, DTypes, Parameter, Tensor};
 
 /// The most empty lists that a tensor may be written as. They cost a response bytes, but the model none.
@@ -49,6 +50,27 @@ pub(in crate::serve) fn write_response(
         }
         out.push(br#"{"predictions":"#)?;
         out.list(*b"[]", outputs.first().and_then(rows).unwrap_or(0), |out, row| out.outputs(&outputs, Some(row)))?;
+    }
+    out.push(b"}\n")?;
+    Ok(out.text)
+}
+
+/// The answer to a request to classify or to regress.
+pub(in crate::serve) fn write_results(inference: &Inference, ticket: &mut Ticket) -> Result<CountedVec<u8>, Refusal> {
+    let mut out = Writer { text: CountedVec::default(), charged: 0, ticket };
+    out.push(br#"{"results":"#)?;
+    match inference {
+        Inference::Values(values) => Output::new("outputs", values)?.write(&mut out, 0, 0)?,
+        Inference::Classes(classes) => out.list(*b"[]", classes.examples, |out, example| {
+            out.list(*b"[]", classes.width, |out, class| {
+                let (label, score) = classes.get(example, class);
+                out.push(b"[")?;
+                out.text_or_base64(label)?;
+                out.push(b",")?;
+                write_float(out.room_for(MAX_TOKEN)?, score);
+                out.push(b"]")
+            })
+        })?,
     }
     out.push(b"}\n")?;
     Ok(out.text)
@@ -106,6 +128,13 @@ impl Writer<'_> {
         Ok(())
     }
 
+    fn text_or_base64(&mut self, bytes: &[u8]) -> Written {
+        match str::from_utf8(bytes) {
+            Ok(text) => self.string(text),
+            Err(_) => self.base64(bytes),
+        }
+    }
+
     fn base64(&mut self, bytes: &[u8]) -> Written {
         let out = self.room_for(bytes.len().div_ceil(3) * 4 + MAX_TOKEN)?;
         let _ = write!(out, r#"{{"b64":"{}"}}"#, Base64Display::new(bytes, &STANDARD));
@@ -146,32 +175,30 @@ impl<'a> Output<'a> {
             self.write_number(out.room_for(MAX_TOKEN)?, index);
             return Ok(());
         };
-        match str::from_utf8(&strings[index]) {
-            Ok(text) if !self.name.ends_with("_bytes") => out.string(text),
-            _ => out.base64(&strings[index]),
-        }
+        if self.name.ends_with("_bytes") { out.base64(&strings[index]) } else { out.text_or_base64(&strings[index]) }
     }
 
     fn write_number(&self, out: &mut Vec<u8>, index: usize) {
         let tensor = &self.tensor;
         match tensor.dtype().stored_as() {
-            DType::F32 => {
-                // Clients read a double and round that, which for a few floats is not what their shortest text means.
-                let value = tensor.values::<f32>()[index];
-                let start = out.len();
-                let _ = write!(out, "{value:?}");
-                let read = str::from_utf8(&out[start..]).ok().and_then(|text| text.parse::<f64>().ok());
-                if !value.is_finite() || read.map(|read| read as f32) != Some(value) {
-                    out.truncate(start);
-                    write_double(out, value.into());
-                }
-            }
+            DType::F32 => write_float(out, tensor.values::<f32>()[index]),
             DType::F64 => write_double(out, tensor.values::<f64>()[index]),
             dtype => {
                 match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool],
                 T => drop(write!(out, "{}", tensor.values::<T>()[index])), else unreachable!("`new` refuses the others"))
             }
         }
+    }
+}
+
+/// Clients read a double and round that, which for a few floats is not what their shortest text means.
+fn write_float(out: &mut Vec<u8>, value: f32) {
+    let start = out.len();
+    let _ = write!(out, "{value:?}");
+    let read = str::from_utf8(&out[start..]).ok().and_then(|text| text.parse::<f64>().ok());
+    if !value.is_finite() || read.map(|read| read as f32) != Some(value) {
+        out.truncate(start);
+        write_double(out, value.into());
     }
 }
 

@@ -3,6 +3,7 @@
 //! Two bytes can decode to a hundred, so a server looks at the fields to learn what decoding a request would take.
 
 pub mod schema;
+pub mod signature_def;
 
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 

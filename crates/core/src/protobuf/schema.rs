@@ -14,6 +14,8 @@ pub type Schema = &'static [Field];
 pub enum Kind {
     Int32,
     Int64,
+    /// A signed integer in the zigzag encoding.
+    SInt64,
     UInt32,
     UInt64,
     Bool,
@@ -21,6 +23,8 @@ pub enum Kind {
     Double,
     /// TensorFlow's enumeration of dtypes.
     DataType,
+    /// An enumeration, with the name of each number.
+    Enum(&'static [(&'static str, i32)]),
     /// Bytes that are UTF-8.
     Text,
     Bytes,
@@ -30,10 +34,12 @@ pub enum Kind {
 
 pub struct Field {
     pub name: &'static str,
-    /// The field's number, which is below 32 so that a set of fields fits in a `u32`.
     pub tag: u32,
     pub kind: Kind,
     pub is_repeated: bool,
+    pub is_map: bool,
+    /// Whether a message tells an absent field from one that has its default, as for the cases of a `oneof`.
+    pub has_presence: bool,
     /// Another way to write the field, as the bytes of an `Any` may be written out under the name of their type.
     pub alias: Option<&'static Field>,
 }
@@ -41,8 +47,8 @@ pub struct Field {
 impl Field {
     /// The field that a struct holds as a `T`.
     pub const fn of<T: FieldType>(name: &'static str, tag: u32) -> Self {
-        assert!(tag < u32::BITS);
-        Self { name, tag, kind: T::KIND, is_repeated: T::IS_REPEATED, alias: None }
+        let (is_repeated, is_map, has_presence) = (T::IS_REPEATED, T::IS_MAP, T::HAS_PRESENCE);
+        Self { name, tag, kind: T::KIND, is_repeated, is_map, has_presence, alias: None }
     }
 }
 
@@ -50,6 +56,8 @@ impl Field {
 pub trait FieldType {
     const KIND: Kind;
     const IS_REPEATED: bool = false;
+    const IS_MAP: bool = false;
+    const HAS_PRESENCE: bool = false;
 }
 
 /// A message that can be read from text.
@@ -84,6 +92,7 @@ scalars! {
 
 impl<T: FieldType> FieldType for Option<T> {
     const KIND: Kind = T::KIND;
+    const HAS_PRESENCE: bool = true;
 }
 
 impl<T: HasSchema> HasSchema for Box<T> {
@@ -101,6 +110,7 @@ impl<T: FieldType> FieldType for Vec<T> {
 impl<V: FieldType> FieldType for BTreeMap<String, V> {
     const KIND: Kind = Kind::Message(|| const { &[Field::of::<String>("key", 1), Field::of::<V>("value", 2)] });
     const IS_REPEATED: bool = true;
+    const IS_MAP: bool = true;
 }
 
 /// Declares structs that derive `prost::Message`, and implements [`HasSchema`] for each.
@@ -129,9 +139,12 @@ macro_rules! messages {
 
         impl $crate::protobuf::schema::HasSchema for $message {
             fn schema() -> $crate::protobuf::schema::Schema {
-                use $crate::protobuf::schema::{Field, Schema};
-                const FIELDS: Schema = &[$(
-                    Field { $($member: $value, $($members: $values,)*)? ..Field::of::<$ty>(stringify!($field), $tag) },
+                use $crate::protobuf::schema;
+                const FIELDS: schema::Schema = &[$(
+                    schema::Field {
+                        $($member: $value, $($members: $values,)*)?
+                        ..schema::Field::of::<$ty>(stringify!($field), $tag)
+                    },
                 )*];
                 FIELDS
             }

@@ -11,6 +11,7 @@ mod dtype;
 pub mod npy;
 pub mod proto;
 mod reuse;
+mod rows;
 mod small;
 mod storage;
 mod string;

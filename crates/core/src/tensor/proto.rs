@@ -70,12 +70,14 @@ messages! {
     struct DimProto {
         #[prost(tag = 1, int64)]
         size: i64,
+        #[prost(tag = 2, string)]
+        name: String,
     }
 }
 
 impl ShapeProto {
     pub fn of(dims: Option<&[Dim]>) -> Self {
-        let size = |dim: &Dim| DimProto { size: dim.get().map_or(-1, |size| size as i64) };
+        let size = |dim: &Dim| DimProto { size: dim.get().map_or(-1, |size| size as i64), name: String::new() };
         Self { dims: dims.unwrap_or_default().iter().map(size).collect(), unknown_rank: dims.is_none() }
     }
 

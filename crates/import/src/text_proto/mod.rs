@@ -6,6 +6,7 @@
 
 mod reader;
 mod scalars;
+mod settings;
 #[cfg(test)]
 mod tests;
 
@@ -19,25 +20,31 @@ use chainrt_dialect::diagnostic::Excerpt;
 use chainrt_syntax::encoding;
 use prost::bytes::Bytes;
 
-use super::error::{ImportError, Imported};
+use super::error::Imported;
 use reader::Fault;
+pub use scalars::data_type_name;
+pub use settings::SettingsFile;
 
 /// Encodes a file that holds a `T`, without the fields that `T` does not declare. `name` is the file's, for diagnostics.
 pub(super) fn to_binary<T: HasSchema>(name: &str, text: &[u8]) -> Imported<Bytes> {
-    if let Some(message) = encoding::foreign_format(text) {
+    let text = text_of(name, text)?;
+    Ok(reader::read(&text, T::schema(), None).map(Bytes::from).map_err(|fault| located(name, &text, fault))?)
+}
+
+fn text_of<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, str>, Error> {
+    if let Some(message) = encoding::foreign_format(bytes) {
         return Err(located(name, "", Fault { offset: 0, message: message.to_owned() }));
     }
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-    let text = str::from_utf8(text).map_or_else(|_| Cow::Owned(encoding::escape_invalid(text, "\\x")), Cow::Borrowed);
-    reader::read(&text, T::schema()).map(Bytes::from).map_err(|fault| located(name, &text, fault))
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    Ok(str::from_utf8(bytes).map_or_else(|_| Cow::Owned(encoding::escape_invalid(bytes, "\\x")), Cow::Borrowed))
 }
 
 /// Encodes a `TensorProto` that is not a file of its own.
 pub(super) fn tensor_to_binary(text: &[u8]) -> Option<Vec<u8>> {
-    reader::read(str::from_utf8(text).ok()?, TensorProto::schema()).ok()
+    reader::read(str::from_utf8(text).ok()?, TensorProto::schema(), None).ok()
 }
 
-fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> ImportError {
+fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> Error {
     let before = &text.as_bytes()[..offset];
     let line_start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
     let from_one = |count: usize| u32::try_from(count + 1).unwrap_or(u32::MAX);
@@ -45,5 +52,5 @@ fn located(name: &str, text: &str, Fault { offset, message }: Fault) -> ImportEr
         Position { line: from_one(memchr::memchr_iter(b'\n', before).count()), column: from_one(offset - line_start) };
     let mut diagnostic = Diagnostic::error(name, position, message);
     diagnostic.set_excerpts(&|position| Excerpt::of(text[line_start..].lines().next()?, position.column));
-    Error::Program(diagnostic.into()).into()
+    Error::Program(diagnostic.into())
 }

@@ -2,6 +2,7 @@
 
 use chainrt_core::protobuf::schema::{Field, Kind, Schema};
 use chainrt_dialect::limits::MAX_NESTING;
+use chainrt_dialect::suggest;
 use pest::Parser as _;
 use pest::error::{ErrorVariant, InputLocation};
 use pest::iterators::{Pair, Pairs};
@@ -23,8 +24,17 @@ pub(super) struct Fault {
 
 type Read<T> = Result<T, Fault>;
 
-pub(super) fn read(text: &str, schema: Schema) -> Read<Vec<u8>> {
-    let mut reader = Reader { text, cursor: 0, nesting: 0, out: Vec::new() };
+/// Where one value of a field is written.
+pub(super) struct Place {
+    /// The number of messages around the field, the file's own aside.
+    pub depth: usize,
+    pub name: &'static str,
+    pub offset: usize,
+}
+
+/// If there are `places`, they get each value in the order of the text, and an unknown field is refused.
+pub(super) fn read<'t>(text: &'t str, schema: Schema, places: Option<&'t mut Vec<Place>>) -> Read<Vec<u8>> {
+    let mut reader = Reader { text, cursor: 0, nesting: 0, out: Vec::new(), places };
     reader.message(schema, "")?;
     Ok(reader.out)
 }
@@ -34,6 +44,7 @@ struct Reader<'t> {
     cursor: usize,
     nesting: usize,
     out: Vec<u8>,
+    places: Option<&'t mut Vec<Place>>,
 }
 
 impl<'t> Reader<'t> {
@@ -73,7 +84,7 @@ impl<'t> Reader<'t> {
     /// The fields after the bracket `opening`, which is empty for the file as a whole.
     fn message(&mut self, schema: Schema, opening: &str) -> Read<()> {
         let mut rule = Rule::first_field;
-        let mut seen_tags = 0_u32;
+        let mut seen = 0_u64;
         loop {
             let mut tokens = self.read(std::mem::replace(&mut rule, Rule::next_field))?;
             let name = tokens.next().expect("a field has a token").as_str();
@@ -83,10 +94,16 @@ impl<'t> Reader<'t> {
             let field = fields.find(|field| field.name == type_name.unwrap_or(name));
             let is_list = value.as_rule() == Rule::list_start;
             if let Some(field) = field.filter(|field| !field.is_repeated) {
-                if is_list || seen_tags >> field.tag & 1 == 1 {
+                // An alias has the tag of its field.
+                let bit = 1 << schema.iter().take_while(|other| other.tag != field.tag).count();
+                if is_list || seen & bit != 0 {
                     return Err(self.fault(name, format!("'{name}' can have only one value")));
                 }
-                seen_tags |= 1 << field.tag;
+                seen |= bit;
+            }
+            if field.is_none() && self.places.is_some() {
+                let hint = suggest::hint(name, schema.iter().map(|field| field.name));
+                return Err(self.fault(name, format!("there is no field '{name}' here{hint}")));
             }
             if is_list { self.list(field)? } else { self.value(field, &value)? }
         }
@@ -125,6 +142,10 @@ impl<'t> Reader<'t> {
             self.out.truncate(start);
             return Ok(());
         };
+        let place = Place { depth: self.nesting, name: field.name, offset: self.offset_of(text) };
+        if let Some(places) = &mut self.places {
+            places.push(place);
+        }
         let fits = match (token.as_rule(), field.kind) {
             (Rule::word, _) => scalars::encode_word(field, text, &mut self.out).is_some(),
             (Rule::quote, Kind::Bytes) => self.delimited(field, Self::strings).map(|_| true)?,

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use chainrt_core::protobuf::schema::{Field, Kind};
 use chainrt_core::tensor::DType;
-use prost::encoding::{double, float, uint64};
+use prost::encoding::{double, float, sint64, uint64};
 
 /// The values of `DataType` that no tensor here can have. A graph may still hold them where nothing reaches.
 const OTHER_DTYPES: [(&str, i32); 10] = [
@@ -24,12 +24,13 @@ const OTHER_DTYPES: [(&str, i32); 10] = [
 pub(super) fn describe(kind: Kind) -> &'static str {
     match kind {
         Kind::Int32 => "an integer of 32 bits",
-        Kind::Int64 => "an integer of 64 bits",
+        Kind::Int64 | Kind::SInt64 => "an integer of 64 bits",
         Kind::UInt32 => "an unsigned integer of 32 bits",
         Kind::UInt64 => "an unsigned integer of 64 bits",
         Kind::Bool => "true or false",
         Kind::Float | Kind::Double => "a number",
         Kind::DataType => "a dtype such as DT_FLOAT",
+        Kind::Enum(_) => "one of its enumeration's names",
         Kind::Text => "a string of UTF-8",
         Kind::Bytes => "a string",
         Kind::Message(_) => "'{'",
@@ -56,6 +57,13 @@ pub(super) fn encode_word(field: &Field, word: &str, out: &mut Vec<u8>) -> Optio
         Kind::Bool if matches!(word, "false" | "False" | "f") => 0,
         Kind::Bool => within(0..=1)?,
         Kind::DataType => data_type(word).map(i128::from).or_else(int32)?,
+        Kind::Enum(names) => {
+            names.iter().find(|(name, _)| *name == word).map(|&(_, number)| number.into()).or_else(int32)?
+        }
+        Kind::SInt64 => {
+            return within(i64::MIN.into()..=i64::MAX.into())
+                .map(|value| sint64::encode(field.tag, &(value as i64), out));
+        }
         Kind::Float => return real().map(|value| float::encode(field.tag, &(value as f32), out)),
         Kind::Double => return real().map(|value| double::encode(field.tag, &value, out)),
         Kind::Text | Kind::Bytes | Kind::Message(_) => return None,
@@ -74,6 +82,14 @@ fn unsigned(digits: &str) -> Option<u64> {
 
 fn real(text: &str) -> Option<f64> {
     text.parse().ok().or_else(|| text.strip_suffix(['f', 'F'])?.parse().ok())
+}
+
+/// The name of a value of `DataType`, such as `DT_FLOAT`.
+pub fn data_type_name(number: i32) -> Option<String> {
+    let (plain, suffix) = if number > 100 { (number - 100, "_REF") } else { (number, "") };
+    let other = || OTHER_DTYPES.iter().find(|other| other.1 == plain).map(|other| other.0);
+    let name = DType::from_number(plain).map(DType::tensorflow_name).or_else(other)?;
+    Some(format!("DT_{}{suffix}", name.to_uppercase()))
 }
 
 fn data_type(word: &str) -> Option<i32> {

@@ -1,5 +1,6 @@
 //! The files are made by `tools/fixtures/text_protos.py`.
 
+use chainrt_core::protobuf::signature_def::SignatureDef;
 use prost::Message;
 
 use super::*;
@@ -20,6 +21,9 @@ fn canonical(bytes: Bytes) -> Vec<u8> {
     library.function.iter_mut().for_each(encode_again::<FunctionDef>);
     let assets = meta_graph.collection_def.get_mut("saved_model_assets").unwrap().any_list.as_mut().unwrap();
     encode_again::<AssetFileDef>(&mut assets.value[0].value);
+    for signature in meta_graph.signature_def.values_mut() {
+        *signature = SignatureDef::decode(&**signature).unwrap().encode_to_vec();
+    }
     model.encode_to_vec()
 }
 

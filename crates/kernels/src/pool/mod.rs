@@ -5,6 +5,8 @@ mod scheduler;
 use std::io;
 use std::sync::OnceLock;
 
+pub use scheduler::Lane;
+
 use crate::PerProcess;
 
 /// One pool for whole tasks and for the loops inside kernels. After a `fork` the child starts workers of its own.
@@ -46,8 +48,8 @@ impl Pool {
     }
 
     /// Queues a task for a worker, or for a thread in [`Self::work_until`]. It must not panic.
-    pub fn spawn(&self, task: impl FnOnce() + Send + 'static) {
-        self.workers().pool.spawn(task);
+    pub fn spawn(&self, lane: &Lane, task: impl FnOnce() + Send + 'static) {
+        self.workers().pool.spawn(lane, task);
     }
 
     /// The serial number of the task that has waited longest for a thread, if any task waits.

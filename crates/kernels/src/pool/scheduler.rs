@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, PoisonError};
 
@@ -13,6 +14,13 @@ use super::sync::{self, AtomicUsize, Condvar, Mutex, MutexGuard};
 const MAX_RANGES: usize = 8;
 
 type Task = Box<dyn FnOnce() + Send>;
+
+/// A source of tasks. Lanes take turns, so that a backlog in one delays another by one task at most.
+#[derive(Default)]
+pub struct Lane {
+    /// The earliest turn of the lane's next task. It changes only while the pool is locked.
+    next_turn: AtomicU64,
+}
 
 pub struct Pool {
     shared: Arc<Shared>,
@@ -28,7 +36,10 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    tasks: VecDeque<Task>,
+    /// The tasks with their turns, which never fall.
+    tasks: VecDeque<(u64, Task)>,
+    /// The turn of the task that left the queue last.
+    turn: u64,
     /// How many tasks have left the queue.
     started: u64,
     loops: Vec<OpenLoop>,
@@ -104,8 +115,13 @@ impl Pool {
         self.threads
     }
 
-    pub fn spawn(&self, task: impl FnOnce() + Send + 'static) {
-        self.shared.update(|state| state.tasks.push_back(Box::new(task)));
+    pub fn spawn(&self, lane: &Lane, task: impl FnOnce() + Send + 'static) {
+        self.shared.update(|state| {
+            let turn = lane.next_turn.load(Relaxed).max(state.turn);
+            lane.next_turn.store(turn + 1, Relaxed);
+            let place = state.tasks.partition_point(|(earlier, _)| *earlier <= turn);
+            state.tasks.insert(place, (turn, Box::new(task)));
+        });
     }
 
     pub fn next_in_queue(&self) -> Option<u64> {
@@ -181,7 +197,8 @@ impl Shared {
             if is_done(&state) {
                 return;
             }
-            if let Some(task) = state.tasks.pop_front() {
+            if let Some((turn, task)) = state.tasks.pop_front() {
+                state.turn = turn;
                 state.started += 1;
                 drop(state);
                 task();

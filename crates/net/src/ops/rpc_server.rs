@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{check_network, check_scalars, reaching, text};
-use crate::rpc::{self, Answer, Functions, Gate, Limits, Listener, Method, Methods, Site};
+use crate::rpc::{self, Answer, Functions, Gate, Limits, Listener, Method, Methods, Site, TcpPort, Ticket};
 
 pub(super) const KERNELS: &[Entry] = &[entry::<RpcServer>(), entry::<RpcServerRegister>(), entry::<RpcServerStart>()];
 
@@ -35,7 +35,7 @@ impl Methods for IndexMap<String, Registered> {
         self.values().map(|method| method.description.clone()).collect()
     }
 
-    fn call(&self, method: &str, mut inputs: Vec<Tensor>) -> Option<Answer> {
+    fn call(&self, method: &str, mut inputs: Vec<Tensor>, _: &Ticket) -> Option<Answer> {
         let Registered { session, function, captured, .. } = self.get(method)?;
         inputs.extend_from_slice(captured);
         let call = session.call(function, inputs);
@@ -147,8 +147,9 @@ impl Kernel for RpcServerStart {
             let queue_bytes = MAX_RPC_BYTES.saturating_mul(4);
             let limits = Limits { message_bytes, tensor_bytes, queue_bytes, timeout: None, ..Limits::default() };
             let gate = Gate::new(limits, None, None);
-            let site = Site { router: rpc::routes(&gate, Arc::new(methods.clone())), gate, tls: None, grace: GRACE };
-            *listener = Some(Listener::start(rpc::bind(address, address)?, site)?);
+            let router = rpc::routes(&gate, Arc::new(methods.clone()));
+            let site = Site { router, gate, tls: None, grace: GRACE, max_connection_age: None };
+            *listener = Some(Listener::start(TcpPort::bind(address, address)?, site)?);
         }
         Ok(List::default())
     }

@@ -14,6 +14,7 @@ use chainrt_dialect::limits::MAX_RPC_BYTES;
 use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 
+use super::compression::message_of;
 use super::connections::{Connection, Connections};
 use super::{Refusal, Reply, Ticket};
 
@@ -21,7 +22,7 @@ use super::{Refusal, Reply, Ticket};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most bytes of one request as it is sent. The default is 64 MiB.
+    /// The most bytes of one request, as it is sent and once it is inflated. The default is 64 MiB.
     pub message_bytes: usize,
     /// The most bytes of the tensors of one request and of its answer. The default is 256 MiB.
     pub tensor_bytes: usize,
@@ -36,6 +37,8 @@ pub struct Limits {
     /// A request that takes longer, from its head on, gets `DEADLINE_EXCEEDED`. Its client then has as long again to
     /// read the answer, before its connection is closed. The default is a minute.
     pub timeout: Option<Duration>,
+    /// Takes the place of [`Self::timeout`] for requests over REST.
+    pub rest_timeout: Option<Duration>,
 }
 
 impl Default for Limits {
@@ -47,6 +50,7 @@ impl Default for Limits {
             queue_bytes: MAX_RPC_BYTES,
             connections: 10_000,
             timeout: Some(Duration::from_secs(60)),
+            rest_timeout: None,
         }
     }
 }
@@ -114,6 +118,11 @@ impl Gate {
         })
     }
 
+    /// The limits, as the machine has lowered them.
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
     pub fn requests_in_progress(&self) -> usize {
         self.requests.load(Relaxed)
     }
@@ -126,7 +135,7 @@ impl Gate {
         self.connections.count()
     }
 
-    /// Gives `answer` the whole body of a request that is admitted. It is dropped at the deadline.
+    /// Gives `answer` the whole message of a request that is admitted. It is dropped at the deadline.
     pub async fn pass<F: Future<Output = Result<Reply, Refusal>>>(
         self: &Arc<Self>,
         api: Api,
@@ -138,12 +147,14 @@ impl Gate {
         let mut observation = Observation { gate: self, api: api.name, failure: Some(Code::Cancelled), start };
         let (mut parts, body) = request.into_parts();
         let connection = parts.extensions.remove::<Arc<Connection>>().expect("the listener adds it to each request");
-        let timeout = stated_timeout(&parts.headers).into_iter().chain(self.limits.timeout).min();
+        let own_timeout = self.limits.rest_timeout.filter(|_| api.framing == Framing::Plain).or(self.limits.timeout);
+        let timeout = stated_timeout(&parts.headers).into_iter().chain(own_timeout).min();
         let deadline = timeout.and_then(|timeout| start.checked_add(timeout));
         let work = async {
             self.check_token(&parts.headers)?;
             let mut ticket = Ticket::new(self, connection, deadline)?;
-            answer(ticket.read(body, api.framing).await?, ticket).await
+            let body = ticket.read(body, api.framing).await?;
+            answer(message_of(body, api.framing, &parts.headers, &mut ticket).await?, ticket).await
         };
         let outcome = match deadline {
             Some(deadline) => tokio::time::timeout_at(deadline.into(), work).await.ok(),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,14 +12,11 @@ use axum::Router;
 use axum::body::Body;
 use axum::http::Request;
 use axum::response::Response;
-use chainrt_core::Code;
-use chainrt_core::error::{KernelError, KernelResult};
+use chainrt_core::error::KernelResult;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -28,6 +25,7 @@ use tower::ServiceExt;
 
 use super::Gate;
 use super::connections::Connection;
+use super::port::Port;
 use super::socket::Socket;
 use crate::reactor;
 
@@ -43,31 +41,21 @@ pub struct Site {
     pub tls: Option<TlsAcceptor>,
     /// How long requests in progress may take once the listener is stopped.
     pub grace: Duration,
-}
-
-pub fn bind(address: impl ToSocketAddrs, shown: &str) -> KernelResult<std::net::TcpListener> {
-    let bound = std::net::TcpListener::bind(address).and_then(|socket| socket.set_nonblocking(true).map(|()| socket));
-    bound.map_err(|error| KernelError::new(format!("cannot listen on {shown}: {error}")).with_code(Code::Unavailable))
+    /// A peer is asked to reconnect after about this long, so that a balancer can send it to a new replica.
+    pub max_connection_age: Option<Duration>,
 }
 
 /// Dropping it stops it as [`Self::stop`] does, without waiting.
 pub struct Listener {
-    pub address: SocketAddr,
     stop: DropGuard,
     task: JoinHandle<()>,
 }
 
 impl Listener {
-    pub fn start(socket: std::net::TcpListener, site: Site) -> KernelResult<Self> {
-        let handle = reactor::handle()?;
+    pub fn start(port: impl Port, site: Site) -> KernelResult<Self> {
         let stop = CancellationToken::new();
-        let _context = handle.enter();
-        let failure =
-            |error: io::Error| KernelError::new(format!("cannot listen: {error}")).with_code(Code::Unavailable);
-        let address = socket.local_addr().map_err(failure)?;
-        let socket = TcpListener::from_std(socket).map_err(failure)?;
-        let task = handle.spawn(accept(socket, Arc::new(site), stop.clone()));
-        Ok(Self { address, stop: stop.drop_guard(), task })
+        let task = reactor::handle()?.spawn(accept(port, Arc::new(site), stop.clone()));
+        Ok(Self { stop: stop.drop_guard(), task })
     }
 
     /// Closes the port and asks each peer to go. The result is ready when they have all gone.
@@ -77,19 +65,18 @@ impl Listener {
     }
 }
 
-async fn accept(socket: TcpListener, site: Arc<Site>, stop: CancellationToken) {
-    let graceful = GracefulShutdown::new();
+async fn accept<P: Port>(port: P, site: Arc<Site>, stop: CancellationToken) {
     let mut tasks = JoinSet::new();
     loop {
         tokio::select! {
             () = stop.cancelled() => break,
             Some(_) = tasks.join_next() => {}
-            accepted = socket.accept() => match accepted {
-                Ok((stream, _)) => {
+            accepted = port.accept() => match accepted {
+                Ok(stream) => {
                     let connection = site.gate.connections.open();
                     let closing = connection.closing.clone();
-                    let peer = Peer { site: Arc::clone(&site), connection, was_refused: Arc::default() };
-                    tasks.spawn(closing.run_until_cancelled_owned(peer.greet(stream, graceful.watcher(), stop.clone())));
+                    let peer = Peer { site: Arc::clone(&site), connection, was_refused: Arc::default(), stop: stop.clone() };
+                    tasks.spawn(closing.run_until_cancelled_owned(peer.greet::<P>(stream)));
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // The process or the system has run out of file descriptors or of buffers.
@@ -100,8 +87,8 @@ async fn accept(socket: TcpListener, site: Arc<Site>, stop: CancellationToken) {
             },
         }
     }
-    drop(socket);
-    let _ = timeout(site.grace, graceful.shutdown()).await;
+    drop(port);
+    let _ = timeout(site.grace, async { while tasks.join_next().await.is_some() {} }).await;
 }
 
 /// The other end of one connection. If that fails, it concerns no one else.
@@ -109,25 +96,26 @@ struct Peer {
     site: Arc<Site>,
     connection: Arc<Connection>,
     was_refused: Arc<AtomicBool>,
+    stop: CancellationToken,
 }
 
 impl Peer {
-    async fn greet(self, stream: TcpStream, watcher: Watcher, stop: CancellationToken) {
-        let _ = stream.set_nodelay(true);
-        let Some(Ok(Ok(()))) = stop.run_until_cancelled(timeout(PATIENCE, stream.readable())).await else { return };
+    async fn greet<P: Port>(self, stream: P::Stream) {
+        let first_byte = self.stop.run_until_cancelled(timeout(PATIENCE, P::readable(&stream))).await;
+        let Some(Ok(Ok(()))) = first_byte else { return };
         let socket = Socket::new(stream, Arc::clone(&self.was_refused));
         // These futures are boxed so that a silent connection takes little memory.
         match self.site.tls.clone() {
-            None => Box::pin(self.converse(socket, watcher)).await,
+            None => Box::pin(self.converse(socket)).await,
             Some(tls) => {
                 if let Ok(Ok(stream)) = Box::pin(timeout(PATIENCE, tls.accept(socket))).await {
-                    Box::pin(self.converse(stream, watcher)).await;
+                    Box::pin(self.converse(stream)).await;
                 }
             }
         }
     }
 
-    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, watcher: Watcher) {
+    async fn converse(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
         let mut builder = Builder::new(TokioExecutor::new());
         // Without `writev`, an answer would be copied into a buffer that nothing counts.
         builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD).writev(true);
@@ -139,9 +127,20 @@ impl Peer {
             .auto_date_header(false);
         // Clients cancel by resetting a stream, so a burst of resets is no sign of abuse.
         builder.http2().max_pending_accept_reset_streams(4096);
+        // Connections that were opened together would otherwise all return together.
+        let lifetime = self.site.max_connection_age.map(|age| age.mul_f64(1.0 - 0.1 * fastrand::f64()));
+        let stop = self.stop.clone();
         let peer = Arc::new(self);
         let service = tower::service_fn(move |request: Request<_>| Arc::clone(&peer).respond(request.map(Body::new)));
-        let _ = watcher.watch(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service))).await;
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+        tokio::select! {
+            biased;
+            _ = connection.as_mut() => return,
+            () = stop.cancelled() => {}
+            () = sleep(lifetime.unwrap_or(Duration::MAX)) => {}
+        }
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
 
     async fn respond(self: Arc<Self>, mut request: Request<Body>) -> Result<Response, Infallible> {

@@ -2,8 +2,10 @@
 
 mod admission;
 mod client;
+mod compression;
 mod connections;
 mod listener;
+mod port;
 mod refusal;
 mod service;
 mod socket;
@@ -14,9 +16,12 @@ mod wire;
 pub use admission::Limits;
 pub use admission::{Api, Framing, Gate};
 pub use client::Client;
-pub use listener::{Listener, Site, bind};
+pub use listener::{Listener, Site};
+pub use port::TcpPort;
+#[cfg(unix)]
+pub use port::UnixPort;
 pub use refusal::{Refusal, abridged};
 pub use service::{Answer, Functions, Methods, routes};
 pub use ticket::{Reply, Ticket, encoding_work, off_the_reactor};
 pub use unary::{reply, unary};
-pub use wire::{Method, to_proto};
+pub use wire::{Method, to_proto, to_proto_with_content};

@@ -7,8 +7,11 @@ use chainrt_core::memory::OutOfMemory;
 use chainrt_core::{Code, Error};
 use serde_json::json;
 
+/// The status that nginx has made usual for a request that its client has given up.
+const CLIENT_CLOSED_REQUEST: u16 = 499;
+
 /// Why a request is not answered.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Refusal {
     pub code: Code,
     pub message: String,
@@ -32,7 +35,7 @@ impl Refusal {
         Self::new(Code::DeadlineExceeded, "Deadline Exceeded")
     }
 
-    pub(super) fn queue_is_full(with: impl std::fmt::Display) -> Self {
+    pub fn queue_is_full(with: impl std::fmt::Display) -> Self {
         Self::new(Code::ResourceExhausted, format!("the queue is full, with {with}"))
     }
 
@@ -75,9 +78,8 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let status = match self.code {
             _ if self.is_too_large => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange | Code::Cancelled => {
-                StatusCode::BAD_REQUEST
-            }
+            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::Cancelled => StatusCode::from_u16(CLIENT_CLOSED_REQUEST).expect("it has three digits"),
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
             Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,

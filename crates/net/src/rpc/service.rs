@@ -17,8 +17,8 @@ pub type Answer = BoxFuture<'static, Result<Vec<Tensor>, Refusal>>;
 pub trait Methods: Send + Sync + 'static {
     fn list(&self) -> Vec<Method>;
 
-    /// Starts a call, or gives `None` if there is no such method. Dropping the future cancels the call.
-    fn call(&self, method: &str, inputs: Vec<Tensor>) -> Option<Answer>;
+    /// Starts the call of a request, or gives `None` if there is no such method. Dropping the future cancels the call.
+    fn call(&self, method: &str, inputs: Vec<Tensor>, ticket: &Ticket) -> Option<Answer>;
 }
 
 /// Any other gRPC method is unimplemented.
@@ -35,7 +35,7 @@ async fn call(methods: Arc<dyn Methods>, request: CallRequest, mut ticket: Ticke
     let CallRequest { method, input_tensors } = request;
     let inputs = ticket.decode(input_tensors).await?;
     let unknown = || Refusal::invalid(format!("{} is not registered.", abridged(&method)));
-    let outputs = methods.call(&method, inputs).ok_or_else(unknown)?.await?;
+    let outputs = methods.call(&method, inputs, &ticket).ok_or_else(unknown)?.await?;
     let is_on_host = outputs.iter().all(|output| output.device() == Device::HOST);
     let work = if is_on_host { encoding_work(&outputs) } else { usize::MAX };
     let encode = move |ticket: &mut Ticket| {

@@ -12,7 +12,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 /// The socket closes once the peer has sent nothing for this long.
@@ -20,8 +19,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(2);
 /// The socket closes after this long even if the peer goes on sending.
 const MAX_LINGER: Duration = Duration::from_secs(30);
 
-pub(super) struct Socket {
-    stream: TcpStream,
+pub(super) struct Socket<S> {
+    stream: S,
     /// Whether the last response was a refusal.
     was_refused: Arc<AtomicBool>,
     linger: Option<Linger>,
@@ -32,19 +31,19 @@ struct Linger {
     end: Instant,
 }
 
-impl Socket {
-    pub fn new(stream: TcpStream, was_refused: Arc<AtomicBool>) -> Self {
+impl<S> Socket<S> {
+    pub fn new(stream: S, was_refused: Arc<AtomicBool>) -> Self {
         Self { stream, was_refused, linger: None }
     }
 }
 
-impl AsyncRead for Socket {
+impl<S: AsyncRead + Unpin> AsyncRead for Socket<S> {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(cx, buffer)
     }
 }
 
-impl AsyncWrite for Socket {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Socket<S> {
     fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }

@@ -78,6 +78,19 @@ impl Ticket {
         Ok(())
     }
 
+    /// The bytes that are charged now.
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    pub(super) fn message_limit(&self) -> usize {
+        self.gate.limits.message_bytes
+    }
+
     /// Gives back some of what was charged.
     pub fn refund(&mut self, bytes: usize) {
         self.bytes -= bytes;
@@ -139,7 +152,7 @@ impl Ticket {
 
     /// The whole body of the request.
     pub(super) async fn read(&mut self, mut body: Body, framing: Framing) -> Result<Bytes, Refusal> {
-        let limit = self.gate.limits.message_bytes;
+        let limit = self.message_limit();
         let prefix = if framing == Framing::Grpc { PREFIX } else { 0 };
         let mut bytes = CountedVec::default();
         loop {

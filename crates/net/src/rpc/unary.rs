@@ -15,6 +15,7 @@ use http_body_util::BodyExt;
 use prost::Message;
 use tonic::Status;
 
+use super::compression::ACCEPTED;
 use super::wire::encode;
 use super::{Api, Framing, Gate, Refusal, Reply, Ticket};
 
@@ -43,30 +44,20 @@ where
         };
         match gate.pass(Api { name, framing: Framing::Grpc }, request, respond).await {
             Ok(bytes) => success(bytes),
-            Err(refusal) => Status::new((refusal.code as i32).into(), refusal.message).into_http::<Body>(),
+            Err(refusal) => failure(refusal),
         }
     })
 }
 
-/// The message of a request. The tensors in it stay where they are in `body`.
-fn decode<Q: Message + Default>(body: Bytes) -> Result<Q, Refusal> {
-    let refuse = |why: &str| Err(Refusal::invalid(why));
-    match body.split_first_chunk::<PREFIX>() {
-        None => refuse("the request has no message"),
-        Some(([1..=255, ..], _)) => refuse("the message is compressed, which this server does not take"),
-        Some((&[_, length @ ..], rest)) if u32::from_be_bytes(length) as usize != rest.len() => {
-            refuse("the request is not one message of the length that it states")
-        }
-        Some((_, message)) if protobuf::fields(message).nth(MAX_FIELDS).is_some() => {
-            let why = format!("the request has more than the limit of {MAX_FIELDS} tensors and names");
-            Err(Refusal::new(Code::ResourceExhausted, why))
-        }
-        Some((_, message)) => {
-            // Names are copied, and can be as long as the message.
-            let _room = Reservation::new(message.len())?;
-            Q::decode(body.slice(PREFIX..)).map_err(|error| Refusal::invalid(error.to_string()))
-        }
+/// Decodes a request. The tensors in it stay where they are in `message`.
+fn decode<Q: Message + Default>(message: Bytes) -> Result<Q, Refusal> {
+    if protobuf::fields(&message).nth(MAX_FIELDS).is_some() {
+        let why = format!("the request has more than the limit of {MAX_FIELDS} tensors and names");
+        return Err(Refusal::new(Code::ResourceExhausted, why));
     }
+    // Names are copied, and can be as long as the message.
+    let _room = Reservation::new(message.len())?;
+    Q::decode(message).map_err(|error| Refusal::invalid(error.to_string()))
 }
 
 /// Encodes and frames the answer to a request.
@@ -79,28 +70,16 @@ pub async fn reply(mut ticket: Ticket, message: impl Message) -> Result<Reply, R
     ticket.into_reply(bytes)
 }
 
+fn failure(refusal: Refusal) -> Response {
+    let mut response = Status::new((refusal.code as i32).into(), refusal.message).into_http::<Body>();
+    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static(ACCEPTED));
+    response
+}
+
 fn success(message: Bytes) -> Response {
     let trailers = HeaderMap::from_iter([(Status::GRPC_STATUS, HeaderValue::from_static("0"))]);
     let data = Body::from_stream(futures_util::stream::iter([Ok::<_, Infallible>(message)]));
     let mut response = Response::new(Body::new(data.with_trailers(ready(Some(Ok(trailers))))));
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     response
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_body_must_be_one_whole_uncompressed_message() {
-        let read = |body: &'static [u8]| decode::<u32>(Bytes::from_static(body)).map_err(|refusal| refusal.code);
-        assert_eq!(read(&[0, 0, 0, 0, 2, 8, 7]), Ok(7));
-        assert_eq!(read(&[0, 0, 0, 0, 0]), Ok(0));
-        let compressed = &[1, 0, 0, 0, 2, 8, 7];
-        let cut = &[0, 0, 0, 0, 3, 8, 7];
-        let two = &[0; 10];
-        for body in [&[][..], &[0, 0, 0, 0], compressed, cut, two, &[0, 0, 0, 0, 1, 8]] {
-            assert_eq!(read(body), Err(Code::InvalidArgument), "{body:?}");
-        }
-    }
 }

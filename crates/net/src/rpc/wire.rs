@@ -2,6 +2,7 @@
 
 use chainrt_core::kernel::TensorType;
 use chainrt_core::memory::{CountedVec, OutOfMemory, Reservation, STRING_OVERHEAD};
+use chainrt_core::protobuf::signature_def::StructuredValue;
 use chainrt_core::tensor::proto::{ShapeProto, TensorProto};
 use chainrt_core::{Code, DType, Parameter, Signature, Tensor};
 use prost::Message;
@@ -45,54 +46,24 @@ pub struct Method {
     pub output_specs: Vec<u8>,
 }
 
-/// TensorFlow's description of a nested value. Exactly one field is set.
-#[derive(Clone, PartialEq, Message)]
-struct StructuredValue {
-    #[prost(message, optional, tag = "1")]
-    none: Option<()>,
-    #[prost(message, optional, tag = "33")]
-    tensor: Option<TensorSpec>,
-    #[prost(message, optional, tag = "52")]
-    tuple: Option<Tuple>,
+/// A spec must have a dtype, so one that the program does not state is given as `f32`.
+fn spec_of(parameter: &Parameter) -> StructuredValue {
+    let shape = ShapeProto::of(parameter.ty().and_then(TensorType::dims));
+    StructuredValue::tensor_spec(parameter.name(), shape, parameter.ty().map_or(DType::F32, TensorType::dtype).number())
 }
 
-#[derive(Clone, PartialEq, Message)]
-struct Tuple {
-    #[prost(message, repeated, tag = "1")]
-    values: Vec<StructuredValue>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct TensorSpec {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(message, optional, tag = "2")]
-    shape: Option<ShapeProto>,
-    #[prost(int32, tag = "3")]
-    dtype: i32,
-}
-
-impl StructuredValue {
-    /// A spec must have a dtype, so one that the program does not state is given as `f32`.
-    fn of(parameter: &Parameter) -> Self {
-        let shape = Some(ShapeProto::of(parameter.ty().and_then(TensorType::dims)));
-        let dtype = parameter.ty().map_or(DType::F32, TensorType::dtype).number();
-        Self { tensor: Some(TensorSpec { name: parameter.name().to_owned(), shape, dtype }), ..Self::default() }
-    }
-
-    fn tuple(parameters: &[Parameter]) -> Self {
-        Self { tuple: Some(Tuple { values: parameters.iter().map(Self::of).collect() }), ..Self::default() }
-    }
+fn tuple_of(parameters: &[Parameter]) -> StructuredValue {
+    StructuredValue::tuple(parameters.iter().map(spec_of).collect())
 }
 
 impl Method {
     /// Describes a function as TensorFlow's Python server does. Its last `captured` inputs are not sent.
     pub fn describing(name: &str, function: &Signature, captured: usize) -> Self {
-        let inputs = StructuredValue::tuple(&function.inputs()[..function.inputs().len() - captured]);
+        let inputs = tuple_of(&function.inputs()[..function.inputs().len() - captured]);
         let outputs = match function.outputs() {
-            [] => StructuredValue { none: Some(()), ..StructuredValue::default() },
-            [only] => StructuredValue::of(only),
-            all => StructuredValue::tuple(all),
+            [] => StructuredValue::none(),
+            [only] => spec_of(only),
+            all => tuple_of(all),
         };
         Self { name: name.to_owned(), input_specs: inputs.encode_to_vec(), output_specs: outputs.encode_to_vec() }
     }
@@ -107,6 +78,14 @@ pub fn to_proto(tensor: &Tensor) -> Result<Bytes, Refusal> {
     let encoded = encode(&[], &TensorProto::with_lists(tensor).ok_or_else(refusal)?)?;
     drop(room);
     Ok(Bytes::from_owner(encoded))
+}
+
+/// As [`to_proto`], with the elements of a tensor of numbers as its `tensor_content`.
+pub fn to_proto_with_content(tensor: &Tensor) -> Result<Bytes, Refusal> {
+    if tensor.dtype().size().is_none() {
+        return to_proto(tensor);
+    }
+    Ok(Bytes::from_owner(encode(&[], &TensorProto::of(tensor))?))
 }
 
 /// The bytes of `prefix`, and then those of `message`.

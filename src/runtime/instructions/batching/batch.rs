@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use chainrt_core::tensor::{Bracketed, Shape, Tensor, with_slot};
+use chainrt_core::Error;
+use chainrt_core::tensor::{Bracketed, Tensor};
 
 use super::{Policy, Task};
 use crate::runtime::instructions::devices::on_host;
@@ -144,19 +145,18 @@ impl Batch {
 /// Some `rows` of what joining the first so many rows of each part would give, and then copies of the first of them
 /// up to `padded`.
 fn take_rows(host: &Host, parts: &[(&Tensor, usize)], rows: Range<usize>, padded: usize) -> Result<Tensor, String> {
-    let (first, mut shape) = (parts[0].0, Shape::from_slice(parts[0].0.shape()));
-    if parts.iter().any(|(part, _)| part.dtype() != first.dtype() || part.shape()[1..] != shape[1..]) {
-        return Err("the batched function gave results that cannot be joined".to_owned());
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    for &(part, real) in parts {
+        let within = |row: usize| row.saturating_sub(start).min(real);
+        pieces.push((part, within(rows.start)..within(rows.end)));
+        start += real;
     }
-    let row_len: usize = shape[1..].iter().product();
-    shape[0] = padded;
-    let mut out = Tensor::allocate(first.dtype(), &shape, &host.memory.host).map_err(|error| error.to_string())?;
-    if !out.is_empty() {
-        with_slot!(first.dtype(), T => {
-            let wanted = parts.iter().flat_map(|(part, real)| part.slots::<T>().chunks(row_len).take(*real)).skip(rows.start).take(rows.len());
-            let padding = wanted.clone().take(1).cycle();
-            out.slots_mut::<T>().chunks_mut(row_len).zip(wanted.chain(padding)).for_each(|(out, row)| out.clone_from_slice(row));
-        });
+    if let Some((part, first)) = pieces.iter().find(|(_, rows)| !rows.is_empty()).cloned() {
+        pieces.resize(pieces.len() + padded - rows.len(), (part, first.start..first.start + 1));
     }
-    Ok(out)
+    Tensor::join_rows_in(&pieces, &host.memory.host).map_err(|error| match error {
+        Error::Invalid(_) => "the batched function gave results that cannot be joined".to_owned(),
+        error => error.to_string(),
+    })
 }

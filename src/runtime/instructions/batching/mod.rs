@@ -118,7 +118,7 @@ pub(crate) fn enqueue(cx: &mut StepContext<'_>, policy: &Arc<Policy>) -> StepRes
         return Err(format!("Task size {rows} is larger than maximum input batch size {}", policy.max_rows).into());
     }
     let shared: Arc<Mutex<Queue>> =
-        cx.run.state.resources.get_or_create(&ByteString::default(), &policy.queue_name, Mutex::default);
+        cx.run.state.queues.get_or_create(&ByteString::default(), &policy.queue_name, Mutex::default);
     let (task, mut queue) = (Task { inputs, captured, deferred: cx.defer() }, shared.lock());
     let must_wait =
         queue.tasks.first().is_some_and(|first| !first.can_join(&task) || queue.rows + rows > policy.max_rows);

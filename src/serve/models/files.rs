@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use chainrt_import::recognize::GRAPH_FILES;
 
+use crate::serve::config::BATCHING_FILE;
 use crate::{Error, Result};
 
 /// How deep the folders of a version are followed. Links can make them endless.
@@ -30,8 +31,19 @@ impl Stamp {
 /// Every file in a version's folder.
 pub(super) type Listing = BTreeMap<PathBuf, Stamp>;
 
-pub(super) fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The numbered folders in `base`.
+pub(super) fn versions(base: &Path) -> io::Result<BTreeMap<i64, PathBuf>> {
+    let number = |path: &Path| {
+        path.file_name()?.to_str().filter(|name| name.bytes().all(|it| it.is_ascii_digit()))?.parse().ok()
+    };
+    let mut paths = fs::read_dir(base)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    // `7` and `007` are one version, and the same one of them must count each time.
+    paths.sort();
+    Ok(paths.into_iter().filter(|path| path.is_dir()).filter_map(|path| Some((number(&path)?, path))).collect())
 }
 
 pub(super) fn list(version: &Path) -> Listing {
@@ -57,7 +69,10 @@ pub(super) fn model_file(version: &Path) -> Result<PathBuf> {
     }
     let is_program = |path: &PathBuf| {
         let is_hidden = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        !is_hidden && path.is_file() && path.extension().is_some_and(|found| KINDS.iter().any(|kind| found == *kind))
+        !is_hidden
+            && !path.ends_with(BATCHING_FILE)
+            && path.is_file()
+            && path.extension().is_some_and(|found| KINDS.iter().any(|kind| found == *kind))
     };
     let programs = <[PathBuf; 1]>::try_from(children(version).filter(is_program).collect::<Vec<_>>());
     let message = "a version must be a SavedModel, or hold exactly one .crt, .mlir, .pb or .pbtxt file".to_owned();

@@ -1,24 +1,25 @@
 //! `chainrt serve`
 
-use std::path::PathBuf;
+mod tensorflow_serving;
+
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use chainrt::serve::{Batching, IndependentRows, Limits, Server, ServerOptions, Tls};
 
+use self::tensorflow_serving::{TheirFlags, Unheeded, given, switch};
 use super::entry::{Setup, parse_duration};
 use super::loading::Loading;
 use super::signals::Termination;
 use super::{Failure, Outcome, note};
 
+// A container's entry point gives some flags, and its user may give them again.
 #[derive(clap::Args)]
+#[command(args_override_self = true, version)]
 pub struct Serve {
     /// What to serve: a program, a TensorFlow model, or a folder of numbered versions of either
-    #[arg(required_unless_present = "model_base_path")]
     file: Option<PathBuf>,
-    /// The model to serve, given by TensorFlow Serving's flag instead of as an argument
-    #[arg(long = "model_base_path", value_name = "FILE", conflicts_with = "file")]
-    model_base_path: Option<PathBuf>,
-    /// The model's name in requests [default: the name of its file or folder]
+    /// The model's name in requests [default: both `default` and the name of its file or folder]
     #[arg(long, visible_alias = "model_name")]
     name: Option<String>,
     /// The address to listen on; 0.0.0.0 is every network of the machine
@@ -27,11 +28,14 @@ pub struct Serve {
     /// The port for gRPC; 0 takes any that is free
     #[arg(long, visible_alias = "port", value_name = "PORT", default_value_t = ServerOptions::default().grpc_port)]
     grpc_port: u16,
-    /// The port for REST, health checks and metrics; 0 takes any that is free
-    #[arg(long, visible_alias = "rest_api_port", value_name = "PORT", default_value_t = ServerOptions::default().rest_port)]
-    rest_port: u16,
+    /// The port for REST, health checks and metrics; 0 takes any that is free [default: 8501]
+    #[arg(long, visible_alias = "rest_api_port", value_name = "PORT")]
+    rest_port: Option<u16>,
+    /// Open no port for REST
+    #[arg(long, conflicts_with = "rest_port")]
+    no_rest: bool,
     /// Join concurrent requests along their first axis, for entries whose rows are proved or assumed independent
-    #[arg(long, visible_alias = "enable_batching", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, visible_alias = "enable_batching", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = switch())]
     batching: Option<bool>,
     /// Batch the entries that are named, or all, on your word that no row of an output depends on another row of an
     /// input. If a row does, a client can get another's data. Implies --batching
@@ -43,8 +47,8 @@ pub struct Serve {
     /// How long a request waits for others to join its batch; implies --batching [default: 1ms]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     batch_timeout: Option<Duration>,
-    /// How often to look for a new version of the model
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
+    /// How often to look for new versions; 0 looks only at the start, and at each new config
+    #[arg(long, visible_alias = "file_system_poll_wait_seconds", value_name = "TIME", default_value = "1s", value_parser = parse_duration)]
     poll_interval: Duration,
     /// After SIGTERM, go on taking requests for this long while reporting not ready
     #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_duration)]
@@ -58,6 +62,10 @@ pub struct Serve {
     loading: Loading,
     #[command(flatten)]
     guards: Guards,
+    #[command(flatten)]
+    theirs: TheirFlags,
+    #[command(flatten)]
+    unheeded: Unheeded,
 }
 
 #[derive(clap::Args)]
@@ -69,10 +77,16 @@ struct Guards {
     /// The PEM file with the private key of the TLS certificate
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Demand of each client a certificate that chains to one in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_client_ca: Option<PathBuf>,
+    /// Let any client replace the config, and so load any path; a server on loopback or with a token always does
+    #[arg(long)]
+    allow_reload_rpc: bool,
     /// Require the header 'Authorization: Bearer TOKEN', with the token in this file
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
-    /// Most bytes that one request may have as it is sent
+    /// Most bytes that one request may have as it is sent, and once it is inflated
     #[arg(long, value_name = "BYTES", default_value_t = Limits::default().message_bytes)]
     max_message_bytes: usize,
     /// Most bytes that the tensors of one request and its answer may have
@@ -102,6 +116,10 @@ impl Guards {
         limits.connections = self.max_connections;
         limits.timeout = Some(self.timeout);
         options.tls = self.tls_cert.zip(self.tls_key).map(|(certificates, key)| Tls::from_files(certificates, key));
+        if let Some(authority) = self.tls_client_ca {
+            options.tls = options.tls.take().map(|tls| tls.with_client_authority(authority));
+        }
+        options.allow_reload_rpc = self.allow_reload_rpc;
         if let Some(path) = self.token_file {
             let text = std::fs::read_to_string(&path);
             let text = text.map_err(|error| Failure::Input(format!("cannot read {}: {error}", path.display())))?;
@@ -113,30 +131,35 @@ impl Guards {
 
 impl Serve {
     pub(super) fn execute(self) -> Outcome {
-        let mut options = ServerOptions::default();
-        (options.name, options.host) = (self.name, self.host);
-        (options.grpc_port, options.rest_port) = (self.grpc_port, self.rest_port);
-        (options.poll_interval, options.drain_delay) = (self.poll_interval, self.drain_delay);
-        options.drain_timeout = self.drain_timeout;
-        (options.import, options.load) = (self.loading.importing.options(), self.loading.options());
-        options.session = self.setup.options();
-        let implies_batching =
-            self.max_batch_size.is_some() || self.batch_timeout.is_some() || self.assume_independent_rows.is_some();
-        if self.batching.unwrap_or(implies_batching) {
-            let batching = options.batching.insert(Batching::default());
-            batching.max_batch_size = self.max_batch_size.map_or(batching.max_batch_size, |size| size as usize);
-            batching.timeout = self.batch_timeout.unwrap_or(batching.timeout);
-            batching.independent_rows = match self.assume_independent_rows {
-                None => IndependentRows::Proved,
-                Some(names) if names.is_empty() => IndependentRows::AssumedOfAll,
-                Some(names) => IndependentRows::AssumedOf(names),
-            };
-        }
-        self.guards.apply(&mut options)?;
+        self.unheeded.report()?;
+        let config_file = given(&self.theirs.model_config_file).map(PathBuf::from);
+        let base_path = given(&self.theirs.model_base_path).map(PathBuf::from);
+        let file = self.file.clone();
+        let mut options = self.options()?;
         let is_open = options.token.is_none();
-        let server = Server::start(self.file.or(self.model_base_path).unwrap_or_default(), options)?;
+        // A folder that is named by hand, and holds something other than versions, is more likely a slip.
+        options.wait_for_version = file.as_deref().is_none_or(is_empty_folder);
+        let (server, served) = match (file, base_path, config_file) {
+            (None, _, Some(config)) => {
+                let server = Server::start_from_config(config, options)?;
+                let available = server.models().into_iter().filter(|name| !server.versions(name).is_empty());
+                let served = format!("{:?}", available.collect::<Vec<_>>());
+                (server, served)
+            }
+            (Some(path), None, None) | (None, Some(path), None) => {
+                let server = Server::start(path, options)?;
+                let served = format!("{:?} version {}", server.name(), server.version());
+                (server, served)
+            }
+            _ => {
+                return Err(Failure::Usage(
+                    "give either a FILE, or --model_base_path or --model_config_file".to_owned(),
+                ));
+            }
+        };
         let (termination, grpc, rest) = (Termination::catch()?, server.grpc_address(), server.rest_address());
-        note(format_args!("serving {:?} version {}: gRPC on {grpc}, REST on {rest}", server.name(), server.version()));
+        let rest = if rest.port() == 0 { "no REST".to_owned() } else { format!("REST on {rest}") };
+        note(format_args!("serving {served}: gRPC on {grpc}, {rest}"));
         if is_open && !grpc.ip().is_loopback() {
             note("warning: anyone who can reach this machine can call the model; see --token-file");
         }
@@ -145,4 +168,44 @@ impl Serve {
         server.drain();
         Ok(())
     }
+
+    fn options(self) -> Outcome<ServerOptions> {
+        let mut options = ServerOptions::default();
+        options.name = self.name.filter(|name| !name.is_empty());
+        options.host = self.host;
+        options.grpc_port = self.grpc_port;
+        options.rest_port = self.rest_port.unwrap_or(options.rest_port);
+        options.poll_interval = self.poll_interval;
+        options.drain_delay = self.drain_delay;
+        options.drain_timeout = self.drain_timeout;
+        options.import = self.loading.importing.options();
+        options.load = self.loading.options();
+        options.session = self.setup.options();
+        let implies_batching =
+            self.max_batch_size.is_some() || self.batch_timeout.is_some() || self.assume_independent_rows.is_some();
+        options.batching = self.batching.unwrap_or(implies_batching).then(Batching::default);
+        self.guards.apply(&mut options)?;
+        self.theirs.apply(&mut options)?;
+        if let Some(batching) = &mut options.batching {
+            batching.max_batch_size = self.max_batch_size.map_or(batching.max_batch_size, |size| size as usize);
+            batching.timeout = self.batch_timeout.unwrap_or(batching.timeout);
+            batching.independent_rows = match self.assume_independent_rows {
+                None => IndependentRows::Proved,
+                Some(names) if names.is_empty() => IndependentRows::AssumedOfAll,
+                Some(names) => IndependentRows::AssumedOf(names),
+            };
+        }
+        // That file guards gRPC alone, so a port that nobody has asked for would be a way around it.
+        let would_bypass_tls = self.rest_port.is_none() && given(&self.theirs.ssl_config_file).is_some();
+        let is_taken = options.rest_port != 0 && options.rest_port == options.grpc_port;
+        if is_taken && !self.no_rest {
+            note(format_args!("warning: there is no REST, since gRPC has its port, {}", options.rest_port));
+        }
+        options.serves_rest = !(self.no_rest || would_bypass_tls || is_taken);
+        Ok(options)
+    }
+}
+
+fn is_empty_folder(path: &Path) -> bool {
+    path.read_dir().is_ok_and(|mut children| children.next().is_none())
 }
