@@ -1,7 +1,7 @@
 //! A bounded load for `tools/serving.py`: calls of `RpcService` from callers who each wait for their answer.
 //!
-//! `load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS` sends a row of ones to 127.0.0.1. It writes the count so
-//! far to stderr after each thousand, and at the end one JSON object to stdout.
+//! `load PORT METHOD COLUMNS CONNECTIONS CALLERS REQUESTS` sends a row of ones to 127.0.0.1. At the end it
+//! writes one JSON object to stdout.
 //!
 //! It speaks gRPC straight over HTTP/2, with one request that is encoded once: a whole gRPC stack would take as long as
 //! the server, on the same cores.
@@ -108,10 +108,7 @@ async fn main() -> Fallible<()> {
         let (sent, call, expected) = (Arc::clone(&sent), call.clone(), expected.clone());
         tokio::spawn(async move {
             let mut times = Vec::new();
-            while let Some(number) = Some(sent.fetch_add(1, Relaxed)).filter(|&number| number < requests) {
-                if number % 1000 == 0 {
-                    eprintln!("{number}");
-                }
+            while sent.fetch_add(1, Relaxed) < requests {
                 let (start, answer) = (Instant::now(), timeout(TIMEOUT, ask(channel.clone(), call.clone())).await);
                 times.extend(matches!(answer, Ok(Ok(answer)) if answer == expected).then(|| start.elapsed()));
             }

@@ -1,8 +1,9 @@
 """Tries the RPC ops and `chainrt serve` against TensorFlow's own clients and server, all on 127.0.0.1.
 
-serving.py check   TensorFlow's RPC client calls ours, ours calls TensorFlow's server, and Serving's stubs call `serve`
-serving.py bench   requests per second on tiny_mlp, beside TensorFlow's RPC server
-serving.py soak    100,000 requests from 64 connections across 20 versions
+serving.py check      TensorFlow's RPC client calls ours, ours calls TensorFlow's server, and Serving's stubs call it
+serving.py bench      requests per second on tiny_mlp, beside TensorFlow's RPC server
+serving.py batching   32 callers of minilm, with batching and without
+serving.py soak       100,000 requests through nginx, across reloads and restarts; it needs nginx and prometheus on PATH
 
 It needs tools/requirements-race.txt, `zoo.py build tiny_mlp minilm`, and `cargo build --release --bins --example load`.
 """
@@ -11,16 +12,15 @@ from __future__ import annotations
 
 import argparse
 import json
-import shutil
-import socket
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +29,13 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import get_model_metadata_pb2, predict_pb2, prediction_service_pb2_grpc
 
-from benchmarks import zoo
+from benchmarks import replicas, zoo
+from benchmarks.processes import free_port
 
 SCRIPT = Path(__file__).parents[1] / "serving.py"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "parameter_server"
 PATIENCE_MS = 60_000
 rpc = tf.distribute.experimental.rpc
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 @contextmanager
@@ -189,44 +185,44 @@ def bench(binary: Path, models: Path) -> None:
                 print(f"| {callers} | {connections} | {name} | {rate:,.0f} | {p50:.2f} | {p99:.2f} |")
 
 
-def resident_kib(pid: int) -> int:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS"))
+def batching(binary: Path, models: Path) -> None:
+    folder, callers = models / "minilm", 32
+    whole = dict(np.load(folder / "input.npz"))
+    print("| tokens | unbatched, requests/s | batched, requests/s | largest difference |\n" + "| --- " * 4 + "|")
+    with (
+        served(binary, folder / "saved_model") as alone,
+        served(binary, folder / "saved_model", "--enable_batching") as joined,
+    ):
+        for tokens in (16, 32, 128):
+            # Each caller has a text of its own, so that a row which went to another would show.
+            text = {name: value[:1, :tokens] for name, value in whole.items()}
+            texts = [text | {"input_ids": text["input_ids"] + caller} for caller in range(callers)]
+            rates: list[list[float]] = [[], []]
+            answers: list[Any] = [None, None]
+            each = max(4, 512 // tokens)
+            for index, (port, _, _) in [*enumerate([alone, joined])] * 5:
+                stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(f"127.0.0.1:{port}"))
+                start = time.perf_counter()
+                with ThreadPoolExecutor(callers) as pool:
+                    answers[index] = list(pool.map(partial(last_answer, stub, each), texts))
+                rates[index].append(callers * each / (time.perf_counter() - start))
+            values = [
+                np.concatenate([it.outputs[name].float_val for it in side for name in sorted(it.outputs)])
+                for side in answers
+            ]
+            medians = " | ".join(f"{statistics.median(side):.0f}" for side in rates)
+            print(f"| {tokens} | {medians} | {np.abs(values[0] - values[1]).max():.1g} |")
 
 
-def soak(binary: Path, models: Path) -> None:
-    swaps, requests = 20, 100_000
-    with tempfile.TemporaryDirectory() as base:
-        shutil.copytree(models / "tiny_mlp" / "saved_model", f"{base}/1")
-        with served(binary, Path(base), "--poll-interval=5ms") as (port, rest, pid):
-            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-            def served_version() -> int:
-                status = json.load(direct.open(f"http://127.0.0.1:{rest}/v1/models/m", timeout=60))
-                return int(status["model_version_status"][0]["version"])
-
-            client = subprocess.Popen(
-                load(binary, port, 64, 64, requests), stdout=subprocess.PIPE, stderr=subprocess.PIPE
-            )
-            assert client.stderr is not None
-            sizes, deadline = [], time.monotonic() + 300
-            for version in range(2, swaps + 2):
-                while int(client.stderr.readline()) < (version - 1) * 4000:
-                    pass
-                shutil.copytree(f"{base}/1", f"{base}/{version}")
-                while served_version() != version:
-                    assert time.monotonic() < deadline
-                    time.sleep(0.005)
-                sizes.append(resident_kib(pid))
-            assert client.poll() is None, "the load ended before the last swap"
-            lost, last = json.loads(client.communicate()[0])["lost"], resident_kib(pid)
-    print(f"{lost} of {requests} lost in {swaps} swaps; resident {sizes[0]} KiB after the first, {last} KiB at last")
-    sys.exit(lost > 0 or last > 1.1 * sizes[0])
+def last_answer(stub: Any, count: int, inputs: dict[str, np.ndarray]) -> Any:
+    protos = {name: tf.make_tensor_proto(value) for name, value in inputs.items()}
+    request = predict_pb2.PredictRequest(model_spec={"name": "m"}, inputs=protos)
+    return [stub.Predict(request, timeout=60) for _ in range(count)][-1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("job", choices=["check", "bench", "soak", "tensorflow-server"])
+    parser.add_argument("job", choices=["check", "bench", "batching", "soak", "tensorflow-server"])
     parser.add_argument("--bin", type=Path, default=Path("target/release/chainrt"))
     parser.add_argument("--dir", type=Path, default=zoo.DEFAULT_DIR)
     parser.add_argument("--port", type=int, help=argparse.SUPPRESS)
@@ -234,4 +230,5 @@ def main() -> None:
     if arguments.job == "tensorflow-server":
         tensorflow_server(arguments.dir / "tiny_mlp" / "saved_model", arguments.port)
     else:
-        {"check": check, "bench": bench, "soak": soak}[arguments.job](arguments.bin, arguments.dir)
+        jobs = {"check": check, "bench": bench, "batching": batching, "soak": replicas.run}
+        sys.exit(jobs[arguments.job](arguments.bin.resolve(), arguments.dir))

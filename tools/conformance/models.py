@@ -37,14 +37,14 @@ def export(names: Sequence[str], folder: Path, is_large: bool) -> None:
         print(f"exported {name}", flush=True)
 
 
-def pack(folder: Path) -> None:
-    FIXTURES.mkdir(exist_ok=True)
-    draft = FIXTURES / f"{folder.name}.partial"
+def pack(folder: Path, destination: Path) -> None:
+    destination.parent.mkdir(exist_ok=True)
+    draft = destination.with_suffix(".partial")
     with zipfile.ZipFile(draft, "w") as archive:
         for file in sorted(path for path in folder.rglob("*") if path.is_file()):
             undated = zipfile.ZipInfo(file.relative_to(folder).as_posix())
             archive.writestr(undated, file.read_bytes(), zipfile.ZIP_DEFLATED, 9)
-    draft.replace(draft.with_suffix(".zip"))
+    draft.replace(destination)
 
 
 def difference(got: np.ndarray, want: np.ndarray) -> float:
@@ -94,7 +94,7 @@ def main() -> int:
         with tempfile.TemporaryDirectory() as scratch:
             export(args.names, Path(scratch), is_large=False)
             for folder in Path(scratch).iterdir():
-                pack(folder)
+                pack(folder, FIXTURES / f"{folder.name}.zip")
         return 0
     directory = args.dir or parser.error(f"{args.command} needs --dir")
     if args.command == "export":
