@@ -150,5 +150,5 @@ def configure(
 ) -> None:
     """As the options of `load`, for eager ops. It can be called once, before the first of them runs."""
     registry = Registry(callbacks)
-    _native.configure(_native.Options(threads, (device, cpu_devices), allow_network, None, registry.wrapped()))
+    _native.configure(_native.Options(threads, (device, cpu_devices), allow_network, (None, None), registry.wrapped()))
     _eager_registries.append(registry)
