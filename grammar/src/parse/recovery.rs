@@ -62,7 +62,9 @@ fn end_of_item(text: &[u8], start: usize, reached: usize, is_in_region: bool) ->
                 let closes_region = if start_of_line(text, at) + own_indent == at {
                     !(is_function && own_indent >= indent)
                 } else if start_of_line(text, next) > at {
-                    indentation(text, start_of_line(text, next)) < indent && text.get(next) != Some(&b'}')
+                    // What shares a line may be the rest of an op that began on an earlier, less indented one.
+                    let next_indent = indentation(text, start_of_line(text, next));
+                    next_indent < indent && text.get(next) != Some(&b'}') && !(shares_its_line && next_indent > 0)
                 } else {
                     // A count of results follows a dictionary, and never a region.
                     (shares_its_line && text.get(next) != Some(&b':')) || next == text.len()
