@@ -14,13 +14,6 @@ fn assert_needs_mlir(arguments: &[&str], stdin: &[u8], task: &str) {
 }
 
 #[test]
-fn reading_bytecode() {
-    for command in ["check", "opt", "run", "bench"] {
-        assert_needs_mlir(&[command, "-"], b"ML\xEFR\x0D", "<stdin> is MLIR bytecode; reading it");
-    }
-}
-
-#[test]
 fn writing_bytecode() {
     assert_needs_mlir(&["opt", "--emit-bytecode"], b"module {}", "writing bytecode");
 }

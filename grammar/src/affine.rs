@@ -127,3 +127,9 @@ impl fmt::Display for Expr {
 pub(super) fn numbered(prefix: char, count: usize) -> String {
     (0..count).map(|index| format!("{prefix}{index}")).collect::<Vec<_>>().join(", ")
 }
+
+/// The map that gives its `rank` dimensions unchanged.
+pub(super) fn identity(rank: usize) -> chainrt_dialect::AttrData {
+    let names = numbered('d', rank);
+    chainrt_dialect::AttrData::AffineMap(format!("({names}) -> ({names})").into())
+}

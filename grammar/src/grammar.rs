@@ -4,6 +4,7 @@
 #[grammar = "mlir.pest"]
 #[grammar = "dialects.pest"]
 #[grammar = "tensorflow.pest"]
+#[grammar = "stablehlo.pest"]
 pub(super) struct Grammar;
 
 pub(super) type Pair<'s> = pest::iterators::Pair<'s, Rule>;
@@ -40,6 +41,15 @@ pub(super) fn expectation(tried: &[Rule]) -> String {
             Rule::as_keyword => "'as'",
             Rule::replicas => "'['",
             Rule::frame_keyword => "'frame'",
+            Rule::dim_numbers_keyword => "'dim_numbers'",
+            Rule::window_keyword => "'window'",
+            Rule::across_keyword => "'across dimensions'",
+            Rule::init_keyword => "'init'",
+            Rule::reducer_keyword => "'reducer'",
+            Rule::cond_keyword => "'cond'",
+            Rule::do_keyword => "'do'",
+            Rule::hlo_word | Rule::hlo_setting => "a name",
+            Rule::hlo_list | Rule::convolution_layouts => "'['",
             Rule::wrapped_op => "an op in the generic form",
             Rule::region_follows => "'{' to begin a region",
             Rule::dictionary | Rule::resources => "'{'",

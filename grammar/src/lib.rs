@@ -1,9 +1,11 @@
-//! Reading and writing the IR of chainrt: MLIR text, with the grammars beside this crate's manifest, and `.crt` files.
+//! Reading and writing the IR of chainrt: MLIR text, with the grammars beside this crate's manifest, MLIR bytecode and
+//! `.crt` files.
 //!
 //! This crate knows no tensors. It is an implementation detail of the `chainrt` crate, which is the supported interface.
 #![forbid(unsafe_code)]
 
 mod affine;
+pub mod bytecode;
 pub mod crt;
 mod element_format;
 pub mod encoding;
@@ -14,6 +16,7 @@ mod integers;
 mod parse;
 mod print;
 pub mod spans;
+pub mod stablehlo;
 mod strings;
 mod text;
 pub mod tokens;

@@ -8,9 +8,7 @@ use chainrt_core::memory::mapping;
 use chainrt_dialect::{Blob, Position};
 use chainrt_import::{ModelFile, recognize};
 use chainrt_syntax::encoding::{escape_invalid, foreign_format};
-use chainrt_syntax::{Text, crt};
-
-use crate::program::mlir;
+use chainrt_syntax::{PrintOptions, Text, bytecode, crt, print};
 
 /// The text or the compiled form of a program, or a TensorFlow model, with the name that diagnostics give it.
 #[derive(Clone, Debug)]
@@ -78,17 +76,35 @@ impl Source {
         Ok(model.map(|model| Self { content: Content::Model(model), ..Self::new(name, "") }))
     }
 
+    fn of_bytecode(name: String, bytes: &[u8]) -> Result<Self> {
+        let module =
+            bytecode::read(&name, bytes).map_err(|error| refusal(&name, Position::default(), error.to_string()))?;
+        let mut options = PrintOptions::default();
+        options.generic = true;
+        options.locations = true;
+        let mut text = Vec::new();
+        print(&module, &options, &mut text).expect("writing to memory cannot fail");
+        Ok(Self::of_utf8(name, text))
+    }
+
+    fn of_utf8(name: String, bytes: Vec<u8>) -> Self {
+        Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes(), "\\")))
+    }
+
     fn of_compiled(name: String, blob: Blob) -> Self {
         Self { content: Content::Compiled(blob), ..Self::new(name, "") }
     }
 
     /// Takes a compiled program, a `GraphDef`, or UTF-8. As in MLIR, comments and strings may hold other bytes too.
     ///
-    /// With the `mlir` feature it also takes MLIR bytecode; the text is then its generic form, with locations.
+    /// It also takes MLIR bytecode; the text is then its generic form, with locations.
     pub fn from_bytes(name: impl Into<String>, bytes: Vec<u8>) -> Result<Self> {
         let name = name.into();
         if crt::is_compiled(&bytes) {
             return Ok(Self::of_compiled(name, Blob::new(bytes)));
+        }
+        if bytecode::is_bytecode(&bytes) {
+            return Self::of_bytecode(name, &bytes);
         }
         if let Some(message) = recognize::foreign_model(&name, &bytes) {
             return Err(refusal(&name, Position::default(), message));
@@ -96,11 +112,10 @@ impl Source {
         if let Some(kind) = recognize::graph_def_kind(&name, &bytes).filter(|_| foreign_format(&bytes).is_none()) {
             return Ok(Self { content: Content::Model(kind(bytes.into())), ..Self::new(name, "") });
         }
-        let bytes = if mlir::is_bytecode(&bytes) { mlir::text_of_bytecode(&name, &bytes)? } else { bytes };
         if let Some(message) = foreign_format(&bytes) {
             return Err(refusal(&name, Position { line: 1, column: 1 }, message));
         }
-        Ok(Self::new(name, String::from_utf8(bytes).unwrap_or_else(|error| escape_invalid(error.as_bytes(), "\\"))))
+        Ok(Self::of_utf8(name, bytes))
     }
 
     /// The name that diagnostics show.

@@ -1,9 +1,10 @@
 //! Reading and writing bytecode.
 
 use chainrt::Module;
+use melior::ir::operation::{OperationLike, OperationPrintingFlags};
 
 use crate::common::chainrt;
-use crate::{from_bytes, generic, lenient, mlir_opt, valid_programs};
+use crate::{from_bytes, generic, lenient, mlir_opt, mlir_opt_with, valid_programs};
 
 /// The text of the ops. MLIR's bytecode drops the resources of tools that are not there.
 fn ops_of(module: &Module, locations: bool) -> String {
@@ -29,6 +30,30 @@ fn mlir_opt_reads_ours_and_we_read_its() {
         for bytes in [read_by_mlir, written_by_mlir] {
             assert_eq!(ops_of(&from_bytes(bytes).unwrap(), false), ops_of(&module, false), "{path:?}");
         }
+    }
+}
+
+/// Each version of the container, read by us and by MLIR's own reader.
+#[test]
+fn we_read_what_melior_reads() {
+    let registry = melior::dialect::DialectRegistry::new();
+    melior::utility::register_all_dialects(&registry);
+    for (path, version) in valid_programs().into_iter().zip((0..=6).cycle()) {
+        let module = from_bytes(std::fs::read_to_string(&path).unwrap().replace("!test.", "!other.").into()).unwrap();
+        let bytecode =
+            mlir_opt_with(&["--emit-bytecode", &format!("--emit-bytecode-version={version}")], generic(&module, true));
+        let mut aligned = chainrt_dialect::AlignedBytes::zeroed(bytecode.len() + 1).unwrap();
+        aligned[..bytecode.len()].copy_from_slice(&bytecode);
+        let context = melior::Context::new_with_registry(&registry, false);
+        context.set_allow_unregistered_dialects(true);
+        let input = mlir_sys::MlirStringRef { data: aligned.as_ptr().cast(), length: bytecode.len() };
+        // SAFETY: `input` lies in `aligned`, which outlives the module, and nothing else owns the result.
+        let theirs =
+            unsafe { melior::ir::Module::from_option_raw(mlir_sys::mlirModuleCreateParse(context.to_raw(), input)) };
+        let flags = OperationPrintingFlags::new().print_generic_operation_form().enable_debug_info(true, false);
+        let text = theirs.unwrap().as_operation().to_string_with_flags(flags).unwrap();
+        let [ours, theirs] = [bytecode, text.into_bytes()].map(|bytes| ops_of(&from_bytes(bytes).unwrap(), true));
+        assert_eq!(ours, theirs, "{path:?}, version {version}");
     }
 }
 

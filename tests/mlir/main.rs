@@ -48,11 +48,15 @@ fn generic(module: &Module, locations: bool) -> String {
 
 /// What `mlir-opt` writes for this input. It is that of the installation that the tests are linked with.
 fn mlir_opt(flag: &str, input: impl AsRef<[u8]>) -> Vec<u8> {
+    mlir_opt_with(&[flag], input)
+}
+
+fn mlir_opt_with(flags: &[&str], input: impl AsRef<[u8]>) -> Vec<u8> {
     let prefix = std::env::var_os("MLIR_SYS_220_PREFIX").expect("MLIR_SYS_220_PREFIX names MLIR's installation");
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
     let mut command = Command::new(Path::new(&prefix).join("bin/mlir-opt"));
-    let output = command.args(["--allow-unregistered-dialect", flag]).arg(file.path()).output().unwrap();
+    let output = command.arg("--allow-unregistered-dialect").args(flags).arg(file.path()).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     output.stdout
 }

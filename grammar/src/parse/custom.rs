@@ -36,6 +36,7 @@ impl<'s> Parser<'s> {
     pub(super) fn custom_op(&mut self, name: &'s str, location: Location) -> Parsed<NewOp> {
         let mut new = match self.tensorflow_op(name, location)? {
             Some(new) => new,
+            None if let Some(new) = self.stablehlo_op(name, location)? => new,
             None => self.registered_op(name, location)?,
         };
         if self.rest()[strings::trivia_length(self.rest())..].starts_with(b"loc") {

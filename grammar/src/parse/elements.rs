@@ -217,6 +217,8 @@ impl<'s> Parser<'s> {
             _ if format.is_bit() && data.len() == wanted => {
                 self.blob(quoted, &(0..count).map(|index| data[index / 8] >> (index % 8) & 1).collect::<Vec<u8>>())
             }
+            // Later releases of MLIR give each boolean a byte.
+            _ if format.is_bit() && data.len() == count && data.iter().all(|&byte| byte <= 1) => Ok(data),
             _ if !format.is_bit() && [wanted, format.bytes()].contains(&data.len()) => Ok(data),
             _ => Err(self.error(
                 quoted,

@@ -13,6 +13,7 @@ mod recovery;
 mod resources;
 mod scopes;
 mod slips;
+mod stablehlo;
 mod tensorflow;
 mod types;
 

@@ -59,7 +59,7 @@ impl<'s> Parser<'s> {
         self.module.intern_type(TypeData::Tensor { shape: Some([].into()), element, encoding: None })
     }
 
-    fn constant_op(&mut self, name: &str, new: &mut NewOp) -> Parsed<()> {
+    pub(super) fn constant_op(&mut self, name: &str, new: &mut NewOp) -> Parsed<()> {
         for token in self.read(Rule::constant_form)? {
             if token.as_rule() == Rule::dictionary {
                 self.add_entries(new, token)?;

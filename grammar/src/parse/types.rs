@@ -155,8 +155,7 @@ impl<'s> Parser<'s> {
             [layout, space] if is_layout(layout) && shape.is_some() && !is_layout(space) => (Some(layout), Some(space)),
             _ => return Err(self.error(at, "a memref takes a layout if it is ranked, and then a memory space")),
         };
-        let names = affine::numbered('d', shape.as_ref().map_or(0, |shape| shape.len()));
-        let identity = AttrData::AffineMap(format!("({names}) -> ({names})").into());
+        let identity = affine::identity(shape.as_ref().map_or(0, |shape| shape.len()));
         Ok(TypeData::MemRef {
             shape,
             element,

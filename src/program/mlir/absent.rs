@@ -12,10 +12,6 @@ pub(crate) fn act_as_worker() {}
 
 pub(crate) fn set_worker(_: PathBuf) {}
 
-pub(crate) fn text_of_bytecode(name: &str, _: &[u8]) -> Result<Vec<u8>> {
-    Err(needs_mlir(&format!("{name} is MLIR bytecode; reading it")))
-}
-
 pub(crate) fn bytecode_of(_: Module, _: Refuse<'_>) -> Result<Vec<u8>> {
     Err(needs_mlir("writing bytecode"))
 }

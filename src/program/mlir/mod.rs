@@ -1,4 +1,4 @@
-//! What MLIR itself does for us: bytecode, its passes and its verifier. The interface is the same with and without
+//! What MLIR itself does for us: writing bytecode, its passes and its verifier. The interface is the same with and without
 //! the `mlir` feature.
 
 #[cfg(not(feature = "mlir"))]
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 #[cfg(not(feature = "mlir"))]
 use absent as backend;
-pub(crate) use backend::{bytecode_of, run_pipeline, text_of_bytecode, verify};
+pub(crate) use backend::{bytecode_of, run_pipeline, verify};
 #[cfg(feature = "mlir")]
 use linked as backend;
 
@@ -34,8 +34,4 @@ pub fn act_as_mlir_worker() {
 /// feature. The default is the `chainrt` on `PATH`.
 pub fn set_mlir_worker(program: impl Into<PathBuf>) {
     backend::set_worker(program.into());
-}
-
-pub(crate) fn is_bytecode(bytes: &[u8]) -> bool {
-    bytes.starts_with(b"ML\xEFR")
 }

@@ -17,19 +17,14 @@ use melior::{Context, utility};
 
 use super::protocol::{Fault, Message, Reply, unlocated};
 
-pub(super) fn text_of_bytecode(bytecode: &[u8]) -> Reply {
-    let mlir = Mlir::new(None);
-    generic_text(&mlir.parse(bytecode)?)
-}
-
 pub(super) fn bytecode_of(file: &str, text: &[u8]) -> Reply {
-    let mlir = Mlir::new(Some(file));
+    let mlir = Mlir::new(file);
     Ok(mlir.parse(text)?.as_operation().write_bytecode())
 }
 
 pub(super) fn run_pipeline(file: &str, text: &[u8], pipeline: &str) -> Reply {
     utility::register_all_passes();
-    let mlir = Mlir::new(Some(file));
+    let mlir = Mlir::new(file);
     let pipeline = pipeline.trim();
     let is_anchored = pipeline.starts_with("builtin.module(") || pipeline.starts_with("any(");
     let pipeline = if is_anchored { pipeline.to_owned() } else { format!("builtin.module({pipeline})") };
@@ -50,7 +45,7 @@ fn reason_in(report: &str) -> &str {
 }
 
 pub(super) fn verify(file: &str, text: &[u8]) -> Reply {
-    let mlir = Mlir::new(Some(file));
+    let mlir = Mlir::new(file);
     mlir.load_irdl()?;
     mlir.parse(text).map(|_| Vec::new())
 }
@@ -68,17 +63,17 @@ struct Mlir {
 
 impl Mlir {
     /// Makes a context in which only locations in `file` become positions.
-    fn new(file: Option<&str>) -> Self {
+    fn new(file: &str) -> Self {
         let registry = DialectRegistry::new();
         utility::register_all_dialects(&registry);
         let context = Context::new_with_registry(&registry, false);
         context.set_allow_unregistered_dialects(true);
         let faults = Rc::new(RefCell::new(Vec::new()));
         let collected = Rc::clone(&faults);
-        let file = file.map(str::to_owned);
+        let file = file.to_owned();
         context.attach_diagnostic_handler(move |diagnostic| {
             if matches!(diagnostic.severity(), DiagnosticSeverity::Error) {
-                collected.borrow_mut().push(fault(&diagnostic, file.as_deref()));
+                collected.borrow_mut().push(fault(&diagnostic, &file));
             }
             true
         });
@@ -117,21 +112,20 @@ impl Mlir {
     }
 }
 
-fn fault(diagnostic: &Diagnostic<'_>, file: Option<&str>) -> Fault {
+fn fault(diagnostic: &Diagnostic<'_>, file: &str) -> Fault {
     let notes = (0..diagnostic.note_count()).flat_map(|index| diagnostic.note(index)).map(|note| message(&note, file));
     // That note prints the op as MLIR got it. The excerpt shows it as it was written.
     let notes = notes.filter(|note| !note.text.starts_with("see current operation"));
     Fault { error: message(diagnostic, file), notes: notes.collect() }
 }
 
-fn message(diagnostic: &Diagnostic<'_>, file: Option<&str>) -> Message {
+fn message(diagnostic: &Diagnostic<'_>, file: &str) -> Message {
     let mut text = String::new();
     if write!(text, "{diagnostic}").is_err() {
         text.push_str("(text that is not UTF-8)");
     }
     let is_in_file = |place: &Location<'_>| {
-        place.is_file_line_col_range()
-            && file.is_some_and(|file| place.file_line_col_range_filename().as_string_ref().as_str() == Ok(file))
+        place.is_file_line_col_range() && place.file_line_col_range_filename().as_string_ref().as_str() == Ok(file)
     };
     match successors(Some(diagnostic.location()), inner_location).find(is_in_file) {
         Some(place) => Message {

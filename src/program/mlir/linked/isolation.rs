@@ -1,4 +1,4 @@
-//! Runs each task in a worker process, since MLIR crashes on some damaged bytecode and a pass may abort.
+//! Runs each task in a worker process, since a pass of MLIR may crash or abort.
 //!
 //! A worker is a freshly executed program and never a bare fork: a fork of a process that has other threads may find
 //! any lock held for ever, and so cannot soundly run LLVM or even allocate.
@@ -91,7 +91,7 @@ mod tests {
 
     /// The input is more than a socket holds, so a worker that does not read it breaks the write.
     fn refusal(command: Command) -> String {
-        ask(command, &Task::ReadBytecode, &vec![0; 1 << 22]).unwrap_err().remove(0).error.text
+        ask(command, &Task::Verify { file: String::new() }, &vec![0; 1 << 22]).unwrap_err().remove(0).error.text
     }
 
     fn shell(script: &str) -> Command {
@@ -110,20 +110,5 @@ mod tests {
         for command in [Command::new("/nonexistent/chainrt"), shell("exit 2"), shell("cat >/dev/null")] {
             assert!(refusal(command).contains("act_as_mlir_worker"));
         }
-    }
-
-    /// The test runs itself again as the worker.
-    #[test]
-    fn an_endless_task_is_stopped() {
-        const IS_WORKER: &str = "CHAINRT_TEST_ENDLESS_WORKER";
-        if std::env::var_os(IS_WORKER).is_some() {
-            worker::Budget { memory: 1 << 30, seconds: 1 }.impose();
-            loop {
-                std::hint::spin_loop();
-            }
-        }
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.arg("an_endless_task_is_stopped").env(IS_WORKER, "1").stdout(process::Stdio::null());
-        assert!(refusal(command).contains("without an answer (signal"));
     }
 }

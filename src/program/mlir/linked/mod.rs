@@ -6,7 +6,7 @@ mod isolation;
 mod protocol;
 mod worker;
 
-use chainrt_core::error::{Diagnostic, Error, Result};
+use chainrt_core::error::{Diagnostic, Result};
 use chainrt_dialect::limits::MAX_ERRORS;
 use chainrt_dialect::{Module, Position};
 
@@ -14,11 +14,6 @@ use self::isolation::isolated;
 pub(crate) use self::isolation::{act_as_worker, set_worker};
 use self::protocol::{Fault, Message, Task};
 use super::Refuse;
-
-pub(crate) fn text_of_bytecode(name: &str, bytecode: &[u8]) -> Result<Vec<u8>> {
-    isolated(&Task::ReadBytecode, bytecode)
-        .map_err(|faults| Error::Program(diagnostics(name, "cannot read the bytecode", faults).into_iter().collect()))
-}
 
 pub(crate) fn bytecode_of(module: Module, refuse: Refuse<'_>) -> Result<Vec<u8>> {
     let name = module.source_name.clone();

@@ -10,7 +10,6 @@ const FAULTS: u8 = 1;
 
 /// What MLIR is to do with the input. `file` is the name that the locations in the input have.
 pub(super) enum Task {
-    ReadBytecode,
     WriteBytecode { file: String },
     RunPipeline { file: String, pipeline: String },
     Verify { file: String },
@@ -42,7 +41,6 @@ pub(super) fn unlocated(reason: impl ToString) -> Vec<Fault> {
 /// A request is the task as a line of JSON, and then the input up to the end of the stream.
 pub(super) fn write_request(out: &mut impl Write, task: &Task, input: &[u8]) -> io::Result<()> {
     let words = match task {
-        Task::ReadBytecode => json!(["read"]),
         Task::WriteBytecode { file } => json!(["write", file]),
         Task::RunPipeline { file, pipeline } => json!(["run", file, pipeline]),
         Task::Verify { file } => json!(["verify", file]),
@@ -57,7 +55,6 @@ pub(super) fn read_request(mut stream: impl BufRead) -> io::Result<(Task, Vec<u8
     stream.read_line(&mut line)?;
     let words: Vec<String> = serde_json::from_str(&line)?;
     let task = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["read"] => Task::ReadBytecode,
         ["write", file] => Task::WriteBytecode { file: file.to_owned() },
         ["run", file, pipeline] => Task::RunPipeline { file: file.to_owned(), pipeline: pipeline.to_owned() },
         ["verify", file] => Task::Verify { file: file.to_owned() },
