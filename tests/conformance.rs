@@ -11,6 +11,27 @@ use chainrt_core::kernel::Effect;
 use common::vector;
 use sample::{assert_all_agree_on, assert_none, assert_spoiled_inputs_are_handled_on, cases};
 
+/// TensorFlow has no such ops. `tests/stablehlo.rs` holds them to XLA's answers.
+const OF_STABLEHLO: &[&str] = &[
+    "Cbrt",
+    "CountLeadingZeros",
+    "Divide",
+    "Gather",
+    "Pad",
+    "Power",
+    "RandomBits",
+    "ReducePrecision",
+    "ReduceWindow",
+    "Remainder",
+    "RoundAway",
+    "Scatter",
+    "ShapeAssertion",
+    "ShiftLeft",
+    "ShiftRightArithmetic",
+    "ShiftRightLogical",
+    "Sort",
+];
+
 /// These, callbacks, checkpoints and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
 const NOT_IN_THE_SAMPLE: &[&str] = &[
     "Const",
@@ -42,6 +63,7 @@ fn every_op_has_cases() {
         Kernels::default()
             .iter()
             .filter(|def| !def.may_wait() && def.effect != Effect::Reaches)
+            .filter(|def| !OF_STABLEHLO.contains(&def.name().trim_start_matches("chainrt.")))
             .filter(|def| !has_cases(def.name().trim_start_matches("tf.")))
             .map(|def| format!("{} has no case", def.name())),
     );

@@ -42,3 +42,6 @@ pub fn defined_functions(module: &Module) -> impl Iterator<Item = Op> {
 
 /// Marks a matmul in a loop, of a list's item and a weight, that is done for many items at once.
 pub const LOOK_AHEAD_MARK: &str = "chainrt.look_ahead";
+
+/// The start of the op that an imported custom call of StableHLO becomes. Its target follows.
+pub const CUSTOM_CALL_PREFIX: &str = "custom_call.";

@@ -7,6 +7,7 @@
 mod analytic;
 pub mod arrays;
 pub mod elementwise;
+mod hlo;
 mod linalg;
 mod lists;
 pub mod matmul;
@@ -28,7 +29,14 @@ pub use stateful::{Variable, is_tensor_array};
 
 /// The kernels of this crate.
 pub fn kernels() -> impl Iterator<Item = Entry> {
-    let numeric = [arrays::FAMILIES, elementwise::FAMILIES, nn::FAMILIES, reductions::FAMILIES, &[matmul::KERNELS]];
+    let numeric = [
+        arrays::FAMILIES,
+        elementwise::FAMILIES,
+        nn::FAMILIES,
+        reductions::FAMILIES,
+        hlo::FAMILIES,
+        &[matmul::KERNELS],
+    ];
     let others = [lists::FAMILIES, quantization::FAMILIES, stateful::FAMILIES, random::FAMILIES, &[linalg::KERNELS]];
     let entries = |families: &'static [&'static [Entry]]| families.iter().copied().flatten().copied();
     let numeric = numeric.into_iter().flat_map(entries).map(Entry::plannable);

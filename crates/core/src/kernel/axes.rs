@@ -56,6 +56,14 @@ impl AxisQuery {
 }
 
 impl Instance {
+    /// Whether the op makes each element of its result from its operands' at that place. Of a constant that is true too.
+    pub fn is_elementwise(&self, operand_count: usize) -> bool {
+        use Primitive::*;
+        self.def.is_constant
+            || matches!(self.def.axis_mapping, AxisMapping::Elementwise)
+            || matches!(self.fixed_primitive(operand_count), Some(Convert | Unary(_) | Binary(_) | Select))
+    }
+
     /// The axis of a result that an axis of an operand maps to. The operands have passed the shape rule, which has
     /// given that result the rank `result_rank`.
     pub fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery, result_rank: usize) -> Option<usize> {

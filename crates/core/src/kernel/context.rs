@@ -63,6 +63,13 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// What the kernel was lent, for one that runs other kernels.
+    #[doc(hidden)]
+    pub fn environment(&self) -> Environment<'a> {
+        let Self { cpu, device, allocator, devices, transfers, resources, printer, allows_tf32, .. } = *self;
+        Environment { cpu, device, allocator, devices, transfers, resources, printer, allows_tf32 }
+    }
+
     /// A context that takes all memory from `allocator`, and in which [`Self::derived`] keeps nothing.
     #[doc(hidden)]
     pub fn transient(&self, allocator: &'a Arc<Metered>) -> Self {

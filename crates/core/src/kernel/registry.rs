@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chainrt_dialect::conventions::CUSTOM_CALL_PREFIX;
 use chainrt_dialect::conventions::{UNSUPPORTED, UNSUPPORTED_REASON};
 use chainrt_dialect::suggest;
 
@@ -66,11 +67,10 @@ impl KernelTable {
             let bare = bare(name);
             KernelError::new(if REFERENCE_OPS.contains(&bare) {
                 format!("TFRT kernel fallback error: Unsupported ref args in {bare}; use resource variables")
-            } else if bare.starts_with("Xla") {
-                format!(
-                    "there is no kernel for '{name}': it runs code that was compiled for XLA, as JAX exports it; export \
-                     the model with TensorFlow's own ops (in Keras 3, with KERAS_BACKEND=tensorflow)"
-                )
+            } else if let Some(target) = name.strip_prefix(CUSTOM_CALL_PREFIX) {
+                format!("there is no kernel for '{name}': the model calls '{target}', which is code outside StableHLO")
+            } else if ["stablehlo.", "chlo.", "vhlo.", "sdy."].iter().any(|dialect| name.starts_with(dialect)) {
+                format!("there is no kernel for '{name}': chainrt does not implement this op of StableHLO")
             } else if declarations::attributes(bare).is_some() {
                 format!("there is no kernel for '{name}': chainrt does not implement this op of TensorFlow")
             } else {

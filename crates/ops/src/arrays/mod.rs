@@ -32,11 +32,13 @@ pub use gather::{Gather, checked_indices, checked_on_gpu};
 pub(super) use padding::padded;
 pub use repeating::{broadcast, filled, zeros};
 pub use rows::Fold;
+pub(crate) use rows::{NOWHERE, index_tensor, put_rows, take_rows, unravel};
 pub use runs::{assemble, cut_up};
 pub use shapes::shape_tensor;
 pub(super) use slice_updates::assignment_inputs;
 pub use splitting::block;
 pub use strided_slice::StridedSlice;
+pub(crate) use strided_slice::{Cut as StridedCut, write_cells};
 pub use transpose::transposed;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[

@@ -6,10 +6,10 @@
 use crate::prelude::*;
 
 /// The index that names no row.
-pub(super) const NOWHERE: i64 = -1;
+pub(crate) const NOWHERE: i64 = -1;
 
 /// A tensor of `i64` with the first of `items`, of which there must be enough.
-pub(super) fn index_tensor(
+pub(crate) fn index_tensor(
     cx: &Context<'_>,
     shape: &[usize],
     items: impl IntoIterator<Item = i64>,
@@ -28,14 +28,14 @@ pub(super) fn ravel(cell: &[i64], shape: &[usize]) -> Option<i64> {
 }
 
 /// The inverse of [`ravel`].
-pub(super) fn unravel(mut flat: usize, shape: &[usize], cell: &mut [i64]) {
+pub(crate) fn unravel(mut flat: usize, shape: &[usize], cell: &mut [i64]) {
     for (index, &size) in cell.iter_mut().zip(shape).rev() {
         (*index, flat) = ((flat % size) as i64, flat / size);
     }
 }
 
 /// A tensor of `shape` whose row `i` is row `sources[i]` of `source`, or zeros.
-pub(super) fn take_rows(cx: &Context<'_>, source: &Tensor, sources: &[i64], shape: &[usize]) -> KernelResult<Tensor> {
+pub(crate) fn take_rows(cx: &Context<'_>, source: &Tensor, sources: &[i64], shape: &[usize]) -> KernelResult<Tensor> {
     let mut out = cx.allocate(source.dtype(), shape)?;
     let row_len = out.len().checked_div(sources.len()).unwrap_or(0);
     with_slot!(source.dtype(), T => {
@@ -78,7 +78,7 @@ fn for_targets<T: Element>(
 
 /// Copies row `i` of `source` to row `targets[i]` of `out`. The last of several wins, and a single row
 /// serves every target.
-pub(super) fn put_rows(cx: &Context<'_>, source: &Tensor, targets: &[i64], row_len: usize, out: &mut Tensor) {
+pub(crate) fn put_rows(cx: &Context<'_>, source: &Tensor, targets: &[i64], row_len: usize, out: &mut Tensor) {
     let stride = if source.len() == row_len { 0 } else { row_len };
     with_slot!(source.dtype(), T => {
         let table = source.slots::<T>();

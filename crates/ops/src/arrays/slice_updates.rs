@@ -76,11 +76,17 @@ fn corner(starts: Fact<'_>, sizes: &[usize], shape: &[usize]) -> KernelResult<Sh
     Ok((0..shape.len()).map(|axis| (starts[axis].max(0) as usize).min(shape[axis] - sizes[axis])).collect())
 }
 
+/// `axis`, if the block has all of it, so that its start there is moved to 0.
+fn whole_axis(input: Fact<'_>, sizes: &[Dim], axis: usize) -> Option<usize> {
+    let size = *sizes.get(axis)?;
+    (size != Dim::UNKNOWN && input.dims().ok()?.get(axis) == Some(&size)).then_some(axis)
+}
+
 struct XlaDynamicSlice;
 
 impl Kernel for XlaDynamicSlice {
     const DEF: KernelDef = KernelDef::pure("tf.XlaDynamicSlice", "A block of a tensor, moved so that it fits.")
-        .inputs(&[Input::main("input"), Input::index("start_indices"), Input::index("size_indices")]);
+        .inputs(&[Input::main("input"), Input::index("start_indices"), Input::index("size_indices").result_shape()]);
 
     fn create(_: &Attrs) -> KernelResult<Self> {
         Ok(Self)
@@ -95,6 +101,10 @@ impl Kernel for XlaDynamicSlice {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let sizes = cx.output_shape(0)?;
         Ok(block(cx, &args[0], &corner(args.fact(1), sizes, args[0].shape())?, sizes)?.into())
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        whole_axis(args[0], &args[2].as_shape().ok()?, query.of(0)?.axis)
     }
 }
 
@@ -123,5 +133,9 @@ impl Kernel for XlaDynamicUpdateSlice {
         let cuts: Vec<Cut> = corner(args.fact(2), sizes, out.shape())?.into_iter().zip(sizes).map(cut).collect();
         write_cells(cx, &cuts, &args[1], &mut out)?;
         Ok(out.into())
+    }
+
+    fn mapped_axis(&self, args: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        whole_axis(args[0], args[1].dims().ok()?, query.of(0).or(query.of(1))?.axis)
     }
 }

@@ -11,7 +11,7 @@ pub(super) const KERNELS: &[Entry] = &[portable_entry::<StridedSlice>(), entry::
 
 /// What is taken from one axis of the input.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
+pub(crate) struct Cut {
     pub start: usize,
     pub step: i64,
     pub len: Dim,
@@ -23,6 +23,10 @@ impl Cut {
     /// All of an axis, which becomes `axis` of the result.
     fn whole(len: Dim, axis: usize) -> Self {
         Self { start: 0, step: 1, len, kind: kernel::Cut::Whole { axis } }
+    }
+
+    pub fn every(start: usize, step: i64, len: usize) -> Self {
+        Self { start, step, len: len.into(), kind: kernel::Cut::Other }
     }
 
     pub fn run(start: usize, len: usize) -> Self {
@@ -211,7 +215,7 @@ impl Kernel for StridedSliceGrad {
 }
 
 /// Writes the elements of `values` to the cells of `out` that the cuts take, which are as many.
-pub(super) fn write_cells(cx: &Context<'_>, cuts: &[Cut], values: &Tensor, out: &mut Tensor) -> KernelResult<()> {
+pub(crate) fn write_cells(cx: &Context<'_>, cuts: &[Cut], values: &Tensor, out: &mut Tensor) -> KernelResult<()> {
     if values.is_empty() {
         return Ok(());
     }

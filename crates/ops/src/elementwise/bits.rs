@@ -10,6 +10,7 @@ pub(super) const KERNELS: &[Entry] = &[
     entry::<BitwiseXor>(),
     entry::<Invert>(),
     entry::<LeftShift>(),
+    entry::<PopulationCount>(),
     entry::<RightShift>(),
 ];
 
@@ -18,6 +19,7 @@ elementwise_ops! {
     BitwiseOr INTEGERS, CHEAP, "The bits that are set in either.", |x, y| x | y;
     BitwiseXor INTEGERS, CHEAP, "The bits that differ.", |x, y| x ^ y;
     Invert INTEGERS, CHEAP, "Flips every bit.", |x| !x;
+    PopulationCount INTEGERS -> U8, CHEAP, "The number of bits that are set.", |x| x.count_ones() as u8;
     LeftShift INTEGERS, CHEAP, "Shifts left by `y`, clamped to the width.", |x, y| x << y.clamp(0, T::BITS as T - 1);
     RightShift INTEGERS, CHEAP, "Shifts right by `y`, clamped to the width; the sign is kept.",
         |x, y| x >> y.clamp(0, T::BITS as T - 1);

@@ -28,7 +28,7 @@ pub(super) const KERNELS: &[Entry] = &[
 
 // Of complex results, TensorFlow leaves it to the callers of `SigmoidGrad` and `TanhGrad` to take the conjugate.
 elementwise_ops! {
-    shapes: same_shapes;
+    in "tf."; shapes: same_shapes;
     ReluGrad = Binary::ReluGrad, REALS, CHEAP, "The gradient of `Relu`, from its input.",
         |gradients, features| gradients.times(T::from(features > T::ZERO));
     Relu6Grad = Binary::Relu6Grad, REALS, CHEAP, "The gradient of `Relu6`, from its input.",

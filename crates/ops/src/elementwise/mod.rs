@@ -15,6 +15,7 @@ mod lin_space;
 mod power;
 mod rounding;
 mod select;
+mod special;
 mod trigonometry;
 
 use chainrt_kernels::strided::Layout;
@@ -24,6 +25,7 @@ use super::prelude::*;
 pub(crate) use compiled::{Compiled, Function, compiled, routine_of};
 pub use compiled::{map, zip};
 pub use complex::{PARTS, ResultDType};
+pub(crate) use power::by_squaring;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
     activations::KERNELS,
@@ -39,6 +41,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     power::KERNELS,
     rounding::KERNELS,
     select::KERNELS,
+    special::KERNELS,
     trigonometry::KERNELS,
 ];
 
@@ -98,14 +101,16 @@ fn same_shapes(args: &[Fact<'_>]) -> Types {
 
 /// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, its results if
 /// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`. Its
-/// primitive may follow after `is`, the method of `KernelDef` that states its mapped axes after `maps`, and a function that serves as `Kernel::routine` after `routine`.
+/// primitive may follow after `is`, the method of `KernelDef` that states its mapped axes after `maps`, and a
+/// function that serves as `Kernel::routine` after `routine`. `in "chainrt.";` at the start is for ops that TensorFlow does not have.
 macro_rules! plain_ops {
-    ($($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr, $summary:literal, $shapes:expr, $cpu:expr
+    (in $dialect:literal; $($name:ident($($x:ident),+) $(-> [$($y:ident),+])? $dtypes:expr,
+        $summary:literal, $shapes:expr, $cpu:expr
         $(, is $primitive:expr)? $(, maps $mapping:ident $arguments:tt)? $(, routine $routine:expr)?;)*) => {$(
         struct $name;
 
         impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::pure(concat!("tf.", stringify!($name)), $summary)
+            const DEF: KernelDef = KernelDef::pure(concat!($dialect, stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
                 $(.outputs(&[$(Output::one(stringify!($y))),+]))?
                 $(.$mapping $arguments)?
@@ -135,6 +140,9 @@ macro_rules! plain_ops {
             })?
         }
     )*};
+    ($($lines:tt)*) => {
+        $crate::elementwise::plain_ops! { in "tf."; $($lines)* }
+    };
 }
 pub(super) use plain_ops;
 
@@ -142,7 +150,7 @@ pub(super) use plain_ops;
 /// one or two elements of the type `T`. `= Unary::Abs` after the name gives the op's primitive, and `-> Bool` after the
 /// set gives the result another dtype. `shapes:` at the start names a rule for operands that do not broadcast.
 macro_rules! elementwise_ops {
-    (shapes: $shapes:path; $($name:ident $(= $primitive:expr,)? $set:ident $(-> $result:ident)?, $cost:expr,
+    (in $dialect:literal; shapes: $shapes:path; $($name:ident $(= $primitive:expr,)? $set:ident $(-> $result:ident)?, $cost:expr,
         $summary:literal, |$($x:ident),+| $body:expr;)*) => {$(
         impl $name {
             fn function(dtype: DType) -> KernelResult<&'static dyn $crate::elementwise::Function> {
@@ -152,15 +160,18 @@ macro_rules! elementwise_ops {
         }
 
         $crate::elementwise::plain_ops! {
-            $name($($x),+) dtype_set!($set), $summary,
+            in $dialect; $name($($x),+) dtype_set!($set), $summary,
             |args| Ok($shapes(args)?[0].clone()$(.with_dtype(DType::$result))?.into()),
             |cx, args| $name::function(args[0].dtype())?.cpu(cx, args)
             $(, is $primitive)?, maps elementwise(),
             routine |args, result| $crate::elementwise::routine_of($name::function(args[0].dtype()).ok()?, args, result);
         }
     )*};
+    (in $dialect:literal; $($lines:tt)*) => {
+        elementwise_ops! { in $dialect; shapes: $crate::elementwise::broadcasting; $($lines)* }
+    };
     ($($lines:tt)*) => {
-        elementwise_ops! { shapes: $crate::elementwise::broadcasting; $($lines)* }
+        elementwise_ops! { in "tf."; $($lines)* }
     };
 }
 pub(super) use elementwise_ops;

@@ -44,7 +44,7 @@ fn half_power(x: f32) -> f32 {
     if x == f32::NEG_INFINITY { f32::INFINITY } else { x.sqrt().abs() }
 }
 
-fn by_squaring<T: Number>(mut base: T, mut exponent: u64) -> T {
+pub(crate) fn by_squaring<T: Number>(mut base: T, mut exponent: u64) -> T {
     let mut product = T::ONE;
     while exponent > 0 {
         if exponent % 2 == 1 {

@@ -1,5 +1,6 @@
 //! Random numbers. The ops differ in their distribution, and in where their stream of bits comes from.
 
+mod bits;
 mod classes;
 mod distributions;
 mod philox;
@@ -14,7 +15,7 @@ use super::prelude::*;
 use distributions::{Distribution, sample_integers};
 use philox::Philox;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, classes::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, bits::KERNELS, classes::KERNELS];
 
 const KERNELS: &[Entry] = &[
     entry::<RandomStandardNormal>(),
