@@ -118,6 +118,9 @@ class Replica:
     def stable_version(self) -> int:
         return int(json.loads(get(self.rest, "/v1/models/half/labels/stable/metadata"))["model_spec"]["version"])
 
+    def kill(self) -> None:
+        self.process.kill()
+
 
 class Load:
     """Each answer is checked. A request that fails is counted, and is not sent again."""
@@ -128,8 +131,8 @@ class Load:
         x = np.ones([1, 16], np.float32)
         ((name, y),) = tf.saved_model.load(str(tiny_mlp)).signatures["serving_default"](x=x).items()
         # A model, a label, the input, the output that is looked at, and the values that it may have.
-        self.kinds = [
-            ("half", "stable", np.float32([2]), "y", [[3.0], [4.0]]),
+        self.kinds: list[tuple[str, str, np.ndarray, str, list[Any]]] = [
+            ("half", "stable", np.array([2], np.float32), "y", [[3.0], [4.0]]),
             ("tiny_mlp", "", x, name, [y.numpy()]),
             ("modern", "", np.ones([10], np.float32), "scaled", [[2.0] * 10]),
         ]
@@ -184,7 +187,8 @@ def run(binary: Path, models: Path) -> int:
             shutil.copytree(models / "tiny_mlp" / "saved_model", folder / "tiny_mlp" / version)
         (folder / "models.config").write_text(config(folder, 0))
         replicas = [Replica(binary, folder, polls) for polls in (True, False)]
-        stack.callback(lambda: [replica.process.kill() for replica in replicas])
+        for replica in replicas:
+            stack.callback(replica.kill)
 
         rest, grpc_port, monitor = free_port(), free_port(), free_port()
         servers = {

@@ -16,6 +16,9 @@ use crate::{Code, Device, Diagnostic, Parameter, Session, Signature, Tensor};
 /// The most sets of outputs that an entry is pruned for. Each has plans, and so packed weights, of its own.
 const MAX_PRUNED_FORMS: usize = 8;
 
+/// A form that the first call which needs it makes.
+type PrunedForm = OnceCell<Option<Form>>;
+
 pub(in crate::serve) struct Entry {
     pub signature: Signature,
     /// The method that the entry's `SignatureDef` states, if it has one.
@@ -24,7 +27,7 @@ pub(in crate::serve) struct Entry {
     pub defect: Option<Diagnostic>,
     whole: Form,
     /// The form for each set of outputs, by their positions. It is `None` where pruning would save nothing.
-    pruned: Mutex<HashMap<Vec<usize>, Arc<OnceCell<Option<Form>>>>>,
+    pruned: Mutex<HashMap<Vec<usize>, Arc<PrunedForm>>>,
     scheduling: Option<Arc<Scheduling>>,
     is_batching: bool,
 }

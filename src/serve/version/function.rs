@@ -18,6 +18,7 @@ pub(super) struct Failure {
 
 impl Function {
     /// Shapes are left to the ops, as TensorFlow Serving's clients expect. Dropping the future cancels the call.
+    #[allow(clippy::field_reassign_with_default, reason = "the server uses the library as other crates must")]
     pub async fn call(&self, inputs: Vec<Tensor>) -> Result<Vec<Tensor>, Failure> {
         let mut options = RunOptions::default();
         options.any_shapes = true;

@@ -137,6 +137,7 @@ fn decode<T: Message + Default>(encoded: &Bytes) -> Result<T, Refusal> {
 fn call_on_ones(session: &Session, entry: &Signature, device: Device) {
     let inputs =
         entry.inputs().iter().map(|input| input.omitted().or_else(|| ones(input.ty()?)?.device_put(device).ok()));
+    #[allow(clippy::field_reassign_with_default, reason = "the server uses the library as other crates must")]
     if let Some(inputs) = inputs.collect::<Option<Vec<_>>>() {
         let mut options = RunOptions::default();
         options.timeout = Some(MAX_WARMUP_TIME);

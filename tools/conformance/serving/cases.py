@@ -233,7 +233,13 @@ def rest_examples(client: Client, _: Path) -> None:
     same(post("classify", context={"x": 2.0, "tag": "c"}, examples=examples), (200, {"results": wanted}))
     for wrong in (2, None, [[1.0]], {"a": 1.0}, 2**63, [1, 2.5], ["a", 1.0]):
         same(post("regress", examples=[{"x": wrong}])[0], 400)
-    for body in ({}, {"examples": []}, {"examples": [1.0]}, {"examples": [{"x": 1.0}], "context": []}):
+    bodies: list[dict[str, Any]] = [
+        {},
+        {"examples": []},
+        {"examples": [1.0]},
+        {"examples": [{"x": 1.0}], "context": []},
+    ]
+    for body in bodies:
         same(post("regress", **body)[0], 400)
 
 

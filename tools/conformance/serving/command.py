@@ -30,7 +30,7 @@ def main() -> int:
         help="also ask the half_plus_two models in this testdata folder of TensorFlow Serving",
     )
     arguments = parser.parse_args()
-    servers = []
+    servers: list[dict[str, Any]] = []
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         exports.export_all(folder / "models")
