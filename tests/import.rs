@@ -225,11 +225,14 @@ fn what_is_no_model_is_named() {
 
 #[test]
 fn every_op_without_a_kernel_is_explained() {
-    let graph =
-        [placeholder("x", FLOAT), node("a", "XlaCallModule", &["x"], &[]), node("b", "WordpieceTokenize", &["a"], &[])];
+    let graph = [
+        placeholder("x", FLOAT),
+        node("a", "CollectiveReduce", &["x"], &[]),
+        node("b", "WordpieceTokenize", &["a"], &[]),
+    ];
     let shown = on_file("graph.pbtxt", graph.concat(), &["show"]).success();
     assert!(
-        shown.contains("compiled for XLA") && shown.contains("'tf.WordpieceTokenize'; if it is a custom op"),
+        shown.contains("does not implement this op") && shown.contains("'tf.WordpieceTokenize'; if it is a custom op"),
         "{shown}"
     );
 }

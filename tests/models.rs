@@ -1,4 +1,5 @@
-//! Models that TensorFlow exported give its answers. `tools/models.py fixtures` writes them.
+//! Models that TensorFlow exported give its answers. `tools/models.py fixtures` writes them, and
+//! `tools/fixtures/jax_models.py` those from JAX.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -64,8 +65,10 @@ fn assert_answers(program: &Program, threads: usize, folder: &Path, entries: &[S
 const BATCHABLE: &[&str] = &[
     "bidirectional_keras2",
     "bidirectional_keras3",
+    "jax_encoder",
     "jpeg_classifier",
     "keras3_saved_by_tensorflow",
+    "keras_on_jax",
     "retoucher",
     "unet",
 ];
@@ -148,6 +151,7 @@ macro_rules! models {
 }
 
 models! {
+    jax_callback jax_encoder keras_on_jax
     unet detector jpeg_classifier retoucher
     bidirectional_keras2 bidirectional_keras3 keras3_saved_by_tensorflow
     audio_front_end speech_commands decoder frozen_loop

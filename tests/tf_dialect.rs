@@ -2,7 +2,7 @@
 
 use chainrt::npy::{self, Contents};
 use chainrt::{ImportOptions, Module, Parameter, ParseOptions, Program, Session, Source, Tensor};
-use chainrt_import::is_tf_dialect;
+use chainrt_import::is_model_text;
 
 const FOLDER: &str = "tests/data/tf_dialect";
 
@@ -66,12 +66,12 @@ fn the_generic_form_gives_the_same_program() {
 
 #[test]
 fn only_tensorflow_s_text_is_recognised() {
-    assert!(is_tf_dialect(&std::fs::read(path("flow.standard")).unwrap()));
-    assert!(is_tf_dialect("\u{feff}// tfrt.return\nfunc.func @f() { \"tf.NoOp\"() {a = \"tfrt.x\"}".as_bytes()));
-    assert!(!is_tf_dialect(&std::fs::read("examples/executeop.mlir").unwrap()));
-    assert!(!is_tf_dialect(b"func.func @f() { \"tf.NoOp\"() : () -> () \"tfrt.return\"() : () -> () }"));
-    assert!(!is_tf_dialect(b"module { // tf_executor.graph\n }"));
-    assert!(!is_tf_dialect(b"node { op: \"tf.NoOp\"( }") && !is_tf_dialect(b""));
+    assert!(is_model_text(&std::fs::read(path("flow.standard")).unwrap()));
+    assert!(is_model_text("\u{feff}// tfrt.return\nfunc.func @f() { \"tf.NoOp\"() {a = \"tfrt.x\"}".as_bytes()));
+    assert!(!is_model_text(&std::fs::read("examples/executeop.mlir").unwrap()));
+    assert!(!is_model_text(b"func.func @f() { \"tf.NoOp\"() : () -> () \"tfrt.return\"() : () -> () }"));
+    assert!(!is_model_text(b"module { // tf_executor.graph\n }"));
+    assert!(!is_model_text(b"node { op: \"tf.NoOp\"( }") && !is_model_text(b""));
 }
 
 #[test]

@@ -10,7 +10,8 @@ use super::{Outcome, note, read_source, write_output};
 
 #[derive(clap::Args)]
 pub struct Import {
-    /// The model to import: a SavedModel's folder, a frozen GraphDef (.pb or .pbtxt), or tf dialect text; - is stdin
+    /// The model to import: a SavedModel's folder, a frozen GraphDef (.pb or .pbtxt), StableHLO, or tf dialect text;
+    /// - is stdin
     model: PathBuf,
     /// The file to write: MLIR text, or a compiled program if its name ends in .crt; - is stdout
     #[arg(short, long, value_name = "FILE", default_value = "-")]

@@ -47,6 +47,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "a process has one command")]
 enum Command {
     /// Parse and verify programs, and warn of races, forgotten chains and ops that are sure to fail
     #[command(after_help = examples(&["check examples/race.mlir --deny-warnings", "check program.mlir --fix"]))]
@@ -69,7 +70,7 @@ enum Command {
     /// Parse and verify a program, run passes on it, and print the result
     #[command(after_help = examples(&["opt examples/race.mlir --repair-chains", "opt examples/executeop.mlir --gradient=@hypotenuse"]))]
     Opt(opt::Opt),
-    /// Turn a SavedModel, a GraphDef or tf dialect text into a program
+    /// Turn a SavedModel, a GraphDef, StableHLO or tf dialect text into a program
     #[command(after_help = examples(&["import my_model/ -o model.mlir"]))]
     Import(import::Import),
     /// Write a program or a model as a .crt file, which loads without parsing
@@ -83,7 +84,7 @@ enum Command {
     Bench(bench::Bench),
     /// Serve models to TensorFlow Serving's clients, over gRPC and REST
     #[command(after_help = examples(&["serve my_model/ --name model --rest-port 8501 --batching", "serve --model_config_file=models.config --port=8500"]))]
-    Serve(Box<serve::Serve>),
+    Serve(serve::Serve),
     /// List or save the variables and mutable tables that a program starts with
     #[command(after_help = examples(&["variables my_model/ -o weights.npz"]))]
     Variables(variables::Variables),

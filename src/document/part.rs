@@ -32,7 +32,7 @@ pub(super) struct Part {
 impl Part {
     pub fn read(name: &str, text: &str, span: Span, first_line: u32, allow_unregistered_dialects: bool) -> Self {
         let allow_unregistered_dialects =
-            allow_unregistered_dialects || chainrt_import::is_tf_dialect(text[span.clone()].as_bytes());
+            allow_unregistered_dialects || chainrt_import::is_model_text(text[span.clone()].as_bytes());
         let Reading { module, spans, mut errors } =
             read_with_spans(name, text, span.clone(), first_line, allow_unregistered_dialects);
         let is_parsed = errors.is_empty();

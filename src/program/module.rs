@@ -66,16 +66,15 @@ impl Module {
         Ok(Self::of(ir, source.text.abridged()))
     }
 
-    /// Turns a SavedModel, a frozen `GraphDef` or text in the `tf` dialect into a module that needs no other file.
+    /// Turns a SavedModel, a frozen `GraphDef`, StableHLO or text in the `tf` dialect into a module that needs no other
+    /// file.
     ///
     /// Any other source is parsed, with unregistered dialects allowed.
     pub fn import(source: Source, options: &ImportOptions) -> Result<Self> {
         let no_text = Text::new(source.name(), "");
         let model = match source.content {
             Content::Model(model) => model,
-            Content::Text if chainrt_import::is_tf_dialect(source.text().as_bytes()) => {
-                ModelFile::TfDialect(source.text)
-            }
+            Content::Text if chainrt_import::is_model_text(source.text().as_bytes()) => ModelFile::Mlir(source.text),
             _ => return Self::parse(source, &ParseOptions { allow_unregistered_dialects: true }),
         };
         let Import { module: ir, signature_defs } =

@@ -1,4 +1,4 @@
-//! TensorFlow's models to this dialect.
+//! TensorFlow's models, and StableHLO, to this dialect.
 //!
 //! Each reader gives a [`graph::Model`]. [`flatten`] inlines its calls and resolves its variables, [`liveness`] finds
 //! what the signatures need, and [`emit`] writes that as functions with chains.
@@ -21,6 +21,8 @@ mod liveness;
 mod proto;
 pub mod recognize;
 mod saved_model;
+mod sniff;
+mod stablehlo;
 pub mod text_proto;
 mod tf_dialect;
 
@@ -37,7 +39,7 @@ use graph::Model;
 use liveness::Liveness;
 
 pub use recognize::ModelFile;
-pub use tf_dialect::is_tf_dialect;
+pub use sniff::is_model_text;
 
 /// A callback that is told how many constants have been read, and how many there are.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
@@ -86,7 +88,12 @@ fn read(name: &str, file: ModelFile, options: &Options) -> Imported<Model> {
         }
         ModelFile::GraphDef(bytes) => frozen::read(bytes, options),
         ModelFile::GraphDefText(text) => frozen::read(text_proto::to_binary::<proto::GraphDef>(name, &text)?, options),
-        ModelFile::TfDialect(text) => tf_dialect::read(text, options),
+        ModelFile::Mlir(text)
+            if sniff::dialect_of(text.as_str().as_bytes()) == Some(sniff::ModelDialect::StableHlo) =>
+        {
+            stablehlo::read(&text, options)
+        }
+        ModelFile::Mlir(text) => tf_dialect::read(text, options),
     }
 }
 

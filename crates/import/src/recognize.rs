@@ -19,7 +19,8 @@ pub enum ModelFile {
     },
     GraphDef(Bytes),
     GraphDefText(Bytes),
-    TfDialect(Text),
+    /// Text in TensorFlow's dialects, or StableHLO.
+    Mlir(Text),
 }
 
 const EXPORT_FROM_KERAS: &str = "load it in Keras and call `model.export(\"folder\")`, which writes a SavedModel";

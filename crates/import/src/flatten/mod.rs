@@ -3,6 +3,7 @@
 mod control;
 mod entries;
 mod files;
+mod modules;
 mod state;
 
 use std::rc::Rc;
@@ -21,6 +22,7 @@ use super::flat::{
 use super::functionalize::functionalize;
 use super::graph::{ARGUMENT, Constant, Files, Function, Model, Node, NodeId, Port};
 use super::library::Library;
+use super::stablehlo::{CallModule, Translation};
 use entries::Candidate;
 
 /// Ops that give their operands, as far as a runtime is concerned.
@@ -41,6 +43,7 @@ pub(super) fn flatten(model: &mut Model, options: &Options) -> Imported<Flat> {
         files: &model.files,
         flat: Flat::default(),
         prepared: HashMap::default(),
+        translations: HashMap::default(),
         constant_ids: HashMap::default(),
         variables: state::Variables::default(),
         calls: Vec::new(),
@@ -122,6 +125,7 @@ struct Flattener<'a> {
     files: &'a Files,
     flat: Flat,
     prepared: HashMap<String, Rc<Prepared>>,
+    translations: HashMap<CallModule, Rc<Translation>>,
     constant_ids: HashMap<usize, ConstantId>,
     variables: state::Variables,
     /// The functions that are being inlined, the outermost first.
@@ -276,6 +280,7 @@ impl Flattener<'_> {
             }
             "If" | "StatelessIf" | "Case" | "StatelessCase" => self.branch(body, site, inputs),
             "While" | "StatelessWhile" => self.repeat(body, site, inputs),
+            CallModule::OP => self.call_module(body, site, inputs),
             op if self.library.contains(op) => self.call(body, site, op, inputs),
             _ => self.stateful_or_plain(body, site, inputs),
         }

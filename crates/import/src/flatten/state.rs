@@ -8,7 +8,7 @@ use chainrt_core::tensor::{ByteString, DType, Tensor};
 use foldhash::{HashMap, HashSet};
 
 use super::super::error::Imported;
-use super::super::flat::{Action, Body, ConstantId, Kernel, Operand, Resource, ResourceId};
+use super::super::flat::{Action, Body, ConstantId, Kernel, Operand, Resource, ResourceId, Step};
 use super::super::graph::{Constant, Node};
 use super::{Binding, Flattener, Site, values};
 
@@ -163,6 +163,14 @@ impl Flattener<'_> {
                 constant.is_variable = true;
                 Ok(Vec::new())
             }
+            [Operand::Handle(id), Operand::Constant(value)]
+                if op == "AssignVariableOp"
+                    && !self.is_initializing
+                    && self.variables.frozen.contains(&id)
+                    && self.variables.initial.get(&id) == Some(&value) =>
+            {
+                Ok(Vec::new())
+            }
             [Operand::Handle(id), ..]
                 if FOLDED_READS.contains(&op)
                     && (self.knows_variables() || !self.is_initializing && self.variables.frozen.contains(&id))
@@ -243,7 +251,7 @@ impl Flattener<'_> {
         for body in &self.flat.bodies[self.flat.initializer + 1..] {
             let other_uses = body.steps.iter().flat_map(|step| {
                 let only_reads = matches!(&step.action, Action::Kernel(kernel) if FOLDED_READS.contains(&&*kernel.op));
-                step.inputs.iter().skip(only_reads.into())
+                step.inputs.iter().skip((only_reads || writes_back(body, step)).into())
             });
             for operand in other_uses.chain(&body.results) {
                 if let Operand::Handle(id) = operand {
@@ -254,6 +262,14 @@ impl Flattener<'_> {
         self.variables.frozen = frozen;
         !self.variables.frozen.is_empty()
     }
+}
+
+/// Whether a step assigns to a variable what was read from it. Keras on JAX does so with each that it does not train.
+fn writes_back(body: &Body, step: &Step) -> bool {
+    let is = |step: &Step, op: &str| matches!(&step.action, Action::Kernel(kernel) if kernel.op == op);
+    let [handle, Operand::Result(value)] = step.inputs[..] else { return false };
+    let source = &body.steps[value.node];
+    is(step, "AssignVariableOp") && is(source, "ReadVariableOp") && source.inputs == [handle]
 }
 
 /// The op that does to a resource variable what `op` does to a reference variable.

@@ -6,7 +6,6 @@ mod derived;
 mod devices;
 mod entries;
 mod regions;
-mod sniff;
 #[cfg(test)]
 mod tests;
 
@@ -26,8 +25,6 @@ use super::graph_def::NamedGraph;
 use super::library::Library;
 use super::{Options, frozen};
 use body::Body;
-
-pub use sniff::is_tf_dialect;
 
 pub(super) fn read(text: Text, options: &Options) -> Imported<Model> {
     let assets = Path::new(text.name()).parent().map(|folder| folder.join(entries::ASSET_FOLDER));
@@ -164,11 +161,11 @@ impl<'m> Reader<'m> {
 
 /// The names that are taken, each with the last number that was added to it.
 #[derive(Default)]
-struct Names(HashMap<String, usize>);
+pub(crate) struct Names(HashMap<String, usize>);
 
 impl Names {
     /// Takes a name that is free, numbered as in TensorFlow: `name`, then `name_1`.
-    fn unique(&mut self, name: String) -> String {
+    pub fn unique(&mut self, name: String) -> String {
         let mut unique = name.clone();
         while self.0.contains_key(&unique) {
             let number = self.0.entry(name.clone()).or_default();

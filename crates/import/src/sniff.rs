@@ -1,17 +1,28 @@
-//! Telling TensorFlow's text from a program of the runtime's dialects, without parsing it.
+//! Telling a model's text from a program of the runtime's dialects, without parsing it.
 
 use chainrt_dialect::ops;
 use chainrt_syntax::{quoted_length, trivia_length};
 
-/// Whether the text is MLIR that uses TensorFlow's dialects and none of the runtime's. Comments and strings, other
-/// than the names of ops, do not count.
-pub fn is_tf_dialect(text: &[u8]) -> bool {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ModelDialect {
+    StableHlo,
+    /// Such text may hold StableHLO too.
+    TensorFlow,
+}
+
+/// Whether the text is MLIR that uses TensorFlow's dialects or StableHLO, and none of the runtime's.
+pub fn is_model_text(text: &[u8]) -> bool {
+    dialect_of(text).is_some()
+}
+
+/// Comments and strings, other than the names of ops, do not count.
+pub(crate) fn dialect_of(text: &[u8]) -> Option<ModelDialect> {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
     rest = &rest[trivia_length(rest)..];
     if !["module", "func", "\"builtin.", "\"func.", "#", "!"].iter().any(|start| rest.starts_with(start.as_bytes())) {
-        return false;
+        return None;
     }
-    let mut is_tensorflow = false;
+    let mut found = None;
     while let Some(&first) = rest.first() {
         let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'%' | b'@');
         let length = if first == b'"' { quoted_length(rest) } else { rest.iter().take_while(is_in_name).count() };
@@ -26,12 +37,13 @@ pub fn is_tf_dialect(text: &[u8]) -> bool {
         };
         let dialect = memchr::memchr(b'.', name).and_then(|dot| str::from_utf8(&name[..dot]).ok());
         match dialect.unwrap_or_default() {
-            "tf_device" | "tf_executor" | "tf_saved_model" => is_tensorflow = true,
-            "tf" => is_tensorflow |= first == b'"' || name == b"tf.versions",
-            "builtin" | "func" => {}
-            dialect if ops::is_known_dialect(dialect) => return false,
+            "tf_device" | "tf_executor" | "tf_saved_model" => found = Some(ModelDialect::TensorFlow),
+            "tf" if first == b'"' || name == b"tf.versions" => found = Some(ModelDialect::TensorFlow),
+            "stablehlo" | "chlo" | "vhlo" | "jax" => found = found.max(Some(ModelDialect::StableHlo)),
+            "builtin" | "func" | "tf" => {}
+            dialect if ops::is_known_dialect(dialect) => return None,
             _ => {}
         }
     }
-    is_tensorflow
+    found
 }
