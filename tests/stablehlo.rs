@@ -122,12 +122,12 @@ fn the_commands_take_bytecode() {
     let folder = cases.path().join("control_flow");
     let output = |arguments: &str| chainrt_in(&folder, &arguments.split(' ').collect::<Vec<_>>(), "").success();
     assert!(output("opt --allow-unregistered-dialect latest.mlirbc").contains("\"stablehlo.while\""));
-    assert!(output("show latest.mlirbc").contains("input  input_0: f32[batch, 3]"));
+    assert!(output("show latest.mlirbc").contains("input  arg0: f32[batch, 3]"));
     assert!(output("import latest.mlirbc").contains("tfrt.while"));
     output("check latest.mlirbc");
     output("graph latest.mlirbc");
     output("compile latest.mlirbc -o model.crt");
-    let run = |file: &str| output(&format!("run {file} --input input_0=[[1,2,3]] --input input_1=2"));
+    let run = |file: &str| output(&format!("run {file} --input arg0=[[1,2,3]] --input arg1=2"));
     assert_eq!(run("model.crt"), run("old.mlirbc"));
 }
 
@@ -179,7 +179,7 @@ fn all_that_cannot_run_is_named_at_once() {
       %1 = "stablehlo.collective_permute"(%0) : (tensor<2xf32>) -> tensor<2xf32>
       return %1 : tensor<2xf32>
     }"#;
-    let finished = chainrt(&["run", "-", "--input", "input_0=[1,2]"], text);
+    let finished = chainrt(&["run", "-", "--input", "x=[1,2]"], text);
     finished.assert_fails(1, "the model calls 'lapack_spotrf_ffi'");
     finished.assert_fails(1, "there is no kernel for 'stablehlo.collective_permute'");
 }

@@ -158,7 +158,7 @@ def decoding(binary: Path, folder: Path) -> None:
         file = folder / "decode.mlirbc"
         function = jax.jit(partial(decode, context, jnp.asarray(weights)))
         file.write_bytes(export.export(function)(np.int32(0)).mlir_module_serialized)
-        rounds = [[median_ms(binary, file, "--input", f"steps={n}") for n in (24, 1024)] for _ in range(3)]
+        rounds = [[median_ms(binary, file, "--input", f"arg0={n}") for n in (24, 1024)] for _ in range(3)]
         print(f"| {context} | {statistics.median(long - short for short, long in rounds):.0f} |", flush=True)
 
 

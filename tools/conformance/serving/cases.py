@@ -128,7 +128,8 @@ def classify_and_regress(client: Client, _: Path) -> None:
     for signature in ("absent", "serving_default", "classify", "regress_wide", "regress_floats"):
         refused("INVALID_ARGUMENT", regress, signature)
     refused("INVALID_ARGUMENT", classify, "regress")
-    for nothing in ({}, {"example_list": {}}, {"example_list_with_context": {"context": example(x=1.0)}}):
+    empty: list[Any] = [{}, {"example_list": {}}, {"example_list_with_context": {"context": example(x=1.0)}}]
+    for nothing in empty:
         refused("INVALID_ARGUMENT", regress, "regress", nothing)
 
 

@@ -5,7 +5,7 @@ use chainrt_core::error::Diagnostic;
 use chainrt_dialect::{Module, Op, ops};
 use chainrt_syntax::Text;
 
-use super::view::{HloOp, leaves, location_name};
+use super::view::{HloOp, Leaf, all_leaves, leaves};
 use super::{Fault, Setting, translate};
 use crate::Options;
 use crate::error::{Imported, refuse};
@@ -48,33 +48,17 @@ fn is_entry(module: &Module, op: Op) -> bool {
     module.is(op, ops::FUNC) && module.body(op).is_some() && visibility.map_or_else(|| !is_body(), |it| it == b"public")
 }
 
-/// The inputs and the outputs of a function that has been translated, by the names that JAX has given them.
+/// The inputs and the outputs of a function that has been translated. They are named as those of any program are.
 fn parameters(module: &Module, function: Op) -> [Vec<Parameter>; 2] {
-    let (inputs, outputs) = module.signature(function).unwrap_or_default();
-    let locations = module.body(function).map_or(&[][..], |body| &module[body].argument_locations);
-    let sides = [(inputs, "arg_attrs", "input", locations), (outputs, "res_attrs", "output", &[])];
-    sides.map(|(types, dictionaries, fallback, locations)| {
-        let mut taken = Names::default();
-        let mut parameters = Vec::new();
-        for (index, &ty) in types.iter().enumerate() {
-            let stated = |key| {
-                let value = module.lookup(*module.array_items(function, dictionaries).get(index)?, key)?;
-                Some(module.text(module.as_name(value)?).into_owned())
-            };
-            let path = ["jax.global_constant", "jax.arg_info", "jax.result_info"].into_iter().find_map(stated);
-            let path = path.or_else(|| location_name(module, locations.get(index)?.stated));
-            let name = path.as_deref().and_then(name_of_path).unwrap_or_else(|| format!("{fallback}_{index}"));
-            for leaf in leaves(module, ty).unwrap_or_default() {
-                parameters.push(Parameter::new(taken.unique(name.clone()), Some(leaf.to_type())));
-            }
-        }
-        parameters
-    })
-}
-
-/// `params_dense_0` for `params['dense'][0]`, and `logits` for `result['logits']`. Positions alone name nothing.
-fn name_of_path(path: &str) -> Option<String> {
-    let steps = path.split(|it: char| !(it.is_alphanumeric() || it == '_')).filter(|step| !step.is_empty());
-    let steps: Vec<&str> = steps.skip_while(|step| *step == "result" || step.parse::<usize>().is_ok()).collect();
-    (!steps.is_empty()).then(|| steps.join("_"))
+    let (_, results) = module.signature(function).unwrap_or_default();
+    let mut taken = Names::default();
+    let mut inputs = Vec::new();
+    for &argument in module.body(function).iter().flat_map(|&body| &module[body].arguments) {
+        let name = module[argument].name.map(|name| module.text(name)).unwrap_or_default();
+        let own = leaves(module, module[argument].ty).unwrap_or_default();
+        inputs.extend(own.iter().map(|leaf| Parameter::new(taken.unique(name.to_string()), Some(leaf.to_type()))));
+    }
+    let outputs = all_leaves(module, results.iter().copied()).unwrap_or_default();
+    let output = |(index, leaf): (usize, &Leaf)| Parameter::new(format!("arr_{index}"), Some(leaf.to_type()));
+    [inputs, outputs.iter().enumerate().map(output).collect()]
 }
