@@ -99,6 +99,12 @@ fn same_shapes(args: &[Fact<'_>]) -> Types {
     Ok(result.into())
 }
 
+/// The start of the definition of an op that has no attribute but its dtype. TensorFlow declares that for its own.
+pub(crate) const fn plain_def(name: &'static str, summary: &'static str) -> KernelDef {
+    let def = KernelDef::pure(name, summary);
+    if matches!(name.as_bytes(), [b't', b'f', b'.', ..]) { def } else { def.attributes(&["T"]) }
+}
+
 /// Defines pure ops without attributes, whose operands have one dtype. Each has a name, its operands, its results if
 /// there are several, the dtypes, a summary, and functions that serve as `Kernel::shapes` and `Kernel::cpu`. Its
 /// primitive may follow after `is`, the method of `KernelDef` that states its mapped axes after `maps`, and a
@@ -110,7 +116,7 @@ macro_rules! plain_ops {
         struct $name;
 
         impl Kernel for $name {
-            const DEF: KernelDef = KernelDef::pure(concat!($dialect, stringify!($name)), $summary)
+            const DEF: KernelDef = $crate::elementwise::plain_def(concat!($dialect, stringify!($name)), $summary)
                 .inputs(&[$(Input::main(stringify!($x))),+])
                 $(.outputs(&[$(Output::one(stringify!($y))),+]))?
                 $(.$mapping $arguments)?
