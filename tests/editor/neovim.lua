@@ -14,7 +14,7 @@ end
 
 local function ask(method)
   local params = vim.lsp.util.make_position_params(0, "utf-16")
-  params.context = { includeDeclaration = true }
+  params.context = method == "references" and { includeDeclaration = true } or nil
   local _, answer = next(assert(vim.lsp.buf_request_sync(0, "textDocument/" .. method, params, 20000)))
   return assert(answer.result, method)
 end

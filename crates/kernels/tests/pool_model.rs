@@ -100,7 +100,7 @@ fn without_workers_the_caller_runs_a_task_that_arrives_from_outside() {
 
 #[test]
 fn a_backlog_in_one_lane_delays_another_by_one_task() {
-    explore(|| {
+    let scenario = || {
         let pool = Pool::new(1).unwrap();
         let order = Arc::new(std::sync::Mutex::new(String::new()));
         let (busy, quiet) = (Lane::default(), Lane::default());
@@ -110,5 +110,7 @@ fn a_backlog_in_one_lane_delays_another_by_one_task() {
         }
         pool.work_until(|| order.lock().unwrap().len() == 5);
         assert_eq!(*order.lock().unwrap(), "aXbYc");
-    });
+    };
+    // A pool of one thread has one schedule.
+    shuttle::check_random_with_seed(scenario, 1, 1);
 }

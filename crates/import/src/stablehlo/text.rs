@@ -53,10 +53,13 @@ fn parameters(module: &Module, function: Op) -> [Vec<Parameter>; 2] {
     let (_, results) = module.signature(function).unwrap_or_default();
     let mut taken = Names::default();
     let mut inputs = Vec::new();
-    for &argument in module.body(function).iter().flat_map(|&body| &module[body].arguments) {
-        let name = module[argument].name.map(|name| module.text(name)).unwrap_or_default();
+    for (index, &argument) in module.body(function).iter().flat_map(|&body| &module[body].arguments).enumerate() {
+        let written = module[argument].name.map(|name| module.text(name)).unwrap_or_default();
+        // The generic form numbers arguments through the whole module, and an input has one name in every form.
+        let is_numbered = written.strip_prefix("arg").is_some_and(|number| number.parse::<usize>().is_ok());
+        let name = if is_numbered { format!("arg{index}") } else { written.into_owned() };
         let own = leaves(module, module[argument].ty).unwrap_or_default();
-        inputs.extend(own.iter().map(|leaf| Parameter::new(taken.unique(name.to_string()), Some(leaf.to_type()))));
+        inputs.extend(own.iter().map(|leaf| Parameter::new(taken.unique(name.clone()), Some(leaf.to_type()))));
     }
     let outputs = all_leaves(module, results.iter().copied()).unwrap_or_default();
     let output = |(index, leaf): (usize, &Leaf)| Parameter::new(format!("arr_{index}"), Some(leaf.to_type()));
