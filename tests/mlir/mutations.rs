@@ -140,6 +140,8 @@ fn regions(def: &OpDef) -> String {
         "{ ^entry(%start: i32, %end: i32, %x: i32, %y: f32): tfrt.return }"
     } else if def.name == chainrt_dialect::ops::REGION {
         "{ ^entry(%x: !tfrt_fallback.tf_tensor): tfrt.return %x : !tfrt_fallback.tf_tensor }"
+    } else if def.name == "tfrt_test.benchmark" {
+        "{ ^entry(%x: i32, %y: f32): tfrt.return %x : i32 }"
     } else {
         "{ ^entry(%x: i32, %y: f32): tfrt.return %x, %y : i32, f32 }"
     };

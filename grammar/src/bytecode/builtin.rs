@@ -126,7 +126,6 @@ impl<'b> Reader<'b> {
         if bytes.len() != format.bytes() && shape.count.checked_mul(format.bytes()) != Some(bytes.len()) {
             return data.fail(format!("{} bytes are not the {} elements of a constant", stored.len(), shape.count));
         }
-        let bytes = if shape.count == 0 { &[] } else { bytes };
         Ok(AttrData::dense(ty, copied(data, bytes)?, format.bytes()))
     }
 
