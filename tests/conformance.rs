@@ -32,11 +32,35 @@ const OF_STABLEHLO: &[&str] = &[
     "Sort",
 ];
 
+/// The models with tokenisers in `models.rs` check these.
+const OF_TENSORFLOW_TEXT: &[&str] = &[
+    "CaseFoldUTF8",
+    "FastBertNormalize",
+    "FastWordpieceTokenizeWithOffsets",
+    "NormalizeUTF8",
+    "RegexSplitWithOffsets",
+    "SentencepieceDetokenizeOp",
+    "SentencepieceIdToStringOp",
+    "SentencepieceOp",
+    "SentencepieceStringToIdOp",
+    "SentencepieceTokenizeOp",
+    "SentencepieceTokenizeWithOffsetsOp",
+    "SentencepieceVocabSizeOp",
+    "TFText>FastWordpieceDetokenize",
+    "TFText>NgramsStringJoin",
+    "TFText>RoundRobinGenerateMasks",
+    "TFText>RoundRobinTrim",
+    "TFText>WhitespaceTokenizeWithOffsetsV2",
+    "UnicodeScriptTokenizeWithOffsets",
+    "WordpieceTokenizeWithOffsets",
+];
+
 /// These, callbacks, checkpoints and the RPC ops are checked elsewhere, since the sample cannot hold what TensorFlow does for them.
 const NOT_IN_THE_SAMPLE: &[&str] = &[
     "Const",
     "NoOp",
     "TopK",
+    "BatchNormWithGlobalNormalization",
     "InitializeTableFromTextFileV2",
     "chainrt.InitializeTableFromText",
     "chainrt.InputOrDefault",
@@ -64,6 +88,7 @@ fn every_op_has_cases() {
             .iter()
             .filter(|def| !def.may_wait() && def.effect != Effect::Reaches)
             .filter(|def| !OF_STABLEHLO.contains(&def.name().trim_start_matches("chainrt.")))
+            .filter(|def| !OF_TENSORFLOW_TEXT.contains(&def.name().trim_start_matches("tf.")))
             .filter(|def| !has_cases(def.name().trim_start_matches("tf.")))
             .map(|def| format!("{} has no case", def.name())),
     );
@@ -72,6 +97,25 @@ fn every_op_has_cases() {
 #[test]
 fn no_op_panics_on_spoiled_inputs() {
     assert_spoiled_inputs_are_handled_on(Device::HOST);
+}
+
+/// TensorFlow can no longer run this op either.
+#[test]
+fn global_normalization_scales_only_if_asked() {
+    for (scales, expected) in [(true, [13.0, 16.0]), (false, [11.0, 21.0_f32])] {
+        let text = format!(
+            r#"
+            func.func @main(%x: !T, %m: !T, %v: !T, %b: !T, %g: !T) -> !T {{
+              %y = exec "tf.BatchNormWithGlobalNormalization"(%x, %m, %v, %b, %g)
+                {{variance_epsilon = 1.0 : f32, scale_after_normalization = {scales}}} : 1
+              tfrt.return %y : !T
+            }}"#
+        );
+        let pixel = |values: [f32; 2]| chainrt::Tensor::new(&[1, 1, 1, 2], &values).unwrap();
+        let [m, v, b, g] = [[1.0, 2.0], [3.0, 8.0], [10.0, 20.0], [3.0, -4.0_f32]].map(|values| vector(&values));
+        let results = common::session(&common::program(&text), 1).call("main", [pixel([3.0, 5.0]), m, v, b, g]);
+        assert_eq!(results.unwrap(), [pixel(expected)]);
+    }
 }
 
 /// TensorFlow can no longer run `TopK`, so no sample holds its answers.

@@ -1,5 +1,5 @@
 //! Models that TensorFlow exported give its answers. `tools/models.py fixtures` writes them, and
-//! `tools/fixtures/jax_models.py` those from JAX.
+//! `tools/fixtures/jax_models.py` and `text_models.py` those from JAX and with TensorFlow Text.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -152,6 +152,7 @@ macro_rules! models {
 
 models! {
     jax_callback jax_encoder keras_on_jax
+    text_splitters wordpieces sentencepieces
     unet detector jpeg_classifier retoucher
     bidirectional_keras2 bidirectional_keras3 keras3_saved_by_tensorflow
     audio_front_end speech_commands decoder frozen_loop

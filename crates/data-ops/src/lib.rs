@@ -1,4 +1,5 @@
-//! The ops of TensorFlow that prepare data: strings, images, sound, tables, sparse and ragged tensors, and `tf.Example`.
+//! The ops of TensorFlow that prepare data: strings, tokenisers, images, sound, tables, sparse and ragged tensors, and
+//! `tf.Example`.
 //!
 //! An op knows nothing of the executor. This crate is an implementation detail of the `chainrt` crate, which is the
 //! supported interface.
@@ -9,6 +10,7 @@ mod sparse;
 mod spectral;
 mod strings;
 mod tables;
+mod text;
 mod tf_example;
 
 use chainrt_core::kernel::Entry;
@@ -22,6 +24,7 @@ pub fn kernels() -> impl Iterator<Item = Entry> {
         spectral::FAMILIES,
         strings::FAMILIES,
         tables::FAMILIES,
+        text::FAMILIES,
         tf_example::FAMILIES,
     ];
     families.into_iter().flatten().copied().flatten().copied()

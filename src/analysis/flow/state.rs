@@ -41,6 +41,9 @@ impl Execution<'_> {
 
     /// The cells of a tensor array that operand 1 names.
     fn cells(&self, array_use: ArrayUse) -> Vec<Cells> {
+        if matches!(array_use, ArrayUse::Concatenate | ArrayUse::Split) {
+            return vec![Cells::Many];
+        }
         match self.operands[1].constant.as_ref().and_then(|indices| indices.as_slice::<i32>()) {
             Some(indices) => indices.iter().copied().map(Cells::At).collect(),
             None if matches!(array_use, ArrayUse::Read | ArrayUse::Write) => vec![Cells::IndexedBy(self.inputs[1])],
@@ -74,7 +77,7 @@ impl Walk<'_, '_> {
             self.summary.problems.push(Problem::Unchained(execution.op));
         }
         // A write stores the handles in its other operands.
-        if matches!(effect, Effect::Writes | Effect::Array(ArrayUse::Write | ArrayUse::Scatter)) {
+        if matches!(effect, Effect::Writes | Effect::Array(ArrayUse::Write | ArrayUse::Scatter | ArrayUse::Split)) {
             for index in (0..execution.operands.len()).filter(|index| !resource_operands.contains(index)) {
                 for &holder in &resources {
                     self.analyzer.stored.store(holder, execution.handles_in(index));
@@ -122,8 +125,10 @@ impl Walk<'_, '_> {
     fn array_touches(&self, execution: &Execution<'_>, array_use: ArrayUse, array: ResourceId) -> Vec<Touch> {
         let can_grow = matches!(self.analyzer.resources[array], Resource::Array { can_grow: true, .. });
         let accesses = match array_use {
-            ArrayUse::Read | ArrayUse::Gather => execution.cells(array_use).into_iter().map(CellAccess::Read).collect(),
-            ArrayUse::Write | ArrayUse::Scatter => {
+            ArrayUse::Read | ArrayUse::Gather | ArrayUse::Concatenate => {
+                execution.cells(array_use).into_iter().map(CellAccess::Read).collect()
+            }
+            ArrayUse::Write | ArrayUse::Scatter | ArrayUse::Split => {
                 execution.cells(array_use).into_iter().map(CellAccess::Write).collect()
             }
             ArrayUse::Size if can_grow => vec![CellAccess::Read(Cells::Many)],
@@ -159,7 +164,10 @@ impl Walk<'_, '_> {
                 known.was_stored |=
                     execution.operands[source].was_stored || execution.dtype(source) == Some(DType::Variant);
             }
-        } else if matches!(def.effect, Effect::Reads | Effect::Array(ArrayUse::Read | ArrayUse::Gather)) {
+        } else if matches!(
+            def.effect,
+            Effect::Reads | Effect::Array(ArrayUse::Read | ArrayUse::Gather | ArrayUse::Concatenate)
+        ) {
             // A read gives the handles that were stored in what it reads.
             for holder in self.resources_acted_on(execution) {
                 handles.extend(self.analyzer.stored.load(holder));

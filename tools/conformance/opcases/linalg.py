@@ -57,3 +57,9 @@ invalid("Cholesky MatrixInverse MatrixDeterminant LogMatrixDeterminant", oblong=
 invalid("MatrixInverse", singular=lambda c: c.op(np.ones([2, 2], F32)))
 invalid("MatrixSolve", singular=lambda c: c.op(np.ones([2, 2], F32), f32(2, 1)))
 invalid("MatrixSolve MatrixTriangularSolve", rows=lambda c: c.op(f32(2, 2), f32(3, 1)))
+
+
+op("Lu", (F32, F64), SOLVED)(lambda c: c.op(matrices(c, batch(c))))
+op("Cross", (F32, F64), SOLVED)(lambda c: c.op(*c.data([2, *batch(c), 3])))
+invalid("Lu", singular=lambda c: c.op(np.zeros([2, 2], F32)))
+invalid("Cross", length=lambda c: c.op(f32(2), f32(2)))

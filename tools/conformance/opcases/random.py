@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..case import FLOATS, I32, INDICES, SPECIAL, U64, Case, Results, Tol, f32, i32, i64, invalid, op
+from ..case import F32, F64, FLOATS, I32, INDICES, SPECIAL, U64, Case, Results, Tol, f32, i32, i64, invalid, op
 
 NORMAL = Tol(rel=32, abs=64)
 PHILOX, AUTO_SELECT = 1, 3
@@ -83,3 +83,12 @@ invalid(
     empty_range=lambda c: c.op(i32([2]), i32(3), i32(3)),
     rank=lambda c: c.op(i32([2]), i32([0]), i32(3)),
 )
+
+
+@op("RandomGamma RandomPoissonV2", [F32, F64], NORMAL)
+def by_rejection(c: Case) -> Results:
+    parameters = c.choose([0.25, 1, 2.5, 9, 10, 300], c.pick([], [3], [2, 2]))
+    return c.op(c.meta(c.pick([], [7], [2, 3])), parameters, seed=c.between(1, 99), seed2=c.between(0, 9))
+
+
+op("RandomShuffle", [F32, *INDICES])(lambda c: c.op(c.data(c.shape()), seed=c.between(1, 99), seed2=c.between(0, 9)))

@@ -103,6 +103,10 @@ pub enum ArrayUse {
     Write,
     Gather,
     Scatter,
+    /// The op reads every cell, and has no indices.
+    Concatenate,
+    /// The op writes every cell, and has no indices.
+    Split,
     Size,
     Close,
 }

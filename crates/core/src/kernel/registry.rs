@@ -11,8 +11,8 @@ use super::{Attrs, Entry, Kernel, KernelDef, KernelError, KernelResult, declarat
 /// Ops with reference-typed operands or results, which TensorFlow's own runtime for this dialect refuses too.
 const REFERENCE_OPS: [&str; 6] = ["Variable", "VariableV2", "TemporaryVariable", "Assign", "AssignAdd", "AssignSub"];
 
-const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, as those of TensorFlow Text are, its library cannot be loaded \
-                                here: export the model without it, or register a kernel through the Rust library";
+const CUSTOM_OP_ADVICE: &str = "; if it is a custom op, its library cannot be loaded here: export the model \
+                                without it, or register a kernel through the Rust library";
 
 /// Kernels by name.
 #[derive(Clone, Debug, Default)]

@@ -61,6 +61,13 @@ impl Default for ByteString {
     }
 }
 
+/// A map whose keys are such strings can be searched with plain bytes.
+impl std::borrow::Borrow<[u8]> for ByteString {
+    fn borrow(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Deref for ByteString {
     type Target = [u8];
 

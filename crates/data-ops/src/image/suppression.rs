@@ -6,6 +6,7 @@ use super::I32;
 use super::selection::{Criteria, box_limit};
 
 pub(super) const KERNELS: &[Entry] = &[
+    entry::<NonMaxSuppression<1>>(),
     entry::<NonMaxSuppression<2>>(),
     entry::<NonMaxSuppression<3>>(),
     entry::<NonMaxSuppression<4>>(),
@@ -24,13 +25,15 @@ const INPUTS: &[Input] = &[
 
 struct NonMaxSuppression<const VERSION: u8> {
     pads: bool,
+    /// The first version has its threshold as an attribute.
+    iou_threshold: f32,
 }
 
 impl<const VERSION: u8> NonMaxSuppression<VERSION> {
     /// Picks the results that this version of the op returns.
     fn results<T>(indices: T, scores: T, count: T) -> List<T> {
         match VERSION {
-            2 | 3 => indices.into(),
+            1..=3 => indices.into(),
             4 => [indices, count].into(),
             _ => [indices, scores, count].into(),
         }
@@ -40,6 +43,7 @@ impl<const VERSION: u8> NonMaxSuppression<VERSION> {
 impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
     const DEF: KernelDef = {
         let (name, operands, summary) = match VERSION {
+            1 => ("tf.NonMaxSuppression", 3, "As NonMaxSuppressionV2, with the threshold as an attribute."),
             2 => ("tf.NonMaxSuppressionV2", 4, "Picks boxes by score, skipping those that overlap a better one."),
             3 => ("tf.NonMaxSuppressionV3", 5, "Picks boxes above a score, skipping those that overlap a better one."),
             4 => ("tf.NonMaxSuppressionV4", 5, "As NonMaxSuppressionV3, with a count and optional padding."),
@@ -48,7 +52,7 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
         const INDICES: Output = Output::one("selected_indices");
         const COUNT: Output = Output::one("valid_outputs");
         let outputs: &[Output] = match VERSION {
-            2 | 3 => &[INDICES],
+            1..=3 => &[INDICES],
             4 => &[INDICES, COUNT],
             _ => const { &[INDICES, Output::one("selected_scores"), COUNT] },
         };
@@ -56,7 +60,8 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
     };
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Ok(Self { pads: VERSION >= 4 && attrs.get_or("pad_to_max_output_size", false)? })
+        let pads = VERSION >= 4 && attrs.get_or("pad_to_max_output_size", false)?;
+        Ok(Self { pads, iou_threshold: attrs.get_or("iou_threshold", 0.5)? })
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
@@ -66,7 +71,7 @@ impl<const VERSION: u8> Kernel for NonMaxSuppression<VERSION> {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
-        let (indices, scores, count) = suppress(cx, &args, self.pads)?;
+        let (indices, scores, count) = suppress(cx, &args, self.pads, self.iou_threshold)?;
         Ok(Self::results(indices, scores, count))
     }
 }
@@ -86,11 +91,21 @@ fn checked_limit(args: &[Fact<'_>]) -> KernelResult<Dim> {
 }
 
 /// The indices of the boxes that are kept, their scores and their number.
-fn suppress(cx: &Context<'_>, args: &Args<'_>, pads: bool) -> KernelResult<(Tensor, Tensor, Tensor)> {
+fn suppress(
+    cx: &Context<'_>,
+    args: &Args<'_>,
+    pads: bool,
+    iou_threshold: f32,
+) -> KernelResult<(Tensor, Tensor, Tensor)> {
     let scalar = |index| args.iter().nth(index).map(|operand| operand.values::<f32>()[0]);
     let boxes = args[0].values::<f32>().as_chunks().0;
     let limit = args[2].values::<i32>()[0] as usize;
-    let criteria = Criteria::new(limit, args[3].values()[0], scalar(4).unwrap_or(f32::MIN), scalar(5).unwrap_or(0.0))?;
+    let criteria = Criteria::new(
+        limit,
+        scalar(3).unwrap_or(iou_threshold),
+        scalar(4).unwrap_or(f32::MIN),
+        scalar(5).unwrap_or(0.0),
+    )?;
     let selected = criteria.select(cx, args[1].values().iter().copied(), &|index| boxes[index]);
 
     let shape = [if pads { limit } else { selected.len() }];

@@ -16,7 +16,8 @@ mod reducing;
 mod rows;
 mod search;
 mod segments;
-mod splits;
+pub(crate) mod splits;
+mod sum;
 mod to_dense;
 mod unique;
 
@@ -33,6 +34,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     reducing::KERNELS,
     search::KERNELS,
     segments::KERNELS,
+    sum::KERNELS,
     to_dense::KERNELS,
     unique::KERNELS,
 ];

@@ -7,7 +7,7 @@ use chainrt_ops::prelude::*;
 use super::rows::zeros;
 use super::{check_countable, collect_ints};
 
-pub(super) fn row_ranges(splits: &[i64]) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+pub(crate) fn row_ranges(splits: &[i64]) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
     splits.windows(2).map(|pair| pair[0] as usize..pair[1] as usize)
 }
 
@@ -16,14 +16,14 @@ pub(super) fn longest_row(splits: &[i64]) -> usize {
 }
 
 /// The number of rows of an operand that holds splits.
-pub(super) fn row_count(splits: Fact<'_>) -> KernelResult<Dim> {
+pub(crate) fn row_count(splits: Fact<'_>) -> KernelResult<Dim> {
     let [len] = splits.of_rank()?;
     ensure!(len.get() != Some(0), "{splits} must not be empty");
     Ok(len.map(|len| len - 1))
 }
 
 /// The part of `len` items that the rows lie in. `splits` is not empty.
-pub(super) fn checked_span(splits: &[i64], len: usize) -> KernelResult<Range<usize>> {
+pub(crate) fn checked_span(splits: &[i64], len: usize) -> KernelResult<Range<usize>> {
     let first = splits[0];
     let last = splits[splits.len() - 1];
     ensure!(first >= 0 && splits.is_sorted(), "the splits {} must be sorted and not negative", Bracketed(splits));
@@ -77,7 +77,7 @@ pub(super) fn check_sorted_ids(ids: &[i64], count: usize) -> KernelResult<()> {
 }
 
 /// Splits of `i64` in the dtype of a result.
-pub(super) fn narrowed(cx: &Context<'_>, splits: &Tensor, dtype: DType) -> KernelResult<Tensor> {
+pub(crate) fn narrowed(cx: &Context<'_>, splits: &Tensor, dtype: DType) -> KernelResult<Tensor> {
     check_countable(splits.values::<i64>()[splits.len() - 1] as usize, dtype)?;
     cx.cast(splits, dtype)
 }

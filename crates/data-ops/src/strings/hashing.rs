@@ -6,8 +6,12 @@ use siphasher::sip::SipHasher24;
 use super::fingerprint::fingerprint;
 use super::{READ, map};
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<StringToHashBucket>(), entry::<StringToHashBucketFast>(), entry::<StringToHashBucketStrong>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<Fingerprint>(),
+    entry::<StringToHashBucket>(),
+    entry::<StringToHashBucketFast>(),
+    entry::<StringToHashBucketStrong>(),
+];
 
 #[derive(Clone, Copy)]
 pub(super) enum Hash {
@@ -106,5 +110,44 @@ impl Buckets {
 
     fn assign(&self, cx: &Context<'_>, input: &Tensor) -> Tensors {
         map(cx, input, READ, |text, _| Ok((self.hash.of(text) % self.count) as i64))
+    }
+}
+
+struct Fingerprint;
+
+impl Kernel for Fingerprint {
+    const DEF: KernelDef = KernelDef::pure("tf.Fingerprint", "The eight bytes of FarmHash's fingerprint of each row.")
+        .inputs(&[Input::main("data"), Input::of("method", DTypes::STRING)])
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING));
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[1].of_rank::<0>()?;
+        Ok(TensorType::new(DType::U8, [args[0].of_rank_at_least(1)?[0], 8.into()]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let method = super::only(&args[1]);
+        ensure!(&**method == b"farmhash64", "the method is {}, but must be \"farmhash64\"", method.excerpt());
+        let hash = |bytes: &[u8]| fingerprint(bytes).to_le_bytes();
+        let mut out = cx.output(0)?;
+        let of_strings: Option<Vec<[u8; 8]>> =
+            args[0].as_slice::<ByteString>().map(|all| all.iter().map(|it| hash(it)).collect());
+        let bytes = of_strings.as_ref().map_or_else(|| args[0].bytes(), |hashes| hashes.as_flattened());
+        let rows = out.values_mut::<u8>().as_chunks_mut().0;
+        let row_len = bytes.len() / rows.len();
+        for (row, slot) in rows.iter_mut().enumerate() {
+            // A row of several strings has the fingerprint of their fingerprints.
+            let only_string = of_strings.as_ref().filter(|_| row_len == 8).map(|hashes| hashes[row]);
+            *slot = only_string.unwrap_or_else(|| hash(&bytes[row * row_len..][..row_len]));
+        }
+        Ok(out.into())
+    }
+
+    fn mapped_axis(&self, _: &[Fact<'_>], query: AxisQuery) -> Option<usize> {
+        (query.of(0)?.axis == 0).then_some(0)
     }
 }

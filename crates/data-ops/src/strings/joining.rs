@@ -5,7 +5,7 @@ use chainrt_ops::prelude::*;
 
 use super::{Buffer, WRITE, check_room_for_strings, generate, join, total_bytes};
 
-pub(super) const KERNELS: &[Entry] = &[entry::<ReduceJoin>(), entry::<StringJoin>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<ReduceJoin>(), entry::<StringJoin>(), entry::<UnsortedSegmentJoin>()];
 
 struct StringJoin {
     separator: ByteString,
@@ -112,5 +112,53 @@ impl Kernel for ReduceJoin {
         let joined = joined_axes(args[0], args[1]).ok()?;
         let removed = if self.keep_dims { 0 } else { joined.iter().filter(|&&axis| axis < query.axis).count() };
         (!joined.contains(&query.of(0)?.axis)).then_some(query.axis - removed)
+    }
+}
+
+struct UnsortedSegmentJoin {
+    separator: ByteString,
+}
+
+impl Kernel for UnsortedSegmentJoin {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.UnsortedSegmentJoin", "Joins the strings of each segment, in their order.").inputs(&[
+            Input::of("inputs", DTypes::STRING),
+            Input::of("segment_ids", DTypes::INDICES),
+            Input::index("num_segments"),
+        ]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { separator: attrs.get_or("separator", ByteString::default())? })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[2].check_scalar()?;
+        let (outer, inner) = args[0].of_rank_at_least(args[1].rank()?)?.split_at(args[1].rank()?);
+        ensure!(
+            Dim::merge_all(outer, args[1].dims()?).is_some(),
+            "the shape of {} must start with that of {}",
+            args[0],
+            args[1]
+        );
+        Ok(args[0].shaped([&[args[2].size()?], inner].concat()).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let shape = cx.output_shape(0)?;
+        let ids = cx.cast(&args[1], DType::I64)?;
+        let ids = ids.values::<i64>();
+        if let Some(id) = ids.iter().find(|&&id| !(0..shape[0] as i64).contains(&id)) {
+            bail!("the segment {id} is not in [0, {})", shape[0]);
+        }
+        let mut rows: Vec<usize> = (0..ids.len()).collect();
+        rows.sort_by_key(|&row| ids[row]);
+        let row_len: usize = shape[1..].iter().product();
+        let strings = args[0].values::<ByteString>();
+        let joined = generate(cx, shape, WRITE, &|index, buffer| {
+            let start_of = |segment: usize| rows.partition_point(|&row| ids[row] < segment as i64);
+            let own = &rows[start_of(index / row_len)..start_of(index / row_len + 1)];
+            join(buffer, own.iter().map(|row| &strings[row * row_len + index % row_len]), &self.separator)
+        });
+        Ok(joined?.into())
     }
 }

@@ -11,7 +11,7 @@ mod hashing;
 mod joining;
 mod ngrams;
 mod patterns;
-mod re2;
+pub(crate) mod re2;
 mod rows;
 mod splitting;
 mod to_number;
@@ -37,21 +37,26 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     unicode::KERNELS,
 ];
 
-const INPUT: Input = Input::of("input", DTypes::STRING);
+pub(crate) const INPUT: Input = Input::of("input", DTypes::STRING);
 
 /// The cost of reading a short string, of making one, and of searching one, for deciding when threads pay.
-const READ: usize = 32;
-const WRITE: usize = 128;
-const SEARCH: usize = 512;
+pub(crate) const READ: usize = 32;
+pub(crate) const WRITE: usize = 128;
+pub(crate) const SEARCH: usize = 512;
 
 /// A buffer in which a string is built. What can dwarf the operands is added with `try_extend`.
-type Buffer = CountedVec<u8>;
+pub(crate) type Buffer = CountedVec<u8>;
 
 /// Gives the element at an index. It is lent an empty buffer to build a string in.
-type Maker<'a, T> = dyn Fn(usize, &mut Buffer) -> KernelResult<T> + Sync + 'a;
+pub(crate) type Maker<'a, T> = dyn Fn(usize, &mut Buffer) -> KernelResult<T> + Sync + 'a;
 
 /// A tensor of the elements that `make` gives, or the error of the first one that fails.
-fn generate<T: Element>(cx: &Context<'_>, shape: &[usize], cost: usize, make: &Maker<'_, T>) -> KernelResult<Tensor> {
+pub(crate) fn generate<T: Element>(
+    cx: &Context<'_>,
+    shape: &[usize],
+    cost: usize,
+    make: &Maker<'_, T>,
+) -> KernelResult<Tensor> {
     let mut out = cx.allocate(T::DTYPE, shape)?;
     let failures = Mutex::new(Vec::new());
     cx.for_rows(out.values_mut::<T>(), 1, cost, |first, part| {
@@ -72,7 +77,7 @@ fn generate<T: Element>(cx: &Context<'_>, shape: &[usize], cost: usize, make: &M
 }
 
 /// Makes a tensor as [`generate`] does, with an element for each string of `input`.
-fn map<T: Element>(
+pub(crate) fn map<T: Element>(
     cx: &Context<'_>,
     input: &Tensor,
     cost: usize,
@@ -90,12 +95,12 @@ fn map<T: Element>(
 }
 
 /// `bytes` as an element.
-fn string(bytes: &[u8]) -> KernelResult<ByteString> {
+pub(crate) fn string(bytes: &[u8]) -> KernelResult<ByteString> {
     Ok(ByteString::try_new(bytes)?)
 }
 
 /// `bytes` as an element, which shares `original` if it is the same.
-fn reusing(original: &ByteString, bytes: &[u8]) -> KernelResult<ByteString> {
+pub(crate) fn reusing(original: &ByteString, bytes: &[u8]) -> KernelResult<ByteString> {
     if **original == *bytes { Ok(original.clone()) } else { string(bytes) }
 }
 
@@ -106,11 +111,11 @@ fn check_room_for_strings(count: usize, bytes: usize) -> KernelResult<()> {
     Ok(check_room(bytes.saturating_add(overhead))?)
 }
 
-fn total_bytes(strings: &[ByteString]) -> usize {
+pub(crate) fn total_bytes(strings: &[ByteString]) -> usize {
     strings.iter().fold(0, |total, string| total.saturating_add(string.len()))
 }
 
-fn join<'a>(
+pub(crate) fn join<'a>(
     buffer: &mut Buffer,
     pieces: impl Iterator<Item = &'a ByteString>,
     separator: &[u8],
@@ -138,6 +143,6 @@ fn trim(text: &[u8]) -> &[u8] {
 }
 
 /// The element of a scalar operand.
-fn only(scalar: &Tensor) -> &ByteString {
+pub(crate) fn only(scalar: &Tensor) -> &ByteString {
     &scalar.values()[0]
 }

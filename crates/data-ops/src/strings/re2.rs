@@ -19,12 +19,12 @@ const POSIX_CLASSES: [&str; 14] = [
 
 /// How much of a string a pattern must match.
 #[derive(Clone, Copy)]
-pub(super) enum Extent {
+pub(crate) enum Extent {
     Part,
     Whole,
 }
 
-pub(super) fn compile(pattern: &ByteString, extent: Extent) -> KernelResult<Regex> {
+pub(crate) fn compile(pattern: &ByteString, extent: Extent) -> KernelResult<Regex> {
     let compiled = || {
         let rest = str::from_utf8(pattern).map_err(|_| KernelError::new("it is not UTF-8"))?;
         let mut respelled = Translator { rest, out: String::new(), open_groups: 0 }.run()?;

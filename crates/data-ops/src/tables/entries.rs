@@ -117,6 +117,12 @@ impl Entries {
         self.len() == 0
     }
 
+    /// The value of a key, in a table from strings to scalars of `i64`.
+    pub(crate) fn integer_for(&self, key: &[u8]) -> Option<i64> {
+        let Index::Strings(rows) = &self.index else { return None };
+        self.values.as_slice::<i64>()?.get(*rows.by_key.get(key)? * self.schema.row_len()).copied()
+    }
+
     /// `defaults` holds one value for all the absent keys, unless `has_default_per_key`.
     pub fn find(
         &self,

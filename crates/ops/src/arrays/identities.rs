@@ -4,6 +4,7 @@ use crate::lists;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
+    cuda_entry::<DeepCopy>(),
     portable_entry::<EnsureShape>(),
     cuda_entry::<Identity>(),
     portable_entry::<IdentityN>(),
@@ -47,6 +48,7 @@ macro_rules! identities {
 }
 
 identities! {
+    DeepCopy "Its operand, which nothing can change.", "T";
     Identity "Its operand.", "T";
     PlaceholderWithDefault "Its operand, which stands for an input that was not fed.", "dtype";
     PreventGradient "Its operand, whose gradient must not be asked for.", "T";

@@ -9,7 +9,7 @@ use super::copy_on_gpu;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] =
-    &[portable_entry::<Concat>(), portable_entry::<ConcatV2>(), portable_entry::<Pack>()];
+    &[portable_entry::<Concat>(), portable_entry::<ConcatV2>(), portable_entry::<Pack>(), entry::<ParallelConcat>()];
 
 /// Result 0 from some of the operands, which agree with it on the axes before `axis`.
 fn join(cx: &Context<'_>, mut args: Args<'_>, parts: Range<usize>, axis: usize) -> Tensors {
@@ -147,5 +147,32 @@ impl Kernel for Pack {
     fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
         let axis = args.first()?.axis_among(self.axis, args[0].rank().ok()? + 1).ok()?;
         Some(if args.len() == 1 { Primitive::View } else { Primitive::Stack { axis } })
+    }
+}
+
+struct ParallelConcat;
+
+impl Kernel for ParallelConcat {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.ParallelConcat", "Joins tensors of one row each along their first axis.")
+            .inputs(&[Input::main("values").list()]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        ensure!(!args.is_empty(), "it takes at least one operand");
+        let row = crate::elementwise::same_shapes(args)?;
+        let mut dims = Dims::from_slice(Fact::of_type(&row[0]).of_rank_at_least(1)?);
+        ensure!(dims[0].may_be(1), "{} must have one row", args[0]);
+        dims[0] = args.len().into();
+        Ok(args[0].shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let mut out = cx.output(0)?;
+        super::assemble(cx, &(0..).step_by(args[0].len()).zip(args.iter()).collect::<Vec<_>>(), &mut out)?;
+        Ok(out.into())
     }
 }

@@ -8,6 +8,7 @@ mod difference;
 mod gather;
 mod identities;
 mod joining;
+mod main_diagonals;
 mod masks;
 mod padding;
 mod reordering;
@@ -50,6 +51,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     gather::KERNELS,
     identities::KERNELS,
     joining::KERNELS,
+    main_diagonals::KERNELS,
     masks::KERNELS,
     padding::KERNELS,
     reordering::KERNELS,

@@ -9,6 +9,7 @@ use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     cuda_entry::<Abs>(),
+    entry::<AccumulateNV2>(),
     cuda_entry::<Add>(),
     cuda_entry::<AddN>(),
     cuda_entry::<AddV2>(),
@@ -56,6 +57,27 @@ fn add(cx: &Context<'_>, args: Args<'_>) -> Tensors {
     match args[0].dtype() {
         DType::String => zip_strings(cx, &args, |x, y| ByteString::from(&[&x[..], &y[..]].concat()[..])),
         _ => AddV2.cpu(cx, args),
+    }
+}
+
+struct AccumulateNV2;
+
+impl Kernel for AccumulateNV2 {
+    const DEF: KernelDef = KernelDef::pure("tf.AccumulateNV2", "Another name of `AddN`.")
+        .inputs(&[Input::main("inputs").list()])
+        .elementwise()
+        .computes(DTypes::NUMBERS);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        AddN.shapes(args)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        AddN.cpu(cx, args)
     }
 }
 

@@ -11,6 +11,7 @@ pub(super) mod cuda;
 mod division;
 mod functions;
 mod gradients;
+mod incomplete;
 mod lin_space;
 mod power;
 mod rounding;
@@ -37,6 +38,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     division::KERNELS,
     functions::KERNELS,
     gradients::KERNELS,
+    incomplete::KERNELS,
     lin_space::KERNELS,
     power::KERNELS,
     rounding::KERNELS,
@@ -88,7 +90,7 @@ pub(super) fn broadcasting(args: &[Fact<'_>]) -> Types {
 }
 
 /// The shape rule of operands that must all have one shape.
-fn same_shapes(args: &[Fact<'_>]) -> Types {
+pub(super) fn same_shapes(args: &[Fact<'_>]) -> Types {
     let mut result = args[0].to_type();
     for (arg, dims) in args.iter().filter_map(|arg| Some((arg, arg.dims().ok()?))) {
         let Some(merged) = Dim::merge_all(result.dims().unwrap_or(dims), dims) else {

@@ -1,12 +1,16 @@
-//! Solving and factoring batches of real matrices. All of it is computed in `f64`.
+//! Solving and factoring batches of real matrices. All but the cross product is computed in `f64`.
 
+mod cross;
 mod factors;
+mod lu;
 
 use super::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     entry::<Cholesky>(),
+    cross::ENTRY,
     entry::<LogMatrixDeterminant>(),
+    entry::<lu::Lu>(),
     entry::<MatrixDeterminant>(),
     entry::<MatrixInverse>(),
     entry::<MatrixSolve>(),

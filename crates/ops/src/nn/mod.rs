@@ -8,6 +8,8 @@ mod cross_entropy;
 mod ctc;
 mod fusion;
 mod geometry;
+mod global_norm;
+mod gru;
 mod local_response;
 mod lstm;
 mod pooling;
@@ -26,6 +28,8 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     convolution_gradients::KERNELS,
     cross_entropy::KERNELS,
     ctc::KERNELS,
+    global_norm::KERNELS,
+    gru::KERNELS,
     local_response::KERNELS,
     lstm::KERNELS,
     pooling::KERNELS,

@@ -1,4 +1,4 @@
-//! The gradients of pooling.
+//! The gradients of pooling, and the positions of maxima that one of them follows.
 
 use chainrt_kernels::window::Window;
 
@@ -7,7 +7,8 @@ use super::pooling::Pool;
 use crate::matmul::product;
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<AvgPoolGrad>(), entry::<MaxPoolGrad>(), entry::<MaxPoolGradGrad>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<AvgPoolGrad>(), entry::<MaxPoolGrad>(), entry::<MaxPoolGradGrad>(), entry::<MaxPoolWithArgmax>()];
 
 struct AvgPoolGrad(Pool);
 
@@ -125,6 +126,50 @@ impl Kernel for MaxPoolGradGrad {
                 Ok(())
             })
         })
+    }
+}
+
+struct MaxPoolWithArgmax {
+    pool: Pool,
+    dtype: DType,
+    counts_batch: bool,
+}
+
+impl Kernel for MaxPoolWithArgmax {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.MaxPoolWithArgmax", "The greatest value in each window, and its flat position.")
+            .inputs(&[Input::main("input")])
+            .outputs(&[Output::one("output"), Output::one("argmax")])
+            .computes(DTypes::REALS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        let dtype = attrs.get_or("Targmax", DType::I64)?;
+        ensure!(DTypes::INDICES.contains(dtype), "Targmax is {dtype}, but must be i32 or i64");
+        attrs.choice("data_format", &[("NHWC", ())], true)?;
+        let counts_batch = attrs.get_or("include_batch_in_index", false)?;
+        Ok(Self { pool: Pool::with_named_padding(attrs, 2)?, dtype, counts_batch })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let pooled = args[0].shaped(self.pool.result(&self.pool.geometry.image(args[0])?)?);
+        Ok([pooled.clone(), pooled.with_dtype(self.dtype)].into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let window = Window { batch: 1, ..self.pool.window(&args[0]) };
+        let mut maxima = cx.output(0)?;
+        let mut positions = cx.allocate(DType::I64, maxima.shape())?;
+        let [image_len, pooled_len] = [&args[0], &maxima].map(|images| images.len() / args[0].shape()[0]);
+        with_type!(REALS, maxima.dtype(), T => {
+            let pooled = maxima.values_mut::<T>().chunks_mut(pooled_len).zip(positions.values_mut::<i64>().chunks_mut(pooled_len));
+            for (index, (maxima, positions)) in pooled.enumerate() {
+                let image = &args[0].values::<T>()[index * image_len..];
+                let first = if self.counts_batch { index * image_len } else { 0 };
+                find_maxima(&window, image, |at, winner| (maxima[at], positions[at]) = (image[winner], (first + winner) as i64));
+            }
+            Ok(())
+        })?;
+        Ok([maxima, cx.cast(&positions, self.dtype)?].into())
     }
 }
 

@@ -147,7 +147,7 @@ fn normal_f32s(words: [u32; 4]) -> [f32; 4] {
     bytemuck::cast([box_muller(a, b), box_muller(c, d)])
 }
 
-fn normal_f64s(words: [u32; 4]) -> [f64; 2] {
+pub(super) fn normal_f64s(words: [u32; 4]) -> [f64; 2] {
     let [length, turn] = uniform_f64s(words);
     let radius = (-2.0 * length.max(MIN_UNIFORM).ln()).sqrt();
     let (sine, cosine) = (TAU * turn).sin_cos();

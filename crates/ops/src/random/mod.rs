@@ -4,6 +4,7 @@ mod bits;
 mod classes;
 mod distributions;
 mod philox;
+mod rejection;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,7 +16,7 @@ use super::prelude::*;
 use distributions::{Distribution, sample_integers};
 use philox::Philox;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, bits::KERNELS, classes::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, bits::KERNELS, classes::KERNELS, rejection::KERNELS];
 
 const KERNELS: &[Entry] = &[
     entry::<RandomStandardNormal>(),
@@ -60,10 +61,14 @@ impl Advancing {
     const BLOCKS_PER_SAMPLE: u128 = 256;
 
     fn reserve(&self, samples: u128) -> KernelResult<Philox> {
+        self.reserve_blocks(samples * Self::BLOCKS_PER_SAMPLE)
+    }
+
+    fn reserve_blocks(&self, blocks: u128) -> KernelResult<Philox> {
         let Self::Seeded(next) = self else { return fresh_stream() };
         let mut next = next.lock();
         let stream = *next;
-        *next = stream.skipped(samples * Self::BLOCKS_PER_SAMPLE);
+        *next = stream.skipped(blocks);
         Ok(stream)
     }
 }

@@ -2,6 +2,7 @@
 
 mod in_top_k;
 mod scans;
+mod statistics;
 mod top_k;
 
 use chainrt_core::kernel::{self, AxisMask};
@@ -14,7 +15,8 @@ use super::arrays::{around, transposed};
 use super::elementwise::plain_ops;
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[KERNELS, in_top_k::KERNELS, scans::KERNELS, top_k::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] =
+    &[KERNELS, in_top_k::KERNELS, scans::KERNELS, statistics::KERNELS, top_k::KERNELS];
 
 const KERNELS: &[Entry] = &[
     cuda_entry::<All>(),

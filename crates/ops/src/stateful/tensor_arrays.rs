@@ -9,14 +9,17 @@ use chainrt_core::tensor::Object;
 use foldhash::HashMap;
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::arrays::{assemble, cut_up, index_tensor};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
     entry::<TensorArrayCloseV3>(),
+    entry::<TensorArrayConcatV3>(),
     entry::<TensorArrayGatherV3>(),
     entry::<TensorArrayReadV3>(),
     entry::<TensorArrayScatterV3>(),
     entry::<TensorArraySizeV3>(),
+    entry::<TensorArraySplitV3>(),
     entry::<TensorArrayV3>(),
     entry::<TensorArrayWriteV3>(),
 ];
@@ -332,5 +335,89 @@ impl Kernel for TensorArrayCloseV3 {
         array.cells = HashMap::default();
         array.is_closed = true;
         Ok(List::default())
+    }
+}
+
+struct TensorArraySplitV3;
+
+impl Kernel for TensorArraySplitV3 {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.TensorArraySplitV3", "Writes runs of a tensor's rows to the cells of a tensor array.")
+            .inputs(&[HANDLE, Input::main("value"), Input::of("lengths", DTypes::of(&[DType::I64])), FLOW])
+            .effect(Effect::Array(ArrayUse::Split));
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[1].of_rank_at_least(1)?;
+        args[2].of_rank::<1>()?;
+        Ok(args[3].to_type().into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, mut args: Args<'_>) -> Tensors {
+        let (flow, value) = (args.take(3), &args[1]);
+        let lengths = args.fact(2).sizes()?;
+        let lengths = Dim::to_sizes(&lengths)?;
+        let total = lengths.iter().fold(0_usize, |total, &length| total.saturating_add(length));
+        ensure!(total == value.shape()[0], "the lengths add up to {total}, but {} has other rows", args.fact(1));
+        let mut array = TensorArray::lock(&args[0])?;
+        let fits = lengths.len() == array.size || (array.policy.grows && lengths.len() > array.size);
+        ensure!(fits, "there are {} lengths, but the tensor array has the size {}", lengths.len(), array.size);
+        let shapes = lengths.iter().map(|&length| [&[length], &value.shape()[1..]].concat());
+        cut_up(cx, value, shapes, |index, part| array.write(index as i32, part))?;
+        Ok(flow.into())
+    }
+}
+
+struct TensorArrayConcatV3 {
+    dtype: DType,
+    /// What is stated of the elements' axes after the first.
+    inner: Option<Vec<Dim>>,
+}
+
+impl Kernel for TensorArrayConcatV3 {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.TensorArrayConcatV3", "Joins all the cells of a tensor array along their first axis.")
+            .inputs(&[HANDLE, FLOW])
+            .outputs(&[Output::one("value"), Output::one("lengths")])
+            .dtype_attribute("dtype")
+            .effect(Effect::Array(ArrayUse::Concatenate));
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self { dtype: attrs.get("dtype")?, inner: attrs.get_or("element_shape_except0", None)? })
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        let joined = |inner: &Vec<Dim>| TensorType::new(self.dtype, [&[Dim::UNKNOWN], &inner[..]].concat());
+        let value = self.inner.as_ref().map_or(TensorType::unranked(self.dtype), joined);
+        Ok([value, TensorType::new(DType::I64, [Dim::UNKNOWN])].into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let mut array = TensorArray::lock(&args[0])?;
+        array.merged(&TensorType::unranked(self.dtype))?;
+        let mut lengths = index_tensor(cx, &[array.size], 0..)?;
+        let cells = (0..array.size as i32).map(|index| array.read(cx, index)).collect::<KernelResult<Vec<_>>>()?;
+        let mut inner = self.inner.as_deref().map(Dims::from_slice);
+        for (cell, length) in cells.iter().zip(lengths.values_mut::<i64>()) {
+            let Some((&rows, own)) = cell.shape().split_first() else { bail!("scalars cannot be joined") };
+            let own = Dim::from_sizes(own);
+            inner = Dim::merge_all(inner.as_deref().unwrap_or(own), own);
+            ensure!(
+                inner.is_some(),
+                "the cells must differ only in their first axis, but one is {}",
+                TensorType::of(cell)
+            );
+            *length = rows as i64;
+        }
+        let Some(Ok(inner)) = inner.as_deref().map(Dim::to_sizes) else {
+            bail!("with no cells, element_shape_except0 must be fully known")
+        };
+        let mut out = cx.allocate(self.dtype, &[&[cells.iter().map(|cell| cell.shape()[0]).sum()], inner].concat())?;
+        let starts = cells.iter().scan(0, |next, cell| Some(std::mem::replace(next, *next + cell.len())));
+        assemble(cx, &starts.zip(&cells).collect::<Vec<_>>(), &mut out)?;
+        Ok([out, lengths].into())
     }
 }
