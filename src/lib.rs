@@ -20,6 +20,8 @@
 mod analysis;
 pub mod document;
 pub mod eager;
+#[cfg(any(feature = "score", feature = "serve"))]
+mod encoding;
 mod gradient;
 mod lower;
 mod passes;
@@ -27,6 +29,8 @@ mod plan;
 mod program;
 mod reduce;
 mod runtime;
+#[cfg(feature = "score")]
+pub mod score;
 #[cfg(feature = "serve")]
 pub mod serve;
 mod session;

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Signature(NamedTuple):
 
     inputs: dict[str, Parameter]
     outputs: dict[str, Parameter]
+
+
+class Scored(NamedTuple):
+    """How many records are in the output, and what is wrong with each that is left out."""
+
+    records: int
+    skipped: list[str]
 
 
 class _Settings(NamedTuple):
@@ -72,6 +79,23 @@ class Program:
         if len(inputs) == 1 and type(only := inputs[0]) is not np.ndarray and isinstance(only, Mapping):
             inputs, named = (), dict(**only, **named)
         return self._session.run(entry, inputs, named)
+
+    def score(
+        self,
+        records: str | os.PathLike[str],
+        output: str | os.PathLike[str],
+        *,
+        entry: str | None = None,
+        keep: str | Sequence[str] = (),
+        columns: Mapping[str, Sequence[str]] | None = None,
+        decimal: Literal["point", "comma"] | None = None,
+        skip_bad_records: bool = False,
+        batch_size: int = 128,
+    ) -> Scored:
+        """Runs every record of a file, or every file of a folder, as `chainrt score` does."""
+        kept = [keep] if isinstance(keep, str) else list(keep)
+        reading = (kept, [(name, list(names)) for name, names in (columns or {}).items()], decimal)
+        return Scored(*self._session.score(entry, (Path(records), Path(output)), reading, skip_bad_records, batch_size))
 
     @property
     def signatures(self) -> dict[str, Signature]:

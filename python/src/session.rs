@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chainrt::eager::{self, EagerTensor};
 use chainrt::kernel::{KernelError, KernelResult, TensorType};
+use chainrt::score::{DecimalMark, Event, ScoreOptions, score};
 use chainrt::{
     Code, Device, ImportOptions, Invocation, LoadOptions, Module, Parameter, Program, RunOptions, SessionOptions,
     Signature, Source,
@@ -74,6 +75,9 @@ pub struct Session {
     timeout: Option<Duration>,
 }
 
+/// The columns that fill each input.
+type Columns = Vec<(String, Vec<String>)>;
+
 /// A name, and if they are known, a dtype and sizes.
 type Described = (String, Option<&'static str>, Option<Vec<Option<usize>>>);
 
@@ -124,10 +128,7 @@ impl Session {
         named: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyDict>> {
         let (py, program) = (given.py(), self.session.program());
-        let Some(entry) = entry.or(self.default_entry.as_deref()) else {
-            let names: Vec<_> = program.entries().into_iter().map(Signature::name).collect();
-            return Err(PyTypeError::new_err(format!("name the function to run; the entries are {names:?}")));
-        };
+        let entry = self.entry_or_default(entry)?;
         let signature = program.function(entry).or_raise(py)?;
         let place = |input: EagerTensor| match input.value().device() {
             Device::HOST if self.device != Device::HOST => input.device_put(self.device).or_raise(py),
@@ -144,6 +145,37 @@ impl Session {
             results.set_item(output.name(), Tensor::from(value))?;
         }
         Ok(results)
+    }
+
+    /// `reading` is the kept columns, those of inputs, and the decimal mark. The result is the number of records that are
+    /// scored, and a message for each that is skipped.
+    fn score(
+        &self,
+        py: Python<'_>,
+        entry: Option<&str>,
+        files: (PathBuf, PathBuf),
+        reading: (Vec<String>, Columns, Option<String>),
+        skip_bad_records: bool,
+        batch_size: usize,
+    ) -> PyResult<(u64, Vec<String>)> {
+        let (entry, mut options, mut skipped) = (self.entry_or_default(entry)?, ScoreOptions::default(), Vec::new());
+        options.decimal_mark = match reading.2.as_deref() {
+            None => None,
+            Some("point") => Some(DecimalMark::Point),
+            Some("comma") => Some(DecimalMark::Comma),
+            Some(other) => return Err(PyValueError::new_err(format!("decimal is 'point' or 'comma', not {other:?}"))),
+        };
+        (options.keep, options.columns, options.device) = (reading.0, reading.1, self.device);
+        (options.skip_bad_records, options.batch_size) = (skip_bad_records, batch_size);
+        let counts = interruptibly(py, |cancellation| {
+            (options.run.cancellation, options.run.timeout) = (Some(cancellation.clone()), self.timeout);
+            score(&self.session, entry, &files.0, &files.1, &options, &mut |event| {
+                if let Event::Skipped(error) = event {
+                    skipped.push(error.to_string());
+                }
+            })
+        })?;
+        Ok((counts.scored, skipped))
     }
 
     fn compiled<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
@@ -163,6 +195,15 @@ impl Session {
     fn set_variables(&self, py: Python<'_>, values: Vec<(String, Bound<'_, Tensor>)>) -> PyResult<()> {
         let values = values.into_iter().map(|(name, value)| Ok((name, value.get().read(py)?.value().clone())));
         self.session.set_variables(values.collect::<PyResult<Vec<_>>>()?).or_raise(py)
+    }
+}
+
+impl Session {
+    fn entry_or_default<'a>(&'a self, entry: Option<&'a str>) -> PyResult<&'a str> {
+        entry.or(self.default_entry.as_deref()).ok_or_else(|| {
+            let names: Vec<_> = self.session.program().entries().into_iter().map(Signature::name).collect();
+            PyTypeError::new_err(format!("name the function to run; the entries are {names:?}"))
+        })
     }
 }
 

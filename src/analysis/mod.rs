@@ -6,6 +6,8 @@ pub(crate) mod control;
 pub(crate) mod dependencies;
 pub(crate) mod draw;
 pub(crate) mod effects;
+#[cfg(feature = "score")]
+pub(crate) mod examples;
 pub(crate) mod flow;
 pub(crate) mod lint;
 pub(crate) mod order;

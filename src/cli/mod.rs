@@ -25,6 +25,7 @@ mod planning;
 mod profile;
 mod reduce;
 mod run;
+mod score;
 mod serve;
 mod show;
 mod shuffle;
@@ -79,6 +80,9 @@ enum Command {
     /// Run a function; or, without --entry or --input, every function that takes no arguments
     #[command(after_help = examples(&["run examples/executeop.mlir --input a=3 --input b=4", "run my_model/ --input x=batch.npy --output out.npz --profile"]))]
     Run(run::Run),
+    /// Run a function on every record of a CSV, JSON Lines or TFRecord file, or on every file of a folder
+    #[command(after_help = examples(&["score my_model/ --input rows.csv --keep id --output scores.jsonl", "score my_model/ --input photos/ --output labels.csv"]))]
+    Score(score::Score),
     /// Time the calls of a function
     #[command(after_help = examples(&["bench my_model/ --shape x=1x224x224x3 --json"]))]
     Bench(bench::Bench),
@@ -159,6 +163,7 @@ pub fn main() -> ExitCode {
         Command::Show(command) => command.execute(),
         Command::Compile(command) => command.execute(),
         Command::Run(command) => command.execute(),
+        Command::Score(command) => command.execute(),
         Command::Bench(command) => command.execute(),
         Command::Serve(command) => command.execute(),
         Command::Import(command) => command.execute(),

@@ -106,3 +106,26 @@ impl Module {
         Err(Error::Program(self.text.annotate(vec![obstacle])))
     }
 }
+
+#[cfg(feature = "score")]
+impl Program {
+    /// Why the records of an entry cannot be joined into batches, if they cannot.
+    pub(crate) fn obstacle_to_batching(&self, entry: &str) -> Result<Option<String>> {
+        if self.has_effects(entry)? {
+            return Ok(Some("it has effects".to_owned()));
+        }
+        let error = self.module.prove_independent_rows(entry, &self.options.kernels).err();
+        Ok(error.map(|error| match error.diagnostics().and_then(|all| all.first()) {
+            Some(obstacle) => obstacle.message().to_owned(),
+            None => error.to_string(),
+        }))
+    }
+
+    /// The names and dtypes of the features that an entry parses out of `tf.Example`s.
+    pub(crate) fn example_features(&self, entry: &Signature) -> Result<Vec<(String, crate::DType)>> {
+        let ir = &self.module.ir;
+        let mut entries = Entries::new(ir, &self.options.kernels, crate::Device::HOST);
+        let facts = entries.follow(function_named(ir, entry.name())?, entry, &[], OpenSizes::AreNotBroadcast);
+        Ok(facts.map(|facts| crate::analysis::examples::features(ir, &facts.summary)).unwrap_or_default())
+    }
+}

@@ -9,48 +9,8 @@ use prost::Message;
 
 use super::envelope::{self, Envelope, Parsed, Unreadable, reader};
 use crate::Tensor;
+use crate::encoding::example::{Example, Feature, Features};
 use crate::serve::tasks;
-
-#[derive(Message)]
-struct Example {
-    #[prost(message, optional, tag = "1")]
-    features: Option<Features>,
-}
-
-#[derive(Message)]
-struct Features {
-    #[prost(btree_map = "string, message", tag = "1")]
-    feature: BTreeMap<String, Feature>,
-}
-
-/// At most one list is set.
-#[derive(PartialEq, Message)]
-struct Feature {
-    #[prost(message, optional, tag = "1")]
-    strings: Option<Strings>,
-    #[prost(message, optional, tag = "2")]
-    floats: Option<Floats>,
-    #[prost(message, optional, tag = "3")]
-    integers: Option<Integers>,
-}
-
-#[derive(PartialEq, Message)]
-struct Strings {
-    #[prost(bytes = "vec", repeated, tag = "1")]
-    values: Vec<Vec<u8>>,
-}
-
-#[derive(PartialEq, Message)]
-struct Floats {
-    #[prost(float, repeated, tag = "1")]
-    values: Vec<f32>,
-}
-
-#[derive(PartialEq, Message)]
-struct Integers {
-    #[prost(int64, repeated, tag = "1")]
-    values: Vec<i64>,
-}
 
 /// The name of the signature, and the examples, each with the context.
 pub(in crate::serve) fn read_examples(body: &[u8], ticket: &mut Ticket) -> Parsed<(String, Tensor)> {

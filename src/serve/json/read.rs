@@ -7,6 +7,7 @@ use jiter::{Jiter, Peek};
 
 use super::Format;
 use super::envelope::{self, Envelope, Parsed, Unreadable, reader};
+use crate::encoding::numbers::push_number;
 use crate::serve::tasks::Task;
 use crate::serve::version::{Entry, Version, complete, input_index};
 use crate::{ByteString, DType, Parameter, Signature, Tensor};
@@ -220,24 +221,4 @@ impl<'a> Column<'a> {
             tensor
         })
     }
-}
-
-/// Floats are rounded once, from their text. An integer must be exact, and in range.
-fn push_number(bytes: &mut Vec<u8>, dtype: DType, text: &str) -> Option<()> {
-    let whole = || {
-        let is_exact = |value: &f64| value.fract() == 0.0 && value.abs() < (1_u64 << 53) as f64;
-        text.parse::<i128>().ok().or_else(|| text.parse().ok().filter(is_exact).map(|value| value as i128))
-    };
-    match dtype.stored_as() {
-        DType::F32 => bytes.extend(text.parse::<f32>().ok()?.to_le_bytes()),
-        DType::F64 => bytes.extend(text.parse::<f64>().ok()?.to_le_bytes()),
-        DType::F16 => bytes.extend(half::f16::from_f64(text.parse().ok()?).to_le_bytes()),
-        DType::BF16 => bytes.extend(half::bf16::from_f64(text.parse().ok()?).to_le_bytes()),
-        DType::Bool => bytes.push(text.parse::<bool>().ok()?.into()),
-        dtype => {
-            chainrt_core::tensor::match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64],
-            T => bytes.extend(T::try_from(whole()?).ok()?.to_le_bytes()), else return None)
-        }
-    }
-    Some(())
 }

@@ -5,10 +5,10 @@ use std::io::Write;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
 use chainrt_core::memory::CountedVec;
-use chainrt_core::tensor::match_dtype;
 use chainrt_net::rpc::{Refusal, Ticket};
 
 use super::Format;
+use crate::encoding::numbers::{write_float, write_number};
 use crate::serve::tasks::Inference;
 use crate::{ByteString, Code, DType, DTypes, Parameter, Tensor};
 
@@ -172,40 +172,9 @@ impl<'a> Output<'a> {
             return out.list(*b"[]", size, |out, inner| self.write(out, axis + 1, index * size + inner));
         }
         let Some(strings) = self.tensor.as_slice::<ByteString>() else {
-            self.write_number(out.room_for(MAX_TOKEN)?, index);
+            write_number(out.room_for(MAX_TOKEN)?, &self.tensor, index);
             return Ok(());
         };
         if self.name.ends_with("_bytes") { out.base64(&strings[index]) } else { out.text_or_base64(&strings[index]) }
     }
-
-    fn write_number(&self, out: &mut Vec<u8>, index: usize) {
-        let tensor = &self.tensor;
-        match tensor.dtype().stored_as() {
-            DType::F32 => write_float(out, tensor.values::<f32>()[index]),
-            DType::F64 => write_double(out, tensor.values::<f64>()[index]),
-            dtype => {
-                match_dtype!(dtype, [I8 i8, I16 i16, I32 i32, I64 i64, U8 u8, U16 u16, U32 u32, U64 u64, Bool bool],
-                T => drop(write!(out, "{}", tensor.values::<T>()[index])), else unreachable!("`new` refuses the others"))
-            }
-        }
-    }
-}
-
-/// Clients read a double and round that, which for a few floats is not what their shortest text means.
-fn write_float(out: &mut Vec<u8>, value: f32) {
-    let start = out.len();
-    let _ = write!(out, "{value:?}");
-    let read = str::from_utf8(&out[start..]).ok().and_then(|text| text.parse::<f64>().ok());
-    if !value.is_finite() || read.map(|read| read as f32) != Some(value) {
-        out.truncate(start);
-        write_double(out, value.into());
-    }
-}
-
-fn write_double(out: &mut Vec<u8>, value: f64) {
-    let _ = match value {
-        f64::INFINITY => write!(out, "Infinity"),
-        f64::NEG_INFINITY => write!(out, "-Infinity"),
-        _ => write!(out, "{value:?}"),
-    };
 }

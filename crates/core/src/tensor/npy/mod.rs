@@ -8,6 +8,7 @@
 
 mod array;
 mod header;
+mod spool;
 mod write;
 
 use std::io::{self, BufReader, Cursor, Read, Seek};
@@ -18,6 +19,8 @@ use zip::ZipArchive;
 use super::{AllocationError, Tensor};
 use crate::error::{Error, Result};
 use crate::files;
+#[doc(hidden)]
+pub use spool::Spool;
 use write::Array;
 
 pub use write::Archive;

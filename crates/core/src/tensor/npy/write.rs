@@ -18,7 +18,7 @@ const MAX_PADDED_BYTES: u64 = 1 << 36;
 /// A tensor that NumPy has a dtype for.
 pub(super) struct Array<'a> {
     tensor: &'a Tensor,
-    descriptor: String,
+    pub descriptor: String,
     item_size: usize,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Archive<'a> {
     }
 }
 
-fn into_io_error(error: ZipError) -> io::Error {
+pub(super) fn into_io_error(error: ZipError) -> io::Error {
     match error {
         ZipError::Io(error) => error,
         other => other.into(),
@@ -115,14 +115,14 @@ fn into_io_error(error: ZipError) -> io::Error {
 
 /// A writer that discards everything after its first error. A `ZipWriter` finishes its archive when it is dropped, and
 /// would otherwise complain on stderr that this has failed too.
-struct Fused<W> {
+pub(super) struct Fused<W> {
     inner: W,
     position: u64,
     has_failed: bool,
 }
 
 impl<W> Fused<W> {
-    fn new(inner: W) -> Self {
+    pub fn new(inner: W) -> Self {
         Self { inner, position: 0, has_failed: false }
     }
 

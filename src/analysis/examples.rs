@@ -1,0 +1,44 @@
+//! Finding the features that an entry parses out of `tf.Example`s.
+
+use chainrt_dialect::views::ExecuteOp;
+use chainrt_dialect::{Module, Op};
+use foldhash::HashSet;
+
+use super::flow::Summary;
+use crate::{ByteString, DType};
+
+/// The name and the dtype of each feature that the entry, or a function that it calls, parses.
+pub(crate) fn features(module: &Module, entry: &Summary) -> Vec<(String, DType)> {
+    let (mut found, mut pending, mut seen) = (Vec::new(), vec![entry], HashSet::default());
+    while let Some(summary) = pending.pop() {
+        for feature in module[summary.block].ops.iter().filter_map(|&op| parsed_by(module, summary, op)).flatten() {
+            if !found.contains(&feature) {
+                found.push(feature);
+            }
+        }
+        let callees = summary.callees.iter().map(|callee| &*callee.summary);
+        pending.extend(callees.filter(|&callee| seen.insert(std::ptr::from_ref(callee))));
+    }
+    found
+}
+
+fn parsed_by(module: &Module, summary: &Summary, op: Op) -> Option<Vec<(String, DType)>> {
+    let kernel = summary.kernels.get(&op)?;
+    let listed = |name| kernel.attrs.get_or(name, Vec::<DType>::new()).unwrap_or_default();
+    let dtypes = || ["sparse_types", "Tdense", "ragged_value_types"].into_iter().flat_map(listed);
+    let in_operands = |count: usize| {
+        let mut keys = Vec::new();
+        for value in ExecuteOp::of(module, op)?.inputs().iter().skip(2).take(count) {
+            keys.extend_from_slice(summary.values.get(value)?.constant.as_ref()?.as_slice::<ByteString>()?);
+        }
+        Some(keys)
+    };
+    let in_attribute = |name| kernel.attrs.get::<Vec<ByteString>>(name).ok();
+    let keys = match kernel.def.name() {
+        "tf.ParseExampleV2" => in_operands(3)?,
+        "tf.ParseExample" => in_operands(dtypes().count())?,
+        "tf.ParseSingleExample" => [in_attribute("sparse_keys")?, in_attribute("dense_keys")?].concat(),
+        _ => return None,
+    };
+    Some(keys.iter().map(|key| String::from_utf8_lossy(key).into_owned()).zip(dtypes()).collect())
+}

@@ -1,0 +1,4 @@
+//! The encodings that serving and scoring share.
+
+pub mod example;
+pub mod numbers;
