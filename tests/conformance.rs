@@ -60,6 +60,7 @@ const NOT_IN_THE_SAMPLE: &[&str] = &[
     "Const",
     "NoOp",
     "TopK",
+    "Timestamp",
     "BatchNormWithGlobalNormalization",
     "InitializeTableFromTextFileV2",
     "chainrt.InitializeTableFromText",
@@ -129,4 +130,19 @@ fn the_k_of_top_k_may_be_an_attribute() {
     let session = common::session(&common::program(text), 1);
     assert_eq!(session.call("main", [vector(&[3, 7, 1, 3])]).unwrap(), [vector(&[7, 3]), vector(&[1, 0])]);
     assert!(session.call("main", [vector(&[3])]).is_err());
+}
+
+#[test]
+fn a_timestamp_is_taken_at_each_call() {
+    let text = r#"
+        func.func @main(%start: !C) -> (!C, !T) {
+          %done, %time = exec.seq(%start) "tf.Timestamp"() : 1
+          tfrt.return %done, %time : !C, !T
+        }"#;
+    let session = common::session(&common::program(text), 1);
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+    for _ in 0..2 {
+        let (before, results) = (now(), session.call("main", []).unwrap());
+        assert!((before..=now()).contains(&results[0].as_slice::<f64>().unwrap()[0]));
+    }
 }

@@ -1,8 +1,9 @@
 import json
 from pathlib import Path
 
-import chainrt
 import pytest
+
+import chainrt
 
 PROGRAM = Path(__file__).resolve().parents[2] / "examples/race.mlir"
 

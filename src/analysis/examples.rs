@@ -1,7 +1,8 @@
 //! Finding the features that an entry parses out of `tf.Example`s.
 
+use chainrt_core::tensor::attribute::tensor_of;
 use chainrt_dialect::views::ExecuteOp;
-use chainrt_dialect::{Module, Op};
+use chainrt_dialect::{Module, Op, Value};
 use foldhash::HashSet;
 
 use super::flow::Summary;
@@ -29,7 +30,7 @@ fn parsed_by(module: &Module, summary: &Summary, op: Op) -> Option<Vec<(String, 
     let in_operands = |count: usize| {
         let mut keys = Vec::new();
         for value in ExecuteOp::of(module, op)?.inputs().iter().skip(2).take(count) {
-            keys.extend_from_slice(summary.values.get(value)?.constant.as_ref()?.as_slice::<ByteString>()?);
+            keys.extend(constant_strings(module, *value)?);
         }
         Some(keys)
     };
@@ -41,4 +42,26 @@ fn parsed_by(module: &Module, summary: &Summary, op: Op) -> Option<Vec<(String, 
         _ => return None,
     };
     Some(keys.iter().map(|key| String::from_utf8_lossy(key).into_owned()).zip(dtypes()).collect())
+}
+
+/// The flow analysis does not track strings, so they are read off the constant, which may have been hoisted into a slot.
+fn constant_strings(module: &Module, value: Value) -> Option<Vec<ByteString>> {
+    let op = module.defining_op(stored_value(module, value).unwrap_or(value))?;
+    if module.is(op, "tfrt_fallback_async.const_string_tensor") {
+        return module
+            .array_items(op, "value")
+            .iter()
+            .map(|&item| Some(module.as_bytes(item)?.to_vec().into()))
+            .collect();
+    }
+    Some(tensor_of(module, module.attr(op, "value")?).ok()?.as_slice()?.to_vec())
+}
+
+/// What was put in the slot that a result of `get_resource` is taken from.
+fn stored_value(module: &Module, value: Value) -> Option<Value> {
+    let getter = module.defining_op(value).filter(|&op| module.is(op, "tfrt_fallback_async.get_resource"))?;
+    let position = module[getter].results.iter().skip(1).position(|result| result == value)?;
+    let slot = module.as_integer(*module.array_items(getter, "indices").get(position)?);
+    let is_setter = |&op: &Op| module.is(op, "tfrt_fallback_async.set_resource") && module.integer(op, "index") == slot;
+    module[module.walk(module.root).find(is_setter)?].operands.get(1).copied()
 }

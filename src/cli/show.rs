@@ -6,12 +6,15 @@ use std::path::PathBuf;
 use chainrt::{Parameter, Program};
 
 use super::loading::Loading;
-use super::{Outcome, print, read_source};
+use super::{Failure, Outcome, ignore_closed_pipe, print, read_source};
 
 #[derive(clap::Args)]
 pub struct Show {
     /// The program or TensorFlow model to describe; - is stdin
     file: PathBuf,
+    /// Exit with the status 1 if any op has no kernel
+    #[arg(long)]
+    deny_missing: bool,
     #[command(flatten)]
     loading: Loading,
 }
@@ -19,7 +22,11 @@ pub struct Show {
 impl Show {
     pub(super) fn execute(self) -> Outcome {
         let program = self.loading.load(read_source(&self.file)?)?;
-        print(|out| describe(&program, out))
+        ignore_closed_pipe(print(|out| describe(&program, out)))?;
+        match program.missing_kernels().len() {
+            count if count > 0 && self.deny_missing => Err(Failure::Input(format!("ops without a kernel: {count}"))),
+            _ => Ok(()),
+        }
     }
 }
 

@@ -63,3 +63,32 @@ op("Lu", (F32, F64), SOLVED)(lambda c: c.op(matrices(c, batch(c))))
 op("Cross", (F32, F64), SOLVED)(lambda c: c.op(*c.data([2, *batch(c), 3])))
 invalid("Lu", singular=lambda c: c.op(np.zeros([2, 2], F32)))
 invalid("Cross", length=lambda c: c.op(f32(2), f32(2)))
+
+
+def product(c: Case, left: Results, values: Results, right: Results) -> Results:
+    """The vectors' signs are arbitrary, but cancel in the matrix that they decompose."""
+    scaled = c.raw("Mul", left, c.raw("ExpandDims", values, c.constant(i64(-2))))
+    return c.raw("BatchMatMulV2", scaled, right, adj_y=True)
+
+
+@op("Svd", (F32, F64), SOLVED)
+def singular_values(c: Case) -> Results:
+    rows, columns = c.pick(c.between(1, 7), 20), c.pick(c.between(1, 7), 18)
+    values = c.data([*c.pick([], [3]), rows, columns])
+    if c.chance(0.3):
+        values[..., -1] = values[..., 0]
+    if c.chance(0.2):
+        return c.op(values, compute_uv=False)[0]
+    if c.chance(0.3):
+        s, u, v = c.op(values, full_matrices=True)
+        return [s, *(c.raw("BatchMatMulV2", basis, basis, adj_x=True) for basis in (u, v))]
+    s, u, v = c.op(values)
+    return [s, product(c, u, s, v)]
+
+
+@op("SelfAdjointEigV2", (F32, F64), SOLVED)
+def eigenvalues(c: Case) -> Results:
+    if c.chance(0.2):
+        return c.op(matrices(c, batch(c)), compute_v=False)[0]
+    e, v = c.op(matrices(c, c.pick([], [3])))
+    return [e, product(c, v, e, v)]

@@ -101,3 +101,13 @@ invalid(
 invalid("Dequantize", ranges=lambda c: c.op(c.raw("QuantizeV2", f32(3), f32(), f32(), T=tf.qint8)[0], f32(2), f32(2)))
 invalid("FakeQuantWithMinMaxVars", rank=lambda c: c.op(f32(3), f32(2), f32()))
 invalid("FakeQuantWithMinMaxVarsPerChannel", channels=lambda c: c.op(f32(2, 3), f32(2), f32(2)))
+
+
+@op("QuantizeAndDequantizeV2 QuantizeAndDequantizeV4", [F32])
+def round_trip(c: Case) -> Results:
+    shape = c.shape(1, 3, empty=False)
+    axis = c.between(-1, len(shape) - 1)
+    low, high = (c.rng.uniform(0.1, 3, shape[axis : axis + 1] if axis >= 0 else []) * sign for sign in (-1, 1))
+    flags = {name: c.chance() for name in ("signed_input", "range_given", "narrow_range")}
+    mode, bounds = c.pick("HALF_TO_EVEN", "HALF_UP"), [np.array(bound, F32) for bound in (low, high)]
+    return c.op(c.data(shape), *bounds, num_bits=c.pick(4, 8), round_mode=mode, axis=axis, **flags)

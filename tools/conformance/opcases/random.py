@@ -92,3 +92,10 @@ def by_rejection(c: Case) -> Results:
 
 
 op("RandomShuffle", [F32, *INDICES])(lambda c: c.op(c.data(c.shape()), seed=c.between(1, 99), seed2=c.between(0, 9)))
+
+
+@op("RngReadAndSkip", [U64])
+def read_and_skip(c: Case) -> Results:
+    state = c.raw("VarHandleOp", dtype=np.dtype(np.int64), shape=[3], shared_name="generator")
+    c.raw("AssignVariableOp", state, i64([c.pick(0, -5, 77), c.between(-3, 3), 9]))
+    return [c.op(state, i32(1), np.array(c.between(0, 1000), U64)) for _ in range(2)]

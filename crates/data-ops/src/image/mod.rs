@@ -4,6 +4,7 @@ mod colors;
 mod crops;
 mod decode;
 mod detections;
+mod encode;
 mod interpolation;
 mod patches;
 mod resampling;
@@ -19,6 +20,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     crops::KERNELS,
     decode::KERNELS,
     detections::KERNELS,
+    encode::KERNELS,
     patches::KERNELS,
     resampling::KERNELS,
     resize::KERNELS,

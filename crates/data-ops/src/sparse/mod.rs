@@ -16,6 +16,7 @@ mod reducing;
 mod rows;
 mod search;
 mod segments;
+mod sets;
 pub(crate) mod splits;
 mod sum;
 mod to_dense;
@@ -34,6 +35,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     reducing::KERNELS,
     search::KERNELS,
     segments::KERNELS,
+    sets::KERNELS,
     sum::KERNELS,
     to_dense::KERNELS,
     unique::KERNELS,

@@ -78,6 +78,6 @@ pub(super) fn check_sorted_ids(ids: &[i64], count: usize) -> KernelResult<()> {
 
 /// Splits of `i64` in the dtype of a result.
 pub(crate) fn narrowed(cx: &Context<'_>, splits: &Tensor, dtype: DType) -> KernelResult<Tensor> {
-    check_countable(splits.values::<i64>()[splits.len() - 1] as usize, dtype)?;
+    check_countable(splits.values::<i64>().last().map_or(0, |&last| last as usize), dtype)?;
     cx.cast(splits, dtype)
 }

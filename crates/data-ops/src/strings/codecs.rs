@@ -9,12 +9,19 @@ use chainrt_core::memory::CountedVec;
 use chainrt_core::tensor::proto::TensorProto;
 use chainrt_ops::prelude::*;
 use num_complex::Complex;
+use prost::Message;
 use prost::bytes::Bytes;
 
 use super::{INPUT, WRITE, map, string};
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<DecodeBase64>(), entry::<DecodeRaw>(), entry::<ParseTensor>(), entry::<EncodeBase64>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<DecodePaddedRaw>(),
+    entry::<SerializeTensor>(),
+    entry::<DecodeBase64>(),
+    entry::<DecodeRaw>(),
+    entry::<ParseTensor>(),
+    entry::<EncodeBase64>(),
+];
 
 struct DecodeRaw {
     dtype: DType,
@@ -78,6 +85,43 @@ impl Kernel for DecodeRaw {
         cx.for_rows(bytes_mut(&mut out), len, len.div_ceil(4), |first, rows| {
             rows.chunks_exact_mut(len).zip(&strings[first..]).for_each(|(row, raw)| self.decode(raw, row));
         });
+        Ok(out.into())
+    }
+}
+
+struct DecodePaddedRaw(DecodeRaw);
+
+impl Kernel for DecodePaddedRaw {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.DecodePaddedRaw", "As `DecodeRaw`, of strings cut or padded to one length.").inputs(&[
+            Input::of("input_bytes", DTypes::STRING),
+            Input::of("fixed_length", DTypes::of(&[DType::I32])).steering(),
+        ]);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        DecodeRaw::create(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[1].check_scalar()?;
+        let (length, size) = (args[1].size()?.get(), self.0.element_size);
+        ensure!(
+            length.is_none_or(|it| it > 0 && it.is_multiple_of(size)),
+            "fixed_length must be a positive multiple of {size}"
+        );
+        let count = length.map_or(Dim::UNKNOWN, |length| (length / size).into());
+        Ok(TensorType::new(self.0.dtype, args[0].dims()?.iter().copied().chain([count])).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (mut out, len) = (cx.output(0)?, args[1].values::<i32>()[0] as usize);
+        let mut padded = cx.allocate(DType::U8, &[len])?;
+        for (row, raw) in bytes_mut(&mut out).chunks_exact_mut(len).zip(args[0].values::<ByteString>()) {
+            let (kept, rest) = padded.values_mut::<u8>().split_at_mut(raw.len().min(len));
+            kept.copy_from_slice(&raw[..kept.len()]);
+            rest.fill(0);
+            self.0.decode(padded.values(), row);
+        }
         Ok(out.into())
     }
 }
@@ -154,5 +198,27 @@ impl Kernel for ParseTensor {
         })?;
         ensure!(tensor.dtype() == self.0, "the tensor is {}, but out_type is {}", tensor.dtype(), self.0);
         Ok(cx.copy(&tensor)?.into())
+    }
+}
+
+struct SerializeTensor;
+
+impl Kernel for SerializeTensor {
+    const DEF: KernelDef = KernelDef::pure("tf.SerializeTensor", "A tensor as a serialized `TensorProto`.")
+        .inputs(&[Input::main("tensor")])
+        .dtypes(DTypes::NUMBERS.or(DTypes::BOOL).or(DTypes::STRING));
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, _: &[Fact<'_>]) -> Types {
+        Ok(TensorType::new(DType::String, []).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let listed = if args[0].dtype() == DType::String { TensorProto::with_lists(&args[0]) } else { None };
+        let proto = listed.unwrap_or_else(|| TensorProto::of(&args[0]));
+        Ok(cx.scalar(string(&proto.encode_to_vec())?)?.into())
     }
 }

@@ -3,10 +3,14 @@
 use chainrt_ops::prelude::*;
 
 use super::rows::{Splits, row_count, splits_dtype, values_type};
-use super::{Buffer, INPUT, WRITE, generate, string};
+use super::{Buffer, INPUT, WRITE, generate, map, string};
 
-pub(super) const KERNELS: &[Entry] =
-    &[entry::<UnicodeDecode>(), entry::<UnicodeDecodeWithOffsets>(), entry::<UnicodeEncode>()];
+pub(super) const KERNELS: &[Entry] = &[
+    entry::<UnicodeTranscode>(),
+    entry::<UnicodeDecode>(),
+    entry::<UnicodeDecodeWithOffsets>(),
+    entry::<UnicodeEncode>(),
+];
 
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
@@ -110,6 +114,15 @@ struct Decoder {
 }
 
 impl Decoder {
+    fn read(attrs: &Attrs, splits_dtype: DType) -> KernelResult<Self> {
+        Ok(Self {
+            encoding: Encoding::named(&attrs.get::<String>("input_encoding")?)?,
+            repair: Repair::read(attrs)?,
+            replaces_controls: attrs.get_or("replace_control_characters", false)?,
+            splits_dtype,
+        })
+    }
+
     /// Gives `sink` each code point of `text`, and the byte at which it starts.
     fn decode(&self, text: &ByteString, mut sink: impl FnMut(u32, usize)) -> KernelResult<()> {
         let mut offset = 0;
@@ -160,12 +173,7 @@ impl<const WITH_OFFSETS: bool> Kernel for Decode<WITH_OFFSETS> {
     .outputs(DECODED.split_at(2 + WITH_OFFSETS as usize).0);
 
     fn create(attrs: &Attrs) -> KernelResult<Self> {
-        Ok(Self(Decoder {
-            encoding: Encoding::named(&attrs.get::<String>("input_encoding")?)?,
-            repair: Repair::read(attrs)?,
-            replaces_controls: attrs.get_or("replace_control_characters", false)?,
-            splits_dtype: splits_dtype(attrs, "Tsplits")?,
-        }))
+        Decoder::read(attrs, splits_dtype(attrs, "Tsplits")?).map(Self)
     }
 
     fn shapes(&self, args: &[Fact<'_>]) -> Types {
@@ -225,5 +233,29 @@ impl Kernel for UnicodeEncode {
             string(buffer)
         };
         Ok(generate(cx, &[splits.count()], WRITE, &encode_row)?.into())
+    }
+}
+
+struct UnicodeTranscode(Decoder, Encoder);
+
+impl Kernel for UnicodeTranscode {
+    const DEF: KernelDef =
+        KernelDef::pure("tf.UnicodeTranscode", "Each string in another encoding.").inputs(&[INPUT]).elementwise();
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Ok(Self(Decoder::read(attrs, DType::I64)?, attrs.choice("output_encoding", ENCODERS, false)?))
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        Ok(args[0].to_type().into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        map(cx, &args[0], WRITE, |text, buffer| {
+            buffer.make_room(4 * text.len())?;
+            self.0
+                .decode(text, |code, _| self.1(char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), buffer))?;
+            string(buffer)
+        })
     }
 }

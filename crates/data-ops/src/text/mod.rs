@@ -3,6 +3,7 @@
 mod fast_wordpiece;
 mod ngrams;
 mod normalizing;
+mod scripts;
 mod sentencepiece;
 mod serialized;
 mod splitting;
@@ -19,6 +20,7 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     fast_wordpiece::KERNELS,
     ngrams::KERNELS,
     normalizing::KERNELS,
+    scripts::KERNELS,
     sentencepiece::KERNELS,
     splitting::KERNELS,
     trimming::KERNELS,

@@ -170,7 +170,7 @@ struct Word {
 }
 
 /// `None` for a number that is no code point.
-fn script_of(code: i32) -> Option<Script> {
+pub(super) fn script_of(code: i32) -> Option<Script> {
     let code = u32::try_from(code).ok().filter(|&code| code <= char::MAX as u32)?;
     Some(char::from_u32(code).map_or(Script::Unknown, |character| character.script()))
 }

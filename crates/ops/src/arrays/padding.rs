@@ -8,7 +8,8 @@ use super::rows::index_tensor;
 use super::{broadcast, copy_on_gpu, strides, zeros};
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[cuda_entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
+pub(super) const KERNELS: &[Entry] =
+    &[entry::<MirrorPadGrad>(), cuda_entry::<MirrorPad>(), portable_entry::<Pad>(), portable_entry::<PadV2>()];
 
 /// `input` with cells of `filler`, or of zero, before and after each axis. If there are none, it is not copied.
 pub(crate) fn padded(
@@ -195,6 +196,55 @@ impl CudaKernel for MirrorPad {
                 reflect(end - self.skipped - 1, end, after)?;
             }
         }
+        Ok(out.into())
+    }
+}
+
+struct MirrorPadGrad(MirrorPad);
+
+impl Kernel for MirrorPadGrad {
+    const DEF: KernelDef = KernelDef::pure("tf.MirrorPadGrad", "Adds each margin to the cells that it reflects.")
+        .inputs(&[Input::main("input"), Input::index("paddings")])
+        .computes(DTypes::FLOATS);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        MirrorPad::create(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let (input, mut inner) = (args[0], Dims::new());
+        for (axis, (dim, [before, after])) in input.dims()?.iter().zip(sides(args[1], input.rank()?)?).enumerate() {
+            let size = dim.get().map(|size| size.checked_sub(before)?.checked_sub(after));
+            let fits = |size: Option<usize>| size.is_some_and(|size| before.max(after) + self.0.skipped <= size);
+            ensure!(size.is_none_or(fits), "axis {axis} of {input} is too short for its margins");
+            inner.push(size.flatten().map_or(Dim::UNKNOWN, Dim::from));
+        }
+        Ok(input.shaped(inner).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (mut out, shape) = (zeros(cx, args[0].dtype(), cx.output_shape(0)?)?, cx.output_shape(0)?);
+        let (sides, steps, skipped) = (sides(args.fact(1), shape.len())?, strides(shape), self.0.skipped);
+        let source = |mut index: usize| {
+            let along = |axis: usize| {
+                let (padded, size, before) = (args[0].shape()[axis], shape[axis], sides[axis][0]);
+                let at = index % padded;
+                index /= padded;
+                steps[axis]
+                    * match at.checked_sub(before) {
+                        None => before - at - 1 + skipped,
+                        Some(inside) if inside < size => inside,
+                        Some(past) => 2 * size - 1 - past - skipped,
+                    }
+            };
+            (0..shape.len()).rev().map(along).sum::<usize>()
+        };
+        out = cx.writable(out)?;
+        with_type!(FLOATS, out.dtype(), T => {
+            let sums = out.values_mut::<T>();
+            args[0].values::<T>().iter().enumerate().for_each(|(index, value)| sums[source(index)] += value);
+            Ok(())
+        })?;
         Ok(out.into())
     }
 }

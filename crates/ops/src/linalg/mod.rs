@@ -2,11 +2,15 @@
 
 mod cross;
 mod factors;
+mod jacobi;
 mod lu;
+mod spectral;
 
 use super::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
+    entry::<spectral::SelfAdjointEig>(),
+    entry::<spectral::Svd>(),
     entry::<Cholesky>(),
     cross::ENTRY,
     entry::<LogMatrixDeterminant>(),

@@ -2,7 +2,7 @@
 
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[entry::<Lrn>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<LrnGrad>(), entry::<Lrn>()];
 
 struct Lrn {
     radius: usize,
@@ -74,5 +74,45 @@ fn sum_squares(pixel: &[f32], radius: usize, sums: &mut [f32]) {
     for distance in 1..=radius {
         add(sums, &pixel[distance..]);
         add(&mut sums[distance..], pixel);
+    }
+}
+
+struct LrnGrad(Lrn);
+
+impl Kernel for LrnGrad {
+    const DEF: KernelDef = KernelDef::pure("tf.LRNGrad", "The gradient of `LRN`.")
+        .inputs(&[Input::main("input_grads"), Input::main("input_image"), Input::main("output_image")])
+        .computes(DTypes::of(&[DType::F32]).or(DTypes::HALVES));
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        Lrn::create(attrs).map(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        let dims = args[0].of_rank::<4>()?;
+        super::lstm::check_shapes(&args[1..], &[&dims[..]; 2])?;
+        Ok(args[0].shaped(dims).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        let (mut out, channels) = (cx.output(0)?, args[0].shape()[3]);
+        let (Lrn { bias, alpha, beta, .. }, radius) = (&self.0, self.0.radius.min(channels - 1));
+        cx.for_rows(out.values_mut::<f32>(), channels, channels.saturating_mul(radius + 16), |first, part| {
+            let mut sums = vec![0.0; channels];
+            for (pixel, out) in (first..).zip(part.chunks_exact_mut(channels)) {
+                let [gradient, input, output] =
+                    [0, 1, 2].map(|at| &args[at].values::<f32>()[pixel * channels..][..channels]);
+                sum_squares(input, radius, &mut sums);
+                out.fill(0.0);
+                for (centre, sum) in sums.iter().enumerate() {
+                    let base = bias + alpha * sum;
+                    let shared = -2.0 * alpha * beta * output[centre] / base * gradient[centre];
+                    (centre.saturating_sub(radius)..channels.min(centre + radius + 1))
+                        .for_each(|at| out[at] += shared * input[at]);
+                    out[centre] += base.powf(-beta) * gradient[centre];
+                }
+            }
+        });
+        Ok(out.into())
     }
 }

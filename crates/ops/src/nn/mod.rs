@@ -1,6 +1,7 @@
 //! Convolution, pooling, normalization and recurrence.
 
 mod batch_norm;
+mod beam_search;
 mod channels;
 mod convolution;
 mod convolution_gradients;
@@ -24,6 +25,7 @@ use chainrt_core::kernel::Entry;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
     batch_norm::KERNELS,
+    beam_search::KERNELS,
     convolution::KERNELS,
     convolution_gradients::KERNELS,
     cross_entropy::KERNELS,

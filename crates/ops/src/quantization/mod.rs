@@ -4,10 +4,11 @@
 
 mod conversions;
 mod fake;
+mod round_trip;
 
 use super::prelude::*;
 
-pub(super) const FAMILIES: &[&[Entry]] = &[conversions::KERNELS, fake::KERNELS];
+pub(super) const FAMILIES: &[&[Entry]] = &[conversions::KERNELS, fake::KERNELS, round_trip::KERNELS];
 
 const F32: DTypes = DTypes::of(&[DType::F32]);
 

@@ -6,7 +6,7 @@ use chainrt_kernels::cuda::Order;
 
 use crate::prelude::*;
 
-pub(super) const KERNELS: &[Entry] = &[cuda_entry::<TopK>(), cuda_entry::<TopKV2>()];
+pub(super) const KERNELS: &[Entry] = &[entry::<ApproxTopK>(), cuda_entry::<TopK>(), cuda_entry::<TopKV2>()];
 
 const COUNTS: DTypes = DTypes::INDICES.or(DTypes::of(&[DType::I16]));
 
@@ -161,4 +161,45 @@ impl Kernel for TopK {
 
 impl CudaKernel for TopK {
     const CUDA_DTYPES: DTypes = CUDA_NUMBERS;
+}
+
+struct ApproxTopK {
+    k: usize,
+    axis: i64,
+    takes_greatest: bool,
+}
+
+impl Kernel for ApproxTopK {
+    const DEF: KernelDef = KernelDef::pure("tf.ApproxTopK", "The `k` greatest or least along the last axis, exactly.")
+        .inputs(&[Input::main("input")])
+        .computes(DTypes::FLOATS)
+        .outputs(&[Output::one("values"), Output::one("indices")])
+        .keeps_leading_axes(0, 1);
+
+    fn create(attrs: &Attrs) -> KernelResult<Self> {
+        ensure!(attrs.get_or("aggregate_to_topk", true)?, "aggregate_to_topk must be true");
+        let (axis, takes_greatest) = (attrs.get_or("reduction_dimension", -1)?, attrs.get_or("is_max_k", true)?);
+        Ok(Self { k: attrs.get("k")?, axis, takes_greatest })
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        ensure!(args[0].axis(self.axis)? + 1 == args[0].rank()?, "reduction_dimension must be the last axis");
+        result_types(args[0], self.k.into(), DType::I32)
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        if self.takes_greatest {
+            return top_k(cx, &args[0], DType::I32);
+        }
+        let negated = |tensor: &Tensor| {
+            let mut out = cx.copy(tensor)?;
+            with_type!(FLOATS, out.dtype(), T => {
+                out.values_mut::<T>().iter_mut().for_each(|value| *value = -*value);
+                Ok(())
+            })?;
+            KernelResult::Ok(out)
+        };
+        let found = top_k(cx, &negated(&args[0])?, DType::I32)?;
+        Ok([negated(&found.0[0])?, found.0[1].clone()].into())
+    }
 }

@@ -1,6 +1,7 @@
 //! Ops with state or effects, which chains order.
 
 mod assertions;
+mod clock;
 mod optimizers;
 mod tensor_arrays;
 mod variable_cells;
@@ -14,6 +15,7 @@ pub use variables::Variable;
 
 pub(super) const FAMILIES: &[&[Entry]] = &[
     assertions::KERNELS,
+    clock::KERNELS,
     optimizers::KERNELS,
     tensor_arrays::KERNELS,
     variable_cells::KERNELS,

@@ -22,6 +22,7 @@ use crate::elementwise::cuda::combine;
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
+    entry::<RngReadAndSkip>(),
     cuda_entry::<AssignAddVariableOp>(),
     cuda_entry::<AssignSubVariableOp>(),
     portable_entry::<AssignVariableOp>(),
@@ -451,5 +452,47 @@ impl Kernel for DestroyResourceOp {
     fn cpu(&self, _: &Context<'_>, args: Args<'_>) -> Tensors {
         let variable = Variable::of(&args[0])?;
         if variable.destroy() || self.may_be_absent { Ok(List::default()) } else { Err(variable.uninitialized()) }
+    }
+}
+
+struct RngReadAndSkip;
+
+impl Kernel for RngReadAndSkip {
+    const DEF: KernelDef =
+        KernelDef::stateful("tf.RngReadAndSkip", "The state of a generator, which then skips ahead.").inputs(&[
+            HANDLE,
+            Input::of("alg", DTypes::of(&[DType::I32])),
+            Input::of("delta", DTypes::of(&[DType::U64])),
+        ]);
+
+    fn create(_: &Attrs) -> KernelResult<Self> {
+        Ok(Self)
+    }
+
+    fn shapes(&self, args: &[Fact<'_>]) -> Types {
+        args[1..].iter().try_for_each(|scalar| scalar.of_rank::<0>().map(drop))?;
+        Ok(TensorType::new(DType::I64, [3.into()]).into())
+    }
+
+    fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        const PHILOX: i32 = 1;
+        /// The counts that are set aside for each number that is drawn.
+        const COUNTS_PER_NUMBER: u64 = 256;
+        ensure!(args[1].values::<i32>() == [PHILOX], "alg must be {PHILOX}, which is Philox");
+        let variable = Variable::of(&args[0])?;
+        let mut slot = variable.value.lock();
+        let Some(state) = slot.as_ref().filter(|it| it.dtype() == DType::I64 && it.rank() == 1 && it.len() >= 3) else {
+            bail!("the variable must hold a vector of at least three i64")
+        };
+        let (mut out, mut next) = (cx.output(0)?, cx.copy(&cx.fetch(state)?)?);
+        let words = next.values_mut::<i64>();
+        out.values_mut().copy_from_slice(&words[..3]);
+        let counter = u128::from(words[1] as u64) << 64 | u128::from(words[0] as u64);
+        let counter = counter.wrapping_add(args[2].values::<u64>()[0].wrapping_mul(COUNTS_PER_NUMBER).into());
+        words[..2].copy_from_slice(&[counter as i64, (counter >> 64) as i64]);
+        let mut next = next.into_owned()?;
+        next.set_from_constants(false);
+        *slot = Some(next);
+        Ok(out.into())
     }
 }
