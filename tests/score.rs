@@ -216,3 +216,13 @@ fn files_and_tfrecords_are_bytes() {
     let cut = Folder::with("in.tfrecord", &record.repeat(2)[..30]);
     cut.score("echo -i in.tfrecord -o out.csv").assert_fails(1, "record 2: the file ends within it");
 }
+
+#[test]
+fn run_takes_bytes_and_writes_json() {
+    let folder = Folder::with("in.json", r#"{"text": [{"b64": "/wA="}]}"#);
+    folder.write("one.txt", "hi");
+    for (input, expected) in [("in.json", r#"[{"b64":"/wA="}]"#), ("text=@one.txt", r#"["hi"]"#)] {
+        chainrt_in(folder.0.path(), &["run", "p.mlir", "--entry", "echo", "-i", input, "-o", "out.json"], "").success();
+        assert_eq!(folder.read("out.json"), format!("{{\"arr_0\":{expected}}}\n"));
+    }
+}

@@ -2,6 +2,8 @@
 
 use chainrt::*;
 
+#[path = "../src/encoding/mod.rs"]
+mod encoding;
 #[allow(dead_code, unused_imports, reason = "here the server's own interface is not exported")]
 #[path = "../src/serve/mod.rs"]
 mod serve;

@@ -44,6 +44,7 @@ class _Settings(NamedTuple):
     optimize: bool
     timeout: float | None
     checkpoint_dir: Path | None = None
+    cast: bool = False
 
 
 class Program:
@@ -61,7 +62,7 @@ class Program:
         callbacks: Callbacks | None,
     ) -> None:
         self._path, self._settings, self._registry = source[0], settings, Registry(callbacks)
-        threads, devices, allow_network, assets, optimize, timeout, checkpoint_dir = settings
+        threads, devices, allow_network, assets, optimize, timeout, checkpoint_dir, self._casts = settings
         folders = (assets, checkpoint_dir or assets)
         options = _native.Options(threads, devices, allow_network, folders, self._registry.wrapped())
         self._session = _native.Session(source, graph, optimize, options, timeout)
@@ -70,7 +71,8 @@ class Program:
         """`run(entry, x=...)` calls a function, and gives its results by name.
 
         Without an entry it is the only one, or `serving_default`. Inputs may be given by position too, or as one
-        dictionary. Lists and Python's numbers take the dtype of their input; arrays must have it. An array is read
+        dictionary. Lists and Python's numbers take the dtype of their input; arrays must have it, unless
+        `load` was told to `cast`. An array is read
         where it lies, and must not be changed until the call returns.
         """
         entry = None
@@ -78,7 +80,7 @@ class Program:
             entry, inputs = inputs[0], inputs[1:]
         if len(inputs) == 1 and type(only := inputs[0]) is not np.ndarray and isinstance(only, Mapping):
             inputs, named = (), dict(**only, **named)
-        return self._session.run(entry, inputs, named)
+        return self._session.run(entry, inputs, named, self._casts)
 
     def score(
         self,
@@ -129,6 +131,13 @@ class Program:
         return f"<Program {str(self._path)!r}: {', '.join(self.signatures)}>"
 
 
+def _latest_version(path: Path) -> Path:
+    if any(path.glob("saved_model.pb*")):
+        return path
+    versions = [graph.parent for graph in path.glob("*/saved_model.pb*") if graph.parent.name.isdecimal()]
+    return max(versions, key=lambda version: int(version.name), default=path)
+
+
 def load(
     path: str | os.PathLike[str],
     *,
@@ -139,12 +148,15 @@ def load(
     allow_network: bool = False,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     optimize: bool = True,
+    cast: bool = False,
     timeout: float | None = None,
     tags: Sequence[str] = (),
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
 ) -> Program:
     """Loads a SavedModel, a frozen graph, MLIR text or a `.crt` file, and runs its initializers.
+
+    Of a folder of numbered versions, it loads the highest.
 
     `callbacks` has a function for the token of each `PyFunc` op. `timeout` is in seconds, for each call. The others are
     the command's options of the same names; `optimize=False` is `-O0`.
@@ -154,10 +166,10 @@ def load(
     >>> program.run("main", x=[1, 2])
     {'arr_0': <Tensor f32[2] [3.0, 5.0]>}
     """
-    path = Path(path)
+    path = _latest_version(Path(path))
     assets = path.absolute().parent if path.is_file() else None
     checkpoints = None if checkpoint_dir is None else Path(checkpoint_dir).absolute()
-    settings = _Settings(threads, (device, cpu_devices), allow_network, assets, optimize, timeout, checkpoints)
+    settings = _Settings(threads, (device, cpu_devices), allow_network, assets, optimize, timeout, checkpoints, cast)
     return Program((path, None), (tags, inputs, outputs), settings, callbacks)
 
 

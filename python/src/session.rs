@@ -126,6 +126,7 @@ impl Session {
         entry: Option<&str>,
         given: &Bound<'py, PyTuple>,
         named: &Bound<'py, PyDict>,
+        cast: bool,
     ) -> PyResult<Bound<'py, PyDict>> {
         let (py, program) = (given.py(), self.session.program());
         let entry = self.entry_or_default(entry)?;
@@ -134,7 +135,7 @@ impl Session {
             Device::HOST if self.device != Device::HOST => input.device_put(self.device).or_raise(py),
             _ => Ok(input),
         };
-        let inputs = arrange(signature, given, named)?.into_iter().map(place).collect::<PyResult<Vec<_>>>()?;
+        let inputs = arrange(signature, given, named, cast)?.into_iter().map(place).collect::<PyResult<Vec<_>>>()?;
         let outputs = interruptibly(py, |cancellation| {
             let mut options = RunOptions::default();
             (options.cancellation, options.timeout) = (Some(cancellation.clone()), self.timeout);
@@ -212,7 +213,12 @@ fn wrap_all(named: Vec<(String, chainrt::Tensor)>) -> Vec<(String, Tensor)> {
 }
 
 /// Matches values to inputs, as Python matches arguments to parameters.
-fn arrange(signature: &Signature, given: &Bound<'_, PyTuple>, named: &Bound<'_, PyDict>) -> PyResult<Vec<EagerTensor>> {
+fn arrange(
+    signature: &Signature,
+    given: &Bound<'_, PyTuple>,
+    named: &Bound<'_, PyDict>,
+    cast: bool,
+) -> PyResult<Vec<EagerTensor>> {
     let (inputs, refuse) = (signature.inputs(), |why: String| PyTypeError::new_err(format!("{signature} {why}")));
     if given.len() > inputs.len() {
         return Err(refuse(format!("was given {} inputs", given.len())));
@@ -235,7 +241,19 @@ fn arrange(signature: &Signature, given: &Bound<'_, PyTuple>, named: &Bound<'_, 
             let missing = || refuse(format!("needs the input '{}'", input.name()));
             return input.omitted().map(EagerTensor::from).ok_or_else(missing);
         };
-        convert::borrowed(&value, input.ty().map(TensorType::dtype))
+        let wanted = input.ty().map(TensorType::dtype);
+        if let Some(wanted) = wanted.filter(|_| cast)
+            && value.hasattr("dtype")?
+        {
+            let given = convert::borrowed(&value, None)?;
+            let differs = given.value().dtype() != wanted;
+            return if differs {
+                given.value().cast(wanted).map(EagerTensor::from).or_raise(value.py())
+            } else {
+                Ok(given)
+            };
+        }
+        convert::borrowed(&value, wanted)
     };
     values.into_iter().zip(inputs).map(convert).collect()
 }

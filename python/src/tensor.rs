@@ -214,6 +214,11 @@ impl Tensor {
         Self::__array__(slf, None, None)?.call_method0("item")
     }
 
+    /// The elements as nested lists of Python values.
+    fn tolist<'py>(slf: &Bound<'py, Self>) -> PyResult<Any<'py>> {
+        Self::__array__(slf, None, None)?.call_method0("tolist")
+    }
+
     fn __bool__(slf: &Bound<'_, Self>) -> PyResult<bool> {
         if slf.get().sizes().iter().product::<usize>() != 1 {
             return Err(PyValueError::new_err("only a tensor of one element is true or false"));

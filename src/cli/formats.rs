@@ -21,6 +21,7 @@ pub enum Format {
     MlirBytecode,
     Listing,
     Trace,
+    Json,
 }
 
 impl Format {
@@ -34,6 +35,7 @@ impl Format {
             Self::MlirBytecode => ("MLIR bytecode", &["mlirbc", "bc"]),
             Self::Listing => ("a listing", &["txt"]),
             Self::Trace => ("a trace in JSON", &["json"]),
+            Self::Json => ("JSON", &["json"]),
         }
     }
 

@@ -150,7 +150,11 @@ impl Slots<'_> {
         let is_file =
             value == "-" || [".npy", ".npz"].iter().any(|extension| value.to_lowercase().ends_with(extension));
         let tensor = match value.strip_prefix('@') {
-            Some(file) => Tensor::scalar(ByteString::from(read_bytes(file)?)),
+            Some(file) => {
+                // An input that takes a batch of files gets a batch of one.
+                let rank = self.function.inputs()[index].ty().and_then(|ty| ty.dims()).map_or(0, <[_]>::len);
+                Tensor::new(&vec![1; rank], &[ByteString::from(read_bytes(file)?)])?
+            }
             None if is_file => match read_arrays(Path::new(value))? {
                 Contents::Array(tensor) => tensor,
                 Contents::Archive(arrays) => {

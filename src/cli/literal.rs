@@ -1,5 +1,7 @@
 //! Tensors written on the command line or in JSON: `3`, `true`, `"hi"`, `[[1, 2], [3, 4]]`.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use chainrt::{ByteString, DType, DTypes, Element, Tensor};
 use serde_json::Value;
 
@@ -51,6 +53,11 @@ fn float(value: &Value) -> Option<f64> {
     value.as_f64().or_else(|| value.get(NOT_FINITE)?.as_str()?.parse().ok())
 }
 
+/// As in TensorFlow Serving, `{"b64": ...}` is a string of any bytes.
+fn string(value: &Value) -> Option<ByteString> {
+    value.as_str().map(ByteString::from).or_else(|| Some(STANDARD.decode(value.get("b64")?.as_str()?).ok()?.into()))
+}
+
 /// Without a `dtype`, whole numbers are `i32` (or `i64` if they must be) and others `f32`, as in TensorFlow.
 pub(super) fn tensor(value: &Value, dtype: Option<DType>) -> Result<Tensor, String> {
     let (mut shape, mut leaves) = (Vec::new(), vec![value]);
@@ -62,14 +69,14 @@ pub(super) fn tensor(value: &Value, dtype: Option<DType>) -> Result<Tensor, Stri
     }
     let all = |test: fn(&Value) -> bool| !leaves.is_empty() && leaves.iter().all(|leaf| test(leaf));
     let dtype = dtype.unwrap_or(match leaves.first() {
-        Some(Value::String(_)) => DType::String,
+        Some(leaf) if string(leaf).is_some() => DType::String,
         Some(Value::Bool(_)) => DType::Bool,
         _ if all(|leaf| leaf.as_i64().is_some_and(|whole| i32::try_from(whole).is_ok())) => DType::I32,
         _ if all(Value::is_i64) => DType::I64,
         _ => DType::F32,
     });
     let wide = match dtype {
-        DType::String => collect(&shape, &leaves, dtype, |leaf| leaf.as_str().map(ByteString::from)),
+        DType::String => collect(&shape, &leaves, dtype, string),
         DType::Bool => collect(&shape, &leaves, dtype, Value::as_bool),
         DType::U64 => collect(&shape, &leaves, dtype, Value::as_u64),
         _ if DTypes::FLOATS.or(DTypes::COMPLEX).contains(dtype) => {

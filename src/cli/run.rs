@@ -21,11 +21,11 @@ use super::{Failure, Outcome, ignore_closed_pipe, is_standard_stream, note, prin
 const MAX_PROFILED_CALLS: usize = 31;
 const PROFILING_TIME: Duration = Duration::from_secs(1);
 
-const RESULT_FORMATS: [Format; 2] = [Format::Archive, Format::Array];
+const RESULT_FORMATS: [Format; 3] = [Format::Archive, Format::Array, Format::Json];
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// Write the results to an .npz file, or a single one to an .npy file; - is stdout
+    /// Write the results to an .npz or .json file, or a single one to an .npy file; - is stdout
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -286,6 +286,7 @@ impl Run {
 fn write_results(path: &Path, results: &[(&str, &Tensor)]) -> Outcome {
     match (Format::choose(path, &RESULT_FORMATS)?, results) {
         (Format::Archive, _) => write_archive(path, results.iter().copied()),
+        (Format::Json, _) => write_output(path, |out| chainrt::score::write_json_object(results, out)),
         (_, [(_, only)]) => Ok(npy::write_array(path, only)?),
         _ => Err(Failure::Usage(format!(
             "an .npy file holds one array, but there are {} results; write an .npz file",

@@ -22,6 +22,7 @@ use crate::{Device, Error, Result, RunOptions, Session, Signature, Tensor};
 use chunks::{Chunk, Message};
 pub use decimal::DecimalMark;
 use layout::Needs;
+pub use output::write_json_object;
 use output::{Output, Scored};
 use source::Source;
 

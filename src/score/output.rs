@@ -58,7 +58,7 @@ impl<'a> Output<'a> {
             next.map_err(io::Error::other).transpose()
         });
         let outcome = match self.format {
-            Format::JsonLines => write_atomically(self.path, |out| self.write_lines(all, out)),
+            Format::JsonLines => write_atomically(self.path, |out| write_lines(&self.names, all, out)),
             Format::Table { separator } => write_atomically(self.path, |out| self.write_table(all, separator, out)),
             Format::Arrays => self
                 .spool(all)
@@ -66,34 +66,6 @@ impl<'a> Output<'a> {
                 .and_then(|arrays| Spool::write_archive(self.path, arrays)),
         };
         if is_abandoned { Err(Error::Cancelled) } else { outcome }
-    }
-
-    fn write_lines(&self, all: impl Iterator<Item = io::Result<Scored>>, out: &mut dyn Write) -> io::Result<()> {
-        let key = |(at, name)| format!("{}{}:", if at == 0 { "" } else { "," }, serde_json::Value::from(name));
-        let keys: Vec<String> = self.names.iter().map(String::as_str).enumerate().map(key).collect();
-        let mut text = Vec::new();
-        for scored in all {
-            let Scored { kept, results, .. } = scored?;
-            let results = printable(results)?;
-            for (row, kept) in kept.iter().enumerate() {
-                text.push(b'{');
-                for (key, cell) in keys.iter().zip(kept) {
-                    text.extend(key.as_bytes());
-                    match cell {
-                        Kept::Text(string) => serde_json::to_writer(&mut text, string)?,
-                        Kept::Json(value) => text.extend(value.as_bytes()),
-                    }
-                }
-                for (key, result) in keys[kept.len()..].iter().zip(&results) {
-                    text.extend(key.as_bytes());
-                    write_json(&mut text, result, 1, row)?;
-                }
-                text.extend(b"}\n");
-            }
-            out.write_all(&text)?;
-            text.clear();
-        }
-        Ok(())
     }
 
     fn write_table(
@@ -150,6 +122,42 @@ impl<'a> Output<'a> {
         }
         Ok(arrays)
     }
+}
+
+fn write_lines(names: &[String], all: impl Iterator<Item = io::Result<Scored>>, out: &mut dyn Write) -> io::Result<()> {
+    let key = |(at, name)| format!("{}{}:", if at == 0 { "" } else { "," }, serde_json::Value::from(name));
+    let keys: Vec<String> = names.iter().map(String::as_str).enumerate().map(key).collect();
+    let mut text = Vec::new();
+    for scored in all {
+        let Scored { kept, results, .. } = scored?;
+        let results = printable(results)?;
+        for (row, kept) in kept.iter().enumerate() {
+            text.push(b'{');
+            for (key, cell) in keys.iter().zip(kept) {
+                text.extend(key.as_bytes());
+                match cell {
+                    Kept::Text(string) => serde_json::to_writer(&mut text, string)?,
+                    Kept::Json(value) => text.extend(value.as_bytes()),
+                }
+            }
+            for (key, result) in keys[kept.len()..].iter().zip(&results) {
+                text.extend(key.as_bytes());
+                write_json(&mut text, result, 1, row)?;
+            }
+            text.extend(b"}\n");
+        }
+        out.write_all(&text)?;
+        text.clear();
+    }
+    Ok(())
+}
+
+/// Writes named tensors as one line of JSON, in the form that a line of a `.jsonl` output has.
+pub fn write_json_object(tensors: &[(&str, &Tensor)], out: &mut dyn Write) -> io::Result<()> {
+    let as_row = |&(_, tensor): &(&str, &Tensor)| tensor.clone().reshaped(&[&[1], tensor.shape()].concat());
+    let results = tensors.iter().map(as_row).collect::<Result<_>>().map_err(io::Error::other)?;
+    let names: Vec<String> = tensors.iter().map(|named| named.0.to_owned()).collect();
+    write_lines(&names, [Ok(Scored { first: Place::Record(1), kept: vec![Vec::new()], results })].into_iter(), out)
 }
 
 /// The results in dtypes that text has.

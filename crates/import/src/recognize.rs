@@ -102,6 +102,10 @@ pub fn foreign_model(name: &str, bytes: &[u8]) -> Option<String> {
         _ if name.ends_with(".onnx") || matches!(bytes, [8, 2..=31, 0x12 | 0x3A | 0x42, ..]) => {
             ("an ONNX model", "run it with ONNX Runtime, or give chainrt a SavedModel of it")
         }
+        [0x0A, ..] if name.ends_with(".meta") => (
+            "the MetaGraphDef of a checkpoint, which names no inputs or outputs",
+            "restore it with `tf.compat.v1.train.import_meta_graph`, and call `tf.compat.v1.saved_model.simple_save`",
+        ),
         _ if bytes.starts_with(b"version https://git-lfs") => {
             ("a Git LFS pointer", "fetch the real file with `git lfs pull`")
         }

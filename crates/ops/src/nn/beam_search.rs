@@ -182,7 +182,7 @@ impl Kernel for BeamSearchDecoder {
                 (0..).zip(&rows).flat_map(|(row, labels)| (0..labels.len() as i64).flat_map(move |at| [row, at]));
             parts[0].push(index_tensor(cx, &[labels.len(), 2], places)?);
             parts[1].push(index_tensor(cx, &[labels.len()], labels.iter().copied())?);
-            parts[2].push(index_tensor(cx, &[2], [batch as i64, longest as i64].into_iter())?);
+            parts[2].push(index_tensor(cx, &[2], [batch as i64, longest as i64])?);
         }
         Ok(parts.into_iter().flatten().chain([cx.cast(&scores, args[0].dtype())?]).collect())
     }
