@@ -8,6 +8,7 @@ use unicode_script::Script;
 
 use super::I32;
 use super::splitting::script_of;
+use super::unicode::AFTER_UNICODE_13;
 
 pub(super) const KERNELS: &[Entry] = &[entry::<UnicodeScript>()];
 
@@ -54,7 +55,13 @@ impl Kernel for UnicodeScript {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let mut out = cx.output(0)?;
         for (slot, &code) in out.values_mut::<i32>().iter_mut().zip(args[0].values::<i32>()) {
-            *slot = NUMBERS.get(&script_of(code)).copied().unwrap_or(-1);
+            let script = match char::from_u32(code as u32) {
+                Some(character) if AFTER_UNICODE_13.has(character) => Some(Script::Unknown),
+                // These two have become Han since.
+                Some('\u{16FE2}' | '\u{16FE3}') => Some(Script::Common),
+                _ => script_of(code),
+            };
+            *slot = NUMBERS.get(&script).copied().unwrap_or(-1);
         }
         Ok(out.into())
     }

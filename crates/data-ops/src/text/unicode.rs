@@ -38,6 +38,9 @@ impl Set {
 
 pub(super) static IGNORABLE: Set = Set(LazyLock::new(|| class(r"\p{Default_Ignorable_Code_Point}")));
 
+/// What Unicode 13 lacks. TensorFlow itself has that release, and TensorFlow Text a later one.
+pub(super) static AFTER_UNICODE_13: Set = Set(LazyLock::new(|| class(r"\P{Age=13.0}")));
+
 /// What BERT makes a word by itself: punctuation, and Chinese characters.
 static ISOLATED: Set = Set(LazyLock::new(|| {
     class(
