@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use chainrt::document::DocumentOptions;
-use chainrt::{Diagnostic, Error, Expectations, Lint, LintOptions, Module, ParseOptions, Severity, Source};
+use chainrt::{
+    Diagnostic, Error, Expectations, ImportOptions, Lint, LintOptions, Module, ParseOptions, Severity, Source,
+};
 use serde_json::{Value, json};
 
 use super::devices::Assumptions;
@@ -127,7 +129,12 @@ impl Check {
         let mut options = ParseOptions::default();
         options.allow_unregistered_dialects = self.rules.allow_unregistered_dialect;
         let theirs = if self.with_mlir { errors_of(source.verify_with_mlir(&options))? } else { Vec::new() };
-        let module = match Module::parse(source, &options) {
+        let module = if source.is_stablehlo() && !options.allow_unregistered_dialects {
+            Module::import(source, &ImportOptions::default())
+        } else {
+            Module::parse(source, &options)
+        };
+        let module = match module {
             Ok(module) if theirs.is_empty() => module,
             Ok(_) => return Ok(theirs),
             Err(error) => {

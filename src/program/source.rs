@@ -128,6 +128,11 @@ impl Source {
         matches!(self.content, Content::Text)
     }
 
+    /// Whether this is StableHLO, which has to be imported before anything can be said of it.
+    pub fn is_stablehlo(&self) -> bool {
+        chainrt_import::is_stablehlo_text(self.text().as_bytes())
+    }
+
     /// The text, without a byte-order mark.
     pub fn text(&self) -> &str {
         self.text.as_str()

@@ -39,7 +39,7 @@ use graph::Model;
 use liveness::Liveness;
 
 pub use recognize::ModelFile;
-pub use sniff::is_model_text;
+pub use sniff::{is_model_text, is_stablehlo_text};
 
 /// A callback that is told how many constants have been read, and how many there are.
 pub type Progress = Arc<dyn Fn(usize, usize) + Send + Sync>;
@@ -88,11 +88,7 @@ fn read(name: &str, file: ModelFile, options: &Options) -> Imported<Model> {
         }
         ModelFile::GraphDef(bytes) => frozen::read(bytes, options),
         ModelFile::GraphDefText(text) => frozen::read(text_proto::to_binary::<proto::GraphDef>(name, &text)?, options),
-        ModelFile::Mlir(text)
-            if sniff::dialect_of(text.as_str().as_bytes()) == Some(sniff::ModelDialect::StableHlo) =>
-        {
-            stablehlo::read(&text, options)
-        }
+        ModelFile::Mlir(text) if is_stablehlo_text(text.as_str().as_bytes()) => stablehlo::read(&text, options),
         ModelFile::Mlir(text) => tf_dialect::read(text, options),
     }
 }

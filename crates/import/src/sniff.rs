@@ -15,6 +15,11 @@ pub fn is_model_text(text: &[u8]) -> bool {
     dialect_of(text).is_some()
 }
 
+/// Whether the text is StableHLO, with none of TensorFlow's dialects or the runtime's.
+pub fn is_stablehlo_text(text: &[u8]) -> bool {
+    dialect_of(text) == Some(ModelDialect::StableHlo)
+}
+
 /// Comments and strings, other than the names of ops, do not count.
 pub(crate) fn dialect_of(text: &[u8]) -> Option<ModelDialect> {
     let mut rest = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
