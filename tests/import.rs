@@ -284,3 +284,19 @@ fn a_graph_that_cannot_be_run_is_refused() {
         on_file("graph.pbtxt", placeholder("x", FLOAT) + &graph, &["import"]).assert_fails(1, message);
     }
 }
+
+#[test]
+fn show_names_a_dtype_that_is_missing_and_can_fail_for_it() {
+    let cast = node("y", "Cast", &["x"], &[("SrcT", FLOAT), ("DstT", "type: DT_FLOAT8_E5M2")]);
+    let graph = placeholder("x", FLOAT) + &cast;
+    let shown = on_file("graph.pbtxt", &graph, &["show"]).success();
+    assert!(shown.contains("in the attribute 'DstT': the dtype DT_FLOAT8_E5M2 is not supported"), "{shown}");
+    on_file("graph.pbtxt", &graph, &["show", "--deny-missing"]).assert_fails(1, "ops without a kernel: 1");
+    on_file("graph.pbtxt", placeholder("x", FLOAT) + &node("y", "Neg", &["x"], &[]), &["show", "--deny-missing"])
+        .success();
+}
+
+#[test]
+fn the_graph_of_a_checkpoint_is_recognised() {
+    on_file("model.ckpt.meta", b"\x0A\x02\x2A\x00", &["show"]).assert_fails(1, "the MetaGraphDef of a checkpoint");
+}

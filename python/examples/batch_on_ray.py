@@ -1,4 +1,4 @@
-"""Scores batches on two Ray workers. The program is loaded once, and reaches them by being pickled.
+"""Scores the shards of a Parquet dataset on two workers of Ray Data. The program reaches them by being pickled.
 
 It starts a cluster of its own on loopback; to use yours, call `ray.init` in place of `local_cluster`.
 """
@@ -16,18 +16,23 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import ray
 from numpy.typing import NDArray
 
 import chainrt
+
+SHARDS, ROWS, WORKERS = 20, 100, 2
 
 
 class Scorer:
     def __init__(self, program: chainrt.Program) -> None:
         self.program = program
 
-    def score(self, images: NDArray[np.float32]) -> tuple[int, NDArray[np.int32]]:
-        return os.getpid(), np.asarray(self.program.run(images)["digit"])
+    def __call__(self, batch: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        images = np.stack(list(batch["pixels"])).reshape(-1, 8, 8)
+        return {"id": batch["id"], "digit": self.program.run(images)["digit"].numpy()}
 
 
 @contextmanager
@@ -36,7 +41,8 @@ def local_cluster() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=home)
-        ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=100 << 20)
+        # One CPU is left for the tasks that read and write.
+        ray.init("local", num_cpus=WORKERS + 1, include_dashboard=False, object_store_memory=100 << 20)
         try:
             yield
         finally:
@@ -45,13 +51,17 @@ def local_cluster() -> Iterator[None]:
 
 def main() -> None:
     program = chainrt.load(Path(__file__).parents[2] / "examples/digits/model.mlir", threads=1)
-    batches = np.random.default_rng(0).uniform(0, 16, (20, 100, 8, 8)).astype(np.float32)
-    with local_cluster():
-        workers: list[Any] = [ray.remote(Scorer).remote(program) for _ in range(2)]
-        results = ray.get([workers[index % 2].score.remote(batch) for index, batch in enumerate(batches)])
-    digits = np.concatenate([digits for _, digits in results])
-    is_same = np.array_equal(digits, program.run(np.concatenate(batches))["digit"])
-    print(f"{len(digits)} images on {len({pid for pid, _ in results})} workers; the same as here: {is_same}")
+    images = np.random.default_rng(0).uniform(0, 16, (SHARDS * ROWS, 8, 8)).astype(np.float32)
+    with tempfile.TemporaryDirectory() as shards, tempfile.TemporaryDirectory() as scores, local_cluster():
+        for shard, ids in enumerate(np.arange(len(images)).reshape(SHARDS, ROWS)):
+            table = pa.table({"id": ids, "pixels": list(images[ids].reshape(ROWS, -1))})
+            pq.write_table(table, Path(shards, f"{shard}.parquet"))
+        pool = ray.data.ActorPoolStrategy(size=WORKERS)
+        dataset = ray.data.read_parquet(shards)
+        dataset.map_batches(Scorer, fn_constructor_args=[program], compute=pool, batch_size=ROWS).write_parquet(scores)
+        digits = pq.read_table(scores).sort_by("id")["digit"].to_numpy()
+    is_same = np.array_equal(digits, program.run(images)["digit"])
+    print(f"{len(digits)} images in {SHARDS} shards; the same as here: {is_same}")
 
 
 if __name__ == "__main__":

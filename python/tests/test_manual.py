@@ -17,4 +17,4 @@ def test_the_classifier_learns(python):
 
 
 def test_a_program_scales_out_on_ray(python):
-    assert python("python/examples/batch_on_ray.py").endswith("2000 images on 2 workers; the same as here: True\n")
+    assert python("python/examples/batch_on_ray.py").endswith("2000 images in 20 shards; the same as here: True\n")

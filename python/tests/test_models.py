@@ -16,8 +16,8 @@ def test_a_default_may_be_left_out_and_a_signature_without_a_kernel_fails_alone(
     for call in range(2):
         labels = program.run(dict(np.load(tmp_path / f"input{call}.npz")))["labels"]
         assert labels.numpy().tolist() == np.load(tmp_path / f"expected{call}.npz")["labels"].tolist()
-    with pytest.raises(chainrt.Error, match=r"there is no kernel for 'tf\.Svd'"):
-        program.run("spectrum", x=np.eye(2, dtype="f"))
+    with pytest.raises(chainrt.Error, match=r"there is no kernel for 'tf\.MatrixSquareRoot'"):
+        program.run("root", x=np.eye(2, dtype="f"))
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

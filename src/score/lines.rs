@@ -28,9 +28,11 @@ pub(super) fn read(text: impl Read, Reading { path, needs, progress, to_runner }
     };
     let mut next = next_line(&mut line)?;
     let mut first_keys = Vec::new();
-    // A first line that is malformed is reported as a record, below.
-    let _ = members(&line, |key, _| first_keys.push(key.to_owned()));
-    let layout = layout(needs, first_keys).map_err(|reason| Error::format(path, reason))?;
+    let first = members(&line, |key, _| first_keys.push(key.to_owned()));
+    let layout = layout(needs, first_keys).map_err(|reason| match &next {
+        Some(place) => Error::format(path, format!("{place}: {}", first.err().unwrap_or(reason))),
+        None => Error::format(path, "it has no records"),
+    })?;
     let exact: HashMap<&str, usize> = layout.names.iter().map(String::as_str).zip(0..).collect();
     let alike: HashMap<String, usize> = layout.names.iter().map(|name| folded(name)).zip(0..).collect();
     let mut chunks = Chunker::new(&layout, None, progress, to_runner);
@@ -76,7 +78,7 @@ fn layout<'a>(needs: &'a Needs<'a>, mut names: Vec<String>) -> Result<Layout<'a>
     // A kept key must be in the first record, or a slip in its name would keep nothing but nulls.
     if let Some(name) = needs.options.keep.iter().find(|name| !names.iter().any(|known| folded(known) == folded(name)))
     {
-        return Err(format!("the first record is not an object with the key {name:?}"));
+        return Err(format!("there is no key {name:?} to keep"));
     }
     needs.layout(names)
 }

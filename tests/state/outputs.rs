@@ -26,7 +26,7 @@ fn no_command_writes_one_format_under_the_extension_of_another() {
     let folder = folder_with(STORE);
     for line in [
         "run m.mlir -i x=1 --output out.csv",
-        "run m.mlir -i x=1 --output out.JSON",
+        "run m.mlir -i x=1 --output out.YAML",
         "run m.mlir -i x=1 --output m.mlir",
         "run m.mlir -i x=1 --save-variables out.npy",
         "run m.mlir -i x=1 --trace out.npz",
@@ -45,6 +45,7 @@ fn no_command_writes_one_format_under_the_extension_of_another() {
 
     for (line, start) in [
         ("run m.mlir -i x=1 --output out.NPY", &b"\x93NUMPY"[..]),
+        ("run m.mlir -i x=1 --output out.JSON", b"{"),
         ("run m.mlir -i x=1 --output out.npz.tmp", b"PK"),
         ("run m.mlir -i x=1 --save-variables state.ckpt", b"PK"),
         ("import m.mlir -o out.CRT", b"\x89CRT"),

@@ -180,8 +180,11 @@ pub(super) fn dtype(number: i32) -> Option<DType> {
 
 fn attr_value(kind: Option<AttrKind>) -> AttrValue {
     let dtype = |number| {
-        dtype(number)
-            .map_or_else(|| AttrValue::Unusable(format!("the dtype {number} is not supported")), AttrValue::Type)
+        let unusable = || {
+            let name = crate::text_proto::data_type_name(number).unwrap_or_else(|| number.to_string());
+            AttrValue::Unusable(format!("the dtype {name} is not supported"))
+        };
+        dtype(number).map_or_else(unusable, AttrValue::Type)
     };
     let tensor = |proto: &TensorProto| {
         proto.to_tensor().map_or_else(|error| AttrValue::Unusable(error.to_string()), AttrValue::Tensor)

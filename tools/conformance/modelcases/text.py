@@ -132,7 +132,7 @@ def labeller(shop: Workshop) -> Export:
     shop.save(
         labels,
         serving_default=signature(label, spec("scores", None, 9), spec("count", dtype=tf.int32)),
-        spectrum=signature(lambda x: {"values": tf.linalg.svd(x, compute_uv=False)}, spec("x", 2, 2)),
+        root=signature(lambda x: {"values": tf.linalg.sqrtm(x)}, spec("x", 2, 2)),
         read=signature(lambda name: {"text": tf.io.read_file(name)}, spec("name", dtype=tf.string)),
     )
     file.unlink()

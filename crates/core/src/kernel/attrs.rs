@@ -26,6 +26,9 @@ pub enum AttrValue {
     Unusable(String),
 }
 
+/// An imported attribute that cannot be written is `{unusable = "why"}`, so that a kernel which needs it gives the reason.
+const UNUSABLE: &str = "unusable";
+
 impl AttrValue {
     pub fn from_ir(module: &Module, attr: Attr) -> Self {
         let unusable = || Self::Unusable(format!("{} is not a value that TensorFlow has", spell_attr(module, attr)));
@@ -46,6 +49,15 @@ impl AttrValue {
             | AttrData::Sparse { .. } => {
                 tensor_of(module, attr).map_or_else(|error| Self::Unusable(error.to_string()), Self::Tensor)
             }
+            AttrData::Dictionary(entries)
+                if let [(name, reason)] = entries[..]
+                    && module.text(name) == UNUSABLE =>
+            {
+                match module[reason] {
+                    AttrData::String { value, .. } => Self::Unusable(module.text(value).into_owned()),
+                    _ => unusable(),
+                }
+            }
             _ => unusable(),
         }
     }
@@ -64,7 +76,10 @@ impl AttrValue {
             }
             Self::Tensor(tensor) => return attr_of(module, tensor),
             Self::List(items) => AttrData::Array(items.iter().map(|item| item.to_ir(module)).collect::<Option<_>>()?),
-            Self::Unusable(_) => return None,
+            Self::Unusable(reason) => {
+                let entry = (module.intern_name(UNUSABLE), module.string_attr(reason));
+                return Some(module.dictionary_attr(vec![entry]));
+            }
         };
         Some(module.intern_attr(data))
     }
