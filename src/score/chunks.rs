@@ -14,6 +14,10 @@ use crate::{DType, Error, Result, Tensor};
 
 /// A chunk ends early once its inputs have so many bytes, so that large records need no more memory than small ones.
 const MAX_CHUNK_BYTES: usize = 4 << 20;
+/// Chunks go to the runner together until they have so many bytes or records, since waking it takes longer than a
+/// small one takes to run.
+pub(super) const BUNDLE_BYTES: usize = 256 << 10;
+const BUNDLE_RECORDS: usize = 4096;
 
 pub(super) enum Message {
     Chunk(Chunk),
@@ -43,11 +47,19 @@ struct Value {
     shape: Option<Vec<usize>>,
 }
 
+#[derive(Default)]
+struct Bundle {
+    messages: Vec<Message>,
+    bytes: usize,
+    records: usize,
+}
+
 pub(super) struct Chunker<'a> {
     layout: &'a Layout<'a>,
     mark: Option<DecimalMark>,
     progress: &'a dyn Fn() -> u64,
-    to_runner: SyncSender<Message>,
+    to_runner: SyncSender<Vec<Message>>,
+    bundle: Bundle,
     record: Vec<Value>,
     gathered: Vec<Value>,
     places: Vec<Place>,
@@ -60,11 +72,22 @@ impl<'a> Chunker<'a> {
         layout: &'a Layout<'a>,
         mark: Option<DecimalMark>,
         progress: &'a dyn Fn() -> u64,
-        to_runner: SyncSender<Message>,
+        to_runner: SyncSender<Vec<Message>>,
     ) -> Self {
         let empty = |input: &Field| Value { elements: Elements::new(input.dtype), shape: None };
         let [record, gathered] = [(); 2].map(|()| layout.needs.inputs.iter().map(empty).collect());
-        Self { layout, mark, progress, to_runner, record, gathered, places: Vec::new(), kept: Vec::new(), bytes: 0 }
+        Self {
+            layout,
+            mark,
+            progress,
+            to_runner,
+            bundle: Bundle::default(),
+            record,
+            gathered,
+            places: Vec::new(),
+            kept: Vec::new(),
+            bytes: 0,
+        }
     }
 
     /// `cell` gives the record's cell in a column.
@@ -74,25 +97,36 @@ impl<'a> Chunker<'a> {
             Err(reason) => return self.reject(place, reason),
         };
         if self.record.iter().zip(&self.gathered).any(|(new, old)| new.shape != old.shape) {
-            self.flush()?;
+            self.end_chunk()?;
         }
         for (new, old) in self.record.iter_mut().zip(&mut self.gathered) {
             old.shape = new.shape.take();
             self.bytes += old.elements.append(&mut new.elements);
         }
+        self.bytes += kept.iter().map(|(Kept::Text(text) | Kept::Json(text))| text.len()).sum::<usize>();
         self.places.push(place);
         self.kept.push(kept);
         let is_full = self.places.len() >= self.layout.needs.options.batch_size || self.bytes >= MAX_CHUNK_BYTES;
-        if is_full { self.flush() } else { Ok(()) }
+        if is_full { self.end_chunk() } else { Ok(()) }
     }
 
     /// The records before a bad one are sent first, so that the first fault in the file is the one that is reported.
     pub fn reject(&mut self, place: Place, reason: String) -> Result<()> {
-        self.flush()?;
-        self.to_runner.send(Message::Bad(place, reason)).map_err(|_| Error::Cancelled)
+        self.end_chunk()?;
+        self.bundle.messages.push(Message::Bad(place, reason));
+        self.send()
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        self.end_chunk()?;
+        self.send()
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.to_runner.send(std::mem::take(&mut self.bundle).messages).map_err(|_| Error::Cancelled)
+    }
+
+    fn end_chunk(&mut self) -> Result<()> {
         if self.places.is_empty() {
             return Ok(());
         }
@@ -101,9 +135,10 @@ impl<'a> Chunker<'a> {
             shape.as_ref().map(|shape| elements.take(&[&[places.len()], &shape[..]].concat())).transpose()
         };
         let inputs = self.gathered.iter_mut().map(tensor).collect::<Result<_>>()?;
-        self.bytes = 0;
-        let chunk = Chunk { places, inputs, kept, progress: (self.progress)() };
-        self.to_runner.send(Message::Chunk(chunk)).map_err(|_| Error::Cancelled)
+        self.bundle.bytes += std::mem::take(&mut self.bytes);
+        self.bundle.records += places.len();
+        self.bundle.messages.push(Message::Chunk(Chunk { places, inputs, kept, progress: (self.progress)() }));
+        if self.bundle.bytes >= BUNDLE_BYTES || self.bundle.records >= BUNDLE_RECORDS { self.send() } else { Ok(()) }
     }
 
     /// Fills `self.record`, and gives the kept cells.
@@ -153,7 +188,9 @@ fn read_field<'c>(
         return elements.push(cell(only), mark, takes_lists).map(Some).map_err(in_column(layout, only));
     }
     for &column in columns {
-        elements.push(cell(column), mark, false).map_err(in_column(layout, column))?;
+        if !elements.push_plain_float(cell(column), mark) {
+            elements.push(cell(column), mark, false).map_err(in_column(layout, column))?;
+        }
     }
     Ok(Some(vec![elements.len()]))
 }

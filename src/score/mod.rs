@@ -18,8 +18,8 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::{panic, thread};
 
 use crate::transfer_guard::{self, Level};
-use crate::{Device, Error, Result, RunOptions, Session, Signature, Tensor};
-use chunks::{Chunk, Message};
+use crate::{ByteString, Device, Error, Result, RunOptions, Session, Signature, Tensor};
+use chunks::{BUNDLE_BYTES, Chunk, Message};
 pub use decimal::DecimalMark;
 use layout::Needs;
 pub use output::write_json_object;
@@ -126,8 +126,22 @@ pub fn score(
         let reader = scope.spawn(move || source.read(needs, to_runner));
         let writer = scope.spawn(move || output.write(&results));
         let (may_batch, counts) = (obstacle.is_none(), Counts::default());
-        let mut job = Job { session, entry, input, options, observe, to_writer, may_batch, counts };
-        let ran = messages.into_iter().try_for_each(|message| job.take(message, total));
+        let mut job = Job {
+            session,
+            entry,
+            input,
+            options,
+            observe,
+            to_writer,
+            unsent: Vec::new(),
+            unsent_bytes: 0,
+            may_batch,
+            counts,
+        };
+        let ran = messages.into_iter().try_for_each(|bundle: Vec<Message>| {
+            bundle.into_iter().try_for_each(|message| job.take(message, total))?;
+            job.send()
+        });
         let read = reader.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
         let Job { to_writer, counts, .. } = job;
         let outcome = ran.and(read).and_then(|()| {
@@ -152,7 +166,9 @@ struct Job<'a> {
     options: &'a ScoreOptions,
     observe: &'a mut dyn FnMut(Event<'_>),
     /// `None` says that the results are complete.
-    to_writer: SyncSender<Option<Scored>>,
+    to_writer: SyncSender<Option<Vec<Scored>>>,
+    unsent: Vec<Scored>,
+    unsent_bytes: usize,
     may_batch: bool,
     counts: Counts,
 }
@@ -208,8 +224,18 @@ impl Job<'_> {
 
     fn emit(&mut self, chunk: &Chunk, rows: std::ops::Range<usize>, results: Vec<Tensor>) -> Result<()> {
         self.counts.scored += rows.len() as u64;
-        let scored = Scored { first: chunk.places[rows.start].clone(), kept: chunk.kept[rows].to_vec(), results };
-        self.to_writer.send(Some(scored)).map_err(|_| Error::Cancelled)
+        let size = |result: &Tensor| match result.as_slice::<ByteString>() {
+            Some(strings) => strings.iter().map(|string| string.len()).sum(),
+            None => result.bytes().len(),
+        };
+        self.unsent_bytes += results.iter().map(size).sum::<usize>();
+        self.unsent.push(Scored { first: chunk.places[rows.start].clone(), kept: chunk.kept[rows].to_vec(), results });
+        if self.unsent_bytes >= BUNDLE_BYTES { self.send() } else { Ok(()) }
+    }
+
+    fn send(&mut self) -> Result<()> {
+        self.unsent_bytes = 0;
+        self.to_writer.send(Some(std::mem::take(&mut self.unsent))).map_err(|_| Error::Cancelled)
     }
 
     fn reject(&mut self, place: &Place, reason: impl fmt::Display) -> Result<()> {

@@ -51,12 +51,16 @@ impl<'a> Output<'a> {
     }
 
     /// The file appears only if the results end with `None`.
-    pub fn write(self, results: &Receiver<Option<Scored>>) -> Result<()> {
+    pub fn write(self, results: &Receiver<Option<Vec<Scored>>>) -> Result<()> {
         let mut is_abandoned = false;
-        let all = std::iter::from_fn(|| {
-            let next = results.recv().inspect_err(|_| is_abandoned = true);
-            next.map_err(io::Error::other).transpose()
+        let bundles = std::iter::from_fn(|| match results.recv() {
+            Ok(bundle) => Some(bundle?.into_iter().map(Ok).collect()),
+            Err(error) => {
+                is_abandoned = true;
+                Some(vec![Err(io::Error::other(error))])
+            }
         });
+        let all = bundles.flatten();
         let outcome = match self.format {
             Format::JsonLines => write_atomically(self.path, |out| write_lines(&self.names, all, out)),
             Format::Table { separator } => write_atomically(self.path, |out| self.write_table(all, separator, out)),

@@ -40,7 +40,7 @@ pub(super) struct Reading<'a> {
     pub path: &'a Path,
     pub needs: &'a Needs<'a>,
     pub progress: &'a dyn Fn() -> u64,
-    pub to_runner: SyncSender<Message>,
+    pub to_runner: SyncSender<Vec<Message>>,
 }
 
 impl<'a> Source<'a> {
@@ -84,7 +84,7 @@ impl<'a> Source<'a> {
         if matches!(self.content, Content::Folder(_)) { vec!["file".to_owned()] } else { options.keep.clone() }
     }
 
-    pub fn read(self, needs: &Needs<'_>, to_runner: SyncSender<Message>) -> Result<()> {
+    pub fn read(self, needs: &Needs<'_>, to_runner: SyncSender<Vec<Message>>) -> Result<()> {
         let path = self.path;
         if !needs.options.keep.iter().all(|name| self.has_column(name)) {
             return Err(Error::format(path, "its records are bytes, so they have no column to keep"));
@@ -127,7 +127,7 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read_folder(folder: &Path, files: &[PathBuf], needs: &Needs<'_>, to_runner: SyncSender<Message>) -> Result<()> {
+fn read_folder(folder: &Path, files: &[PathBuf], needs: &Needs<'_>, to_runner: SyncSender<Vec<Message>>) -> Result<()> {
     let layout = needs.layout_of_bytes(1).map_err(|reason| Error::format(folder, reason))?;
     let done = std::cell::Cell::new(0);
     let progress = || done.get();

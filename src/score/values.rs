@@ -4,6 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use chainrt_dialect::limits::MAX_JSON_DEPTH;
 use jiter::{Jiter, JiterError, Peek};
+use lexical_parse_float::FromLexical;
 
 use super::DecimalMark;
 use crate::encoding::numbers::push_number;
@@ -82,6 +83,14 @@ impl Elements {
         }
         self.clear();
         Ok(tensor)
+    }
+
+    /// Adds a cell that is a finite `f32` with a point and nothing else, as most are. [`Self::push`] would add the same.
+    #[inline]
+    pub fn push_plain_float(&mut self, cell: Cell<'_>, mark: Option<DecimalMark>) -> bool {
+        let (Cell::Text(text), DType::F32, Some(DecimalMark::Point)) = (cell, self.dtype, mark) else { return false };
+        let value = f32::from_lexical(text).ok().filter(|value| value.is_finite());
+        value.map(|value| self.bytes.extend_from_slice(&value.to_le_bytes())).is_some()
     }
 
     /// Adds a cell's elements, and gives their shape. Text in brackets is a list, if the elements are numbers or

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use chainrt_ops::prelude::*;
+use smallvec::SmallVec;
 
 use super::serialized::{Table, Trie};
 use super::tokens::{Token, Tokens};
@@ -114,7 +115,11 @@ impl<'a> Model<'a> {
             start = span.end;
             tokens.push(match is_first {
                 true => Token::new(&text[span.clone()], packed.id(), span)?,
-                false => Token::new(&[self.indicator, &text[span.clone()]].concat(), packed.id(), span)?,
+                false => {
+                    let mut piece = SmallVec::<[u8; 32]>::from_slice(self.indicator);
+                    piece.extend_from_slice(&text[span.clone()]);
+                    Token::new(&piece, packed.id(), span)?
+                }
             });
         }
         Ok(())

@@ -58,7 +58,9 @@ fn rows_of(cx: &Context<'_>, splits: &Tensor, len: usize) -> KernelResult<Vec<st
 /// A vector of an integer dtype.
 fn integers(cx: &Context<'_>, dtype: DType, values: impl Iterator<Item = i64> + Clone) -> KernelResult<Tensor> {
     let mut out = cx.allocate(DType::I64, &[values.clone().count()])?;
-    out.values_mut::<i64>().iter_mut().zip(values).for_each(|(slot, value)| *slot = value);
+    // A `zip` would pull the values one by one, which is slow for those of nested lists.
+    let slots = out.values_mut::<i64>();
+    values.enumerate().for_each(|(index, value)| slots[index] = value);
     crate::sparse::splits::narrowed(cx, &out, dtype)
 }
 

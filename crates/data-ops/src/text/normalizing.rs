@@ -93,21 +93,26 @@ impl Kernel for CaseFoldUtf8 {
 /// A table of what each character is replaced by.
 struct Replacements<'a> {
     trie: Trie<'a>,
-    /// The value for NUL, which a trie cannot hold.
-    of_nul: u32,
+    /// The value for each character of ASCII, or 0. That for NUL is not from the trie, which cannot hold it.
+    of_ascii: [u32; 128],
     pool: &'a [u8],
 }
 
 impl<'a> Replacements<'a> {
     fn of(model: &'a Tensor) -> KernelResult<Self> {
         let table = Table::of(model.values())?;
-        Ok(Self { trie: Trie(table.words(1)?), of_nul: table.number(2)?, pool: table.bytes(3)? })
+        let trie = Trie(table.words(1)?);
+        let mut of_ascii =
+            std::array::from_fn(|code| trie.longest(Trie::ROOT, &[code as u8]).map_or(0, |found| found.1));
+        of_ascii[0] = table.number(2)?;
+        Ok(Self { trie, of_ascii, pool: table.bytes(3)? })
     }
 
+    #[inline]
     fn find(&self, character: &[u8]) -> KernelResult<Option<&'a [u8]>> {
         const IS_REPLACED: u32 = 1 << 30;
         let value = match character {
-            [0] => Some(self.of_nul),
+            &[code @ ..128] => Some(self.of_ascii[usize::from(code)]),
             _ => {
                 self.trie.longest(Trie::ROOT, character).filter(|found| found.0 == character.len()).map(|found| found.1)
             }
@@ -119,16 +124,19 @@ impl<'a> Replacements<'a> {
 
     /// Calls `note` with the offset in `text` that each byte of the result comes from.
     fn apply(&self, text: &ByteString, buffer: &mut Buffer, mut note: impl FnMut(usize)) -> KernelResult<ByteString> {
+        // The text before this is in the buffer. What is not replaced is copied a run at a time.
+        let mut copied = 0;
         for (span, character) in characters(text) {
-            let own = &text[span.clone()];
-            if let Some(replacement) = character.map_or(Ok(None), |_| self.find(own))? {
+            if let Some(replacement) = character.map_or(Ok(None), |_| self.find(&text[span.clone()]))? {
+                buffer.try_extend(&text[copied..span.start])?;
                 buffer.try_extend(replacement)?;
+                copied = span.end;
                 replacement.iter().for_each(|_| note(span.start));
             } else {
-                buffer.try_extend(own)?;
                 span.for_each(&mut note);
             }
         }
+        buffer.try_extend(&text[copied..])?;
         reusing(text, buffer)
     }
 }

@@ -172,7 +172,13 @@ struct Word {
 /// `None` for a number that is no code point.
 pub(super) fn script_of(code: i32) -> Option<Script> {
     let code = u32::try_from(code).ok().filter(|&code| code <= char::MAX as u32)?;
-    Some(char::from_u32(code).map_or(Script::Unknown, |character| character.script()))
+    // The crate searches its table for every character, which would take most of a tokeniser's time.
+    Some(match char::from_u32(code) {
+        Some('A'..='Z' | 'a'..='z') => Script::Latin,
+        Some('\0'..='\x7F') => Script::Common,
+        Some(character) => character.script(),
+        None => Script::Unknown,
+    })
 }
 
 impl ScriptTokenize {

@@ -7,14 +7,20 @@ use regex_syntax::hir::{Class, ClassUnicode, HirKind};
 
 /// Each character with its bytes. An invalid sequence is one `None`.
 pub(super) fn characters(bytes: &[u8]) -> impl Iterator<Item = (Range<usize>, Option<char>)> {
-    let unplaced = bytes.utf8_chunks().flat_map(|chunk| {
-        let invalid = Some(chunk.invalid().len()).filter(|&len| len > 0).map(|len| (len, None));
-        chunk.valid().chars().map(|character| (character.len_utf8(), Some(character))).chain(invalid)
-    });
-    unplaced.scan(0, |offset, (len, character)| {
-        *offset += len;
-        Some((*offset - len..*offset, character))
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, first) = (end, *bytes.get(end)?);
+        let (len, character) =
+            if first.is_ascii() { (1, Some(char::from(first))) } else { first_character(&bytes[start..]) };
+        end += len;
+        Some((start..end, character))
     })
+}
+
+/// The length of the first character, or of the bytes that are none.
+fn first_character(bytes: &[u8]) -> (usize, Option<char>) {
+    let chunk = bytes[..bytes.len().min(size_of::<char>())].utf8_chunks().next().expect("there is a first byte");
+    chunk.valid().chars().next().map_or((chunk.invalid().len(), None), |it| (it.len_utf8(), Some(it)))
 }
 
 /// A set of characters, from the tables that the `regex` crate has anyway.
