@@ -8,6 +8,7 @@ use chainrt_kernels::depthwise::{Convolution, Source};
 use chainrt_kernels::elementwise::Input;
 use chainrt_kernels::formula::{Extent, Formula, RowOp, Term, Walk};
 use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
+use chainrt_kernels::quantized::{self, Images, Scaling};
 use chainrt_kernels::reduce::{self, Reducer};
 use chainrt_kernels::scalar::{Binary, Unary};
 use chainrt_kernels::window::{Slide, Window};
@@ -94,6 +95,41 @@ fn product(cpu: Cpu<'_>, [rows, depth, columns]: [usize; 3], op: Option<Unary>) 
             epilogue,
             Output { data: out, stride: columns },
         );
+    });
+}
+
+/// A layer of integers with a batch normalization. With `is_fixed` it reads and writes bytes, and adds a residual.
+fn integers(cpu: Cpu<'_>, [side, taps, channels, count, groups]: [usize; 5], is_fixed: bool) {
+    let name = format!("integers {side}x{side} {taps}x{taps}x{channels}>{count}/{groups} {is_fixed}");
+    if !is_chosen(&name) {
+        return;
+    }
+    let slide = Slide { input: side, output: side, taps, stride: 1, dilation: 1, before: taps / 2 };
+    let window = Window { batch: 1, rows: slide, columns: slide, channels };
+    let filters = quantized::Filters::new(quantized::Format::Int8, &window, count, groups);
+    let (len, out_len) = (filters.packed_len(cpu.level()), window.output_pixels() * count);
+    let bytes = |len: usize| &mut bytemuck::cast_slice_mut::<f32, u8>(values(len.div_ceil(4)))[..len];
+    let mut weights = bytes(len * (64_000_000 / len).clamp(1, 256)).chunks(len).cycle();
+    let (input, vectors, out) = (values(side * side * channels), values(3 * count), values(out_len));
+    let affine = quantized::Affine { scale: 0.1, zero_point: 0 };
+    let epilogue = quantized::Epilogue {
+        scales: &vectors[..count],
+        column_ops: ColumnOps::new(&[ColumnOp::Add, ColumnOp::Multiply, ColumnOp::Add], vectors),
+        residual: is_fixed.then(|| quantized::Residual::Quantized(bytes(out_len), affine)),
+        clamp: Some([0.0, f32::INFINITY]),
+        activation: None,
+    };
+    let images = match (is_fixed, taps) {
+        (true, _) => Images::Quantized(bytes(input.len()), affine),
+        (false, 1) => Images::Scaled(input, Scaling::PerPixel),
+        (false, _) => Images::Scaled(input, Scaling::PerImage),
+    };
+    let (workspace, out_bytes) = (bytes(8 * input.len() + 4096), bytes(out_len));
+    time(&name, 2 * filters.depth() * out_len, || {
+        let layer = quantized::Layer { window: &window, images, filters, packed: weights.next().unwrap(), epilogue };
+        let out =
+            if is_fixed { quantized::Output::Quantized(out_bytes, affine) } else { quantized::Output::Floats(out) };
+        layer.write(cpu, workspace, out);
     });
 }
 
@@ -251,6 +287,22 @@ fn layer_norm(cpu: Cpu<'_>, shape @ [rows, len]: [usize; 2]) {
     });
 }
 
+/// GELU as TensorFlow writes it.
+fn gelu(cpu: Cpu<'_>, len: usize) {
+    let terms = vec![
+        Term::Input(0, Walk::contiguous(), Extent::Elements),
+        Term::Constant(0.5),
+        Term::Binary(Binary::Mul, [1, 0]),
+        Term::Unary(Unary::Neg, 0),
+        Term::Constant(std::f32::consts::FRAC_1_SQRT_2),
+        Term::Binary(Binary::Mul, [3, 4]),
+        Term::Unary(Unary::Erfc, 5),
+        Term::Binary(Binary::Mul, [2, 6]),
+    ];
+    let (formula, input, out) = (Formula::new(terms, 1), Input::Slice(bytemuck::cast_slice(values(len))), values(len));
+    time(&format!("gelu {len}"), 5 * len, || formula.evaluate(cpu, &[input], bytemuck::cast_slice_mut(out)));
+}
+
 /// Each channel is shifted and scaled.
 fn standardize(cpu: Cpu<'_>, shape @ [pixels, channels]: [usize; 2]) {
     let per_channel = |input| Term::Input(input, Walk::broadcast(&shape, &[channels]), Extent::Elements);
@@ -302,7 +354,24 @@ fn main() {
     ] {
         product(cpu, shape, None);
     }
-    [None, Some(Unary::Erf), Some(Unary::Tanh)].into_iter().for_each(|op| product(cpu, [128, 384, 1536], op));
+    [None, Some(Unary::Erf), Some(Unary::Erfc), Some(Unary::Tanh), Some(Unary::Swish)]
+        .into_iter()
+        .for_each(|op| product(cpu, [128, 384, 1536], op));
+    for shape in [
+        [56, 1, 64, 256, 1],
+        [56, 3, 64, 64, 1],
+        [28, 1, 128, 512, 1],
+        [14, 1, 256, 1024, 1],
+        [7, 3, 512, 512, 1],
+        [56, 1, 24, 144, 1],
+        [56, 3, 144, 144, 144],
+        [14, 3, 576, 576, 576],
+        [11, 1, 384, 384, 1],
+        [11, 1, 1536, 384, 1],
+        [1, 1, 768, 3072, 1],
+    ] {
+        [true, false].into_iter().for_each(|is_fixed| integers(cpu, shape, is_fixed));
+    }
     [[3, 32], [7, 64]].into_iter().for_each(|shape| stem(cpu, shape));
     for op in [None, Some(Unary::Swish)] {
         for shape in [
@@ -333,6 +402,7 @@ fn main() {
     }
     [[12, 128, 32], [12, 197, 64]].into_iter().for_each(|shape| attention(cpu, shape));
     [[128, 384], [197, 768]].into_iter().for_each(|shape| layer_norm(cpu, shape));
+    gelu(cpu, 128 * 1536);
     [[50176, 3], [3136, 40]].into_iter().for_each(|shape| standardize(cpu, shape));
     [[12544, 32], [3136, 144], [196, 672]].into_iter().for_each(|shape| column_means(cpu, shape));
 }

@@ -17,6 +17,7 @@ pub mod joined;
 pub mod math;
 mod pool;
 mod process;
+pub mod quantized;
 pub mod reduce;
 pub mod scalar;
 mod scratch;

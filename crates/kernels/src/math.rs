@@ -1,7 +1,7 @@
 //! Elementary functions without branches or calls, so that a loop over them vectorises.
 //!
-//! The polynomials are series, or minimax fits for relative error over the ranges that their callers reduce to. Each
-//! function is within 8 epsilons of the true value; `tests/math.rs` holds them to that.
+//! The polynomials are series, or minimax fits for relative error over the ranges that their callers reduce to. Unless it
+//! says otherwise, each function is within 8 epsilons of the true value; `tests/math.rs` holds them to that.
 
 /// Unlike `f32::clamp`, it has no assertion to keep a loop from vectorising. A NaN stays a NaN.
 #[inline(always)]
@@ -135,6 +135,18 @@ pub fn erf(x: f32) -> f32 {
     let size = if x.abs() > 4.0 { 4.0 } else { x.abs() };
     let [fraction, whole] = factors_of_two_to(split_polynomial(size, TAIL));
     if size < 0.9 { x * polynomial(x * x, NEAR_ZERO) } else { (-whole).mul_add(fraction, 1.0).copysign(x) }
+}
+
+/// GELU in a fifth of the operations, and only to within 0.0002, for quantized programs.
+#[inline(always)]
+pub fn polynomial_gelu(x: f32) -> f32 {
+    /// The magnitude at which the fit of the normal distribution reaches 0 and 1.
+    const REACH: f32 = 3.9;
+    const ODD_PART: [f32; 7] =
+        [2.842_778_4e-8, -1.888_432_6e-6, 5.378_685_6e-5, -8.720_528e-4, 0.009_067_847, -0.065_281_77, 0.398_481_37];
+    let probability = x.mul_add(polynomial(x * x, ODD_PART), 0.5);
+    let unless_high = if x < -REACH { 0.0 } else { x * probability };
+    if x > REACH { x } else { unless_high }
 }
 
 /// Two to the power of the fraction of `x`, and of its nearest integer. That gives 0 at -127, and infinity at 128.

@@ -48,6 +48,8 @@ pub enum Unary {
     Cube,
     /// `x * sigmoid(x)`, which only fusion makes.
     Swish,
+    /// [`math::polynomial_gelu`](crate::math::polynomial_gelu), which only the CPU has.
+    PolynomialGelu,
 }
 
 impl Unary {

@@ -15,6 +15,7 @@ const TILE_BYTES: usize = 16 << 10;
 const TILE_COLUMNS: usize = 32;
 /// A matrix with fewer elements does not repay the work of finding it.
 const MIN_MATRIX: usize = 32;
+const COLOURS: usize = 3;
 
 /// Element `(row, column)` is read from `column * source_stride + row`, and written to `row * out_stride + column`.
 #[derive(Clone, Copy)]
@@ -149,7 +150,16 @@ impl Matrix {
                 out.write(source.read());
             }
         };
-        if self.rows < self.columns {
+        if self.columns == COLOURS && self.out_stride == COLOURS {
+            // Constant sizes let the compiler write whole pixels in order.
+            for row in 0..self.rows {
+                // SAFETY: the loop stays inside the matrix.
+                unsafe {
+                    let pixel = std::array::from_fn(|column| source.add(column * self.source_stride + row).read());
+                    out.cast::<[T; COLOURS]>().add(row).write(pixel);
+                }
+            }
+        } else if self.rows < self.columns {
             (0..self.rows).for_each(|row| (0..self.columns).for_each(|column| copy(row, column)));
         } else {
             (0..self.columns).for_each(|column| (0..self.rows).for_each(|row| copy(row, column)));

@@ -82,6 +82,16 @@ pub struct Window {
 }
 
 impl Window {
+    /// The window that makes a convolution of a matmul.
+    pub fn over_rows(rows: usize, depth: usize) -> Self {
+        Self {
+            batch: 1,
+            rows: Slide::STILL,
+            columns: Slide { input: rows, output: rows, ..Slide::STILL },
+            channels: depth,
+        }
+    }
+
     pub fn output_pixels(&self) -> usize {
         self.batch * self.rows.output * self.columns.output
     }

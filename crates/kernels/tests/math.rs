@@ -43,3 +43,12 @@ fn circular_functions_are_within_eight_epsilons() {
     assert_close("cos", |x| math::cos(moderate(x)), |x| widened(x).cos());
     assert_close("tan", |x| math::tan(moderate(x)), |x| widened(x).tan());
 }
+
+#[test]
+fn the_polynomial_is_near_gelu() {
+    for x in (-60_000..=60_000).map(|step| step as f32 * 1e-4).chain([f32::MIN, f32::MAX]) {
+        let exact = 0.5 * f64::from(x) * libm::erfc(-f64::from(x) / std::f64::consts::SQRT_2);
+        assert!((f64::from(math::polynomial_gelu(x)) - exact).abs() <= 2e-4, "{x}");
+    }
+    assert!(math::polynomial_gelu(f32::NAN).is_nan() && math::polynomial_gelu(0.0) == 0.0);
+}

@@ -40,7 +40,11 @@ fn in_order(len: usize) -> Layout<1> {
 
 /// Whether a GPU has this function of such an element.
 pub fn has_unary(op: Unary, element: Element) -> bool {
-    if op == Unary::Not { element == Element::Bool } else { element.is_float() }
+    match op {
+        Unary::Not => element == Element::Bool,
+        Unary::PolynomialGelu => false,
+        _ => element.is_float(),
+    }
 }
 
 /// Whether a GPU has this function of such elements.

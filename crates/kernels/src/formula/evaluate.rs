@@ -308,6 +308,7 @@ fusible!(unary, Unary, 1, |[x]| {
     Unary::Tanh => math::tanh(x),
     Unary::Sigmoid => math::sigmoid(x),
     Unary::Swish => math::swish(x),
+    Unary::PolynomialGelu => math::polynomial_gelu(x),
     Unary::Erf => math::erf(x),
     Unary::Erfc => math::erfc(x),
     Unary::Softplus => math::softplus(x),

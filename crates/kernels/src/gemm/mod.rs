@@ -2,6 +2,7 @@
 
 mod epilogue;
 mod generic;
+mod grid;
 mod pack;
 mod schedule;
 mod tile;
@@ -12,7 +13,7 @@ pub use epilogue::{ColumnOp, ColumnOps, Epilogue};
 pub use generic::multiply_generic;
 pub use pack::{Matrix, Packed, pack, packed_len, panel_width};
 pub use schedule::multiply;
-pub(crate) use {schedule::multiply_panel, tile::Row};
+pub(crate) use {grid::Extent, grid::TaskGrid, schedule::multiply_panel, tile::MAX_ROWS, tile::Row};
 
 use crate::window::Window;
 

@@ -15,6 +15,22 @@ pub struct Matrix<'a> {
     pub strides: [usize; 2],
 }
 
+impl<'a> Matrix<'a> {
+    /// One column, which is copied to `space` unless its elements are adjacent.
+    pub fn column<'b>(&self, index: usize, space: &'b mut Vec<f32>) -> &'b [f32]
+    where
+        'a: 'b,
+    {
+        let data = &self.data[index * self.strides[1]..];
+        if self.strides[0] == 1 {
+            return &data[..self.shape[0]];
+        }
+        space.clear();
+        space.extend((0..self.shape[0]).map(|row| data[row * self.strides[0]]));
+        space
+    }
+}
+
 /// The result of [`pack`].
 #[derive(Clone, Copy)]
 pub struct Packed<'a> {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::tile::{Finish, MAX_ROWS, Row, Tiles};
-use super::{Epilogue, Output, Packed, Rows, Segment, pack};
+use super::{Epilogue, Extent, Output, Packed, Rows, Segment, TaskGrid, pack};
 use crate::Cpu;
-use crate::cpu::{SharedPointer, share};
+use crate::cpu::SharedPointer;
 use crate::simd::{Simd, with_simd};
 
 /// At most so much of the depth at a time, and so many tiles of rows in a task, that the rows, the weights in use
@@ -15,9 +15,6 @@ use crate::simd::{Simd, with_simd};
 const MAX_DEPTH: usize = 1024;
 const MAX_TILES: usize = 24;
 const SHORT_ROW: usize = 256;
-/// The number of rows for each thread that repays its reading all the weights, up to [`MAX_SHARED_WEIGHTS`].
-const OWN_ROWS: usize = 48;
-const MAX_SHARED_WEIGHTS: usize = 1 << 20;
 /// Multiply-adds that take as long as one simple operation on an element in memory.
 const PRODUCTS_PER_OPERATION: usize = 16;
 
@@ -37,13 +34,7 @@ struct Product<'a> {
     pieces: &'a [Segment],
     slabs: &'a [Slab],
     panel_width: usize,
-    tiles: usize,
-    panels: usize,
-    /// The tasks form a grid of this many bands of rows by this many groups of panels.
-    bands: usize,
-    groups: usize,
-    /// Whether neighbouring tasks, which go to one thread, share their panels and not their rows.
-    shares_panels: bool,
+    grid: TaskGrid,
 }
 
 /// `out = epilogue(lhs * rhs)`
@@ -56,7 +47,6 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     assert!(lhs.depth() == rhs.depth && epilogue.residual.is_none_or(|residual| residual.len() == out.data.len()));
     epilogue.assert_fits(columns);
     let panel_width = pack::panel_width(rhs.level);
-    let (tiles, panels) = (rows.div_ceil(MAX_ROWS), columns.div_ceil(panel_width));
     // A product of few rows takes the time that its weights take to arrive.
     let wanted = cpu.tasks_for((rows.max(MAX_ROWS) * columns).saturating_mul(rhs.depth) / PRODUCTS_PER_OPERATION);
     let mut cut = Cut::default();
@@ -64,52 +54,13 @@ pub fn multiply(cpu: Cpu<'_>, lhs: &Rows<'_, f32>, rhs: Packed<'_>, epilogue: Ep
     let Cut { pieces, slabs } = &cut;
     // With a single slab, small tasks lose no reuse, and the threads end closer together.
     let wanted = if wanted >= 8 * cpu.threads() && slabs.len() == 1 { 2 * wanted } else { wanted };
-    // A thread that keeps its rows from one kernel to the next finds them in its own cache.
-    let keeps_rows = rows >= OWN_ROWS * cpu.threads() && rhs.data.len() <= MAX_SHARED_WEIGHTS;
-    let shares_panels = columns > rows && panels >= 2 * cpu.threads() && !keeps_rows;
     let most_tiles = if rhs.depth > SHORT_ROW { MAX_TILES / 2 } else { MAX_TILES };
-    let (bands, groups) = task_grid([tiles, most_tiles], panels, wanted, cpu.threads(), shares_panels);
+    let grid = TaskGrid::new(cpu, Extent { rows, columns, weight_bytes: size_of_val(rhs.data) }, most_tiles, wanted);
     let (out_stride, out) = (out.stride, SharedPointer(out.data.as_mut_ptr()));
-    let product = Product {
-        lhs,
-        rhs,
-        epilogue,
-        out,
-        out_stride,
-        pieces,
-        slabs,
-        panel_width,
-        tiles,
-        panels,
-        bands,
-        groups,
-        shares_panels,
-    };
+    let product = Product { lhs, rhs, epilogue, out, out_stride, pieces, slabs, panel_width, grid };
     // SAFETY: the operands' constructors and the checks above establish the bounds, and a `Level` its instructions.
     let task = |index| with_simd!(rhs.level, S => unsafe { product.run::<S>(index) });
-    if wanted == 1 { (0..bands * groups).for_each(task) } else { cpu.for_each(bands * groups, task) }
-}
-
-fn task_grid(
-    [tiles, most_tiles]: [usize; 2],
-    panels: usize,
-    wanted: usize,
-    threads: usize,
-    prefer_panels: bool,
-) -> (usize, usize) {
-    let fewest_bands = tiles.div_ceil(most_tiles);
-    if wanted == 1 {
-        return (fewest_bands, 1);
-    }
-    // A band of few tiles would not repay bringing the weights into the cache.
-    let bands = if prefer_panels { fewest_bands } else { wanted.min(tiles / 8).max(fewest_bands) };
-    let groups = wanted.div_ceil(bands).min(panels);
-    let bands = if groups.is_multiple_of(threads) || bands * groups >= 4 * threads && prefer_panels {
-        bands
-    } else {
-        bands.next_multiple_of(threads)
-    };
-    (bands.min(tiles), groups)
+    product.grid.for_each(cpu, task);
 }
 
 /// The depth, as slabs of equal length.
@@ -142,21 +93,11 @@ impl Cut {
 }
 
 impl Product<'_> {
-    /// A task's tiles of rows, and its panels.
-    fn task(&self, index: usize) -> (Range<usize>, Range<usize>) {
-        let (band, group) = if self.shares_panels {
-            (index % self.bands, index / self.bands)
-        } else {
-            (index / self.groups, index % self.groups)
-        };
-        (share(self.tiles, self.bands, band), share(self.panels, self.groups, group))
-    }
-
     /// # Safety
     /// The processor has `S`, for which the weights were packed, and no other thread runs the same task.
     unsafe fn run<S: Simd>(&self, index: usize) {
-        let (tiles, panels) = self.task(index);
-        let (height, taller) = (self.lhs.count() / self.tiles, self.lhs.count() % self.tiles);
+        let (tiles, panels) = self.grid.task(index);
+        let (height, taller) = (self.lhs.count() / self.grid.tiles, self.lhs.count() % self.grid.tiles);
         let [first_row, end] = [tiles.start, tiles.end].map(|tile| tile * height + tile.min(taller));
         // Filled in place: collecting would copy all of its room.
         let mut rows = SmallVec::<[Row; MAX_TILES * MAX_ROWS]>::new();
@@ -170,11 +111,11 @@ impl Product<'_> {
                 let upcoming = match self.slabs.get(number + 1) {
                     _ if panel + 1 < panels.end => weights(panel + 1, slab).1.as_ptr(),
                     Some(next) => weights(panels.start, next).1.as_ptr(),
-                    None if index + 1 < self.bands * self.groups => {
-                        weights(self.task(index + 1).1.start, &self.slabs[0]).1.as_ptr()
-                    }
-                    // In a batch of products, the weights of the next lie there.
-                    None => self.rhs.data.as_ptr_range().end,
+                    None => match self.grid.first_panel_after(index) {
+                        Some(panel) => weights(panel, &self.slabs[0]).1.as_ptr(),
+                        // In a batch of products, the weights of the next lie there.
+                        None => self.rhs.data.as_ptr_range().end,
+                    },
                 };
                 let tiles = Tiles {
                     lhs: self.lhs.data.as_ptr(),

@@ -6,7 +6,7 @@ use super::{ColumnOps, Epilogue, Segment};
 use crate::simd::Simd;
 
 /// The most rows of a tile. Six pointers and six broadcasts suit every instruction set's registers.
-pub(super) const MAX_ROWS: usize = 6;
+pub(crate) const MAX_ROWS: usize = 6;
 const UNROLL: usize = 4;
 /// Where a vector is a whole cache line, the processor does not fetch a panel from the second-level cache in time, so
 /// it is asked to, this many steps ahead.

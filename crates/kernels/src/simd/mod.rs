@@ -19,29 +19,51 @@ pub(crate) enum Kind {
 
 /// An instruction set that this processor has. There is no way to make one for any other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Level(pub(crate) Kind);
+pub struct Level(pub(crate) Kind, Extensions);
+
+/// The instructions for narrow numbers that a level has beside its vectors of `f32`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Extensions {
+    dot_product: bool,
+    bf16: bool,
+}
 
 impl Level {
     /// The levels that this processor has, from the slowest to the fastest.
     pub fn available() -> Vec<Self> {
-        let mut kinds = vec![Kind::Portable];
+        let mut levels = vec![Self(Kind::Portable, Extensions::default())];
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+        let mut add = |kind: Kind, dot_product: bool, bf16: bool| {
+            levels.push(Self(kind, Extensions::default()));
+            levels.extend(dot_product.then_some(Self(kind, Extensions { dot_product, bf16 })));
+        };
         #[cfg(target_arch = "x86_64")]
         {
             use std::is_x86_feature_detected as has;
-            if has!("avx2") && has!("fma") {
-                kinds.push(Kind::Avx2);
+            if has!("avx2") && has!("fma") && has!("f16c") {
+                add(Kind::Avx2, has!("avxvnni"), false);
                 if has!("avx512f") && has!("avx512vl") && has!("avx512bw") && has!("avx512dq") {
-                    kinds.push(Kind::Avx512);
+                    add(Kind::Avx512, has!("avx512vnni"), has!("avx512bf16"));
                 }
             }
         }
         #[cfg(target_arch = "aarch64")]
-        kinds.push(Kind::Neon);
-        kinds.into_iter().map(Self).collect()
+        add(Kind::Neon, std::arch::is_aarch64_feature_detected!("dotprod"), false);
+        levels
     }
 
     pub fn best() -> Self {
-        Self::available().pop().unwrap_or(Self(Kind::Portable))
+        Self::available().pop().expect("plain Rust is always available")
+    }
+
+    /// Whether one instruction sums four products of bytes.
+    pub fn has_dot_product(self) -> bool {
+        self.1.dot_product
+    }
+
+    /// Whether one instruction sums two products of `bf16`.
+    pub fn has_bf16(self) -> bool {
+        self.1.bf16
     }
 
     /// The floats in a vector.
@@ -53,9 +75,15 @@ impl Level {
         match self.0 {
             Kind::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx2 if self.has_dot_product() => "avx2-vnni",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => "avx2",
             #[cfg(target_arch = "x86_64")]
+            Kind::Avx512 if self.has_dot_product() => "avx512-vnni",
+            #[cfg(target_arch = "x86_64")]
             Kind::Avx512 => "avx512",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon if self.has_dot_product() => "neon-dot",
             #[cfg(target_arch = "aarch64")]
             Kind::Neon => "neon",
         }
@@ -115,6 +143,8 @@ pub(crate) trait Simd: Copy {
     unsafe fn clamp(self, low: Self, high: Self) -> Self;
     /// The larger of each pair of lanes. `self` has no NaN, and one in `other` is passed over.
     unsafe fn raised_to(self, other: Self) -> Self;
+    /// The smaller of each pair of lanes, likewise.
+    unsafe fn lowered_to(self, other: Self) -> Self;
     /// The largest lane. No lane may be a NaN.
     unsafe fn largest(self) -> f32;
     unsafe fn sum(self) -> f32;
@@ -140,6 +170,13 @@ pub(crate) trait Simd: Copy {
             std::ptr::copy_nonoverlapping(lanes.as_ptr(), to, count);
         }
     }
+
+    /// The values of `count` bytes, at most a vector's lanes. The other lanes are zero.
+    unsafe fn load_bytes(from: *const u8, count: usize) -> Self;
+    /// Writes the lowest byte of the bits of each of `count` lanes, at most all.
+    unsafe fn store_bytes(self, to: *mut u8, count: usize);
+    unsafe fn load_bf16(from: *const u16) -> Self;
+    unsafe fn load_f16(from: *const u16) -> Self;
 
     /// A function of each lane. The compiler vectorises one that has no branches.
     #[inline(always)]
@@ -180,6 +217,34 @@ pub(crate) trait Simd: Copy {
 
 pub(crate) const MAX_LANES: usize = 16;
 
+/// Reads `count` bytes, at most `LANES`, into the low end of a word.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+unsafe fn first_bytes<const LANES: usize>(from: *const u8, count: usize) -> u64 {
+    let mut bytes = [0; 8];
+    // SAFETY: the caller vouches for `count` bytes. The usual count is a constant, so that it takes one instruction.
+    unsafe {
+        if count >= LANES {
+            from.copy_to_nonoverlapping(bytes.as_mut_ptr(), LANES);
+            return u64::from_le_bytes(bytes);
+        }
+        (0..count).fold(0, |word, at| word | u64::from(*from.add(at)) << (8 * at))
+    }
+}
+
+/// The inverse of [`first_bytes`].
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[inline(always)]
+unsafe fn store_first_bytes<const LANES: usize>(word: u64, to: *mut u8, count: usize) {
+    // SAFETY: the caller vouches for `count` bytes.
+    unsafe {
+        if count >= LANES {
+            return to.copy_from_nonoverlapping(word.to_le_bytes().as_ptr(), LANES);
+        }
+        (0..count).for_each(|at| *to.add(at) = (word >> (8 * at)) as u8);
+    }
+}
+
 /// Implements methods of [`Simd`] whose bodies are intrinsics.
 macro_rules! intrinsics {
     ($(fn $name:ident($($parameters:tt)*) $(-> $result:ty)? $body:block)*) => {$(
@@ -190,4 +255,4 @@ macro_rules! intrinsics {
         }
     )*};
 }
-use intrinsics;
+pub(crate) use intrinsics;

@@ -20,6 +20,14 @@ impl Simd for Portable {
 
     intrinsics! {
         fn load(from: *const f32) -> Self { Self(from.cast::<[f32; LANES]>().read()) }
+        fn load_bytes(from: *const u8, count: usize) -> Self {
+            Self(from_fn(|lane| if lane < count { (*from.add(lane)).into() } else { 0.0 }))
+        }
+        fn store_bytes(self, to: *mut u8, count: usize) {
+            (0..count).for_each(|lane| *to.add(lane) = self.0[lane].to_bits() as u8)
+        }
+        fn load_bf16(from: *const u16) -> Self { Self(from_fn(|lane| f32::from_bits(u32::from(*from.add(lane)) << 16))) }
+        fn load_f16(from: *const u16) -> Self { Self(from_fn(|lane| half::f16::from_bits(*from.add(lane)).to_f32())) }
         fn store(self, to: *mut f32) { to.cast::<[f32; LANES]>().write(self.0) }
     }
 
@@ -62,6 +70,11 @@ impl Simd for Portable {
     #[inline(always)]
     unsafe fn raised_to(self, other: Self) -> Self {
         Self(from_fn(|lane| if other.0[lane] > self.0[lane] { other.0[lane] } else { self.0[lane] }))
+    }
+
+    #[inline(always)]
+    unsafe fn lowered_to(self, other: Self) -> Self {
+        Self(from_fn(|lane| if other.0[lane] < self.0[lane] { other.0[lane] } else { self.0[lane] }))
     }
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Simd, intrinsics};
+use super::{Simd, first_bytes, intrinsics, store_first_bytes};
 
 #[inline(always)]
 fn prefetch<const HINT: i32>(address: *const f32) {
@@ -11,7 +11,7 @@ fn prefetch<const HINT: i32>(address: *const f32) {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx2(__m256);
+pub(crate) struct Avx2(pub __m256);
 
 #[inline(always)]
 unsafe fn first_lanes(count: usize) -> __m256i {
@@ -32,7 +32,7 @@ impl Simd for Avx2 {
     const LANES: usize = 8;
     const TILE_VECTORS: usize = 2;
 
-    #[target_feature(enable = "avx2,fma")]
+    #[target_feature(enable = "avx2,fma,f16c")]
     unsafe fn enabled<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
@@ -52,6 +52,19 @@ impl Simd for Avx2 {
             Self(_mm256_blendv_ps(_mm256_min_ps(high.0, self.0), low.0, _mm256_cmp_ps::<_CMP_LE_OQ>(self.0, low.0)))
         }
         fn raised_to(self, other: Self) -> Self { Self(_mm256_max_ps(other.0, self.0)) }
+        fn lowered_to(self, other: Self) -> Self { Self(_mm256_min_ps(other.0, self.0)) }
+        fn load_bytes(from: *const u8, count: usize) -> Self {
+            Self(_mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(first_bytes::<8>(from, count) as i64))))
+        }
+        fn store_bytes(self, to: *mut u8, count: usize) {
+            let halves = _mm256_shuffle_epi8(_mm256_castps_si256(self.0), _mm256_set1_epi32(0x0C08_0400));
+            let bytes = _mm_unpacklo_epi32(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves));
+            store_first_bytes::<8>(_mm_cvtsi128_si64(bytes) as u64, to, count)
+        }
+        fn load_bf16(from: *const u16) -> Self {
+            Self(_mm256_castsi256_ps(_mm256_slli_epi32::<16>(_mm256_cvtepu16_epi32(_mm_loadu_si128(from.cast())))))
+        }
+        fn load_f16(from: *const u16) -> Self { Self(_mm256_cvtph_ps(_mm_loadu_si128(from.cast()))) }
         fn largest(self) -> f32 { across!(self.0, _mm_max_ps) }
         fn sum(self) -> f32 { across!(self.0, _mm_add_ps) }
     }
@@ -68,7 +81,7 @@ impl Simd for Avx2 {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Avx512(__m512);
+pub(crate) struct Avx512(pub __m512);
 
 #[inline(always)]
 fn first_bits(count: usize) -> u16 {
@@ -101,6 +114,17 @@ impl Simd for Avx512 {
             Self(_mm512_mask_min_ps(low.0, _mm512_cmp_ps_mask::<_CMP_NLE_UQ>(self.0, low.0), high.0, self.0))
         }
         fn raised_to(self, other: Self) -> Self { Self(_mm512_max_ps(other.0, self.0)) }
+        fn lowered_to(self, other: Self) -> Self { Self(_mm512_min_ps(other.0, self.0)) }
+        fn load_bytes(from: *const u8, count: usize) -> Self {
+            Self(_mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(first_bits(count), from.cast()))))
+        }
+        fn store_bytes(self, to: *mut u8, count: usize) {
+            _mm_mask_storeu_epi8(to.cast(), first_bits(count), _mm512_cvtepi32_epi8(_mm512_castps_si512(self.0)))
+        }
+        fn load_bf16(from: *const u16) -> Self {
+            Self(_mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast())))))
+        }
+        fn load_f16(from: *const u16) -> Self { Self(_mm512_cvtph_ps(_mm256_loadu_si256(from.cast()))) }
         fn largest(self) -> f32 { _mm512_reduce_max_ps(self.0) }
         fn sum(self) -> f32 { _mm512_reduce_add_ps(self.0) }
     }
