@@ -175,7 +175,7 @@ pub use chainrt_core::{
 };
 pub use chainrt_syntax::PrintOptions;
 pub use lower::LoadOptions;
-pub use passes::Pass;
+pub use passes::{Pass, Precision, QuantizeOptions, QuantizeReport};
 pub use plan::Rewrite;
 pub use plan::print::PlanOptions;
 pub use program::{

@@ -58,7 +58,8 @@ fn a_single_call_keeps_only_the_weights_that_it_uses_again() {
     };
     let body: String = (0..20).map(layer).collect();
     let program = program(&format!("func.func @main(%x0: !T) -> !T {{\n{body}tfrt.return %x20 : !T\n}}"));
-    let (session, x) = (session_for_one_call(&program, 1), Tensor::zeros(chainrt::DType::F32, &[2, 256]).unwrap());
+    // With fewer rows, such plain weights would be kept as bytes.
+    let (session, x) = (session_for_one_call(&program, 1), Tensor::zeros(chainrt::DType::F32, &[9, 256]).unwrap());
     let weights_kept = || {
         let before = IN_USE.load(Relaxed);
         session.call("main", [x.clone()]).unwrap();

@@ -46,7 +46,7 @@ fn parsed_by(module: &Module, summary: &Summary, op: Op) -> Option<Vec<(String, 
 
 /// The flow analysis does not track strings, so they are read off the constant, which may have been hoisted into a slot.
 fn constant_strings(module: &Module, value: Value) -> Option<Vec<ByteString>> {
-    let op = module.defining_op(stored_value(module, value).unwrap_or(value))?;
+    let op = module.defining_op(super::slots::Slots::of(module).stored(value).unwrap_or(value))?;
     if module.is(op, "tfrt_fallback_async.const_string_tensor") {
         return module
             .array_items(op, "value")
@@ -55,13 +55,4 @@ fn constant_strings(module: &Module, value: Value) -> Option<Vec<ByteString>> {
             .collect();
     }
     Some(tensor_of(module, module.attr(op, "value")?).ok()?.as_slice()?.to_vec())
-}
-
-/// What was put in the slot that a result of `get_resource` is taken from.
-fn stored_value(module: &Module, value: Value) -> Option<Value> {
-    let getter = module.defining_op(value).filter(|&op| module.is(op, "tfrt_fallback_async.get_resource"))?;
-    let position = module[getter].results.iter().skip(1).position(|result| result == value)?;
-    let slot = module.as_integer(*module.array_items(getter, "indices").get(position)?);
-    let is_setter = |&op: &Op| module.is(op, "tfrt_fallback_async.set_resource") && module.integer(op, "index") == slot;
-    module[module.walk(module.root).find(is_setter)?].operands.get(1).copied()
 }

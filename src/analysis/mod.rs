@@ -16,3 +16,4 @@ pub(crate) mod reach;
 pub(crate) mod readiness;
 pub(crate) mod rows;
 pub(crate) mod shapes;
+pub(crate) mod slots;

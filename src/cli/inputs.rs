@@ -33,6 +33,10 @@ struct UnusedKey {
 }
 
 impl Inputs {
+    pub(super) fn of_file(file: &Path) -> Self {
+        Self { input: vec![file.to_string_lossy().into_owned()], cast: false }
+    }
+
     pub(super) fn are_given(&self) -> bool {
         !self.input.is_empty()
     }

@@ -9,6 +9,7 @@ mod outline;
 mod pipeline;
 mod prune;
 mod pure_kernels;
+mod quantize;
 mod relax_chains;
 pub(crate) mod repair_chains;
 pub(crate) mod rewrite;
@@ -23,6 +24,7 @@ use crate::{LoadOptions, Rewrite};
 
 pub(crate) use gradient::add_gradient;
 pub(crate) use prune::prune;
+pub use quantize::{Precision, QuantizeOptions, QuantizeReport};
 
 /// A rewrite of a [`Module`](crate::Module).
 ///

@@ -9,6 +9,7 @@ mod elementwise;
 mod graph;
 mod loops;
 mod plans;
+mod quantized;
 mod rows;
 mod shapes;
 

@@ -23,7 +23,7 @@ use chainrt_core::kernel::Entry;
 pub use lists::TensorList;
 pub use matmul::product::multiply_unpacked;
 pub use matmul::{Axes, contraction};
-pub use nn::{apply_padding, convolve_packed, pack_groups};
+pub use nn::{NarrowWeights, apply_padding, convolve_packed, pack_groups};
 pub use numbers::Number;
 pub use stateful::{Variable, is_tensor_array};
 

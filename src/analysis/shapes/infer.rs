@@ -216,6 +216,7 @@ impl Refiner<'_> {
                 }
             }
             Primitive::Contraction(ref equation) => self.contract(equation, dims)?,
+            Primitive::Quantized(ref quantized) => self.refine_first(&quantized.product, dims, result_count)?,
             _ => return None,
         }
         Some(())

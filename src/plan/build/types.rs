@@ -161,7 +161,7 @@ fn takes_any_sizes(inference: &Inference, operands: &[Operand<'_>]) -> Option<bo
         |dims: &&[Dim]| dims.iter().rev().zip(result.iter().rev()).all(|(&own, &size)| own == size || is_one(own));
     Some(match *inference.primitive.as_ref()? {
         Primitive::Identity | Primitive::Convert | Primitive::Unary(_) | Primitive::Softmax { .. } => true,
-        Primitive::Transpose { .. } | Primitive::Reduce { .. } => true,
+        Primitive::Transpose { .. } | Primitive::Reduce { .. } | Primitive::Requantize(_) => true,
         // A result that is larger than every operand could have too many elements.
         Primitive::Binary(_) | Primitive::Select => operands.contains(&result) && operands.iter().all(broadcasts),
         Primitive::AlongAxis { axis, .. } => operands[..] == [result, result.get(axis..=axis)?],
@@ -173,6 +173,7 @@ fn takes_any_sizes(inference: &Inference, operands: &[Operand<'_>]) -> Option<bo
 fn pin_channels(graph: &Graph, primitive: Option<&Primitive>, operands: &[Operand<'_>]) {
     let with_channels = match primitive {
         Some(Primitive::Convolution { .. }) => &operands[..1],
+        Some(Primitive::Quantized(quantized)) => return pin_channels(graph, Some(&quantized.product), operands),
         Some(&Primitive::Concatenate { axis, count })
             if operands[0].ty.dims().is_some_and(|it| axis + 1 == it.len()) =>
         {

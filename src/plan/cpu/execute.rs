@@ -208,14 +208,14 @@ impl Machine<'_> {
             Place::Arena(range) => arena.get(range),
             _ => self.tensor(place).bytes(),
         });
-        let floats = || inputs.clone().map(cast_slice).collect::<SmallVec<[&[f32]; MAX_INPUTS]>>();
+        let all = || inputs.clone().collect::<SmallVec<[&[u8]; MAX_INPUTS]>>();
         let slices = |first: usize| inputs.clone().skip(first).map(Input::Slice).collect::<SmallVec<[_; 8]>>();
         let input = |index: usize| inputs.clone().nth(index).expect("the step has that operand");
         match &step.kernel {
             Kernel::Formula(formula) => formula.evaluate(cx.cpu, &slices(0), out),
             Kernel::MeanOfLines(mean) => mean.compute(cx.cpu, cast_slice(input(0)), cast_slice_mut(out)),
             Kernel::Rows(rows) => rows.copy(input(0), out),
-            Kernel::Layer(layer) => layer.run(cx, self.packing_space, &floats(), cast_slice_mut(out), line_sums)?,
+            Kernel::Layer(layer) => layer.run(cx, self.packing_space, &all(), out, line_sums)?,
             Kernel::Attention { attention, scores_input } => {
                 let mut others = slices(3);
                 others.insert(*scores_input, Input::Output);

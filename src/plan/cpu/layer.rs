@@ -3,28 +3,35 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use chainrt_core::kernel::{Context, KernelResult};
 use chainrt_core::memory::Metered;
-use chainrt_core::tensor::{DType, Tensor};
+use chainrt_core::tensor::{DType, DTypes, Tensor};
 use chainrt_kernels::depthwise::{self, Source};
 use chainrt_kernels::formula::Formula;
 use chainrt_kernels::gemm::{self, ColumnOp, ColumnOps, Epilogue, Output, Packed, Rows};
 use chainrt_kernels::joined::Joined;
+use chainrt_kernels::quantized::{self, Format, Images, Residual, Scaling};
 use chainrt_kernels::window::Window;
 use chainrt_kernels::winograd::{self, FilterBounds};
-use chainrt_ops::{apply_padding, convolve_packed, multiply_unpacked, pack_groups};
+use chainrt_ops::{NarrowWeights, apply_padding, convolve_packed, multiply_unpacked, pack_groups};
+use smallvec::SmallVec;
 
 use super::kernels::formula;
 use crate::analysis::shapes::{Binding, SizeTable};
 use crate::plan::bound::Bound;
-use crate::plan::graph::{self, Method};
+use crate::plan::graph::{self, Integers, Method, Precision};
+use crate::plan::rewrites::MAX_INPUTS;
 
 /// All of a [described](graph::Layer) layer that its sizes have no bearing on. Every schedule of the layer shares it.
 pub(super) struct Constants {
     filters: usize,
     method: Method,
+    precision: Precision,
+    /// For a max pooling, the byte that its padding counts as.
+    pool_padding: Option<u8>,
     is_pointwise: bool,
-    /// The weights as the program has them.
+    /// The weights in the order that the program has them in.
     weights: Tensor,
     packed: OnceLock<Tensor>,
     /// The weights as Winograd's transform needs them. Its rejected patches use `packed`.
@@ -43,11 +50,19 @@ pub(super) struct Constants {
 impl Constants {
     pub fn new(described: &graph::Layer, table: &SizeTable) -> Option<Self> {
         let epilogue = &described.epilogue;
+        let given = &described.weights;
+        let weights = if described.is_of_floats() && DTypes::HALVES.contains(given.dtype()) {
+            given.derived(DType::F32.name(), given.shape(), || given.cast(DType::F32)).ok()?
+        } else {
+            given.clone()
+        };
         Some(Self {
             filters: described.filters,
             method: described.method,
+            precision: described.precision.clone(),
+            pool_padding: pool_padding(described),
             is_pointwise: described.is_pointwise(),
-            weights: described.weights.clone(),
+            weights,
             packed: OnceLock::new(),
             transformed: OnceLock::new(),
             filter_bounds: OnceLock::new(),
@@ -67,6 +82,13 @@ impl Constants {
             products: described.products(),
         })
     }
+}
+
+/// Zeros count as their byte. A pooling's own padding counts for nothing, as the least byte does.
+fn pool_padding(described: &graph::Layer) -> Option<u8> {
+    let affine = described.integers()?.result.filter(|_| described.method == Method::MaxPool)?;
+    let has_zeros = described.window.sweeps.iter().any(|sweep| sweep.zeros != [0, 0]);
+    Some(if has_zeros { affine.zero_point } else { 0 })
 }
 
 /// A layer for the sizes of one call.
@@ -96,6 +118,9 @@ impl Layer {
     }
 
     pub fn weight_bytes(&self) -> usize {
+        if let Precision::Widened(storage) = self.constants.precision {
+            return self.constants.weights.len() * storage.weight_size();
+        }
         let own = self
             .constants
             .transformed
@@ -114,7 +139,7 @@ impl Layer {
         match self.constants.method {
             Method::Winograd => pack_groups(cx, weights, [*products, *filters], [*filters, 1], 1),
             Method::Matrix { shape, strides, groups } => pack_groups(cx, weights, shape, strides, groups),
-            Method::Depthwise | Method::Join { .. } => Ok(weights.clone()),
+            Method::Depthwise | Method::MaxPool | Method::Join { .. } => Ok(weights.clone()),
         }
     }
 
@@ -209,6 +234,63 @@ impl Layer {
         &self,
         cx: &Context<'_>,
         packing_space: Option<&Arc<Metered>>,
+        inputs: &[&[u8]],
+        out: &mut [u8],
+        line_sums: Option<&mut [f32]>,
+    ) -> KernelResult<()> {
+        if let Some(padding) = self.constants.pool_padding {
+            quantized::maxima(cx.cpu, &self.window, inputs[0], padding, out);
+            return Ok(());
+        }
+        if !matches!(self.constants.precision, Precision::Full) {
+            return self.run_narrow([cx, self.for_one_use(cx, packing_space).as_ref().unwrap_or(cx)], inputs, out);
+        }
+        let inputs: SmallVec<[&[f32]; MAX_INPUTS]> = inputs.iter().map(|bytes| cast_slice(bytes)).collect();
+        self.run_floats(cx, packing_space, &inputs, cast_slice_mut(out), line_sums)
+    }
+
+    /// The second context is the one in which to pack.
+    fn run_narrow(&self, contexts: [&Context<'_>; 2], inputs: &[&[u8]], out: &mut [u8]) -> KernelResult<()> {
+        let Constants { precision, method, weights, filters, has_residual, .. } = &*self.constants;
+        let (groups, strides) = match *method {
+            Method::Matrix { groups, strides, .. } => (groups, strides),
+            _ => (*filters, [*filters, 1]),
+        };
+        let (format, images, integers) = match precision {
+            Precision::Int8(integers @ Integers { reads_bytes: true, scaling: Scaling::Fixed(affine), .. }) => {
+                (Format::Int8, Images::Quantized(inputs[0], *affine), Some(integers))
+            }
+            Precision::Int8(integers) => {
+                (Format::Int8, Images::Scaled(cast_slice(inputs[0]), integers.scaling), Some(integers))
+            }
+            Precision::Bf16 => (Format::Bf16, Images::Rounded(cast_slice(inputs[0])), None),
+            Precision::Widened(storage) => (Format::Widened(*storage), Images::Floats(cast_slice(inputs[0])), None),
+            Precision::Full => unreachable!("the layer is not narrow"),
+        };
+        let residual = has_residual.then(|| match integers.and_then(|integers| integers.residual) {
+            Some(affine) => Residual::Quantized(inputs[1], affine),
+            None => Residual::Floats(cast_slice(inputs[1])),
+        });
+        let out = match integers.and_then(|integers| integers.result) {
+            Some(affine) => quantized::Output::Quantized(out, affine),
+            None => quantized::Output::Floats(cast_slice_mut(out)),
+        };
+        let Epilogue { column_ops, clamp, activation, .. } = self.epilogue(None);
+        let scales = integers.map_or(&[][..], |integers| integers.scales.values());
+        let epilogue = quantized::Epilogue { scales, column_ops, residual, clamp, activation };
+        NarrowWeights { tensor: weights, format, filters: *filters, groups, strides }.apply(
+            contexts,
+            &self.window,
+            images,
+            epilogue,
+            out,
+        )
+    }
+
+    fn run_floats(
+        &self,
+        cx: &Context<'_>,
+        packing_space: Option<&Arc<Metered>>,
         inputs: &[&[f32]],
         out: &mut [f32],
         line_sums: Option<&mut [f32]>,
@@ -239,7 +321,7 @@ impl Layer {
             (Method::Matrix { groups, .. }, None) => {
                 return convolve_packed(cx, self.window, images, (weights(), groups), epilogue, out);
             }
-            (Method::Winograd, _) => unreachable!("that method has returned above"),
+            (Method::Winograd | Method::MaxPool, _) => unreachable!("those methods have returned above"),
             (Method::Depthwise, feeder) => {
                 let write = |source: Source<'_>| {
                     let convolution =

@@ -166,7 +166,9 @@ impl Layer {
                     Filter { array: weights, group_channels, filters: self.filters, is_transposed: strides[1] != 1 };
                 gpu.dense_layer(&self.window, images, filter, out.array(), epilogue)?;
             }
-            Method::Winograd | Method::Join { .. } => unreachable!("only a graph for a CPU has such a layer"),
+            Method::Winograd | Method::MaxPool | Method::Join { .. } => {
+                unreachable!("only a graph for a CPU has such a layer")
+            }
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use chainrt_core::kernel::{Dim, Margins, Motion};
 use chainrt_core::tensor::Tensor;
 use chainrt_kernels::gemm::ColumnOp;
+use chainrt_kernels::quantized::{Affine, Scaling, Storage};
 use chainrt_kernels::window::{self, Slide};
 
 use super::Body;
@@ -89,12 +90,45 @@ pub(in crate::plan) enum Method {
     Depthwise,
     /// The weights are a matrix of one group, and are applied by Winograd's transform where that is accurate.
     Winograd,
+    /// The layer has no weights, and takes the greatest byte under each window.
+    MaxPool,
     /// The layer has no weights, and joins its first `parts` inputs side by side. A gate is one more input, with a
     /// vector of factors for each image.
     Join {
         parts: usize,
         is_gated: bool,
     },
+}
+
+/// The numbers in which a layer multiplies.
+#[derive(Clone)]
+pub(in crate::plan) enum Precision {
+    /// Floats. Weights of half precision are widened when they are packed.
+    Full,
+    /// The same floats, from weights that are packed narrow and widened in registers.
+    Widened(Storage),
+    Bf16,
+    Int8(Integers),
+}
+
+/// How a layer of 8-bit integers gets them, and what stands for floats around it.
+#[derive(Clone)]
+pub(in crate::plan) struct Integers {
+    /// The scale of each filter.
+    pub scales: Tensor,
+    pub scaling: Scaling,
+    /// Whether the images arrive as the bytes of a fixed scaling.
+    pub reads_bytes: bool,
+    /// What the bytes of the residual, and of the result, stand for if those are not floats.
+    pub residual: Option<Affine>,
+    pub result: Option<Affine>,
+}
+
+impl Integers {
+    /// Those of a layer that has floats on every side.
+    pub fn new(scales: Tensor, scaling: Scaling) -> Self {
+        Self { scales, scaling, reads_bytes: false, residual: None, result: None }
+    }
 }
 
 /// What a layer does to its sums, in the order of the fields.
@@ -113,6 +147,7 @@ pub(in crate::plan) struct Layer {
     pub window: Window,
     pub filters: usize,
     pub method: Method,
+    pub precision: Precision,
     /// The weights as the program has them.
     pub weights: Tensor,
     /// The layer that makes this one's images in the cache. A widening layer feeds a depthwise one, and a join feeds a
@@ -123,7 +158,15 @@ pub(in crate::plan) struct Layer {
 
 impl Layer {
     pub fn new(window: Window, weights: Tensor, method: Method, filters: usize) -> Self {
-        Self { window, filters, method, weights, feeder: None, epilogue: Epilogue::default() }
+        Self {
+            window,
+            filters,
+            method,
+            precision: Precision::Full,
+            weights,
+            feeder: None,
+            epilogue: Epilogue::default(),
+        }
     }
 
     pub fn join(rows: Dim, width: usize, parts: usize, is_gated: bool) -> Self {
@@ -132,6 +175,15 @@ impl Layer {
 
     pub fn is_join(&self) -> bool {
         matches!(self.method, Method::Join { .. })
+    }
+
+    /// Whether the kernels of `f32` run it, which alone can feed a layer or be fed by one.
+    pub fn is_of_floats(&self) -> bool {
+        matches!(self.precision, Precision::Full)
+    }
+
+    pub fn integers(&self) -> Option<&Integers> {
+        if let Precision::Int8(integers) = &self.precision { Some(integers) } else { None }
     }
 
     /// Whether the weights are one matrix that every filter shares.
@@ -145,11 +197,16 @@ impl Layer {
 
     /// The number of products in each element of the result.
     pub fn products(&self) -> usize {
-        self.weights.len() / self.filters
+        if self.method == Method::MaxPool { 0 } else { self.weights.len() / self.filters }
     }
 
     pub fn name(&self) -> &'static str {
+        let is_quantized = matches!(self.precision, Precision::Int8(_) | Precision::Bf16);
         match self.method {
+            Method::MaxPool => "plan.quantized_max_pool",
+            Method::Depthwise if is_quantized => "plan.quantized_depthwise",
+            _ if is_quantized && self.is_pointwise() => "plan.quantized_matmul",
+            _ if is_quantized => "plan.quantized_convolution",
             Method::Winograd => "plan.winograd_convolution",
             Method::Depthwise if self.feeder.is_some() => "plan.expand_depthwise",
             Method::Depthwise => "plan.depthwise_convolution",

@@ -16,7 +16,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub(super) use attention::{Attention, Layout, Product};
 pub(super) use body::{Body, Function, Reading, Term, TermKind};
-pub(super) use layer::{Epilogue, Layer, Method, Sweep, Window};
+pub(super) use layer::{Epilogue, Integers, Layer, Method, Precision, Sweep, Window};
 pub(super) use users::{User, Users};
 
 use super::assumptions::{Assumptions, Condition, Contract};

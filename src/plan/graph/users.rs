@@ -40,6 +40,11 @@ impl Users {
         if let [only] = self.0[value][..] { only } else { None }
     }
 
+    /// Notes that the only user of a value is now another.
+    pub fn replace_only(&mut self, value: ValueId, user: User) {
+        self.0[value][0] = Some(user);
+    }
+
     /// The only user of a node's first result.
     pub fn only_after(&self, graph: &Graph, node: NodeId) -> Option<User> {
         self.only(*graph.nodes[node].outputs.first()?)

@@ -4,7 +4,8 @@ use chainrt_core::kernel::{Dim, Int, Label, Labels, Margins, TensorType};
 use chainrt_core::tensor::{Tensor, attribute};
 use chainrt_dialect::names::place_name;
 use chainrt_dialect::views::KernelOp;
-use chainrt_dialect::{Attr, AttrData, Block, Module, Type, TypeData, Value};
+use chainrt_dialect::{Attr, AttrData, Block, Module, Type, TypeData, Value, ops};
+use chainrt_kernels::quantized::{Affine, Scaling, Storage};
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
@@ -14,7 +15,7 @@ use crate::analysis::shapes::{Binding, Names};
 use crate::plan::Region;
 use crate::plan::assumptions::{Condition, MAX_LEN};
 use crate::plan::back_end::{Executable, Template};
-use crate::plan::graph::{Action, Layer, Method, Node, NodeId, Product, Use, ValueId, Window};
+use crate::plan::graph::{Action, Layer, Method, Node, NodeId, Precision, Product, Use, ValueId, Window};
 use crate::plan::schedule::{Place, Schedule};
 
 /// A larger constant is written without its elements.
@@ -177,7 +178,11 @@ impl<'a> RegionWriter<'a> {
                 self.describe(writer, node, &mut draft);
                 self.locate(writer, id, node, &mut draft);
             }
-            let results = writer.add(node.action.name(), draft);
+            // MLIR takes no unknown op of a dialect that it knows, such as a kernel of `chainrt`.
+            let name = node.action.name();
+            let is_closed =
+                ops::is_known_dialect(ops::dialect_of(name)) && !ops::accepts_unknown_ops(ops::dialect_of(name));
+            let results = writer.add(&if is_closed { format!("kernel.{name}") } else { name.to_owned() }, draft);
             self.values.extend(node.outputs.iter().copied().zip(results));
         }
         graph.outputs.iter().map(|output| self.operand(writer, output)).collect()
@@ -291,6 +296,35 @@ impl<'a> RegionWriter<'a> {
         }
     }
 
+    fn describe_precision(&mut self, writer: &mut Writer<'_>, precision: &Precision, draft: &mut Draft) {
+        let integers = match precision {
+            Precision::Int8(integers) => integers,
+            Precision::Widened(storage) => {
+                let name = match storage {
+                    Storage::Bytes { group } => format!("bytes in groups of {group}"),
+                    Storage::Bf16 => "bf16".to_owned(),
+                    Storage::F16 => "f16".to_owned(),
+                };
+                return draft.set("storage", writer.module.string_attr(name));
+            }
+            Precision::Full | Precision::Bf16 => return,
+        };
+        draft.operands.push(self.constant(writer, &integers.scales));
+        let mut affine = |Affine { scale, zero_point }| {
+            let parts = [writer.float(scale), writer.integer(zero_point.into())];
+            writer.module.array_attr(parts)
+        };
+        for (name, bytes) in [("residual", integers.residual), ("result", integers.result)] {
+            bytes.into_iter().for_each(|bytes| draft.set(name, affine(bytes)));
+        }
+        let input = match integers.scaling {
+            Scaling::Fixed(fixed) => affine(fixed),
+            Scaling::PerPixel => writer.module.string_attr("per row"),
+            Scaling::PerImage => writer.module.string_attr("per image"),
+        };
+        draft.set("input", input);
+    }
+
     /// Each of a pair of layers has a region, even an empty one, so that the two can be told apart.
     fn describe_layer(&mut self, writer: &mut Writer<'_>, layer: &Layer, draft: &mut Draft, is_paired: bool) {
         let epilogue = writer.epilogue(&layer.epilogue);
@@ -301,7 +335,12 @@ impl<'a> RegionWriter<'a> {
             Method::Matrix { groups: groups @ 2.., .. } => draft.set("groups", writer.integer(groups)),
             _ => {}
         }
-        draft.operands.push(self.constant(writer, &layer.weights));
+        if layer.method == Method::MaxPool {
+            draft.set("window", writer.integers(layer.window.sweeps.map(|sweep| sweep.taps)));
+        } else {
+            draft.operands.push(self.constant(writer, &layer.weights));
+            self.describe_precision(writer, &layer.precision, draft);
+        }
         if layer.is_pointwise() {
             return;
         }

@@ -27,6 +27,7 @@ use super::{Region, Variation};
 use crate::analysis::calls::CallGraph;
 use crate::analysis::catalog::Catalog;
 use crate::analysis::flow::{Entries, EntryFacts, Known, OpenSizes};
+use crate::analysis::slots::Slots;
 use crate::passes::rewrite::{Replacements, blocks};
 use crate::{Device, DrawOptions, Drawing, Program, Signature};
 
@@ -152,20 +153,11 @@ fn known_values(facts: &EntryFacts) -> HashMap<Value, Rc<Known>> {
 
 /// The results of `get_resource` whose slots are filled with constants.
 fn weights(ir: &Module) -> HashMap<Value, Tensor> {
-    let constant = |setter: Op| {
-        let source = ir.defining_op(*ir[setter].operands.get(1)?)?;
-        let value = ir.attr(source, "value").filter(|_| ir.is(source, "tfrt_fallback_async.const_dense_tensor"))?;
-        Some((ir.integer(setter, "index")?, attribute::tensor_of(ir, value).ok()?))
+    let constant = |(result, stored): (Value, Value)| {
+        let source = ir.defining_op(stored).filter(|&op| ir.is(op, "tfrt_fallback_async.const_dense_tensor"))?;
+        Some((result, attribute::tensor_of(ir, ir.attr(source, "value")?).ok()?))
     };
-    let named = |name: &'static str| ir.walk(ir.root).filter(move |&op| ir.is(op, name));
-    let slots: HashMap<i64, Tensor> = named("tfrt_fallback_async.set_resource").filter_map(constant).collect();
-    let mut weights = HashMap::default();
-    for getter in named("tfrt_fallback_async.get_resource") {
-        for (&index, result) in ir.array_items(getter, "indices").iter().zip(ir[getter].results.iter().skip(1)) {
-            weights.extend(ir.as_integer(index).and_then(|index| Some((result, slots.get(&index)?.clone()))));
-        }
-    }
-    weights
+    Slots::of(ir).iter().filter_map(constant).collect()
 }
 
 /// Drops the ops that fetch weights which are now the constants of plans.

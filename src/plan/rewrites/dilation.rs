@@ -1,6 +1,7 @@
 //! Recognizing a dilated convolution that is written as a plain one between a space-to-batch and a batch-to-space.
 
 use chainrt_core::kernel::{Blocking, Dim, Margins, Motion, Primitive};
+use chainrt_kernels::quantized::Scaling;
 
 use super::Rewrite;
 use super::epilogues::takes_window;
@@ -61,7 +62,9 @@ impl Blocks {
 fn find(graph: &Graph, users: &Users, first: NodeId) -> Option<Found> {
     let Primitive::SpaceToBatch(spread) = graph.nodes[first].primitive()? else { return None };
     let middle = users.successor(graph, first)?;
-    let layer = graph.layer(middle)?;
+    // A range that is measured for each tile would become one for all the tiles of an image.
+    let layer =
+        graph.layer(middle).filter(|layer| layer.integers().is_none_or(|it| it.scaling != Scaling::PerImage))?;
     let last = users.successor(graph, middle)?;
     let Primitive::BatchToSpace(gathered) = graph.nodes[last].primitive()? else { return None };
     let spread = Blocks::new(spread, graph.nodes[first].inputs[0].dims(), graph.shape(first))?;

@@ -24,7 +24,7 @@ const MAX_COLUMN_OPS: usize = 8;
 
 /// Whether the layer could run with this window in place of its own.
 pub(super) fn takes_window(graph: &Graph, layer: &Layer, window: Window) -> bool {
-    !layer.is_join() && (layer.method != Method::Depthwise || takes_depthwise(graph, window))
+    !layer.is_join() && (layer.method != Method::Depthwise || !layer.is_of_floats() || takes_depthwise(graph, window))
 }
 
 /// `layer(pad(x, [none, rows, columns, none])) => layer(x)`, if nothing else reads the padded images.

@@ -29,7 +29,8 @@ fn consumer<'a>(graph: &'a Graph, users: &Users, node: NodeId) -> Option<(NodeId
 
 fn takes_a_join(graph: &Graph, layer: &Layer) -> bool {
     let rows = layer.window.output_pixels(graph.sizes());
-    layer.is_pointwise()
+    layer.is_of_floats()
+        && layer.is_pointwise()
         && graph.holds(Condition::JoinPays { rows, depth: layer.window.channels, columns: layer.filters })
 }
 
@@ -80,7 +81,12 @@ fn attach(graph: &mut Graph, can_feed: fn(&Graph, &Layer, &Layer) -> bool) {
     for id in 0..graph.nodes.len() {
         let Some(feeder) = graph.layer(id).filter(|feeder| feeder.feeder.is_none()) else { continue };
         let Some((user, fed)) = consumer(graph, &users, id) else { continue };
-        if fed.feeder.is_some() || feeder.filters != fed.window.channels || !can_feed(graph, feeder, fed) {
+        let are_of_floats = feeder.is_of_floats() && fed.is_of_floats();
+        if !are_of_floats
+            || fed.feeder.is_some()
+            || feeder.filters != fed.window.channels
+            || !can_feed(graph, feeder, fed)
+        {
             continue;
         }
         let taken = graph.absorb(user, id);

@@ -1,17 +1,21 @@
 //! Making layers: convolutions and matmuls with constant weights, and concatenations.
 
-use chainrt_core::kernel::{Dim, Label, Labels, Primitive};
+use chainrt_core::kernel::{Dim, Label, Labels, Primitive, TensorType};
+use chainrt_core::tensor::{DType, DTypes};
 use chainrt_kernels::winograd;
 use smallvec::{SmallVec, smallvec};
 
 use super::Rewrite;
+use super::expand::{Parts, become_function};
 use crate::plan::assumptions::Condition;
-use crate::plan::graph::{Action, BackEnd, Graph, Layer, Layout, Method, Node, Sweep, Use, Window};
+use crate::plan::graph::{
+    Action, BackEnd, Function, Graph, Integers, Layer, Layout, Method, Node, Precision, Sweep, Use, Window,
+};
 
 pub(super) const PACK_CONVOLUTION: Rewrite =
-    Rewrite::new("pack-convolution", "A convolution of `f32` in NHWC with constant filters becomes a layer.");
+    Rewrite::new("pack-convolution", "A convolution in NHWC with constant filters becomes a layer.");
 pub(super) const PACK_MATMUL: Rewrite =
-    Rewrite::new("pack-matmul", "A matmul or an einsum of `f32` with constant weights becomes a layer.");
+    Rewrite::new("pack-matmul", "A matmul or an einsum with constant weights becomes a layer.");
 pub(super) const JOIN: Rewrite = Rewrite::new(
     "join",
     "On a CPU, a concatenation of `f32`, with those that it takes, becomes a layer without weights.",
@@ -29,27 +33,47 @@ pub(in crate::plan) const MAX_INPUTS: usize = 40;
 /// A wider concatenation is no layer, because each column op that it absorbs would need an operand as long.
 const MAX_JOINED_ROW_LEN: usize = 1 << 14;
 
-/// A layer and its inputs.
-type Found = (Layer, SmallVec<[Use; 2]>);
-
-/// Turns each op of `f32` for which `find` gives a layer into that.
-fn replace_ops(graph: &mut Graph, find: fn(&Graph, &Node) -> Option<Found>) {
-    for id in 0..graph.nodes.len() {
-        let node = &graph.nodes[id];
-        let is_f32 = node.primitive().is_some()
-            && graph.gives_f32(node)
-            && node.inputs.first().is_some_and(|x| graph.dtype(x.value) == graph.dtype(node.outputs[0]));
-        if is_f32 && let Some((layer, inputs)) = find(graph, node) {
-            graph.nodes[id].action = Action::Layer(Box::new(layer));
-            graph.nodes[id].inputs = inputs;
+/// Turns each product for which `find` gives a layer into that. It is given what the op would be in `f32`.
+///
+/// On a CPU, an op of half precision computes in `f32` and rounds its result, so it becomes a layer between conversions.
+fn replace_products(graph: &mut Graph, find: fn(&Graph, &Node, &Primitive) -> Option<Layer>) {
+    graph.rebuild(|graph, _, node| {
+        let Some(layer) = layer_for(graph, node, find) else { return };
+        let (action, images) = (Action::Layer(Box::new(layer)), node.inputs[0].clone());
+        if graph.gives_f32(node) {
+            node.action = action;
+            node.inputs = smallvec![images];
+            return;
         }
-    }
+        let ty = TensorType::new(DType::F32, graph.result_dims(node).iter().copied());
+        let mut parts = Parts { graph, site: node.sites[0] };
+        let widened = parts.apply(Function::Convert, std::slice::from_ref(&images), images.dims());
+        let sums = graph.add_node(node.sites[0], action, &[widened], ty);
+        become_function(node, Function::Convert, &[sums]);
+    });
+}
+
+fn layer_for(graph: &Graph, node: &Node, find: fn(&Graph, &Node, &Primitive) -> Option<Layer>) -> Option<Layer> {
+    let primitive = node.primitive()?;
+    let dtype = graph.dtype(node.inputs.first()?.value).filter(|&dtype| graph.dtype(node.outputs[0]) == Some(dtype))?;
+    let is_on_cpu = graph.back_end == BackEnd::Cpu;
+    let Primitive::Quantized(quantized) = primitive else {
+        let is_float = dtype == DType::F32 || is_on_cpu && DTypes::HALVES.contains(dtype);
+        let layer = is_float.then(|| find(graph, node, primitive))??;
+        return (layer.method != Method::Depthwise || takes_depthwise(graph, layer.window)).then_some(layer);
+    };
+    let layer = is_on_cpu.then(|| find(graph, node, &quantized.product))??;
+    let precision = match quantized.scaling {
+        Some(scaling) => Precision::Int8(Integers::new(graph.constant(&node.inputs[2])?, scaling)),
+        None => Precision::Bf16,
+    };
+    Some(Layer { precision, ..layer })
 }
 
 /// `convolution(x, constant) => layer(x)`
 pub(super) fn pack_convolutions(graph: &mut Graph) {
-    replace_ops(graph, |graph, node| {
-        let &Primitive::Convolution { motions, is_depthwise } = node.primitive()? else { return None };
+    replace_products(graph, |graph, node, product| {
+        let &Primitive::Convolution { motions, is_depthwise } = product else { return None };
         let images = node.inputs[0].dims();
         let result = graph.result_dims(node);
         let filter = graph.constant(&node.inputs[1])?;
@@ -67,12 +91,12 @@ pub(super) fn pack_convolutions(graph: &mut Graph) {
         let method = if !is_depthwise && (depth > 1 || window.channels == 1) {
             let shape = [filter.len() / filters, filters];
             Method::Matrix { shape, strides: [filters, 1], groups: window.channels / depth }
-        } else if filters == window.channels && takes_depthwise(graph, window) {
+        } else if filters == window.channels {
             Method::Depthwise
         } else {
             return None;
         };
-        Some((Layer::new(window, filter, method, filters), smallvec![node.inputs[0].clone()]))
+        Some(Layer::new(window, filter, method, filters))
     });
 }
 
@@ -83,7 +107,11 @@ pub(super) fn takes_depthwise(graph: &Graph, window: Window) -> bool {
 
 /// The layouts of the operands and of the result of a contraction.
 pub(super) fn contraction(graph: &Graph, node: &Node) -> Option<[Layout; 3]> {
-    let Primitive::Contraction(equation) = node.primitive()? else { return None };
+    layouts(graph, node, node.primitive()?)
+}
+
+fn layouts(graph: &Graph, node: &Node, product: &Primitive) -> Option<[Layout; 3]> {
+    let Primitive::Contraction(equation) = product else { return None };
     let terms = [&equation.operands[0], &equation.operands[1], &equation.result];
     let shapes = [node.inputs[0].dims(), node.inputs[1].dims(), graph.result_dims(node)];
     let [left, right, result] =
@@ -95,8 +123,8 @@ pub(super) fn contraction(graph: &Graph, node: &Node) -> Option<[Layout; 3]> {
 ///
 /// The constant has the depth and the columns, each in one run of axes, and nothing else.
 pub(super) fn pack_matmuls(graph: &mut Graph) {
-    replace_ops(graph, |graph, node| {
-        let [left, right, result] = contraction(graph, node)?;
+    replace_products(graph, |graph, node, product| {
+        let [left, right, result] = layouts(graph, node, product)?;
         let weights = graph.constant(&node.inputs[1])?;
         let rows = left.select(|label| result.has(label));
         let depth = left.select(|label| !result.has(label));
@@ -114,23 +142,31 @@ pub(super) fn pack_matmuls(graph: &mut Graph) {
             return None;
         };
         let window = Window::over_rows(graph.count(&left.dims_of(&rows)), shape[0]);
-        let layer = Layer::new(window, weights, Method::Matrix { shape, strides, groups: 1 }, shape[1]);
-        Some((layer, smallvec![node.inputs[0].clone()]))
+        Some(Layer::new(window, weights, Method::Matrix { shape, strides, groups: 1 }, shape[1]))
     });
 }
 
 /// `concatenate(a, concatenate(b, c), ...) => join(a, b, c, ...)`, if the rows have a constant length.
 pub(super) fn join_concatenations(graph: &mut Graph) {
-    replace_ops(graph, |graph, node| {
-        let &Primitive::Concatenate { axis, count } = node.primitive()? else { return None };
-        let (outer, inner) = graph.result_dims(node).split_at(axis);
-        let rows = graph.count(outer);
-        let width = graph.count(inner).get().filter(|&width| width <= MAX_JOINED_ROW_LEN)?;
-        let given = &node.inputs[..count];
-        let flattened: Vec<Use> = given.iter().flat_map(|part| parts_of(graph, part, rows)).collect();
-        let parts = [&flattened, given].into_iter().find(|parts| parts.len() < MAX_INPUTS)?;
-        Some((Layer::join(rows, width, parts.len(), false), parts.into()))
-    });
+    for id in 0..graph.nodes.len() {
+        if let Some((layer, parts)) = join_for(graph, &graph.nodes[id]) {
+            graph.nodes[id].action = Action::Layer(Box::new(layer));
+            graph.nodes[id].inputs = parts;
+        }
+    }
+}
+
+fn join_for(graph: &Graph, node: &Node) -> Option<(Layer, SmallVec<[Use; 2]>)> {
+    let &Primitive::Concatenate { axis, count } = node.primitive().filter(|_| graph.gives_f32(node))? else {
+        return None;
+    };
+    let (outer, inner) = graph.result_dims(node).split_at(axis);
+    let rows = graph.count(outer);
+    let width = graph.count(inner).get().filter(|&width| width <= MAX_JOINED_ROW_LEN)?;
+    let given = &node.inputs[..count];
+    let flattened: Vec<Use> = given.iter().flat_map(|part| parts_of(graph, part, rows)).collect();
+    let parts = [&flattened, given].into_iter().find(|parts| parts.len() < MAX_INPUTS)?;
+    Some((Layer::join(rows, width, parts.len(), false), parts.into()))
 }
 
 /// The parts of an operand that is itself a join of `rows` rows, or else the operand.
@@ -147,7 +183,8 @@ fn parts_of(graph: &Graph, operand: &Use, rows: Dim) -> Vec<Use> {
 
 pub(super) fn suits_winograd(graph: &Graph, layer: &Layer) -> bool {
     let has_nine_taps = layer.window.sweeps.iter().all(|sweep| sweep.taps == 3 && sweep.motion.stride == 1);
-    layer.is_dense()
+    layer.is_of_floats()
+        && layer.is_dense()
         && has_nine_taps
         && winograd::suits_channels([layer.window.channels, layer.filters])
         && graph.holds(Condition::WinogradPays(layer.window, layer.filters))

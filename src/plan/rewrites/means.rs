@@ -26,7 +26,11 @@ pub(super) fn take_from_lines(graph: &mut Graph) {
         let Some(Primitive::Reduce { reducer: Reducer::Mean, axes }) = graph.nodes[id].primitive() else { continue };
         let images = &graph.nodes[id].inputs[0];
         let Some(producer) = graph.values[images.value].producer else { continue };
-        let Some(layer) = graph.layer(producer).filter(|layer| layer.method == Method::Depthwise) else { continue };
+        let Some(layer) =
+            graph.layer(producer).filter(|layer| layer.method == Method::Depthwise && layer.is_of_floats())
+        else {
+            continue;
+        };
         let [lines, line_len] = layer.window.sweeps.map(|sweep| sweep.output);
         let [batch, channels] = [layer.window.batch, layer.filters.into()];
         let gives_sums_already = graph.nodes[producer].outputs.len() > 1;

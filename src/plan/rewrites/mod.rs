@@ -1,6 +1,7 @@
 //! The named rewrites. Each is stated beside its pattern, and each pass over a graph is linear in its size.
 
 mod attention;
+mod bytes;
 mod dilation;
 mod elementwise;
 mod epilogues;
@@ -8,6 +9,7 @@ mod expand;
 mod feeders;
 mod layers;
 mod means;
+mod narrow;
 mod normalization;
 mod peepholes;
 mod slices;
@@ -114,6 +116,8 @@ const PIPELINE: &[Stage] = &[
     (Some(transposes::FOLD_TRANSPOSES), transposes::fold),
     (Some(means::MEAN_OF_LINES), means::take_from_lines),
     (Some(layers::WINOGRAD), layers::choose_winograd),
+    (Some(bytes::KEEP_BYTES), bytes::keep_bytes),
+    (Some(narrow::NARROW_WEIGHTS), narrow::narrow_weights),
 ];
 
 pub(super) fn apply(region: &Region, graph: &mut Graph) {

@@ -72,6 +72,11 @@ impl Builder {
         self
     }
 
+    /// Gives the ops that follow the location of another.
+    pub fn at_op(&mut self, op: Op) {
+        self.location = self.module[op].location;
+    }
+
     fn create(&mut self, name: &str, operands: &[Value], results: &[Type], attrs: &[(&str, Attr)]) -> NewOp {
         let mut op = NewOp::new(self.module.intern_name(name), self.location);
         (op.operands, op.result_types) = (operands.into(), results.into());

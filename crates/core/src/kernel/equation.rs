@@ -29,6 +29,11 @@ impl Term {
         Ok(Self { letters: letters.into_bytes(), ellipsis })
     }
 
+    /// The rank of a tensor for which `...`, if the term has it, stands for `elided` axes.
+    pub fn rank_with(&self, elided: usize) -> usize {
+        self.letters.len() + self.ellipsis.map_or(0, |_| elided)
+    }
+
     /// A label for each axis of a tensor that fits the term.
     pub fn labels(&self, rank: usize) -> Labels {
         let mut labels: Labels = self.letters.iter().copied().map(Label::Letter).collect();

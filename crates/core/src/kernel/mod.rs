@@ -36,11 +36,11 @@ pub use context::Environment;
 pub use cost::{Cost, Extent, Work};
 pub use definition::{ArrayUse, Effect, Locality, ResourceKind};
 pub use definition::{Input, KernelDef};
-pub use equation::{Equation, Label, Labels};
+pub use equation::{Equation, Label, Labels, Term};
 pub use fact::{Fact, Int, PartialInts};
 pub use memo::Memo;
 pub use motion::{Margins, Motion};
-pub use primitive::{AxisMask, Blocking, Cut, ListOp, Measure, Normalization, Padding, Primitive, Reducer};
+pub use primitive::{AxisMask, Blocking, Cut, ListOp, Measure, Normalization, Padding, Primitive, Quantized, Reducer};
 pub use routine::{BoundRoutine, MAX_ROUTINE_OPERANDS, Routine};
 pub use specialization::Specialization;
 

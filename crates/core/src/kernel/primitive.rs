@@ -1,5 +1,6 @@
 //! What an op computes, in terms that know no TensorFlow, device or dtype. The optimiser works on these alone.
 
+use chainrt_kernels::quantized::{Affine, Scaling};
 use chainrt_kernels::scalar::{Binary, Unary};
 use smallvec::SmallVec;
 
@@ -66,14 +67,30 @@ pub enum Primitive {
     BatchToSpace(Blocking),
     /// A convolution of images in NHWC with a filter in HWIO. If it is depthwise, each channel has its own filters.
     Convolution { motions: [Motion; 2], is_depthwise: bool },
+    /// The greatest of the cells under each window of so many taps, for each channel of images in NHWC.
+    MaxPool { motions: [Motion; 2], taps: [usize; 2] },
     /// Sums of products of operands 0 and 1.
     Contraction(Equation),
+    /// A convolution or a contraction in lower precision.
+    Quantized(Box<Quantized>),
+    /// The value of the byte that [`Affine::quantize`] gives for each element of operand 0.
+    Requantize(Affine),
+    /// Each element of operand 0, moved by a rule of the op's own to one of the values that bytes stand for.
+    Snap(Affine),
     /// An op on a list of tensors.
     List(ListOp),
     /// The value of the variable that operand 0 is the handle of.
     Load,
     /// The op has no result, and makes operand 1 the value of the variable that operand 0 is the handle of.
     Store,
+}
+
+/// Operand 0 is of `f32`, and is rounded before it is multiplied by operand 1.
+#[derive(Clone)]
+pub struct Quantized {
+    pub product: Primitive,
+    /// With a scaling, operand 1 is of `i8` and operand 2 has a scale for each filter. Without, it is of `bf16`.
+    pub scaling: Option<Scaling>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

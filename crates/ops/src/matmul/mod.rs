@@ -7,9 +7,11 @@ mod view;
 
 use chainrt_core::kernel::Equation;
 use chainrt_kernels::gemm::Epilogue;
+use chainrt_kernels::quantized::{self, Affine, Format, Images};
+use chainrt_kernels::window::Window;
 
 use super::arrays::transposed;
-use super::nn::Fusion;
+use super::nn::{Fusion, NarrowWeights};
 use super::prelude::*;
 use product::{Batch, BatchAxis, Products};
 use tiny::TinyProduct;
@@ -255,6 +257,30 @@ struct BatchMatMulV3 {
     dtype: DType,
 }
 
+impl BatchMatMulV3 {
+    /// Result 0 by the kernel of 8-bit integers, if the operands are bytes and one matrix of `i8`.
+    fn multiply_bytes(&self, cx: &Context<'_>, [a, b]: [&Tensor; 2]) -> KernelResult<Option<Tensor>> {
+        let [transposes_a, transposes_b] = self.orientation.transposed;
+        let is_one_matrix = b.shape()[..b.rank() - 2].iter().all(|&size| size == 1) && !b.is_empty();
+        if cx.device().is_gpu() || self.dtype != DType::I32 || b.dtype() != DType::I8 || transposes_a || !is_one_matrix
+        {
+            return Ok(None);
+        }
+        let images = match a.dtype() {
+            DType::I8 => Images::Signed(a.values()),
+            DType::U8 => Images::Quantized(a.values(), Affine { scale: 1.0, zero_point: 0 }),
+            _ => return Ok(None),
+        };
+        let depth = a.shape()[a.rank() - 1];
+        let filters = b.len() / depth;
+        let strides = if transposes_b { [1, depth] } else { [filters, 1] };
+        let weights = NarrowWeights { tensor: b, format: Format::Int8, filters, groups: 1, strides };
+        let (mut out, window) = (cx.output(0)?, Window::over_rows(a.len() / depth, depth));
+        weights.apply([cx, cx], &window, images, Default::default(), quantized::Output::Sums(out.values_mut()))?;
+        Ok(Some(out))
+    }
+}
+
 impl Kernel for BatchMatMulV3 {
     const DEF: KernelDef = KernelDef::pure("tf.BatchMatMulV3", "As `BatchMatMulV2`, and widens 8-bit operands.")
         .inputs(&[Input::of("x", DTypes::NUMBERS), Input::of("y", DTypes::NUMBERS)])
@@ -279,6 +305,9 @@ impl Kernel for BatchMatMulV3 {
     }
 
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
+        if let Some(out) = self.multiply_bytes(cx, [&args[0], &args[1]])? {
+            return Ok(out.into());
+        }
         let dtype = if DTypes::HALVES.contains(self.dtype) && !cx.device().is_gpu() { DType::F32 } else { self.dtype };
         let widened = |operand: &Tensor| {
             if operand.dtype() == dtype {

@@ -214,7 +214,7 @@ pub fn multiply_unpacked(
 
 /// Shares out the page faults of a new block. Left to the packing, threads meet in a huge page and both wait for it,
 /// which takes milliseconds in a virtual machine whose host has yet to provide it.
-fn touch_huge_pages(cx: &Context<'_>, block: &mut [f32]) {
+pub fn touch_huge_pages(cx: &Context<'_>, block: &mut [f32]) {
     const PAGE: usize = chainrt_core::memory::HUGE_PAGE / size_of::<f32>();
     if block.len() >= 2 * PAGE {
         cx.for_rows(block, PAGE, PAGE, |_, pages| pages.chunks_mut(PAGE).for_each(|page| page[0] = 0.0));

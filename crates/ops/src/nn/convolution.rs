@@ -68,7 +68,7 @@ impl CudaKernel for Conv2D {
     const CUDA_DTYPES: DTypes = CUDA_FLOATS;
 }
 
-fn grouped_type(geometry: &Geometry, input: Fact<'_>, filter: Fact<'_>) -> Types {
+pub(super) fn grouped_type(geometry: &Geometry, input: Fact<'_>, filter: Fact<'_>) -> Types {
     let (image, [rows, columns, depth, filters]) = (geometry.image(input)?, filter.of_rank()?);
     if let (Some(channels), Some(depth), Some(filters)) = (image.channels.get(), depth.get(), filters.get()) {
         ensure!(

@@ -13,13 +13,16 @@ mod global_norm;
 mod gru;
 mod local_response;
 mod lstm;
+mod narrow;
 mod pooling;
 mod pooling_gradients;
+mod quantized;
 mod softmax;
 
 pub use convolution::{apply_padding, convolve_packed, pack_groups};
 pub(super) use fusion::Fusion;
 pub use geometry::{DataFormat, Geometry};
+pub use narrow::NarrowWeights;
 
 use chainrt_core::kernel::Entry;
 
@@ -36,5 +39,6 @@ pub(super) const FAMILIES: &[&[Entry]] = &[
     lstm::KERNELS,
     pooling::KERNELS,
     pooling_gradients::KERNELS,
+    quantized::KERNELS,
     softmax::KERNELS,
 ];

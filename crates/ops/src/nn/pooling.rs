@@ -4,7 +4,7 @@ use chainrt_kernels::cuda::{Fold, Pooling};
 use chainrt_kernels::reduce::{self, Reducer};
 use chainrt_kernels::window::{Slide, Window};
 
-use super::geometry::{Geometry, Image};
+use super::geometry::{DataFormat, Geometry, Image};
 use crate::prelude::*;
 
 pub(super) const KERNELS: &[Entry] = &[
@@ -199,6 +199,15 @@ impl Kernel for MaxPool {
                 reduce::reduce(cx.cpu, input.values(), [self.channels, 1], greatest, |value| value, out.values_mut());
                 Ok(())
             })
+        })
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let Pool { geometry, taps, .. } = &self.space;
+        let applies = self.channels == 1 && geometry.format == DataFormat::ChannelsLast && args[0].rank().is_ok();
+        applies.then_some(Primitive::MaxPool {
+            motions: geometry.motions[..].try_into().ok()?,
+            taps: taps[..].try_into().ok()?,
         })
     }
 

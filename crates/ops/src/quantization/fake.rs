@@ -1,5 +1,7 @@
 //! Fake quantization: floats are rounded to the values that quantized ones could have, and stay floats.
 
+use chainrt_kernels::quantized::Affine;
+
 use super::{F32, clamped, map_channels, ranges};
 use crate::prelude::*;
 
@@ -51,6 +53,13 @@ struct Grid {
 }
 
 impl Grid {
+    /// `None` if a byte cannot tell the values apart.
+    fn primitive(&self) -> Option<Primitive> {
+        let fits = ((self.max - self.min) / self.step).round() <= 255.0 && (0.0..=255.0).contains(&self.zero);
+        let is_scale = (Affine::MIN_SCALE..=Affine::MAX_SCALE).contains(&self.step);
+        (fits && is_scale).then_some(Primitive::Snap(Affine { scale: self.step, zero_point: self.zero as u8 }))
+    }
+
     #[inline]
     fn nearest(&self, value: f32) -> f32 {
         ((clamped(value, self.min, self.max) - self.min) * self.steps_per_unit - self.zero + 0.5).floor() * self.step
@@ -93,6 +102,10 @@ impl Kernel for FakeQuantWithMinMaxArgs {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         snapped(cx, &args[0], &[self.0], Grid::nearest)
     }
+
+    fn primitive(&self, _: &[Fact<'_>]) -> Option<Primitive> {
+        self.0.primitive()
+    }
 }
 
 struct FakeQuantWithMinMaxVars(Codes);
@@ -117,6 +130,11 @@ impl Kernel for FakeQuantWithMinMaxVars {
     fn cpu(&self, cx: &Context<'_>, args: Args<'_>) -> Tensors {
         let grid = self.0.grid((args[1].values()[0], args[2].values()[0]));
         snapped(cx, &args[0], &[grid], Grid::nearest_by_division)
+    }
+
+    fn primitive(&self, args: &[Fact<'_>]) -> Option<Primitive> {
+        let [min, max] = [1, 2].map(|operand| args[operand].value().ok()?.as_slice::<f32>()?.first().copied());
+        self.0.grid((min?, max?)).primitive()
     }
 }
 
