@@ -15,7 +15,7 @@ from ._errors import Diagnostic, Error, InvalidArgumentError
 from ._guard import set_transfer_guard, transfer_guard
 from ._native import VERSION as __version__
 from ._native import Tensor, constant, device_get, device_put, differentiable_ops
-from ._program import Parameter, Program, Scored, Signature, configure, load
+from ._program import Parameter, Program, QuantizeReport, Scored, Signature, configure, load
 from ._tapes import ForwardAccumulator, GradientTape, Variable, VariableWatcher
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "InvalidArgumentError",
     "Parameter",
     "Program",
+    "QuantizeReport",
     "Scored",
     "Signature",
     "Tensor",

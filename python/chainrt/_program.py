@@ -1,7 +1,7 @@
 """Loading a model or a program, and calling it."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -36,6 +36,19 @@ class Scored(NamedTuple):
     skipped: list[str]
 
 
+class QuantizeReport(NamedTuple):
+    """How many layers are quantized and how many keep `f32`, and the errors on the samples. It prints as a summary."""
+
+    summary: str
+    quantized: int
+    kept: int
+    output_errors: dict[str, float]
+    layer_errors: list[tuple[str, float]]
+
+    def __str__(self) -> str:
+        return self.summary
+
+
 class _Settings(NamedTuple):
     threads: int | None
     devices: tuple[str, int]
@@ -64,8 +77,8 @@ class Program:
         self._path, self._settings, self._registry = source[0], settings, Registry(callbacks)
         threads, devices, allow_network, assets, optimize, timeout, checkpoint_dir, self._casts = settings
         folders = (assets, checkpoint_dir or assets)
-        options = _native.Options(threads, devices, allow_network, folders, self._registry.wrapped())
-        self._session = _native.Session(source, graph, optimize, options, timeout)
+        self._options = _native.Options(threads, devices, allow_network, folders, self._registry.wrapped())
+        self._session = _native.Session(source, graph, optimize, self._options, timeout)
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Tensor]:
         """`run(entry, x=...)` calls a function, and gives its results by name.
@@ -98,6 +111,27 @@ class Program:
         kept = [keep] if isinstance(keep, str) else list(keep)
         reading = (kept, [(name, list(names)) for name, names in (columns or {}).items()], decimal)
         return Scored(*self._session.score(entry, (Path(records), Path(output)), reading, skip_bad_records, batch_size))
+
+    def quantized(
+        self,
+        precision: Literal["int8", "bf16"] = "int8",
+        *,
+        samples: Iterable[Mapping[str, Any]] = (),
+        max_error: float | None = None,
+        entry: str | None = None,
+    ) -> tuple["Program", QuantizeReport]:
+        """A new program with narrow weights, as `chainrt compile --quantize` makes, and what that has changed.
+
+        Each sample has typical inputs of `entry` by name. The new program's variables have their initial values.
+        """
+        given = [dict(sample) for sample in samples]
+        compiled, report = self._session.quantized(precision, entry, given, max_error, self._options, self._casts)
+        program = Program((self._path, compiled), ((), (), ()), self._settings, self._registry.functions)
+        return program, QuantizeReport(*report[:3], dict(report[3]), report[4])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the program as a `.crt` file, as `chainrt compile` does. Its `variables` start afresh there."""
+        self._session.save(Path(path))
 
     @property
     def signatures(self) -> dict[str, Signature]:

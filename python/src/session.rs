@@ -7,12 +7,12 @@ use chainrt::eager::{self, EagerTensor};
 use chainrt::kernel::{KernelError, KernelResult, TensorType};
 use chainrt::score::{DecimalMark, Event, ScoreOptions, score};
 use chainrt::{
-    Code, Device, ImportOptions, Invocation, LoadOptions, Module, Parameter, Program, RunOptions, SessionOptions,
-    Signature, Source,
+    Code, Device, ImportOptions, Invocation, LoadOptions, Module, Parameter, Program, QuantizeOptions, RunOptions,
+    SessionOptions, Signature, Source,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
 use crate::convert;
 use crate::errors::OrRaise;
@@ -77,6 +77,9 @@ pub struct Session {
 
 /// The columns that fill each input.
 type Columns = Vec<(String, Vec<String>)>;
+
+/// The text and the fields of a [`chainrt::QuantizeReport`].
+type Report = (String, usize, usize, Vec<(String, f64)>, Vec<(String, f64)>);
 
 /// A name, and if they are known, a dtype and sizes.
 type Described = (String, Option<&'static str>, Option<Vec<Option<usize>>>);
@@ -179,10 +182,45 @@ impl Session {
         Ok((counts.scored, skipped))
     }
 
+    /// Gives the compiled form of the quantized program, and the report: its text, its counts and its errors.
+    fn quantized<'py>(
+        &self,
+        precision: &str,
+        entry: Option<&str>,
+        samples: Bound<'py, PyList>,
+        max_error: Option<f64>,
+        options: &Options,
+        cast: bool,
+    ) -> PyResult<(Bound<'py, PyBytes>, Report)> {
+        let (py, program) = (samples.py(), self.session.program());
+        let mut quantize = QuantizeOptions::default();
+        quantize.precision = precision.parse().or_raise(py)?;
+        quantize.max_error = max_error;
+        quantize.session = options.0.clone();
+        // The arrays are read where they lie, so they are held until the end.
+        let mut held = Vec::new();
+        for sample in &samples {
+            let signature = program.function(self.entry_or_default(entry)?).or_raise(py)?;
+            let inputs = arrange(signature, &PyTuple::empty(py), sample.cast()?, cast)?;
+            quantize.entry = Some(signature.name().to_owned());
+            quantize.samples.push(inputs.iter().map(|input| input.value().clone()).collect());
+            held.push(inputs);
+        }
+        let (program, report) = interruptibly(py, |cancellation| {
+            quantize.run.cancellation = Some(cancellation.clone());
+            quantize.run.timeout = self.timeout;
+            program.quantized(&quantize)
+        })?;
+        let report = (report.to_string(), report.quantized, report.kept, report.output_errors, report.layer_errors);
+        Ok((compiled(py, &program)?, report))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| chainrt::write_atomically(&path, |out| self.session.program().write_compiled(out))).or_raise(py)
+    }
+
     fn compiled<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
-        let mut bytes = Vec::new();
-        py.detach(|| self.session.program().write_compiled(&mut bytes))?;
-        Ok(PyBytes::new(py, &bytes))
+        compiled(py, self.session.program())
     }
 
     fn variables(&self, py: Python<'_>) -> PyResult<Vec<(String, Tensor)>> {
@@ -206,6 +244,12 @@ impl Session {
             PyTypeError::new_err(format!("name the function to run; the entries are {names:?}"))
         })
     }
+}
+
+fn compiled<'py>(py: Python<'py>, program: &Program) -> PyResult<Bound<'py, PyBytes>> {
+    let mut bytes = Vec::new();
+    py.detach(|| program.write_compiled(&mut bytes))?;
+    Ok(PyBytes::new(py, &bytes))
 }
 
 fn wrap_all(named: Vec<(String, chainrt::Tensor)>) -> Vec<(String, Tensor)> {
