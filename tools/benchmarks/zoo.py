@@ -35,6 +35,7 @@ Arrays = dict[str, np.ndarray]
 Feed = Callable[..., Arrays]
 
 DEFAULT_DIR = Path.home() / ".cache/chainrt-zoo"
+GENERATED_TOKENS = 64
 FORMS = {"mlir": "model.mlir", "saved_model": "saved_model", "frozen": "frozen.pb"}
 
 
@@ -205,6 +206,36 @@ def distilgpt2(rng: Generator) -> Model:
     return Model(fn, sentences(repo), [(1, 64), (2, 19)], repo)
 
 
+def generation(rng: Generator) -> Model:
+    """distilgpt2 continues a prompt greedily in one call, with a cache of keys and values."""
+    import tensorflow as tf
+
+    net = pretrained("TFGPT2LMHeadModel", repo := "distilbert/distilgpt2")
+    prompts = sentences(repo)
+
+    def step(ids: Any, cache: Any) -> tuple[Any, Any, list[Any]]:
+        out = net.transformer(ids, past_key_values=cache, use_cache=True)
+        logits = tf.matmul(out.last_hidden_state[:, -1], net.transformer.wte.weights[0], transpose_b=True)
+        best = tf.argmax(logits, -1, tf.int32)[:, None]
+        return best, tf.reduce_max(logits, -1, keepdims=True), list(out.past_key_values)
+
+    def extend(tokens: Any, scores: Any, cache: list[Any]) -> tuple[Any, Any, list[Any]]:
+        token, score, cache = step(tokens[:, -1:], cache)
+        return tf.concat([tokens, token], 1), tf.concat([scores, score], 1), cache
+
+    def fn(prompt: Any) -> dict[str, Any]:
+        first = step(prompt, None)
+        row, entry = tf.TensorShape([None, None]), tf.TensorShape([2, None, net.config.n_head, None, 64])
+        more = lambda tokens, *_: tf.shape(tokens)[1] < GENERATED_TOKENS  # noqa: E731
+        tokens, scores, _ = tf.while_loop(more, extend, first, (row, row, [entry] * net.config.n_layer))
+        return {"tokens": tokens, "scores": scores}
+
+    def feed(rng: Generator, batch: int, length: int) -> Arrays:
+        return {"prompt": prompts(rng, batch, 2 * length)["input_ids"][:, :length]}
+
+    return Model(fn, feed, [(1, 16), (2, 9)], repo)
+
+
 def mobilenet_v2(rng: Generator) -> Model:
     """From Keras 2, whose batch norm is one op."""
     import tf_keras
@@ -347,7 +378,7 @@ def dispatch_mixed(rng: Generator) -> Model:
 
 MODELS = [
     resnet50, mobilenet_v2, efficientnet_b0, vit_base, minilm, distilgpt2,
-    lstm_tagger, recommender, tiny_mlp, train_step, dispatch_mixed, dispatch_chain, dispatch_dag,
+    lstm_tagger, recommender, tiny_mlp, train_step, generation, dispatch_mixed, dispatch_chain, dispatch_dag,
 ]  # fmt: skip
 
 
