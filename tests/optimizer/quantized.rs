@@ -257,6 +257,28 @@ fn a_model_that_was_trained_for_quantization_keeps_its_integers() {
 }
 
 #[test]
+fn weights_with_a_scale_for_each_group_are_unpacked_once() {
+    let mut g = Graph::new(9);
+    let x = g.input(&[2, 1024]);
+    let packed = g.define("const dense<3> : tensor<512x300xi8>".to_owned(), 1);
+    let low = g.op("Cast DstT = f32", &[&packed]);
+    let (high, axis) = (g.op("Neg", &[&low]), g.define("const dense<0> : tensor<i32>".to_owned(), 1));
+    let integers = g.op("ConcatV2", &[&low, &high, &axis]);
+    let (scales, groups) = (g.weight(&[8, 300]), g.ints(&(0..1024).map(|row| row / 128).collect::<Vec<_>>()));
+    let scales = g.op("GatherV2", &[&scales, &groups, &axis]);
+    let weights = g.op("Mul", &[&integers, &scales]);
+    let y = g.op("MatMul", &[&x, &weights]);
+    assert_eq!(g.run(&[&y]), ["plan.matmul"]);
+    assert!(g.program(&[&y], false).plan("main", &Default::default()).unwrap().to_string().contains("groups of 128"));
+
+    // These read, or make again, steps that would otherwise have been let go.
+    let again = g.op("Neg", &[&low]);
+    let shares = g.op("Softmax", &[&scales]);
+    let logarithms = g.op("Log", &[&shares]);
+    assert_eq!(g.run(&[&y, &again, &logarithms]), ["plan.matmul"]);
+}
+
+#[test]
 fn products_of_bytes_are_exact() {
     let (mut rng, [rows, depth, columns]) = (fastrand::Rng::with_seed(7), [13, 70, 67]);
     let mut bytes =

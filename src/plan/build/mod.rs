@@ -1,6 +1,7 @@
 //! Making the graph of a region, with constants and shapes folded and common subexpressions shared.
 
 mod inputs;
+mod intermediates;
 mod simplify;
 mod types;
 
@@ -9,20 +10,24 @@ use std::sync::Arc;
 
 use chainrt_core::kernel::{Dim, Dims, Environment, Instance, List, PartialInts, Primitive, TensorType};
 use chainrt_core::tensor::{DType, Tensor};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
 
 pub(super) use inputs::on_host;
+use intermediates::Intermediates;
 use simplify::{Candidate, log_softmax};
 use types::{Fails, Types};
 
-use super::graph::{Action, Graph, Node, Use, Value};
+use super::graph::{Action, Graph, Node, Use, Value, ValueId};
 use super::{Region, Rewrite, Site, Source, Variation};
 use crate::analysis::shapes::Inference;
 
 /// Folding may always make this many elements. Beyond that, an op that makes more than it reads is left to each call.
 const ALWAYS_FOLDED: usize = 1 << 18;
+
+/// A smaller result of a fold is kept even if only other folds read it.
+const MIN_LET_GO: usize = 1 << 16;
 
 /// Equal constants of up to this many bytes become one value, so that their users can be shared too.
 const MAX_SHARED_BYTES: usize = 256;
@@ -51,6 +56,9 @@ pub(super) fn build(
         small_constants: HashMap::default(),
         sizes: HashMap::default(),
         expressions: HashMap::default(),
+        intermediates: Intermediates::new(region),
+        spent: HashSet::default(),
+        largest_fold: 0,
     };
     for (index, read_count) in read_counts(region).into_iter().enumerate() {
         builder.add_site(index, read_count).ok()?;
@@ -77,6 +85,11 @@ pub(super) fn evaluate(
     let results = kernel.run(environment, &mut borrowed).ok()?;
     results.iter().for_each(Tensor::mark_as_weight);
     Some(results)
+}
+
+/// What runs in the place of a site, if that is another op.
+fn rewritten(region: &Region, site: &Site) -> Option<Site> {
+    log_softmax(region, site).filter(|_| region.allows(Rewrite::LOG_SOFTMAX))
 }
 
 /// For each site, the number of its results up to the last that anything reads.
@@ -139,6 +152,11 @@ struct Builder<'a> {
     sizes: HashMap<(Option<TensorType>, Option<PartialInts>), Use>,
     /// The first site that computes each expression.
     expressions: HashMap<Expression, usize>,
+    intermediates: Intermediates,
+    /// The folded values that have been let go.
+    spent: HashSet<ValueId>,
+    /// The most elements that a fold has made so far.
+    largest_fold: usize,
 }
 
 impl Builder<'_> {
@@ -161,7 +179,7 @@ impl Builder<'_> {
     fn add_site(&mut self, index: usize, read_count: usize) -> Result<(), Fails> {
         let region = self.region;
         let written = &region.sites[index];
-        let rewritten = log_softmax(region, written).filter(|_| region.allows(Rewrite::LOG_SOFTMAX));
+        let rewritten = rewritten(region, written);
         let site = rewritten.as_ref().unwrap_or(written);
         let operands: SmallVec<[Use; 2]> = site.operands.iter().map(|source| self.resolve(source)).collect();
         self.is_static.push(site.operands.iter().all(|source| match *source {
@@ -177,10 +195,16 @@ impl Builder<'_> {
             reads_later_results: read_count > 1,
         };
         let first = *self.expressions.entry(expression).or_insert(index);
-        let results = match self.results.get(first).filter(|_| region.allows(Rewrite::CSE)) {
+        let are_kept = |results: &&Results| results.iter().all(|result| !self.spent.contains(&result.value));
+        let results = match self.results.get(first).filter(|_| region.allows(Rewrite::CSE)).filter(are_kept) {
             Some(same) => same.clone(),
             None => self.results_of(index, site, &operands, read_count)?,
         };
+        for (value, maker) in self.intermediates.pass(index, &operands, &results) {
+            self.graph.values[value].constant = None;
+            self.spent.insert(value);
+            self.folded.lock().remove(&maker);
+        }
         self.results.push(results);
         Ok(())
     }
@@ -233,6 +257,7 @@ impl Builder<'_> {
         primitive: Option<Primitive>,
         results: Vec<Value>,
     ) -> Results {
+        self.intermediates.note_node(operands);
         let results: Results = results.into_iter().map(|result| self.graph.add_value(result)).collect();
         self.graph.push(Node {
             action: Action::Op { kernel: Arc::clone(&site.kernel), primitive: primitive.map(Box::new) },
@@ -270,11 +295,22 @@ impl Builder<'_> {
         let len =
             inference.results.iter().map(|result| Dim::product(result.ty.dims()?).get()).sum::<Option<usize>>()?;
         let known = self.folded.lock().get(&index).map(|results| results.iter().cloned().collect());
-        let mut results: List<Tensor> = known.or_else(|| evaluate(&site.kernel, self.environment, &tensors, len))?;
+        // The scales of a weight's groups are gathered to its own size.
+        let allowance =
+            if matches!(inference.primitive, Some(Primitive::Gather { .. })) { 2 * self.largest_fold } else { 0 };
+        let compute = || evaluate(&site.kernel, self.environment, &tensors, if len <= allowance { 0 } else { len });
+        let mut results: List<Tensor> = known.or_else(compute)?;
+        self.largest_fold = self.largest_fold.max(len.min(tensors.iter().map(Tensor::len).sum()));
         tensors.iter().for_each(Tensor::release_pages);
         if self.is_static[index] {
             results = self.folded.lock().entry(index).or_insert(results).iter().cloned().collect();
         }
-        Some(results.iter().map(|tensor| self.constant(tensor)).collect())
+        let results: Results = results.iter().map(|tensor| self.constant(tensor)).collect();
+        if let [only] = &results[..]
+            && len >= MIN_LET_GO
+        {
+            self.intermediates.note_fold(index, only.value);
+        }
+        Some(results)
     }
 }
