@@ -40,8 +40,11 @@ fn we_read_what_melior_reads() {
     melior::utility::register_all_dialects(&registry);
     for (path, version) in valid_programs().into_iter().zip((0..=6).cycle()) {
         let module = from_bytes(std::fs::read_to_string(&path).unwrap().replace("!test.", "!other.").into()).unwrap();
-        let bytecode =
-            mlir_opt_with(&["--emit-bytecode", &format!("--emit-bytecode-version={version}")], generic(&module, true));
+        let generic = generic(&module, true);
+        // Before version 5, `mlir-opt` leaves out the properties of an op that it does not know.
+        let has_such_properties = generic.lines().any(|line| line.contains(" <{") && !line.contains("\"func."));
+        let version = if has_such_properties { version.max(5) } else { version };
+        let bytecode = mlir_opt_with(&["--emit-bytecode", &format!("--emit-bytecode-version={version}")], generic);
         let mut aligned = chainrt_dialect::AlignedBytes::zeroed(bytecode.len() + 1).unwrap();
         aligned[..bytecode.len()].copy_from_slice(&bytecode);
         let context = melior::Context::new_with_registry(&registry, false);
