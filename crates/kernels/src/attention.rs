@@ -1,4 +1,6 @@
 //! Two products with a formula between them, as in attention, without the scores ever leaving the cache.
+//!
+//! Prefetching the next head gains a few percent between distant cores, and loses as much between near ones.
 
 use std::ops::Range;
 

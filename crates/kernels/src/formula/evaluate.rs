@@ -16,7 +16,8 @@ use crate::simd::{Simd, with_simd};
 use crate::softmax::softmax_rows;
 use crate::{Cpu, Level, math};
 
-/// Elements in one iteration of a loop. With more, the constants of a polynomial no longer stay in registers.
+/// Elements in one iteration of a loop. With more, the constants of a polynomial no longer stay in registers, and
+/// unrolling gains nothing even with AVX-512.
 const CHUNK: usize = 16;
 
 /// Where a register's values are: in its own memory, or still in an input.

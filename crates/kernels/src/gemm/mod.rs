@@ -1,4 +1,7 @@
 //! Matrix products, and convolution as a product whose left rows are read in place: there is no im2col buffer.
+//!
+//! Packing the left operand, merging the products of one input and other block sizes each gain at most about 1%.
+//! Strassen's method would let one request's rows bear on another's.
 
 mod epilogue;
 mod generic;
