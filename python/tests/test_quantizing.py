@@ -34,5 +34,5 @@ def test_wrong_options_are_refused(tmp_path):
         program.quantized(max_error=0.1)
     with pytest.raises(TypeError, match="has no input 'picture'"):
         program.quantized(samples=[{"picture": [1.0]}])
-    with pytest.raises(chainrt.Error, match="cannot write"):
+    with pytest.raises(FileNotFoundError, match="cannot write"):
         program.save(tmp_path / "absent" / "model.crt")
