@@ -125,7 +125,7 @@ pub(in crate::plan) struct Integers {
 }
 
 impl Integers {
-    /// Those of a layer that has floats on every side.
+    /// The quantization of a layer whose images, residual and result are all floats.
     pub fn new(scales: Tensor, scaling: Scaling) -> Self {
         Self { scales, scaling, reads_bytes: false, residual: None, result: None }
     }

@@ -21,9 +21,9 @@ use crate::simd::{Simd, intrinsics};
 pub(super) enum Cell {
     /// The quantized byte itself.
     Unsigned,
-    /// That byte less 128.
+    /// The quantized byte less 128.
     Signed,
-    /// That byte as an `i16`.
+    /// The quantized byte as an `i16`.
     Wide,
     Bf16,
     /// No [`Dot`] takes these.

@@ -23,7 +23,7 @@ struct Slide {
 impl Slide {
     const STILL: Self = Self { taps: 1, stride: 1, dilation: 1, edges: Edges { low: 0, high: 0, interior: 0 } };
 
-    /// That of each axis, where it is known.
+    /// How the window slides along each axis, where that is known.
     fn of(args: &[Fact<'_>]) -> KernelResult<Vec<Option<Self>>> {
         let rank = args[0].rank()?;
         let operands = &args[args.len() - GEOMETRY..];
